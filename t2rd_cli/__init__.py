@@ -1,0 +1,1 @@
+"""The `t2rd` command: parses arguments, wires the packages together and prints."""

@@ -1,0 +1,48 @@
+"""Entry points. A subcommand is a module with `add_arguments(parser)` and `run(args) -> int`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from t2rd_core.errors import T2rdError
+
+# Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
+# neither torch nor MuJoCo.
+COMMANDS = {
+    "train": ("train", "train a policy in simulation and export it"),
+    "eval": ("evaluate", "score a policy file in its own task"),
+    "export": ("export", "write the policy file from a run's checkpoint"),
+    "tolerance": ("tolerance", "find how much camera error, delay and blur a policy stands"),
+}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="t2rd", description="Camera policies for ROS 2 arms.")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    try:
+        for name, (module_name, summary) in COMMANDS.items():
+            subparser = subparsers.add_parser(
+                name, help=summary, description=summary, allow_abbrev=False
+            )
+            if argv[:1] == [name]:
+                command = importlib.import_module(f"t2rd_cli.{module_name}")
+                command.add_arguments(subparser)
+        args = parser.parse_args(argv)
+        return command.run(args)
+    except T2rdError as error:
+        print(f"t2rd: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"t2rd: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def train_main() -> int:
+    return main(["train", *sys.argv[1:]])

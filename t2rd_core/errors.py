@@ -1,0 +1,17 @@
+"""Errors whose message is meant for the user, with no traceback."""
+
+
+class T2rdError(Exception):
+    """Base class. `exit_status` is what a command ends with."""
+
+    exit_status = 1
+
+
+class InputError(T2rdError, ValueError):
+    """An argument, a file or the set-up is wrong. The message names the cause and the remedy."""
+
+    exit_status = 2
+
+
+class CheckFailed(T2rdError):
+    """The input was fine, but the work did not pass its own check."""

@@ -1,0 +1,1 @@
+"""Networks, SAC, replay, the training loop and the export."""

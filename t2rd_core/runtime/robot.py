@@ -1,0 +1,74 @@
+"""The `robot` part of a policy file: the arm, task and camera that the policy was trained for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from t2rd_core.runtime.limits import VelocityLimiter
+
+AXES = "xyz"
+Vector = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class RobotSpec:
+    """Positions are in the arm's base frame, whose origin lies on the table top.
+
+    The tool is the point that the policy moves: between the fingertips, or the peg's tip.
+    Orientations are quaternions with w last, as in ROS.
+    """
+
+    arm: str
+    task: str
+    joint_names: tuple[str, ...]
+    control_rate_hz: float
+    metres_per_action: float  # travel in one control period at an action of 1
+    action_axes: str  # "xy" or "xyz"
+    max_acceleration_m_s2: float
+    workspace_min_m: Vector
+    workspace_max_m: Vector
+    start_min_m: Vector  # episodes start anywhere in this box
+    start_max_m: Vector
+    start_joint_positions_rad: Vector  # puts the tool at `start_position_m`
+    flange_orientation_xyzw: Vector  # held throughout
+    tool_offset_m: Vector  # from the flange, in the flange's frame
+    goal_rgb: Vector  # 0 to 1
+    camera_position_m: Vector
+    camera_orientation_xyzw: Vector  # the optical frame: z forward, x right, y down
+    camera_fov_deg: float  # of the square picture
+
+    def __post_init__(self) -> None:
+        if self.action_axes not in ("xy", "xyz"):
+            raise ValueError(f"action_axes is {self.action_axes!r}, not 'xy' or 'xyz'")
+        for name in ("control_rate_hz", "metres_per_action", "max_acceleration_m_s2"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} is {getattr(self, name)}, not a positive number")
+        for name in ("workspace_min_m", "workspace_max_m", "start_min_m", "start_max_m"):
+            corner = getattr(self, name)
+            if len(corner) != 3 or not all(map(math.isfinite, corner)):
+                raise ValueError(f"{name} is {corner}, not three finite numbers")
+
+    @property
+    def max_speed_m_s(self) -> float:
+        return self.metres_per_action * self.control_rate_hz
+
+    @property
+    def start_position_m(self) -> np.ndarray:
+        return (np.array(self.start_min_m) + np.array(self.start_max_m)) / 2
+
+    def velocity_m_s(self, action: np.ndarray) -> np.ndarray:
+        """The [x, y, z] velocity that an action asks for; zero on axes it does not control."""
+        velocity = np.zeros(len(AXES))
+        velocity[: len(self.action_axes)] = np.clip(action, -1.0, 1.0)
+        return velocity * self.max_speed_m_s
+
+    def limiter(self) -> VelocityLimiter:
+        return VelocityLimiter(
+            self.max_speed_m_s,
+            self.max_acceleration_m_s2,
+            self.workspace_min_m,
+            self.workspace_max_m,
+        )

@@ -1,0 +1,1 @@
+"""Measurements of exported policies."""

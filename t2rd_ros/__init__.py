@@ -1,0 +1,1 @@
+"""Thin ROS 2 nodes over `t2rd_core.runtime`."""
