@@ -71,7 +71,9 @@ class Policy:
         inputs = {"image": np.ascontiguousarray(image[None])}
         if self.needs_tool_position:
             if tool_position_m is None:
-                raise InputError("this policy was trained with --proprio and needs the tool position")
+                raise InputError(
+                    "this policy was trained with --proprio and needs the tool position"
+                )
             inputs["tool_position"] = np.array([tool_position_m], np.float32)
         self._bind(inputs)
         self._session.run_with_iobinding(self._binding)

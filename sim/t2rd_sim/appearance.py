@@ -1,0 +1,70 @@
+"""Everything about a picture of the cell that is not the state of the task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class CameraError:
+    """How far the camera is from where the policy file says."""
+
+    shift_m: Triple = (0.0, 0.0, 0.0)  # in the base frame
+    turn_rad: Triple = (0.0, 0.0, 0.0)  # a rotation vector in the optical frame
+    fov_deg: float = 0.0
+
+
+@dataclass(frozen=True)
+class Light:
+    direction: Triple = (-0.4, 0.2, -0.9)
+    diffuse_rgb: Triple = (0.55, 0.55, 0.55)
+    ambient: float = 0.45
+    shadows: bool = False
+
+
+@dataclass(frozen=True)
+class Sensor:
+    gain_rgb: Triple = (1.0, 1.0, 1.0)  # exposure and white balance
+    blur_px: float = 0.0  # standard deviation, in the policy's pixels
+    noise_levels: float = 0.0  # standard deviation, of 255
+
+
+class Clutter(NamedTuple):
+    """An object on the table that is seen but not touched."""
+
+    shape: str  # "box", "cylinder" or "ellipsoid"
+    position_m: Triple
+    half_size_m: Triple
+    yaw_rad: float
+    rgb: Triple
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """Textures are square uint8 RGB arrays."""
+
+    table: np.ndarray
+    floor: np.ndarray
+    wall: np.ndarray
+    light: Light = Light()
+    camera: CameraError = CameraError()
+    sensor: Sensor = Sensor()
+    arm_gain_rgb: Triple = (1.0, 1.0, 1.0)
+    goal_shift_rgb: Triple = (0.0, 0.0, 0.0)  # the disc or the box
+    peg_shift_rgb: Triple = (0.0, 0.0, 0.0)
+    clutter: tuple[Clutter, ...] = ()
+
+
+def triple(values: np.ndarray) -> Triple:
+    x, y, z = values.tolist()
+    return (x, y, z)
+
+
+def random_direction(rng: np.random.Generator, dimensions: int = 3) -> np.ndarray:
+    vector = rng.normal(size=dimensions)
+    return vector / np.linalg.norm(vector)

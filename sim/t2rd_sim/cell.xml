@@ -1,0 +1,36 @@
+<!-- The world frame is the arm's base frame; the table top is z = 0. Python fills in each $$name. -->
+<mujoco model="t2rd_cell">
+  <compiler angle="radian"/>
+  <option timestep="0.005" integrator="implicitfast"/>
+  <statistic extent="1" center="0.5 0 0.1"/>
+  <visual>
+    <quality offsamples="0" shadowsize="256" numslices="16" numstacks="4" numquads="1"/>
+    <headlight active="0"/>
+    <map znear="0.05" zfar="8" shadowclip="0.8"/>
+  </visual>
+  <default>
+    <geom contype="0" conaffinity="0"/>
+    <material specular="0"/>
+    <default class="arm"><geom type="mesh" material="arm"/></default>
+    <default class="solid">
+      <geom contype="1" conaffinity="1" friction="0.4" solref="0.01 1" solimp="0.98 0.999 0.001"/>
+    </default>
+  </default>
+  <asset>
+    $surfaces
+    <material name="arm" rgba="0.9 0.9 0.9 1"/>
+    <material name="goal" rgba="$goal_rgb 1"/>
+    <material name="peg" rgba="0.55 0.9 0.55 1"/>
+    $arm_assets
+  </asset>
+  <worldbody>
+    <light name="sun" type="directional" pos="0.45 0 1.5" dir="0 0 -1" specular="0 0 0"/>
+    <camera name="policy"/>
+    <geom name="table" class="solid" type="plane" pos="0.36 0 0" size="0.54 0.45 2"/>
+    <geom name="floor" type="plane" pos="-0.3 0 -0.75" size="1.4 2.2 5"/>
+    <geom name="wall" type="plane" pos="-1.5 0 0.25" size="2.2 1 5" xyaxes="0 1 0 0 0 1"/>
+    <body name="goal" mocap="true">$goal</body>
+    $arm
+  </worldbody>
+  <actuator>$actuators</actuator>
+</mujoco>

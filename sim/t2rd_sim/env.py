@@ -1,0 +1,179 @@
+"""Reach and peg-in-box as Gymnasium environments."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from t2rd_core.runtime.images import FrameStack, prepare_image
+from t2rd_core.variation import Variation
+from t2rd_sim.appearance import Appearance
+from t2rd_sim.camera import Camera, expose
+from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
+from t2rd_sim.looks import Look, random_light
+from t2rd_sim.textures import random_texture
+from t2rd_sim.variation import Varier
+
+EPISODE_STEPS = 50
+TICK_S = 0.02  # the limits and the IK run at the rate at which the node repeats commands
+TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
+SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
+RENDER_SIZE_PX = 320
+
+_EFFORT_COST = 0.1
+_CONTACT_COST = 0.3
+_FULL_CONTACT_N = 30.0
+_EXPERT_GAIN_PER_S = 3.0
+
+
+class CellEnv(gymnasium.Env):
+    """An action is the tool's velocity as a share of the top speed; docs/simulator.md has more.
+
+    With `paired`, `info["paired_image"]` is the same state from the same camera in a new
+    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}
+
+    def __init__(
+        self,
+        task: str,
+        look: str = "random",
+        textures: str | None = None,
+        image_size_px: int = 48,
+        frames: int = 1,
+        proprio: bool = False,
+        paired: bool = False,
+        labels: bool = False,
+        variation: dict[str, float] | None = None,
+        variation_at_bounds: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        self._look = Look(look, textures)
+        self._varier = Varier(Variation.model_validate(variation or {}), variation_at_bounds)
+        self.cell = Cell(task)
+        self.robot = self.cell.robot
+        self.render_mode = render_mode
+        self._camera = Camera(self.cell)
+        self._limiter = self.robot.limiter()
+        self._size_px = image_size_px
+        self._proprio, self._paired, self._labels = proprio, paired, labels
+        self._frames, self._paired_frames = FrameStack(frames), FrameStack(frames)
+
+        self.action_space = spaces.Box(-1.0, 1.0, (len(self.robot.action_axes),), np.float32)
+        image_space = spaces.Box(0, 255, (image_size_px, image_size_px, 3 * frames), np.uint8)
+        position_space = spaces.Box(-1.5, 1.5, (3,), np.float32)
+        self.observation_space = (
+            spaces.Dict(image=image_space, tool_position=position_space) if proprio else image_space
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        # Separate streams, so that a seed gives the same episode whatever else is drawn.
+        task_rng, look_rng, self._sensor_rng, self._pair_rng = (
+            np.random.default_rng(child) for child in self.np_random.integers(2**63, size=4)
+        )
+        self.cell.start_episode(task_rng)
+        self._response = self._varier.response(task_rng)
+        appearance = self._look.sample(look_rng)
+        appearance = replace(appearance, camera=self._varier.camera(appearance.camera, look_rng))
+        self._appearance = self._varier.style(appearance, look_rng)
+        self._pair = self._appearance
+
+        self._steps = 0
+        self._limiter.reset()
+        self._velocity_m_s = np.zeros(3)
+        self._in_transit = deque([np.zeros(3)] * round(self._response.delay_s / TICK_S))
+        self._recent_wishes_m_s = deque([np.zeros(3)] * 2, maxlen=2)
+        self._frames.clear()
+        self._paired_frames.clear()
+        return self._observe()
+
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not np.isfinite(action).all():
+            raise ValueError(f"the action {action} is not finite")
+        wish_m_s = self.robot.velocity_m_s(action)
+        self._recent_wishes_m_s.append(wish_m_s)
+        for _ in range(TICKS_PER_STEP):
+            self._tick(wish_m_s)
+        self._steps += 1
+        observation, info = self._observe()
+        effort = np.sum(np.square(wish_m_s / self.robot.max_speed_m_s)) / len(action)
+        contact = min(1.0, self.cell.contact_force_n() / _FULL_CONTACT_N)
+        reward = (2 * self.cell.task.progress(self.cell.offset_m) + info["is_success"]) / 3
+        reward -= _EFFORT_COST * effort + _CONTACT_COST * contact
+        return observation, float(reward), False, self._steps >= EPISODE_STEPS, info
+
+    def render(self) -> Any:
+        if self.render_mode != "rgb_array":
+            return None
+        self._camera.show(self._appearance)
+        return self._camera.render(RENDER_SIZE_PX, RENDER_SIZE_PX)
+
+    def close(self) -> None:
+        self._camera.close()
+
+    def expert_action(self) -> np.ndarray:
+        """What a scripted controller that knows the true state would do."""
+        offset_m = self.cell.offset_m
+        wish_m_s = _EXPERT_GAIN_PER_S * (self.cell.task.waypoint_m(offset_m) - offset_m)
+        action = (wish_m_s / self.robot.max_speed_m_s).clip(-1, 1)
+        return action[: len(self.robot.action_axes)].astype(np.float32)
+
+    def _tick(self, wish_m_s: np.ndarray) -> None:
+        self._in_transit.append(wish_m_s)
+        command = self._limiter.step(self._in_transit.popleft(), self.cell.tool_position_m, TICK_S)
+        share = TICK_S / (TICK_S + self._response.lag_s)
+        self._velocity_m_s += share * (self._response.speed_gain * command - self._velocity_m_s)
+        self.cell.move_tool(self._velocity_m_s, TICK_S)
+        self.cell.advance(TICK_S)
+
+    def _observe(self) -> tuple[Any, dict[str, Any]]:
+        image = self._frames.push(self._picture(self._appearance, self._sensor_rng))
+        position_m = self.cell.tool_position_m.astype(np.float32)
+        info: dict[str, Any] = {
+            "is_success": self.cell.succeeded(),
+            "speed_m_s": float(np.linalg.norm(self._velocity_m_s)),
+        }
+        if self._paired:
+            self._pair = self._next_pair()
+            info["paired_image"] = self._paired_frames.push(
+                self._picture(self._pair, self._pair_rng)
+            )
+        if self._labels:
+            info["state"] = self._state()
+            info["keypoints"] = self._camera.project(self.cell.landmarks_m()).astype(np.float32)
+        return ({"image": image, "tool_position": position_m} if self._proprio else image), info
+
+    def _picture(self, appearance: Appearance, rng: np.random.Generator) -> np.ndarray:
+        self._camera.show(appearance)
+        side_px = self._size_px * SUPERSAMPLING
+        image = prepare_image(self._camera.render(side_px, side_px), self._size_px)
+        return expose(image, appearance.sensor, rng)
+
+    def _next_pair(self) -> Appearance:
+        """The table, which fills most of the picture, is new; older tables move outwards."""
+        rng, old = self._pair_rng, self._pair
+        if self._steps == 0:
+            old = replace(old, table=random_texture(rng), floor=random_texture(rng))
+        new = Appearance(random_texture(rng), old.table, old.floor, random_light(rng), old.camera)
+        return self._varier.style(new, rng)
+
+    def _state(self) -> np.ndarray:
+        """All that the future depends on, each part scaled to about 1. The offset comes first."""
+        top_speed_m_s, response = self.robot.max_speed_m_s, self._response
+        parts = (
+            self.cell.offset_m / 0.1,
+            (self.cell.tool_position_m - self.robot.start_position_m) / 0.2,
+            self._velocity_m_s / top_speed_m_s,
+            *(wish_m_s / top_speed_m_s for wish_m_s in self._recent_wishes_m_s),
+            (response.delay_s / 0.2, response.lag_s / 0.1, (response.speed_gain - 1) / 0.3),
+        )
+        return np.concatenate(parts).astype(np.float32)

@@ -1,0 +1,78 @@
+"""Looks: named families of appearances."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from t2rd_core.errors import InputError
+from t2rd_core.pictures import find_pictures
+from t2rd_core.runtime.images import prepare_image
+from t2rd_sim import photos
+from t2rd_sim.appearance import Appearance, CameraError, Light, random_direction, triple
+from t2rd_sim.textures import random_texture
+
+# As in the paper, a fixed test look changes the table and tints the surroundings.
+_TEST_TINTS = {
+    "test1": (1.0, 0.5, 1.0),
+    "test2": (0.5, 0.9, 0.8),
+    "test3": (0.5, 0.1, 0.1),
+    "test4": (0.1, 0.5, 0.8),
+}
+TRAINING_LOOKS = ("plain", "random")
+LOOKS = (*TRAINING_LOOKS, "validation", "unseen", *_TEST_TINTS)
+CAMERA_SHIFT_M = 0.02
+
+_TABLE_RGB, _FLOOR_RGB, _WALL_RGB = (175, 180, 185), (70, 90, 90), (200, 200, 205)
+
+
+class Look:
+    """With `textures`, a folder of photos takes the place of the look's own surfaces."""
+
+    def __init__(self, name: str = "random", textures: str | Path | None = None) -> None:
+        if name not in LOOKS:
+            raise InputError(f"unknown look {name!r}; choose from {', '.join(LOOKS)}")
+        self._photos: list[Path] = []
+        if textures is not None:
+            self._photos = find_pictures(textures)
+        elif name == "unseen":
+            self._photos = photos.unseen_photos()
+        elif name == "validation":
+            self._photos = photos.validation_photos()
+        self._fixed = _fixed_appearance(name)
+
+    def sample(self, rng: np.random.Generator) -> Appearance:
+        if self._fixed and not self._photos:
+            return self._fixed
+        table, floor, wall = (self._surface(rng) for _ in range(3))
+        if self._fixed:
+            return Appearance(table, floor, wall)
+        shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
+        return Appearance(table, floor, wall, random_light(rng), CameraError(triple(shift_m)))
+
+    def _surface(self, rng: np.random.Generator) -> np.ndarray:
+        if not self._photos:
+            return random_texture(rng)
+        path = self._photos[rng.integers(len(self._photos))]
+        return photos.random_cut(photos.load_photo(path), rng)
+
+
+def random_light(rng: np.random.Generator) -> Light:
+    x, y = rng.uniform(-0.8, 0.4), rng.uniform(-0.7, 0.7)
+    diffuse_rgb = rng.uniform(0.45, 0.75) * rng.uniform(0.92, 1.08, 3)
+    return Light((x, y, -1.0), triple(diffuse_rgb), ambient=rng.uniform(0.35, 0.55))
+
+
+def _flat(rgb: tuple[int, int, int], tint: tuple[float, ...] = (1.0, 1.0, 1.0)) -> np.ndarray:
+    return np.full((4, 4, 3), np.multiply(rgb, tint), np.uint8)
+
+
+def _fixed_appearance(name: str) -> Appearance | None:
+    if name == "plain":
+        return Appearance(_flat(_TABLE_RGB), _flat(_FLOOR_RGB), _flat(_WALL_RGB))
+    if name in _TEST_TINTS:
+        tint = _TEST_TINTS[name]
+        table = prepare_image(photos.load_photo(photos.table_photo(name)), photos.TEXTURE_PX)
+        return Appearance(table, _flat(_FLOOR_RGB, tint), _flat(_WALL_RGB, tint))
+    return None

@@ -1,0 +1,97 @@
+"""Procedural textures with the statistics of photographs. They draw on no picture file."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+SIZE_PX = 128
+_GRID = np.stack(np.meshgrid(*[np.arange(SIZE_PX, dtype=np.float32)] * 2), axis=-1)
+
+
+def random_texture(rng: np.random.Generator) -> np.ndarray:
+    """A uint8 RGB square: a pattern, perhaps warped and mixed with noise, in random tones."""
+    pattern = (_clouds, _dead_leaves, _dead_leaves, _patches, _weave)[rng.integers(5)](rng)
+    if rng.random() < 0.5:
+        pattern = _warp(pattern, rng)
+    if rng.random() < 0.6:
+        share = rng.uniform(0.2, 0.7)
+        pattern = cv2.addWeighted(pattern, 1.0, _clouds(rng), share, -128 * share)
+    return _tone(pattern, rng)
+
+
+def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
+    """[S, S, 3] float32 of unit variance, whose octaves each have `slope` times the amplitude."""
+    total = rng.standard_normal((4, 4, 3), dtype=np.float32)
+    amplitude = variance = 1.0
+    for side in (8, 16, 32, 64):
+        amplitude *= slope
+        variance += amplitude**2
+        # The finest octaves are grey, as in photographs.
+        detail = rng.standard_normal((side, side, 3 if side < 32 else 1), dtype=np.float32)
+        total = cv2.resize(total, (side, side)) + amplitude * detail
+    return cv2.resize(total / variance**0.5, (SIZE_PX, SIZE_PX))
+
+
+def _clouds(rng: np.random.Generator) -> np.ndarray:
+    return cv2.convertScaleAbs(_noise(rng, rng.uniform(0.4, 1.5)), alpha=80, beta=128)
+
+
+def _palette(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Colours whose brightness varies more than their hue."""
+    brightness = rng.uniform(-20, 275, (count, 1))
+    tint = rng.normal(0, rng.uniform(20, 90), (count, 3))
+    return (brightness + tint).clip(0, 255).astype(np.uint8)
+
+
+def _dead_leaves(rng: np.random.Generator) -> np.ndarray:
+    """Shapes of every size fall on each other, which gives the edges of real scenes."""
+    count = rng.integers(8, 90)
+    radii = np.sort(np.exp(rng.uniform(np.log(1.5), np.log(45), count)))[::-1]
+    axes = (radii[:, None] * rng.uniform(0.3, 1.2, (count, 2))).astype(int) + 1
+    centres = rng.integers(0, SIZE_PX, (count, 2))
+    angles = rng.integers(-90, 90, count)
+    colours = _palette(rng, count + 1)
+    image = np.tile(colours[-1], (SIZE_PX, SIZE_PX, 1))
+    shapes = rng.integers(0, 4, count), centres, axes, angles, colours[:-1]
+    for kind, (x, y), (a, b), angle, rgb in zip(*(part.tolist() for part in shapes), strict=True):
+        if kind == 0:
+            cv2.rectangle(image, (x - a, y - b), (x + a, y + b), rgb, cv2.FILLED)
+        elif kind == 1:
+            cv2.line(image, (x, y), (x + angle // 2, y + 2 * a), rgb, 1 + b // 6)
+        else:
+            cv2.ellipse(image, (x, y), (a, b), angle, 0, 360, rgb, cv2.FILLED)
+    return image
+
+
+def _patches(rng: np.random.Generator) -> np.ndarray:
+    """Noise cut into bands of colour, like marble or a map."""
+    height = cv2.convertScaleAbs(_noise(rng, rng.uniform(0.4, 1.0))[..., 0], alpha=80, beta=128)
+    blend = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR
+    bands = cv2.resize(_palette(rng, int(rng.integers(2, 9)))[:, None], (1, 256), None, 0, 0, blend)
+    return cv2.applyColorMap(height, bands)
+
+
+def _weave(rng: np.random.Generator) -> np.ndarray:
+    """Stripes, tiles or checks at any angle."""
+    rows, columns = rng.integers(1, 5, 2)
+    cell = _palette(rng, rows * columns).reshape(rows, columns, 3)
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), rng.uniform(2, 20))
+    size = (SIZE_PX, SIZE_PX)
+    return cv2.warpAffine(cell, turn, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
+
+
+def _warp(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    side = rng.integers(4, 20)
+    flow_px = rng.standard_normal((side, side, 2), dtype=np.float32) * np.float32(40 / side)
+    places = _GRID + cv2.resize(flow_px, (SIZE_PX, SIZE_PX))
+    return cv2.remap(image, places, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+
+
+def _tone(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Saturation from grey to vivid, contrast from blank to harsh, and a colour cast."""
+    saturation = max(0.0, rng.uniform(-0.2, 1.3))
+    contrast = min(1.2, rng.uniform(0.0, 2.0))
+    mix = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
+    mean = rng.uniform(30, 225) + rng.normal(0, 45, 3) * rng.random()
+    return cv2.transform(image, np.column_stack([mix, mean - 128 * contrast]))

@@ -1,0 +1,48 @@
+"""Folders of the user's photos, as phones and cameras save them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
+
+from t2rd_core.errors import InputError
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", ".bmp", ".tif", ".tiff")
+
+register_heif_opener()
+Image.MAX_IMAGE_PIXELS = 250_000_000  # phones save 200 megapixels, which Pillow refuses by default
+
+
+def find_pictures(folder: str | Path) -> list[Path]:
+    """All pictures in and below a folder, leaving out hidden files such as macOS's `._` twins."""
+    root = Path(folder).expanduser()
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder; give a folder of photos")
+    paths = sorted(
+        path
+        for path in root.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(root).parts)
+    )
+    if not paths:
+        raise InputError(f"{root} holds no pictures ({', '.join(SUFFIXES)})")
+    return paths
+
+
+def read_picture(path: Path, short_side_px: int) -> np.ndarray:
+    """Upright uint8 RGB, scaled so that its shorter side is `short_side_px`."""
+    try:
+        with Image.open(path) as file:
+            file.draft("RGB", (short_side_px, short_side_px))  # JPEG decodes much faster small
+            picture = ImageOps.exif_transpose(file)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"cannot read the picture {path} ({error}); remove or replace it"
+        ) from None
+    if picture.mode.startswith("I;16"):
+        picture = picture.point(lambda level: level / 257)  # `convert` would clip it to white
+    size = (short_side_px, short_side_px)
+    return np.asarray(ImageOps.cover(picture.convert("RGB"), size))

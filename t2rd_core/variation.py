@@ -1,0 +1,46 @@
+"""The sim-to-real factors: training randomises them, and `t2rd tolerance` sweeps them."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Variation(BaseModel):
+    """The largest error of each kind. Zero leaves a factor as the look has it."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    camera_shift_m: float = Field(0.0, ge=0, le=0.3)
+    """Distance of the camera from its place."""
+    camera_tilt_deg: float = Field(0.0, ge=0, le=45)
+    """Angle of the camera's axis from its direction."""
+    camera_roll_deg: float = Field(0.0, ge=0, le=90)
+    """Turn of the camera about its axis."""
+    fov_error_deg: float = Field(0.0, ge=0, le=40)
+    """Error of the field of view."""
+    exposure_stops: float = Field(0.0, ge=0, le=8)
+    """Pixel values are doubled or halved this many times."""
+    white_balance: float = Field(0.0, ge=0, le=1)
+    """Relative error of the colour gains."""
+    blur_px: float = Field(0.0, ge=0, le=10)
+    """Gaussian blur, in the policy's pixels."""
+    noise_levels: float = Field(0.0, ge=0, le=255)
+    """Pixel noise, of 255."""
+    light_tilt_deg: float = Field(0.0, ge=0, le=90)
+    """Angle of the light from overhead."""
+    shadow_share: float = Field(0.0, ge=0, le=1)
+    """Share of appearances with cast shadows."""
+    arm_shade: float = Field(0.0, ge=0, le=1)
+    """Darkening of the arm; 1 is black."""
+    goal_shade: float = Field(0.0, ge=0, le=1)
+    """Colour error of the disc, the box and the peg, with RGB from 0 to 1."""
+    clutter: int = Field(0, ge=0, le=100)
+    """Objects on the table."""
+    delay_s: float = Field(0.0, ge=0, le=2)
+    """Time from a picture to the command that it causes."""
+    speed_error: float = Field(0.0, ge=0, le=1)
+    """Relative error of the arm's speed."""
+    lag_s: float = Field(0.0, ge=0, le=2)
+    """Time constant of the arm's response, on top of its servos'."""
