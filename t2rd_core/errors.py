@@ -15,3 +15,9 @@ class InputError(T2rdError, ValueError):
 
 class CheckFailed(T2rdError):
     """The input was fine, but the work did not pass its own check."""
+
+
+class Interrupted(T2rdError):
+    """The user stopped the work, and what was done so far is kept."""
+
+    exit_status = 130

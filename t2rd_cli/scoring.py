@@ -1,0 +1,37 @@
+"""Arguments shared by the commands that run a policy in simulation."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from t2rd_cli import output
+from t2rd_core.errors import InputError
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
+    parser.add_argument("policy", help="an .onnx file, or reach or peg for the shipped ones")
+    parser.add_argument("--look", default="unseen", help="plain, random, unseen, test1 ... test4")
+    parser.add_argument("--textures", metavar="DIR", help="your photos, on table, floor and wall")
+    parser.add_argument("--episodes", type=_at_least(1), default=episodes, help=f"({episodes})")
+    parser.add_argument("--seed", type=_at_least(0), default=0, help="of the first episode")
+    output.add_json_flag(parser)
+
+
+def check_new_file(path: Path | None) -> None:
+    """Called before the work, so that neither it nor an earlier file is lost."""
+    if path is None:
+        return
+    if path.exists():
+        raise InputError(f"{path} exists already; remove it or choose another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _at_least(low: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not low <= int(text) < 2**32:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low} and 2^32")
+        return int(text)
+
+    return whole_number

@@ -1,0 +1,131 @@
+"""`t2rd train`, also installed as `t2rd-train`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from t2rd_cli import output
+from t2rd_core.config import read_config, resolve
+from t2rd_core.errors import InputError
+from t2rd_core.methods import check_method
+from t2rd_core.settings import GROUPS, Settings
+
+# These do not change what the saved networks and replay mean.
+CHANGEABLE_ON_RESUME = {
+    "steps", "device", "precision", "compile", "checkpoint_every_s", "validate_every",
+    "test_episodes", "overlays",
+}  # fmt: skip
+_PLAIN_LINE_EVERY_S = 20.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "t2rd-train [--task reach|peg] [--out DIR] [--config FILE] [--SETTING VALUE ...]"
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/TASK)")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="YAML settings; flags win")
+    parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    output.add_json_flag(parser)
+    fast, paper = resolve({}), resolve({"preset": "paper"})
+    for group in GROUPS:
+        section = parser.add_argument_group((group.__doc__ or "").rstrip("."))
+        for name, field in group.model_fields.items():
+            value, paper_value = getattr(fast, name), getattr(paper, name)
+            same = value == paper_value or name == "preset"
+            default = value if same else f"{value}; paper: {paper_value}"
+            options: dict[str, Any] = {"metavar": "X"}
+            if field.annotation is bool:
+                options = {"action": argparse.BooleanOptionalAction}
+            elif get_origin(field.annotation) is Literal:
+                options = {"metavar": "|".join(get_args(field.annotation))}
+            section.add_argument(
+                f"--{name.replace('_', '-')}",
+                default=argparse.SUPPRESS,
+                help=f"{field.description} ({default})",
+                **options,
+            )
+
+
+def run(args: argparse.Namespace) -> int:
+    given = read_config(args.config) if args.config else {}
+    given |= {name: value for name, value in vars(args).items() if name in Settings.model_fields}
+    if given.get("overlays"):
+        given["overlays"] = str(Path(str(given["overlays"])).expanduser().absolute())
+    out = args.out or Path("runs") / str(given.get("task", "reach"))
+    settings = _resumed_settings(out, given) if args.resume else resolve(given)
+    check_method(settings.method)
+
+    # Only now the slow imports, so that a typing error is reported at once.
+    from t2rd_core.learning.run import TEST_LOOK, Simulator, train
+    from t2rd_core.learning.run_folder import RunFolder
+    from t2rd_sim import ENV_IDS
+    from t2rd_sim.factory import make_env, rebuild_env
+
+    folder = RunFolder(out)
+    simulator = Simulator(partial(make_env, ENV_IDS[settings.task]), rebuild_env)
+    reporter = _Reporter(settings.steps)
+    with reporter.bar:
+        score = train(settings, folder, simulator, reporter, args.resume)
+    if args.json:
+        output.print_json({"policy": str(folder.policy), "look": TEST_LOOK, **asdict(score)})
+    else:
+        output.stdout.print(f"{folder.policy} on {TEST_LOOK} looks: {score}")
+        output.stdout.print(f"Watch it in {folder.video}")
+    return 0
+
+
+def _resumed_settings(out: Path, given: dict[str, Any]) -> Settings:
+    config = out.expanduser() / "config.yaml"
+    if not config.is_file():
+        raise InputError(f"{out} holds no run to resume; leave out --resume to start one")
+    stored = resolve(read_config(config))
+    settings = resolve(stored.model_dump() | given)
+    for name in sorted(set(given) - CHANGEABLE_ON_RESUME):
+        if getattr(settings, name) != getattr(stored, name):
+            raise InputError(
+                f"{name} was {getattr(stored, name)!r} in this run and cannot change on --resume; "
+                "leave it out, or start a new run"
+            )
+    if settings.steps < stored.steps:
+        raise InputError(f"steps was {stored.steps} in this run and can only grow on --resume")
+    return settings
+
+
+class _Reporter:
+    """A live bar on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, steps: int) -> None:
+        self.bar = Progress(
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("left, {task.description}"),
+            console=output.stderr,
+            transient=True,
+            disable=not output.stderr.is_terminal,
+            refresh_per_second=2,
+        )
+        self._task = self.bar.add_task("starting", total=steps)
+        self._steps = steps
+        self._printed_at_s = time.monotonic()
+        self._started = False
+
+    def say(self, text: str) -> None:
+        output.stderr.print(text)
+
+    def progress(self, steps: int, success: float | None) -> None:
+        if not self._started:
+            # The steps of a resumed run's past must not count towards its speed.
+            self.bar.reset(self._task, completed=steps)
+            self._started = True
+        text = "no episode yet" if success is None else f"{success:.0%} success while exploring"
+        self.bar.update(self._task, completed=steps, description=text)
+        if self.bar.disable and time.monotonic() - self._printed_at_s > _PLAIN_LINE_EVERY_S:
+            self._printed_at_s = time.monotonic()
+            left_s = self.bar.tasks[0].time_remaining or 0
+            self.say(f"Step {steps}/{self._steps}, {left_s / 60:.1f} min left, {text}")

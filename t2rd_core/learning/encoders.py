@@ -1,0 +1,144 @@
+"""The encoders f: from float [B, C, H, W] pictures, with levels from 0 to 255, to z."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_STRIDE_PX = 4
+# Acting trusts the heat map's peak more than training does, so that a faint second peak on
+# something in the background does not drag a keypoint towards it.
+_SHARPNESS = 3.0
+
+
+class Encoding(NamedTuple):
+    z: Tensor
+    maps: Tensor  # the last convolution's output
+
+
+class Encoder(nn.Module):
+    """z has `size` values. The mu head reads the first `content_size`; any others are style."""
+
+    size: int
+    content_size: int
+    bfloat16 = False
+
+    def convolve(self, layers: nn.Module, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return layers(images).float()
+
+
+class ConvEncoder(Encoder):
+    """z is the whole last feature map."""
+
+    def __init__(self, layers: list[nn.Conv2d], window_px: int) -> None:
+        super().__init__()
+        parts = [part for layer in layers for part in (layer, nn.ReLU(inplace=True))]
+        self.layers = nn.Sequential(*parts[:-1])
+        with torch.no_grad():
+            blank = torch.zeros(1, layers[0].in_channels, window_px, window_px)
+            self.size = self.content_size = self.layers(blank).numel()
+
+    def forward(self, images: Tensor) -> Encoding:
+        maps = self.convolve(self.layers, images / 255)
+        return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
+
+
+def paper_encoder(frames: int, channels: int, window_px: int) -> ConvEncoder:
+    layers = [nn.Conv2d(3 * frames, channels, 3, stride=2)]
+    layers += [nn.Conv2d(channels, channels, 3) for _ in range(10)]
+    for layer in layers:
+        # Only the centre tap is set, so the deep stack starts close to the identity.
+        centre = torch.empty(layer.out_channels, layer.in_channels)
+        with torch.no_grad():
+            for parameter in layer.parameters():
+                parameter.zero_()
+            layer.weight[:, :, 1, 1] = nn.init.orthogonal_(centre, gain=2**0.5)
+    return ConvEncoder(layers, window_px)
+
+
+def small_encoder(frames: int, channels: int, window_px: int) -> ConvEncoder:
+    layers = [
+        nn.Conv2d(3 * frames, channels // 2, 4, stride=2, padding=1),
+        nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1),
+        nn.Conv2d(channels, channels, 3, stride=2, padding=1),
+    ]
+    return ConvEncoder(layers, window_px)
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class _Hourglass(nn.Module):
+    """Fine features, which place a point, plus coarse ones, which tell it from a look-alike."""
+
+    def __init__(self, frames: int, channels: int) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(
+            _block(3 * frames, channels // 2, kernel=4, stride=2),
+            _block(channels // 2, channels, stride=2),
+        )
+        self.coarse = nn.Sequential(
+            _block(channels, channels, stride=2), _block(channels, channels)
+        )
+        self.merge = _block(channels, channels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.fine(images)
+        return self.merge(fine + F.interpolate(self.coarse(fine), fine.shape[2:]))
+
+
+class KeypointEncoder(Encoder):
+    """z is where the keypoints are (the content) and what the picture averages to (the style).
+
+    Each cell of a coarse grid says, for each keypoint, how likely it is to hold it and where.
+    """
+
+    cell_centres: Tensor
+
+    def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
+        super().__init__()
+        self.content_size = 2 * keypoints
+        self.size = self.content_size + channels
+        self.layers = _Hourglass(frames, channels)
+        self.votes = nn.Conv2d(channels, 3 * keypoints, 1)
+        cells = window_px // _STRIDE_PX
+        self.place_prior = nn.Parameter(torch.zeros(keypoints, cells * cells))
+        self._cell_width = 2 / cells
+        line = (torch.arange(cells) + 0.5) * self._cell_width - 1
+        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy")).flatten(1)
+        self.register_buffer("cell_centres", centres_xy, persistent=False)
+
+    def forward(self, images: Tensor) -> Encoding:
+        features = self.convolve(self.layers, images / 128 - 1)
+        maps = self.votes(features)
+        points = self.keypoints(maps)
+        # Control needs small differences between points, so those are what z holds, magnified.
+        content = torch.cat([2 * points[:, :1], 5 * (points[:, 1:] - points[:, :1])], dim=1)
+        return Encoding(torch.cat([content.flatten(1), features.mean((2, 3))], dim=1), maps)
+
+    def keypoints(self, maps: Tensor) -> Tensor:
+        """[B, K, 2], with the window's edges at -1 and 1."""
+        logits, places = self._read(maps)
+        return ((_SHARPNESS * logits).softmax(-1)[:, :, None] * places).sum(-1)
+
+    def keypoint_loss(self, maps: Tensor, truth: Tensor) -> Tensor:
+        """The cells around each true point should be the likely ones, and should point at it."""
+        logits, places = self._read(maps)
+        truth = truth[..., None]
+        cells_away = (self.cell_centres - truth) / self._cell_width
+        nearby = (-2 * cells_away.square().sum(2)).softmax(-1)
+        miss_cells = (places - truth).abs().sum(2) / self._cell_width
+        return (nearby * (2 * miss_cells - logits.log_softmax(-1))).sum(-1).mean()
+
+    def _read(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits [B, K, cells] and the places voted for, [B, K, 2, cells]."""
+        keypoints, cells = self.place_prior.shape
+        votes = maps.reshape(-1, keypoints, 3, cells).contiguous()
+        places = self.cell_centres + self._cell_width * votes[:, :, 1:]
+        return votes[:, :, 0] + self.place_prior, places

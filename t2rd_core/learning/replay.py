@@ -1,0 +1,123 @@
+"""The replay: each picture once, as uint8, on the learner's device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from t2rd_core.learning.workers import Step
+
+_PICTURES = ("image", "paired_image")
+_STORED = (*_PICTURES, "tool_position", "state", "keypoints", "features", "action", "reward", "terminal")  # fmt: skip
+
+
+def _stored_parts(step: Step) -> Step:
+    """Of a stack only the newest picture is kept; the others are in the rows before."""
+    return {
+        name: values[..., -3:] if name in _PICTURES else values
+        for name, values in step.items()
+        if name in _STORED
+    }
+
+
+def replay_bytes(example: Step, capacity: int) -> int:
+    return capacity * sum(values[0].nbytes for values in _stored_parts(example).values())
+
+
+class Replay:
+    """A ring of rows, each with one observation per environment and the action taken on it.
+
+    What decides which rows can be drawn stays on the host, so drawing never waits for a GPU.
+    """
+
+    def __init__(self, example: Step, capacity: int, device: torch.device) -> None:
+        self._envs = len(example["image"])
+        self._frames = example["image"].shape[-1] // 3
+        self._rows = capacity // self._envs
+        self._device = device
+        self._added = 0
+        slots = self._rows * self._envs
+        self._episode_step = np.zeros(slots, np.int64)
+        self._columns = {
+            name: torch.as_tensor(values).new_empty((slots, *values.shape[1:]), device=device)
+            for name, values in _stored_parts(example).items()
+        }
+
+    def add(self, step: Step) -> None:
+        slots, before = self._row_slots(self._added), self._row_slots(self._added - 1)
+        self._episode_step[slots] = np.where(step["first"], 0, self._episode_step[before] + 1)
+        for name, values in _stored_parts(step).items():
+            self._columns[name][slots] = torch.as_tensor(values)
+        self._added += 1
+
+    def sample(self, size: int, rng: np.random.Generator, newest_share: float = 1.0) -> Batch:
+        """Uniform over the transitions in the newest share of all that was ever added."""
+        rows = min(
+            max(round(self._added * newest_share), 3), self._added, self._rows - self._frames
+        )
+        low, high = (self._added - rows) * self._envs, (self._added - 1) * self._envs
+        starts = rng.integers(low, high, size)
+        while (ends_episode := self._episode_step[self._wrap(starts + self._envs)] == 0).any():
+            starts[ends_episode] = rng.integers(low, high, ends_episode.sum())
+        return Batch(self, starts)
+
+    def read(self, name: str, starts: np.ndarray, later: int) -> Tensor:
+        """A column at `later` steps after each start. Pictures come as whole stacks."""
+        places = starts + later * self._envs
+        if name not in _PICTURES or self._frames == 1:
+            return self._take(name, places)
+        # An episode's first picture stands in for those before it, as in `FrameStack`.
+        reach = self._episode_step[self._wrap(places)]
+        backs = (np.minimum(back, reach) for back in reversed(range(self._frames)))
+        return torch.cat([self._take(name, places - back * self._envs) for back in backs], dim=-1)
+
+    def has(self, name: str) -> bool:
+        return name in self._columns
+
+    def state_dict(self) -> dict[str, Any]:
+        used = min(self._added, self._rows) * self._envs
+        # By way of NumPy, because torch would save all of the storage behind a slice.
+        columns = {k: torch.from_numpy(v[:used].cpu().numpy()) for k, v in self._columns.items()}
+        episode_step = torch.from_numpy(self._episode_step[:used])
+        return {"added": self._added, "episode_step": episode_step, "columns": columns}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._added, used = state["added"], len(state["episode_step"])
+        self._episode_step[:used] = state["episode_step"].numpy()
+        for name, column in self._columns.items():
+            column[:used] = state["columns"][name]
+
+    def _row_slots(self, row: int) -> slice:
+        start = row % self._rows * self._envs
+        return slice(start, start + self._envs)
+
+    def _wrap(self, places: np.ndarray) -> np.ndarray:
+        return places % len(self._episode_step)
+
+    def _take(self, name: str, places: np.ndarray) -> Tensor:
+        index = torch.from_numpy(self._wrap(places)).to(self._device, non_blocking=True)
+        return self._columns[name].index_select(0, index)
+
+
+class Batch:
+    """Transitions whose columns are fetched only when asked for."""
+
+    def __init__(self, replay: Replay, starts: np.ndarray) -> None:
+        self._replay = replay
+        self._starts = starts
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def has(self, name: str) -> bool:
+        return self._replay.has(name)
+
+    def now(self, name: str) -> Tensor:
+        return self._replay.read(name, self._starts, later=0)
+
+    def next(self, name: str) -> Tensor:
+        """One step later. The transition's reward and terminal flag are found here."""
+        return self._replay.read(name, self._starts, later=1)

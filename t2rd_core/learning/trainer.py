@@ -1,0 +1,149 @@
+"""The loop's one round: act, let the simulators step, and update meanwhile."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import joblib
+import numpy as np
+import torch
+
+from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.learning import hardware
+from t2rd_core.learning.agent import Agent
+from t2rd_core.learning.method import Sizes
+from t2rd_core.learning.replay import Replay, replay_bytes
+from t2rd_core.learning.workers import Step, Workers
+from t2rd_core.settings import Settings
+
+_RECENT_EPISODES = 48
+
+
+class Trainer:
+    """Learner and simulators meet once a round, so timing never changes what is learned."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        make_env: Callable[[], gymnasium.Env],
+        action_size: int,
+        saved: dict[str, Any] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.steps: int = saved["steps"] if saved else 0
+        self.updates: int = saved["updates"] if saved else 0
+        self._device = hardware.pick_device(settings.device)
+        self._rng = np.random.default_rng([settings.seed, self.steps])
+        torch.manual_seed(int(self._rng.integers(2**62)))
+        self._sums: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._returns = np.zeros(settings.envs)
+        self._episodes: deque[tuple[float, float]] = deque(maxlen=_RECENT_EPISODES)
+
+        cores = joblib.cpu_count()  # respects affinity and container quotas
+        processes = min(settings.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
+        # A slow learner leaves the simulators idle, and then it can use their cores too.
+        torch.set_num_threads(max(1, cores - processes) if settings.stored_features else cores)
+        hardware.keep_freed_memory()
+        # Far above the seeds of test episodes.
+        seeds = self._rng.integers(2**40, 2**62, settings.envs).tolist()
+        self._workers = Workers(make_env, seeds, processes)
+        try:
+            self._step = self._workers.receive()
+            self.agent = Agent(settings, _sizes(self._step, action_size), self._device)
+            self.replay = self._make_replay()
+        except BaseException:
+            self.close()
+            raise
+        if saved:
+            self.agent.restore(saved["agent"])
+            self.replay.load_state_dict(saved["replay"])
+
+    @property
+    def recent_success(self) -> float | None:
+        """Of the latest training episodes, which explore."""
+        return float(np.mean([s for s, _ in self._episodes])) if self._episodes else None
+
+    def advance(self, interrupted: Callable[[], bool] = lambda: False) -> None:
+        settings = self.settings
+        step = self._with_actions(self._step)
+        self._workers.send(step["action"])
+        self.replay.add(step)
+        if self.steps >= settings.warmup_steps:
+            self.agent.set_progress(self.steps / settings.steps)
+            # The first time round, this is the burst that makes up for the warm-up.
+            while self.updates < self.steps * settings.updates_per_step and not interrupted():
+                for name, value in self.agent.update(self.replay, self.updates, self._rng).items():
+                    self._sums[name].append(value)
+                self.updates += 1
+        self._step = self._workers.receive()
+        self._count(self._step)
+
+    def take_metrics(self) -> dict[str, float]:
+        """Means since the last call. This is where a run that has diverged is found out."""
+        metrics = {name: torch.stack(values).mean().item() for name, values in self._sums.items()}
+        self._sums.clear()
+        broken = [name for name, value in metrics.items() if not np.isfinite(value)]
+        if broken or not all(weight.isfinite().all() for weight in self.agent.parameters()):
+            raise CheckFailed(
+                f"{broken[0] if broken else 'a weight'} is not finite at step {self.steps}; "
+                "a lower learning rate may help"
+            )
+        if self._episodes:
+            success, episode_return = np.mean(self._episodes, axis=0).tolist()
+            metrics |= {"train/success": success, "train/return": episode_return}
+        return metrics
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "agent": self.agent.snapshot(),
+            "replay": self.replay.state_dict(),
+        }
+
+    def close(self) -> None:
+        self._workers.close()
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self._device.type == "cuda"
+
+    def _with_actions(self, step: Step) -> Step:
+        action, z = self.agent.act(step)
+        if not np.isfinite(action).all():
+            self.take_metrics()  # names the loss that broke first
+            raise CheckFailed(f"an action is not finite at step {self.steps}")
+        if self.steps < self.settings.warmup_steps:
+            action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
+        return (
+            step | {"action": action} | ({"features": z} if self.settings.stored_features else {})
+        )
+
+    def _make_replay(self) -> Replay:
+        settings = self.settings
+        # A short run needs no full ring. First pictures of episodes take places too.
+        capacity = min(settings.replay_capacity, 2 * settings.steps + 16 * settings.envs)
+        example = self._with_actions(self._step)
+        self.replay_bytes = replay_bytes(example, capacity)
+        free_bytes = hardware.free_memory_bytes(self._device)
+        if self.replay_bytes > free_bytes:
+            raise InputError(
+                f"the replay needs {self.replay_bytes / 1e9:.1f} GB, and {free_bytes / 1e9:.1f} GB "
+                f"are free on {self._device}; lower --replay-capacity"
+            )
+        return Replay(example, capacity, self._device)
+
+    def _count(self, step: Step) -> None:
+        self.steps += int(np.sum(~step["first"]))
+        self._returns += step["reward"]
+        for env in np.flatnonzero(step["last"]):
+            self._episodes.append((float(step["is_success"][env]), self._returns[env]))
+            self._returns[env] = 0.0
+
+
+def _sizes(step: Step, action_size: int) -> Sizes:
+    labels = {name: step[name].shape[1] for name in ("state", "keypoints") if name in step}
+    return Sizes(action_size, **labels)
