@@ -2,12 +2,15 @@
 
 from glob import glob
 
-from setuptools import find_packages, setup
+from setuptools import Distribution, find_packages, setup
 
 NAME = "t2rd_ros"
 # The two ONNX Runtime packages supply the same module and must never be installed together.
 HAS_GPU_WHEELS = "sys_platform == 'linux' and platform_machine == 'x86_64'"
 LACKS_GPU_WHEELS = "sys_platform != 'linux' or platform_machine != 'x86_64'"
+
+# An editable install asks for `has_data`, finds no such method and would leave out `data_files`.
+Distribution.has_data = Distribution.has_data_files
 
 setup(
     name=NAME,
@@ -15,9 +18,17 @@ setup(
     description="Camera policies that ignore the scenery: train in MuJoCo, run on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=[*find_packages(include=["t2rd_*"]), "t2rd_sim", "t2rd_models"],
-    package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models"},
-    package_data={"t2rd_models": ["*.onnx"], "t2rd_sim": ["*.xml"]},
+    packages=[*find_packages(include=["t2rd_*"]), "t2rd_sim", "t2rd_models", "t2rd_config"],
+    package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models", "t2rd_config": "config"},
+    package_data={"t2rd_models": ["*.onnx"], "t2rd_sim": ["*.xml"], "t2rd_config": ["*.yaml"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+        (f"share/{NAME}/config", glob("config/*.yaml")),
+        # ROS looks for executables here. Moving the console scripts would take them off PATH.
+        (f"lib/{NAME}", glob("resource/*_node")),
+    ],
     install_requires=[
         "filelock",
         "gymnasium>=1.1",
@@ -32,10 +43,12 @@ setup(
         "opencv-python-headless",
         "pillow",
         "pillow-heif",
+        "pin",
         "psutil",
         "pydantic>=2.5",
         "PyYAML",
         "rich",
+        "rosbags>=0.11",
         "scikit-image",
         "scipy",
         "tensorboard",
@@ -57,6 +70,9 @@ setup(
         "console_scripts": [
             "t2rd = t2rd_cli.main:main",
             "t2rd-train = t2rd_cli.main:train_main",
+            "t2rd-policy-node = t2rd_ros.policy_node:main",
+            "t2rd-sim-node = t2rd_ros.sim_node:main",
+            "t2rd-camera-node = t2rd_ros.camera_node:main",
         ],
     },
 )

@@ -16,6 +16,8 @@ COMMANDS = {
     "eval": ("evaluate", "score a policy file in its own task"),
     "export": ("export", "write the policy file from a run's checkpoint"),
     "tolerance": ("tolerance", "find how much camera error, delay and blur a policy stands"),
+    "replay": ("replay", "run a policy over a ROS 2 bag or a video, without ROS"),
+    "doctor": ("doctor", "read the live ROS graph and say what would go wrong"),
 }
 INTERRUPTED = 130
 

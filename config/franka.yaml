@@ -1,0 +1,13 @@
+# A Franka Panda under franka_ros2, with the trajectory controller of franka_moveit_config.
+# Checked against that source, not on an arm. On an FR3 every "panda_" below is "fr3_".
+# Give table_height_m and tool_offset_m yourself: they have no defaults.
+format_version: 1
+name: franka_panda
+output: trajectory
+command_topic: /panda_arm_controller/joint_trajectory
+# Not /joint_states: that is a 30 Hz republication, which goes on after the driver has died.
+joint_states_topic: /franka/joint_states
+base_frame: panda_link0
+flange_frame: panda_link8
+joint_names: [panda_joint1, panda_joint2, panda_joint3, panda_joint4, panda_joint5, panda_joint6, panda_joint7]
+speed_scale: 0.25

@@ -1,0 +1,30 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>t2rd_ros</name>
+  <version>0.1.0</version>
+  <description>Camera policies that ignore the scenery: train in MuJoCo, run on ROS 2</description>
+  <maintainer email="t2rd@example.org">T2RD maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <!-- What the policy node needs. ONNX Runtime and pydantic 2 come from pip: see docs/robot.md. -->
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>pinocchio</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+  <exec_depend>trajectory_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

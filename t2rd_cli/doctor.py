@@ -1,0 +1,95 @@
+"""`t2rd doctor`: read the live ROS graph and say what would go wrong."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+from importlib.util import find_spec
+from typing import Any
+
+from pydantic import Field
+
+from t2rd_cli import output
+from t2rd_core.errors import InputError
+from t2rd_core.runtime import arm, checkup
+from t2rd_core.runtime.perception import robot_of
+from t2rd_core.runtime.policy import DEVICES, Policy
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.settings import Settings
+
+
+class _Options(Settings):
+    image_topic: arm.Topic
+    namespace: arm.Topic | None
+    seconds: float = Field(ge=1, le=600)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="reach", help="a policy file, or reach or peg")
+    parser.add_argument("--image-topic", default="image", help="default: image")
+    parser.add_argument("--arm", help=f"{', '.join(arm.PRESETS)} or a YAML file")
+    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_argument("--seconds", default=3.0, help="how long to listen; default: 3")
+    parser.add_argument("--namespace", help="of the policy node, such as /t2rd_sim")
+    parser.add_argument("--use-sim-time", action="store_true", help="follow /clock")
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = _Options.checked({name: vars(args)[name] for name in _Options.model_fields}, "doctor")
+    if find_spec("rclpy") is None:
+        raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
+    from t2rd_ros.survey import survey
+
+    policy = Policy(args.model, "cpu")
+    robot = robot_of(policy)
+    snapshot = checkup.Snapshot(robot, policy.info.tolerance, checkup.Topic(options.image_topic))
+    try:
+        provider = Policy(args.model, args.device).provider
+    except InputError as error:
+        provider, snapshot.cuda_problem = "none", str(error)
+    settings = _load_arm(args.arm, robot) if args.arm else None
+    survey(snapshot, settings, options.seconds, options.namespace or "/", args.use_sim_time)
+
+    findings, measured = checkup.examine(snapshot), _measurements(snapshot, provider)
+    if args.json:
+        output.print_json({"findings": list(map(asdict, findings)), "measured": measured})
+    else:
+        _print(findings, measured)
+    return 1 if findings else 0
+
+
+def _load_arm(name: str, robot: RobotSpec) -> arm.ArmSettings:
+    # What a preset leaves to the user has no bearing on the graph.
+    rest = {"table_height_m": 0, "tool_offset_m": robot.tool_offset_m, "allow_other_arm": True}
+    return arm.load_arm(name, robot, rest if name in arm.PRESETS else None)
+
+
+def _measurements(snapshot: checkup.Snapshot, provider: str) -> dict[str, Any]:
+    images = snapshot.images
+    return {
+        "provider": provider,
+        "picture": snapshot.picture or None,
+        "reliable": all(end.reliable for end in images.publishers) if images.publishers else None,
+        "frame_rate_hz": images.rate_hz,
+        "delay_s": images.delay_s,
+        "fov_deg": snapshot.lens.fov_deg if snapshot.lens else None,
+    }
+
+
+def _print(findings: list[checkup.Finding], measured: dict[str, Any]) -> None:
+    rows = [
+        (
+            name,
+            "unknown" if value is None else f"{value:.3f}" if type(value) is float else str(value),
+        )
+        for name, value in measured.items()
+    ]
+    output.print_table(("measured", ""), rows)
+    if measured["picture"] and measured["fov_deg"] is None:
+        output.stdout.print("\nThere is no calibrated CameraInfo, so the lens was not checked.")
+    for finding in findings:
+        output.stdout.print(f"\n{finding.check}: {finding.problem}", style="bold")
+        output.stdout.print(f"  remedy: {finding.remedy}")
+    if not findings:
+        output.stdout.print("\nNothing wrong was found.")

@@ -1,0 +1,41 @@
+"""Spot pictures that no policy was trained on, from plain statistics of its input."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+WARNINGS = {
+    "dark": "the picture is far too dark; add light, raise the exposure or uncover the lens",
+    "covered": "the picture has no detail; uncover or focus the lens",
+    "swapped": "the goal looks as if red and blue were swapped; check the driver's encoding",
+}
+# The arm is white, so a lit scene has bright pixels whatever the table looks like.
+_BRIGHT_SHARE, _BRIGHT_LEVEL = 0.02, 60
+# Its outline gives sharp edges in the same way.
+_EDGE_SHARE, _EDGE_LEVEL = 0.01, 20
+# In shares of r + g + b, which light and shade leave alone.
+_SAME_COLOUR = 0.16
+_MIN_COLOUR_SUM = 70
+
+
+def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float]) -> str | None:
+    """A key of `WARNINGS`, or None. `image` is the policy's uint8 RGB input."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    if np.mean(grey > _BRIGHT_LEVEL) < _BRIGHT_SHARE:
+        return "dark"
+    if np.mean(np.abs(cv2.Laplacian(grey, cv2.CV_16S)) > _EDGE_LEVEL) < _EDGE_SHARE:
+        return "covered"
+    if not _shows(image, goal_rgb) and _shows(image, goal_rgb[::-1]):
+        return "swapped"
+    return None
+
+
+def _shows(image: np.ndarray, rgb: Sequence[float]) -> bool:
+    pixels = image.reshape(-1, 3).astype(np.float32)
+    sums = pixels.sum(axis=1, keepdims=True)
+    shares = pixels / np.maximum(sums, 1)
+    matches = np.abs(shares - np.divide(rgb, sum(rgb))).max(axis=1) < _SAME_COLOUR
+    return bool((matches & (sums[:, 0] > _MIN_COLOUR_SUM)).any())

@@ -1,0 +1,134 @@
+"""Make a real lens look like the ideal one that the policy was trained with."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from t2rd_core.errors import InputError
+
+# Distortion model -> its number of coefficients. Drivers leave the name empty for an ideal lens.
+_COEFFICIENTS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
+# Calibration alone is off by about this much, so a smaller shortfall is not worth a report.
+FOV_SLACK_DEG = 1.0
+_ASPECT_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Lens:
+    """A camera's calibration, for pictures of `width_px` by `height_px`."""
+
+    width_px: int
+    height_px: int
+    focal_px: tuple[float, float]
+    centre_px: tuple[float, float]
+    model: str = ""
+    distortion: tuple[float, ...] = (0.0,) * 5
+
+    @classmethod
+    def ideal(cls, width_px: int, height_px: int, vertical_fov_deg: float) -> Lens:
+        focal_px = height_px / 2 / math.tan(math.radians(vertical_fov_deg) / 2)
+        centre_px = ((width_px - 1) / 2, (height_px - 1) / 2)
+        return cls(width_px, height_px, (focal_px, focal_px), centre_px)
+
+    @classmethod
+    def from_camera_info(cls, info: Any, image_topic: str) -> Lens | None:
+        """None for an uncalibrated camera. Binning is left to `resized`."""
+        # By image_proc's convention a topic such as image_rect is undistorted, and P describes it.
+        rectified = "_rect" in image_topic and info.p[0] != 0
+        matrix = np.reshape(info.p, (3, 4)) if rectified else np.reshape(info.k, (3, 3))
+        model, given = ("", []) if rectified else (info.distortion_model, list(info.d))
+        if matrix[0, 0] == 0:
+            return None
+        if model not in _COEFFICIENTS:
+            raise InputError(f"unknown distortion model {model!r}; calibrate with plumb_bob")
+        width_px, height_px = info.roi.width or info.width, info.roi.height or info.height
+        sizes = (width_px, height_px, matrix[0, 0], matrix[1, 1])
+        if not np.isfinite([*matrix.flat, *given]).all() or min(sizes) <= 0:
+            raise InputError("CameraInfo holds impossible numbers; calibrate the camera again")
+        count = _COEFFICIENTS[model]
+        return cls(
+            width_px,
+            height_px,
+            (float(matrix[0, 0]), float(matrix[1, 1])),
+            (float(matrix[0, 2]) - info.roi.x_offset, float(matrix[1, 2]) - info.roi.y_offset),
+            model,
+            tuple(map(float, (given + [0.0] * count)[:count])),
+        )
+
+    @property
+    def matrix(self) -> np.ndarray:
+        (fx, fy), (cx, cy) = self.focal_px, self.centre_px
+        return np.array([[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]])
+
+    @property
+    def fov_deg(self) -> float:
+        """The field of view of the widest square around the optical axis that the picture holds."""
+        (cx, cy), right, bottom = self.centre_px, self.width_px - 0.5, self.height_px - 0.5
+        edges_px = np.array([[[-0.5, cy], [right, cy], [cx, -0.5], [cx, bottom]]])
+        rays = self.opencv.undistortPoints(edges_px, self.matrix, np.array(self.distortion))
+        return math.degrees(2 * math.atan(np.linalg.norm(rays.reshape(-1, 2), axis=1).min()))
+
+    def resized(self, width_px: int, height_px: int) -> Lens:
+        """The same lens behind a binned or scaled picture."""
+        scale = width_px / self.width_px
+        if abs(height_px / self.height_px / scale - 1) > _ASPECT_SLACK:
+            raise InputError(
+                f"CameraInfo is for {self.width_px}x{self.height_px}, but the pictures are "
+                f"{width_px}x{height_px}; calibrate at the resolution in use"
+            )
+        (fx, fy), (cx, cy) = self.focal_px, self.centre_px
+        focal_px = (fx * scale, fy * scale)
+        centre_px = ((cx + 0.5) * scale - 0.5, (cy + 0.5) * scale - 0.5)
+        return Lens(width_px, height_px, focal_px, centre_px, self.model, self.distortion)
+
+    @property
+    def opencv(self) -> Any:
+        """The OpenCV module that knows this distortion model."""
+        return cv2.fisheye if self.model == "equidistant" else cv2
+
+
+def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.ndarray:
+    """The square picture of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
+
+    Where the real lens is too narrow its edge is repeated, so that things keep their trained size.
+    """
+    maps = _maps(lens.resized(rgb.shape[1], rgb.shape[0]), fov_deg, size_px)
+    return cv2.remap(rgb, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+@lru_cache(maxsize=2)
+def _maps(lens: Lens, fov_deg: float, size_px: int) -> tuple[np.ndarray, np.ndarray]:
+    # Near the camera's own resolution, so that every pixel counts in the area mean, and a whole
+    # multiple of `size_px`, which that mean is much faster for.
+    native_px = 2 * lens.focal_px[1] * math.tan(math.radians(fov_deg) / 2)
+    side_px = size_px * max(1, int(min(native_px, lens.height_px) // size_px))
+    ideal = Lens.ideal(side_px, side_px, fov_deg)
+    return lens.opencv.initUndistortRectifyMap(
+        lens.matrix,
+        np.array(lens.distortion),
+        np.eye(3),
+        ideal.matrix,
+        (side_px,) * 2,
+        cv2.CV_16SC2,
+    )
+
+
+@lru_cache(maxsize=2)
+def narrow_lens_report(lens: Lens, trained_fov_deg: float, slack_deg: float) -> str | None:
+    if lens.fov_deg >= trained_fov_deg - slack_deg:
+        return None
+    return (
+        f"the lens is too narrow: it sees {lens.fov_deg:.1f} degrees, and the policy was trained "
+        f"with {trained_fov_deg:.1f}"
+    )
+
+
+def camera_info_topic(image_topic: str) -> str:
+    """Where drivers publish the calibration: beside the image, whatever its transport."""
+    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"

@@ -1,0 +1,148 @@
+"""When the arm must stop, and when it may start: plain functions of time and state.
+
+Every time is on a steady clock and marks an arrival. Stamps are never trusted.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+IMAGE_TIMEOUT_S = 0.25
+JOINT_TIMEOUT_S = 0.25
+INFERENCE_TIMEOUT_S = 0.25
+FROZEN_AFTER_S = 0.25
+CLOCK_TIMEOUT_S = 0.25
+JOINT_MARGIN_RAD = 0.05
+# How far outside the trained region a tool may start.
+START_SLACK_M = 0.02
+START_SLACK_DEG = 10.0
+# A tool is at rest once it is sent less far than this, at full speed, within the window.
+REST_DISTANCE_M = 0.004
+REST_WINDOW_S = 1.0
+
+
+class Fault(Exception):
+    """A reason to stop at once. `cause` is a fixed word that programs may match."""
+
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(f"{cause}: {detail}")
+        self.cause = cause
+
+
+@dataclass
+class Readings:
+    """What the node knows of its inputs. A time of None means never so far."""
+
+    image_s: float | None = None  # the last image, unless it proved unusable
+    dropped_because: str | None = None  # set while images are unusable
+    decided_s: float | None = None  # the image behind `wish_m_s`
+    wish_m_s: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    picture_unchanged_for_s: float = 0.0
+    inference_error: str | None = None
+    stale_joints: tuple[str, ...] = ()
+    clock_advanced_s: float | None = None
+    clock_went_back: bool = False
+
+    def note_wish(self, wish_m_s: np.ndarray, image_s: float, unchanged_for_s: float) -> None:
+        self.wish_m_s, self.picture_unchanged_for_s = wish_m_s, unchanged_for_s
+        self.decided_s, self.image_s = image_s, max(image_s, self.image_s or image_s)
+        self.dropped_because = self.inference_error = None
+
+
+def find_arm_fault(now_s: float, readings: Readings) -> Fault | None:
+    """What forbids any motion, homing included."""
+    if readings.clock_went_back:
+        return Fault("clock", "the ROS clock went backward")
+    if _older(readings.clock_advanced_s, now_s, CLOCK_TIMEOUT_S):
+        return Fault("clock", "the ROS clock is paused")
+    if readings.stale_joints:
+        names = ", ".join(readings.stale_joints)
+        return Fault("stale_joints", f"no usable position for {JOINT_TIMEOUT_S} s from {names}")
+    return None
+
+
+def find_policy_fault(
+    now_s: float, readings: Readings, control_period_s: float, refuse_frozen: bool
+) -> Fault | None:
+    """What forbids following the policy. Waiting for the first image is no fault."""
+    if readings.inference_error is not None:
+        return Fault("inference_failed", readings.inference_error)
+    if _older(readings.image_s, now_s, IMAGE_TIMEOUT_S):
+        dropped = f" that can be used: {readings.dropped_because}" * bool(readings.dropped_because)
+        return Fault("no_image", f"no image for {IMAGE_TIMEOUT_S} s{dropped}")
+    if _older(readings.decided_s, now_s, control_period_s + INFERENCE_TIMEOUT_S):
+        return Fault("inference_hung", f"the policy has not answered for {INFERENCE_TIMEOUT_S} s")
+    if not np.isfinite(readings.wish_m_s).all():
+        return Fault("non_finite", f"the policy asked for {readings.wish_m_s.tolist()} m/s")
+    if refuse_frozen and readings.picture_unchanged_for_s > FROZEN_AFTER_S:
+        return Fault("frozen_image", "the camera repeats one picture, without even noise")
+    return None
+
+
+def find_lag_fault(lag_m: np.ndarray, max_lag_m: float) -> Fault | None:
+    distance_m = float(np.linalg.norm(lag_m))
+    if distance_m <= max_lag_m:
+        return None
+    return Fault(
+        "lag",
+        f"the tool is {distance_m:.3f} m behind its command (max_lag_m is {max_lag_m}); it is "
+        "blocked, or the controller is inactive or scales the command",
+    )
+
+
+def find_joint_fault(
+    names: Sequence[str],
+    positions_rad: np.ndarray,
+    step_rad: np.ndarray,
+    limits_rad: tuple[np.ndarray, np.ndarray],
+) -> Fault | None:
+    """A joint that is already near its limit may still move away from it."""
+    if not np.isfinite(step_rad).all():
+        return Fault("non_finite", "inverse kinematics gave no finite answer")
+    next_rad = positions_rad + step_rad
+    too_low = (next_rad < limits_rad[0] + JOINT_MARGIN_RAD) & (step_rad < -1e-6)
+    too_high = (next_rad > limits_rad[1] - JOINT_MARGIN_RAD) & (step_rad > 1e-6)
+    if not (too_low | too_high).any():
+        return None
+    name = names[int(np.argmax(too_low | too_high))]
+    return Fault("joint_limit", f"{name} would come within {JOINT_MARGIN_RAD} rad of its limit")
+
+
+def outside_trained_region(
+    position_m: np.ndarray, tilt_rad: float, workspace_m: tuple[np.ndarray, np.ndarray]
+) -> str | None:
+    """Why a run may not start from here."""
+    for axis, value_m, low_m, high_m in zip("xyz", position_m, *workspace_m, strict=True):
+        if not low_m - START_SLACK_M <= value_m <= high_m + START_SLACK_M:
+            return (
+                f"the tool is outside the trained region: {axis} is {value_m:.3f} m, not "
+                f"{low_m:.3f} to {high_m:.3f}; call ~/home"
+            )
+    if math.degrees(tilt_rad) > START_SLACK_DEG:
+        return (
+            f"the tool is outside the trained region: it is tilted {math.degrees(tilt_rad):.0f} "
+            "degrees from the trained direction; call ~/home"
+        )
+    return None
+
+
+def has_come_to_rest(trail: Sequence[tuple[float, np.ndarray]]) -> bool:
+    """`trail` holds (seconds into the run, commanded travel in metres), oldest first.
+
+    Travel is judged rather than speed, since a policy at its goal dithers.
+    """
+    end_s, end_m = trail[-1]
+    for time_s, travel_m in reversed(trail):
+        if math.dist(travel_m, end_m) > REST_DISTANCE_M:
+            return False
+        if end_s - time_s >= REST_WINDOW_S:
+            return True
+    return False
+
+
+def _older(time_s: float | None, now_s: float, timeout_s: float) -> bool:
+    return time_s is not None and now_s - time_s > timeout_s

@@ -1,0 +1,139 @@
+"""The policy node's side of a camera: frames come in, and the policy's wishes come out."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo, Image
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime import familiarity, lens
+from t2rd_core.runtime.annotation import annotate
+from t2rd_core.runtime.encodings import BadFrame, decode
+from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception
+from t2rd_core.runtime.supervisor import Supervisor
+from t2rd_ros import messages
+from t2rd_ros.process import T2rdNode
+from t2rd_ros.reporter import Reporter
+from t2rd_ros.subscription import MatchedSubscription
+from t2rd_ros.worker import NewestOnlyWorker
+
+_WARN_AFTER_S = 1.0  # a hand that passes the lens is not worth a warning
+_WARN_OF_SILENCE_AFTER_S = 5.0  # discovery takes a moment
+
+
+class CameraLink:
+    """Keeps the supervisor's readings of the camera and the policy up to date, under `lock`.
+
+    `locate_tool` and `on_wish` are called with the lock held, on the inference thread.
+    """
+
+    def __init__(
+        self,
+        node: T2rdNode,
+        camera_info_topic: str,
+        perception: Perception,
+        supervisor: Supervisor,
+        reporter: Reporter,
+        lock: threading.Lock,
+        locate_tool: Callable[[], np.ndarray | None],
+        on_wish: Callable[[], None],
+    ) -> None:
+        self._node, self._perception, self._supervisor = node, perception, supervisor
+        self._reporter, self._lock = reporter, lock
+        self._locate_tool, self._on_wish = locate_tool, on_wish
+        self._readings = supervisor.readings
+        self.pacer = Pacer(perception.robot.control_rate_hz)
+        self._freeze_timer = FreezeTimer()
+        self._familiar_s = self._published_s = time.monotonic()
+        self._worker = NewestOnlyWorker(self._act_on)
+        self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
+        self._topic = node.resolve_topic_name("image")
+        self._images = MatchedSubscription(node, "image", messages.IMAGE_CLASSES, self._on_image)
+        self._infos = MatchedSubscription(
+            node,
+            camera_info_topic or lens.camera_info_topic(self._topic),
+            messages.CAMERA_INFO_CLASSES,
+            self._on_camera_info,
+            takes_latched=True,
+        )
+
+    def refresh(self) -> None:
+        self._infos.refresh()
+        now_s = time.monotonic()
+        if self._images.refresh():
+            self._published_s = now_s
+        is_silent = now_s - self._published_s > _WARN_OF_SILENCE_AFTER_S
+        warning = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
+        self._reporter.set_warning("publisher", warning if is_silent else None)
+
+    def close(self) -> None:
+        self._worker.close(timeout_s=1.0)
+
+    def _on_camera_info(self, message: CameraInfo) -> None:
+        try:
+            self._perception.lens = lens.Lens.from_camera_info(message, self._topic)
+        except InputError as error:
+            self._reporter.set_warning("lens", f"ignoring CameraInfo: {error}")
+        else:
+            self._reporter.set_warning("lens", self._perception.lens_warning())
+
+    def _on_image(self, message: Any) -> None:
+        arrival_s = time.monotonic()
+        self._reporter.count_frame(self._node.clock_s() - messages.seconds(message.header.stamp))
+        with self._lock:
+            if self._readings.dropped_because is None:
+                self._readings.image_s = arrival_s
+        if self.pacer.accepts(arrival_s):
+            self._worker.submit((message, arrival_s))
+
+    def _act_on(self, frame: tuple[Any, float]) -> None:
+        message, arrival_s = frame
+        try:
+            decision = self._decide(message, arrival_s)
+        except BadFrame as error:
+            with self._lock:
+                self._readings.dropped_because = str(error)
+                self._readings.image_s = self._readings.decided_s
+            self._reporter.set_warning("frame", f"dropping frames from {self._topic}: {error}")
+        except Exception as error:  # whatever it was, the arm must stop and the node must say so
+            with self._lock:
+                self._readings.inference_error = " ".join(str(error).split()) or repr(error)
+                self._on_wish()
+        else:
+            self._reporter.set_warning("frame", None)
+            if decision is not None:
+                self._show(decision, message, arrival_s)
+
+    def _decide(self, message: Any, arrival_s: float) -> Decision | None:
+        rgb, tool_m = decode(message), None
+        if self._perception.policy.needs_tool_position:
+            with self._lock:
+                tool_m = self._locate_tool()
+            if tool_m is None:
+                return None
+        decision = self._perception.decide(rgb, arrival_s, tool_m)
+        unchanged_for_s = self._freeze_timer.unchanged_for_s(rgb, arrival_s)
+        with self._lock:
+            self._readings.note_wish(decision.velocity_m_s, arrival_s, unchanged_for_s)
+            self._on_wish()
+        self._reporter.count_latency(time.monotonic() - arrival_s)
+        return decision
+
+    def _show(self, decision: Decision, message: Any, arrival_s: float) -> None:
+        robot = self._perception.robot
+        oddity = familiarity.find_unfamiliar(decision.image, robot.goal_rgb)
+        if oddity is None:
+            self._familiar_s = arrival_s
+            self._reporter.set_warning("picture", None)
+        elif arrival_s - self._familiar_s > _WARN_AFTER_S:
+            self._reporter.set_warning("picture", familiarity.WARNINGS[oddity])
+        if self._debug_publisher.get_subscription_count():
+            with self._lock:
+                tool_m = self._locate_tool()
+            picture = annotate(decision, robot, self._supervisor.mode.value, tool_m)
+            self._debug_publisher.publish(messages.image_message(message.header, picture))

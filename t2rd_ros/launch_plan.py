@@ -1,0 +1,99 @@
+"""Which nodes `policy.launch.py` starts, and how. Needs no ROS, so that tests can run the plan."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import Field
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import Topic
+from t2rd_core.runtime.perception import robot_of
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.settings import Settings
+from t2rd_ros.node_settings import CameraSettings, PolicySettings, SimSettings
+
+SIM_NAMESPACE = "/t2rd_sim"
+_WEBCAM_TOPIC = "t2rd_camera/image"
+
+
+class _Source(Settings):
+    camera: Literal["sim", "topic", "device"] = Field("sim", description="sim, topic or device")
+    image_topic: Topic | None = Field(None, description="with camera topic: where the images are")
+
+
+# The launch arguments that each class of settings checks.
+_NAMES: dict[type[Settings], tuple[str, ...]] = {
+    _Source: ("camera", "image_topic"),
+    PolicySettings: (
+        *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
+        *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
+    ),
+    SimSettings: ("episodes", "look", "textures", "seed"),
+    CameraSettings: ("camera_device", "camera_fov_deg"),
+}
+ARGUMENTS = {
+    name: str(settings.model_fields[name].description)
+    for settings, names in _NAMES.items()
+    for name in names
+}
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    executable: str
+    parameters: dict[str, Any]
+    remappings: dict[str, str] = field(default_factory=dict)
+
+    def ros_arguments(self) -> list[str]:
+        arguments = ["--ros-args"]
+        for name, target in self.remappings.items():
+            arguments += ["-r", f"{name}:={target}"]
+        for name, value in self.parameters.items():
+            # ROS reads the value as YAML; JSON's quotes keep a text such as "0" or "off" a text.
+            arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+        return arguments
+
+
+def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
+    """Arguments are text, and empty where not given. Bad ones fail here, before anything starts."""
+    given = {name: value for name, value in arguments.items() if value != ""}
+    source, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
+    camera = source.get("camera", "sim")
+    is_simulated = policy.setdefault("arm", "sim" if camera == "sim" else "none") == "sim"
+    if camera == "sim" and not is_simulated:
+        raise InputError(
+            "simulated pictures must not drive another arm; add camera:=topic or camera:=device"
+        )
+    if (camera == "topic") != ("image_topic" in source):
+        raise InputError("camera:=topic and image_topic:=TOPIC go together")
+    if webcam and camera != "device":
+        raise InputError(f"{next(iter(webcam))} needs camera:=device")
+    if sim and not is_simulated:
+        raise InputError(f"{next(iter(sim))} needs the simulated arm")
+    settings = PolicySettings.checked(policy, "launch")
+    robot = robot_of(Policy(settings.model, "cpu"))
+    settings.load_arm(robot)
+
+    plans = []
+    place = {"__ns": SIM_NAMESPACE} if is_simulated else {}
+    image = {}
+    if camera == "topic":
+        image = {"image": "/" + source["image_topic"].lstrip("/")}
+    elif camera == "device":
+        image = {"image": _WEBCAM_TOPIC}
+        plans.append(NodePlan("camera_node", webcam, {**place, **image}))
+    if is_simulated:
+        # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.
+        policy |= {"refuse_frozen": False, "latch_faults": False}
+        sim |= {"task": robot.task, "enable_service": "t2rd_policy/enable"}
+        plans.append(NodePlan("sim_node", sim, place))
+    return [NodePlan("policy_node", policy, {**place, **image}), *plans]
+
+
+def _check(settings: type[Settings], given: Mapping[str, str]) -> dict[str, Any]:
+    values = {name: given[name] for name in _NAMES[settings] if name in given}
+    return settings.checked(values, "launch").model_dump(exclude_unset=True)

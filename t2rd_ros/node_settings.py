@@ -1,0 +1,76 @@
+"""The parameters of the three nodes. Their descriptions also serve as the launch file's help."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import ArmSettings, Metres, Point, SpeedScale, load_arm
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.supervisor import Rules
+
+_ARM_OVERRIDES = {"table_height_m", "tool_offset_m", "speed_scale", "allow_other_arm", "output"}
+Output = Literal["twist", "trajectory", "pose"]
+
+
+class PolicySettings(Settings):
+    model: str = Field("reach", description="a policy file, or reach or peg")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
+    arm: str = Field("none", description="none, sim, franka, ur, xarm or a YAML file")
+    table_height_m: Metres | None = Field(None, description="z of the table top in the base frame")
+    tool_offset_m: Point | None = Field(None, description="[x, y, z] of the tool in the flange")
+    speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
+    allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
+    output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
+    camera_info_topic: str = Field("", description="if it does not lie beside the image topic")
+    start_enabled: bool = Field(False, description="move as soon as all inputs are there")
+    max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
+    latch_faults: bool = Field(True, description="after a fault, stay stopped until enabled")
+    refuse_frozen: bool = Field(True, description="stop when the camera repeats one picture")
+
+    @model_validator(mode="after")
+    def _output_needs_its_topic(self) -> PolicySettings:
+        if self.output and self.arm != "sim":
+            raise ValueError("set a real arm's output in its YAML file, with its command_topic")
+        return self
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.max_run_s, self.latch_faults, self.refuse_frozen)
+
+    def load_arm(self, robot: RobotSpec) -> ArmSettings | None:
+        overrides = self.model_dump(include=_ARM_OVERRIDES, exclude_none=True)
+        if self.arm == "none":
+            if unused := sorted(overrides.keys() - {"speed_scale"}):
+                raise InputError(f"{unused[0]} has no effect without an arm; choose one with arm")
+            return None
+        if self.output:
+            overrides["command_topic"] = f"arm/{self.output}"
+        return load_arm(self.arm, robot, overrides)
+
+
+class SimSettings(Settings):
+    task: str = Field("reach", description="reach or peg")
+    look: str = Field("random", description="the simulator's look, such as random or unseen")
+    textures: str = Field("", description="a folder of photos for the simulator's surfaces")
+    seed: int = Field(0, ge=0, description="the first simulated episode's seed")
+    episodes: int = Field(0, ge=0, description="end after this many simulated episodes; 0: never")
+    width_px: int = Field(160, ge=16, le=4096, description="of the simulated picture")
+    height_px: int = Field(120, ge=16, le=4096, description="of the simulated picture")
+    frame_rate_hz: float = Field(20.0, gt=0, le=120, description="of the simulated camera")
+    servo_units: Literal["speed_units", "unitless"] = Field(
+        "speed_units", description="Servo's command_in_type"
+    )
+    enable_service: str = Field("", description="called to start and to end each episode")
+
+
+class CameraSettings(Settings):
+    camera_device: str = Field("0", description="a webcam's number or path, or a video file")
+    camera_fov_deg: float | None = Field(
+        None, gt=0, lt=170, description="the webcam's vertical field of view, if known"
+    )
+    width_px: int = Field(640, gt=0, description="asked of a webcam")
+    height_px: int = Field(480, gt=0, description="asked of a webcam")

@@ -1,0 +1,99 @@
+"""What the policy node tells people and programs: its state, warnings and diagnostics."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from std_msgs.msg import String
+
+from t2rd_core.runtime.perception import Pacer
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.supervisor import Mode, Supervisor
+from t2rd_ros import messages
+from t2rd_ros.process import T2rdNode
+
+_REPEAT_WARNING_S = 10.0
+_LATENCY_SAMPLES = 6000  # ten minutes at 10 Hz
+
+
+class Reporter:
+    def __init__(self, node: T2rdNode, policy: Policy, supervisor: Supervisor) -> None:
+        self._node, self._policy, self._supervisor = node, policy, supervisor
+        self._state_publisher = node.create_publisher(String, "~/state", messages.LATCHED)
+        # Relative, so that it is /diagnostics on a robot and stays in the simulator's namespace.
+        self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "diagnostics", 1)
+        self._state = ""
+        self._warnings: dict[str, str] = {}
+        self._warned_s: dict[str, float] = {}
+        self._latencies_s: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
+        self._frames, self._counting_since_s = 0, time.monotonic()
+        self._stamp_age_s = float("nan")
+
+    def count_frame(self, stamp_age_s: float) -> None:
+        self._frames += 1
+        self._stamp_age_s = stamp_age_s
+
+    def count_latency(self, latency_s: float) -> None:
+        self._latencies_s.append(latency_s)
+
+    def set_warning(self, subject: str, text: str | None) -> None:
+        """A warning stays in the diagnostics until it is set to None, and is logged sparingly."""
+        if text is None:
+            self._warnings.pop(subject, None)
+            return
+        self._warnings[subject] = text
+        now_s = time.monotonic()
+        if now_s - self._warned_s.get(subject, -np.inf) > _REPEAT_WARNING_S:
+            self._warned_s[subject] = now_s
+            self._node.get_logger().warning(text)
+
+    def publish_state(self) -> None:
+        supervisor = self._supervisor
+        # Only after the last stop, which would otherwise cancel the next program's first command.
+        if supervisor.state == self._state or supervisor.is_stopping:
+            return
+        self._state = supervisor.state
+        self._state_publisher.publish(String(data=self._state))
+        if supervisor.mode is Mode.FAULT:
+            self._node.get_logger().error(f"{self._state}; stopped until enabled again")
+        else:
+            self._node.get_logger().info(self._state)
+
+    def publish_diagnostics(self, pacer: Pacer) -> None:
+        supervisor, warnings = self._supervisor, list(self._warnings.values())
+        level = DiagnosticStatus.OK
+        if supervisor.mode is Mode.FAULT:
+            level = DiagnosticStatus.ERROR
+        elif warnings or supervisor.mode is Mode.WAITING:
+            level = DiagnosticStatus.WARN
+        values = self._values(pacer)
+        status = DiagnosticStatus(
+            level=level,
+            name=self._node.get_name(),
+            message="; ".join([supervisor.state, *warnings]),
+            hardware_id=self._policy.path.name,
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        report = DiagnosticArray(header=self._node.header(), status=[status])
+        self._diagnostics_publisher.publish(report)
+
+    def _values(self, pacer: Pacer) -> dict[str, object]:
+        now_s = time.monotonic()
+        frame_rate_hz = self._frames / (now_s - self._counting_since_s)
+        self._frames, self._counting_since_s = 0, now_s
+        median_s, p99_s = np.percentile(list(self._latencies_s) or [np.nan], [50, 99])
+        return {
+            "provider": self._policy.provider,
+            "frame_rate_hz": f"{frame_rate_hz:.1f}",
+            "latency_median_ms": f"{median_s * 1e3:.2f}",
+            "latency_p99_ms": f"{p99_s * 1e3:.2f}",
+            "stamp_age_ms": f"{self._stamp_age_s * 1e3:.0f}",
+            "control_ticks": pacer.periods,
+            "ticks_without_fresh_frame": pacer.periods_without_frame,
+            "speed_scale": self._supervisor.speed_scale,
+            "faults": self._supervisor.faults,
+            "stop_reason": self._supervisor.last_stop,
+        }

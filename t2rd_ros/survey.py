@@ -1,0 +1,170 @@
+"""Listen to the live graph for a while and take the snapshot that `t2rd doctor` examines."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from typing import Any
+
+import numpy as np
+import rclpy
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import ArmSettings
+from t2rd_core.runtime.checkup import ArmSnapshot, Endpoint, Snapshot, Topic
+from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
+from t2rd_core.runtime.kinematics import kinematics_of
+from t2rd_core.runtime.lens import Lens, camera_info_topic
+from t2rd_ros import messages
+from t2rd_ros.arm_link import JOINT_QOS
+from t2rd_ros.subscription import MatchedSubscription
+
+_DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
+_REFRESH_S = 0.2
+_IMAGE_QUEUE = 10  # so that a frame is never lost by our own slowness
+
+
+def survey(
+    snapshot: Snapshot,
+    arm: ArmSettings | None,
+    duration_s: float,
+    namespace: str,
+    use_sim_time: bool,
+) -> None:
+    """Fill in `snapshot`, which names the image topic. Nothing is commanded."""
+    rclpy.init(args=[])
+    try:
+        node = _Surveyor(snapshot, arm, namespace, use_sim_time)
+        node.listen(duration_s)
+        node.conclude()
+        node.destroy_node()
+    finally:
+        rclpy.try_shutdown()
+
+
+class _Surveyor(Node):
+    def __init__(
+        self, snapshot: Snapshot, arm: ArmSettings | None, namespace: str, use_sim_time: bool
+    ) -> None:
+        sim_time = Parameter("use_sim_time", value=use_sim_time)
+        name = f"t2rd_doctor_{os.getpid()}"
+        super().__init__(name, namespace=namespace, parameter_overrides=[sim_time])
+        self._snapshot = snapshot
+        self._image = self._camera_info = self._urdf = None
+        topic = snapshot.images.name = self.resolve_topic_name(snapshot.images.name)
+        infos = messages.CAMERA_INFO_CLASSES
+        self._matched = [
+            MatchedSubscription(self, topic, messages.IMAGE_CLASSES, self._on_image, _IMAGE_QUEUE),
+            MatchedSubscription(
+                self, camera_info_topic(topic), infos, self._on_camera_info, takes_latched=True
+            ),
+        ]
+        if arm:
+            names = (arm.joint_states_topic, arm.robot_description_topic, arm.command_topic)
+            joints, description, command = (Topic(self.resolve_topic_name(name)) for name in names)
+            snapshot.arm = ArmSnapshot(arm, joints, description, command)
+            self.create_subscription(JointState, joints.name, self._on_joints, JOINT_QOS)
+            classes = {"std_msgs/msg/String": String}
+            self._matched.append(
+                MatchedSubscription(
+                    self, description.name, classes, self._on_description, takes_latched=True
+                )
+            )
+
+    def listen(self, duration_s: float) -> None:
+        give_up_s = time.monotonic() + _DISCOVERY_S
+        while self._image is None and time.monotonic() < give_up_s:
+            self._spin_for(_REFRESH_S)
+        end_s = time.monotonic() + duration_s
+        while time.monotonic() < end_s:
+            self._spin_for(_REFRESH_S)
+
+    def conclude(self) -> None:
+        snapshot, arm = self._snapshot, self._snapshot.arm
+        snapshot.image_topics = [
+            name
+            for name, types in sorted(self.get_topic_names_and_types())
+            if set(types) & set(IMAGE_TYPES) and self.count_publishers(name)
+        ]
+        arm_topics = [arm.joint_states, arm.description, arm.command] if arm else []
+        for topic in [snapshot.images, *arm_topics]:
+            topic.publishers = self._endpoints(self.get_publishers_info_by_topic(topic.name))
+            topic.subscribers = self._endpoints(self.get_subscriptions_info_by_topic(topic.name))
+        rgb = self._examine_picture()
+        try:
+            if self._camera_info is not None:
+                snapshot.lens = Lens.from_camera_info(self._camera_info, snapshot.images.name)
+            if snapshot.lens and rgb is not None:
+                snapshot.lens = snapshot.lens.resized(rgb.shape[1], rgb.shape[0])
+        except InputError as error:
+            snapshot.lens_problem = str(error)
+        try:
+            if arm and self._urdf is not None:
+                kinematics_of(arm.settings, self._urdf)
+        except InputError as error:
+            assert arm is not None
+            arm.description_problem = str(error)
+
+    def _examine_picture(self) -> np.ndarray | None:
+        if self._image is None:
+            return None
+        snapshot, encoding = self._snapshot, encoding_of(self._image)
+        try:
+            rgb = decode(self._image)
+        except BadFrame as error:
+            snapshot.picture, snapshot.picture_problem = encoding, str(error)
+            return None
+        snapshot.picture = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
+        if encoding.startswith("mono"):
+            snapshot.picture_problem = (
+                f"{encoding} has no colour, which the policy finds its goal by; use a colour stream"
+            )
+        return rgb
+
+    def _spin_for(self, duration_s: float) -> None:
+        for subscription in self._matched:
+            subscription.refresh()
+        end_s = time.monotonic() + duration_s
+        while (left_s := end_s - time.monotonic()) > 0:
+            rclpy.spin_once(self, timeout_sec=left_s)
+
+    def _endpoints(self, infos: list[Any]) -> list[Endpoint]:
+        return [
+            Endpoint(
+                info.node_name,
+                info.topic_type,
+                reliable=info.qos_profile.reliability == ReliabilityPolicy.RELIABLE,
+                latched=info.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL,
+            )
+            for info in infos
+            if info.node_name != self.get_name()
+        ]
+
+    def _note(self, topic: Topic, message: Any) -> None:
+        topic.arrivals_s.append(self.get_clock().now().nanoseconds * 1e-9)
+        topic.stamps_s.append(messages.seconds(message.header.stamp))
+
+    def _on_image(self, message: Any) -> None:
+        self._image = message
+        self._note(self._snapshot.images, message)
+
+    def _on_camera_info(self, message: Any) -> None:
+        self._camera_info = message
+
+    def _on_description(self, message: String) -> None:
+        self._urdf = message.data
+
+    def _on_joints(self, message: JointState) -> None:
+        arm = self._snapshot.arm
+        assert arm is not None
+        readings = zip(message.name, message.position, strict=False)
+        heard = {name for name, position_rad in readings if math.isfinite(position_rad)}
+        arm.joints_heard |= heard
+        if arm.settings.joint_names[0] in heard:  # a gripper's messages would inflate the rate
+            self._note(arm.joint_states, message)

@@ -1,0 +1,238 @@
+"""The world around a node under test: a camera, an arm that obeys at once, and an operator."""
+
+import array
+import itertools
+import subprocess
+import sysconfig
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import TwistStamped
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CompressedImage, Image, JointState
+from stand_ins import encode, picture_asking, robot, write_policy
+from std_msgs.msg import Header, String
+from std_srvs.srv import SetBool
+
+from t2rd_core.runtime.kinematics import Kinematics
+from t2rd_ros import messages, sim_controllers
+from t2rd_ros.launch_plan import NodePlan
+from t2rd_sim import panda
+
+PATIENCE_S = 60.0  # only ever used up by a test that fails
+BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+_namespaces = (f"/rig{number}" for number in itertools.count())
+
+
+def wait_for(condition, what="a condition"):
+    give_up_s = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < give_up_s, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def flange_kinematics():
+    return Kinematics(panda.urdf(), panda.JOINT_NAMES, "panda_link0", "panda_link8", (0, 0, 0))
+
+
+def flange_m(joints_rad):
+    return flange_kinematics().tool_pose(np.array(joints_rad)).position_m
+
+
+def image_message(fields):
+    kind = Image if hasattr(fields, "encoding") else CompressedImage
+    return kind(**vars(fields) | {"data": array.array("B", fields.data)})
+
+
+def asking(x=0.0, y=0.0, z=0.0):
+    """A source of ever new rgb8 frames on which a tiny policy gives this action."""
+    return lambda: encode(picture_asking(x, y, z), "rgb8")
+
+
+class NodeProcess:
+    def __init__(self, plan, folder):
+        script = Path(sysconfig.get_path("scripts"), f"t2rd-{plan.executable.replace('_', '-')}")
+        self._log = folder / f"{plan.executable}.{time.monotonic_ns()}.txt"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen([script, *plan.ros_arguments()], stdout=log, stderr=log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def exit_status(self):
+        return self.process.wait(PATIENCE_S)
+
+
+class Rig:
+    """Its timers and subscriptions run on a thread; `heard` keeps every message by topic."""
+
+    def __init__(self, folder):
+        self.folder, self.namespace = folder, next(_namespaces)
+        self._context = rclpy.Context()
+        rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
+        self.node = rclpy.create_node("rig", namespace=self.namespace, context=self._context)
+        self.heard = defaultdict(list)
+        self.processes = []
+        self._clients = {}
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self._closing = False
+        self._thread = threading.Thread(target=self._spin)
+        self._thread.start()
+
+    def _spin(self):
+        while not self._closing:
+            self._executor.spin_once(timeout_sec=0.05)
+
+    def close(self):
+        for node in self.processes:
+            node.process.kill()
+            node.process.wait()
+            print(node.log)
+        self._closing = True
+        self._thread.join()
+        self.node.destroy_node()
+        rclpy.shutdown(context=self._context)
+
+    def header(self):
+        return Header(stamp=self.node.get_clock().now().to_msg())
+
+    def listen(self, kind, topic, qos=100):
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        return self.heard[topic]
+
+    def launch(self, plan):
+        self.processes.append(NodeProcess(plan, self.folder))
+        return self.processes[-1]
+
+    def start(self, executable, **parameters):
+        return self.launch(NodePlan(executable, parameters, {"__ns": self.namespace}))
+
+    def start_policy(self, flaw=None, proprio=False, **parameters):
+        self.twists = self.listen(TwistStamped, "t2rd_policy/twist")
+        self.states = self.listen(String, "t2rd_policy/state", messages.LATCHED)
+        self.listen(DiagnosticArray, "diagnostics")
+        model = write_policy(self.folder / "tiny.onnx", flaw=flaw, proprio=proprio)
+        node = self.start("policy_node", model=model, **parameters)
+        wait_for(lambda: self.states and self.node.count_publishers("t2rd_policy/twist"), "a state")
+        return node
+
+    @property
+    def state(self):
+        return self.states[-1].data
+
+    def diagnostics(self):
+        """The next report, as one dictionary."""
+        reports = self.heard["diagnostics"]
+        reports.clear()
+        (status,) = wait_for(lambda: reports, "diagnostics")[-1].status
+        values = {item.key: item.value for item in status.values}
+        return values | {"level": status.level, "message": status.message}
+
+    def call(self, kind, service, **fields):
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(kind, f"t2rd_policy/{service}")
+        client = self._clients[service]
+
+        def attempt():  # a request that is sent during discovery can be lost
+            answered = threading.Event()
+            future = client.call_async(kind.Request(**fields))
+            future.add_done_callback(lambda _: answered.set())
+            return answered.wait(3.0) and future.result()
+
+        wait_for(client.service_is_ready, service)
+        return wait_for(attempt, service)
+
+    def enable(self, enabled=True):
+        return self.call(SetBool, "enable", data=enabled)
+
+    def speed_m_s(self):
+        return messages.xyz(self.twists[-1].twist.linear) if self.twists else [0.0] * 3
+
+    def drive_until(self, condition):
+        """Enables again after any stop, which a stall of a busy computer can rightly cause."""
+
+        def has_happened():
+            if not self.state.startswith("running"):
+                self.enable()
+            return self.state.startswith("running") and condition()
+
+        wait_for(has_happened, "the run")
+
+
+class FakeCamera:
+    """Publishes whatever `source` returns, at 30 Hz, unless that is None."""
+
+    def __init__(self, rig, source, kind=Image, qos=10, topic="image"):
+        self.source, self._rig, self._lock = source, rig, threading.Lock()
+        self._publisher = rig.node.create_publisher(kind, topic, qos)
+        self._start_s, self._frames = time.monotonic(), 0
+        rig.node.create_timer(1 / 30, self._publish)
+
+    def close(self):
+        with self._lock:
+            self.source = None
+            self._rig.node.destroy_publisher(self._publisher)
+
+    def _publish(self):
+        with self._lock:  # frames that fell due during a stall are made up for
+            while self._frames < round((time.monotonic() - self._start_s) * 30):
+                self._frames += 1
+                if (source := self.source) and (fields := source()):
+                    message = image_message(fields)
+                    message.header = getattr(fields, "header", None) or self._rig.header()
+                    self._publisher.publish(message)
+
+
+class FakeArm:
+    """A Panda behind the simulator's controllers. Its joint states are shuffled and split."""
+
+    def __init__(self, rig, output="trajectory", names=panda.JOINT_NAMES, urdf=None, qos=100):
+        self.joints_rad = np.array(robot().start_joint_positions_rad)
+        self.is_blocked, self.nan_joint, self.is_silent = False, None, False
+        self.header, self._rig, self._names = rig.header, rig, names
+        flange = flange_kinematics()
+        self._controller = {
+            "twist": sim_controllers.Servo(flange, "panda_link0", "speed_units"),
+            "trajectory": sim_controllers.TrajectoryController(panda.JOINT_NAMES),
+            "pose": sim_controllers.CartesianController(flange, "panda_link0"),
+        }[output]
+        self.commands, self.rejections, self._stepped_s = [], [], time.time()
+        node, kind = rig.node, messages.COMMAND_CLASSES[output]
+        self.listener = node.create_subscription(kind, f"arm/{output}", self._on_command, qos)
+        self._states = node.create_publisher(JointState, "joint_states", 10)
+        description = node.create_publisher(String, "robot_description", messages.LATCHED)
+        description.publish(String(data=urdf or panda.urdf()))
+        node.create_timer(0.02, self._step)
+
+    @property
+    def flange_m(self):
+        return flange_m(self.joints_rad)
+
+    def _on_command(self, message):
+        try:
+            self._controller.receive(message, time.time(), self.joints_rad)
+            self.commands.append(message)
+        except sim_controllers.Rejected as reason:
+            self.rejections.append(str(reason))
+
+    def _step(self):
+        now_s, before_s = time.time(), self._stepped_s
+        self._stepped_s = now_s
+        if self.commands and not self.is_blocked:
+            self.joints_rad = self._controller.targets_rad(self.joints_rad, now_s, now_s - before_s)
+        readings = dict(zip(self._names, self.joints_rad.tolist(), strict=True))
+        readings |= {"finger": 0.01, self.nan_joint or "idle": float("nan")}
+        names = np.random.default_rng().permutation(list(readings)).tolist()
+        for part in () if self.is_silent else (names[:4], names[4:]):
+            positions = [readings[name] for name in part]
+            self._states.publish(JointState(header=self.header(), name=part, position=positions))

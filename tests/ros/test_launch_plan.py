@@ -1,0 +1,66 @@
+"""The launch file is a shell over `plan_launch`; these tests start what that plans."""
+
+import re
+
+import pytest
+from rig import wait_for
+
+from t2rd_core.errors import InputError
+from t2rd_ros.launch_plan import ARGUMENTS, SIM_NAMESPACE, plan_launch
+
+FRANKA = {"arm": "franka", "table_height_m": "-2e-2", "tool_offset_m": "[0, 0, 0.1034]"}
+
+
+def plan(**given):
+    return plan_launch(dict.fromkeys(ARGUMENTS, "") | given)
+
+
+@pytest.mark.parametrize(
+    ("model", "output"), [("reach", "twist"), ("peg", "trajectory"), ("reach", "pose")]
+)
+def test_the_shipped_policies_drive_the_simulated_arm_inside_its_namespace(rig, model, output):
+    policy, sim = map(rig.launch, plan(model=model, output=output, episodes="2"))
+    wait_for(lambda: "running" in policy.log, "the first episode")
+    topics = [name for name, _ in rig.node.get_topic_names_and_types()]
+    assert f"{SIM_NAMESPACE}/arm/{output}" in topics
+    outside = {name for name in topics if not name.startswith(f"{SIM_NAMESPACE}/")}
+    assert outside <= {"/rosout", "/parameter_events"}
+    assert sim.exit_status() == 0
+    assert re.search(r"\b[12]/2 episodes succeeded", sim.log)
+
+
+def test_a_real_arm_keeps_every_safeguard(rig):
+    (policy,) = plan(camera="topic", image_topic="camera/image_raw", **FRANKA)
+    assert policy.remappings == {"image": "/camera/image_raw"}
+    assert not {"start_enabled", "latch_faults", "refuse_frozen"} & policy.parameters.keys()
+    node = rig.launch(policy)
+    wait_for(lambda: rig.node.count_publishers("/panda_arm_controller/joint_trajectory"))
+    wait_for(lambda: "disabled" in node.log)
+
+
+def test_a_webcam_gets_a_camera_node_and_no_arm():
+    policy, camera = plan(camera="device", camera_device="2")
+    assert policy.parameters == {"arm": "none"}
+    assert policy.remappings == camera.remappings
+    assert camera.ros_arguments()[-2:] == ["-p", 'camera_device:="2"']
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (FRANKA, "must not drive another arm"),
+        ({"camera": "usb"}, "'sim', 'topic' or 'device'"),
+        ({"camera": "topic"}, "go together"),
+        ({"image_topic": "/image_raw"}, "go together"),
+        ({"camera_device": "0"}, "needs camera:=device"),
+        ({"camera": "device", "episodes": "3"}, "episodes needs the simulated arm"),
+        ({"camera": "device", "arm": "franka"}, "table_height_m must be given"),
+        ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
+        ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
+        ({"episodes": "many"}, "episodes is 'many'"),
+        ({"model": "absent.onnx"}, "no policy file"),
+    ],
+)
+def test_bad_arguments_fail_before_anything_starts(given, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(**given)

@@ -1,0 +1,134 @@
+import csv
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+from stand_ins import compress, encode, picture_asking, robot, write_policy
+
+from t2rd_cli.main import main
+from t2rd_core.runtime.video import VideoWriter
+from t2rd_sim import panda
+
+TYPES = get_typestore(Stores.ROS2_JAZZY)
+# One second asking for +x, then one asking for -y, at 30 Hz.
+PICTURES = [picture_asking(x=0.8)] * 30 + [picture_asking(y=-0.4)] * 30
+
+
+def message(type_name, **fields):
+    stamp = TYPES.types["builtin_interfaces/msg/Time"](0, 0)
+    header = TYPES.types["std_msgs/msg/Header"](stamp, "")
+    return TYPES.types[f"sensor_msgs/msg/{type_name}"](header=header, **fields)
+
+
+def image(fields):
+    data = np.frombuffer(fields.data, np.uint8)
+    kind = "Image" if hasattr(fields, "encoding") else "CompressedImage"
+    return message(kind, **vars(fields) | {"data": data})
+
+
+def write_bag(path, topics, storage=StoragePlugin.MCAP):
+    with Writer(path, version=9, storage_plugin=storage) as bag:
+        for topic, items in topics.items():
+            type_name = items[0].__msgtype__
+            connection = bag.add_connection(topic, type_name, typestore=TYPES)
+            for index, item in enumerate(items):
+                time_ns = 10**18 + index * 10**9 // 30
+                bag.write(connection, time_ns, TYPES.serialize_cdr(item, type_name))
+    return path
+
+
+@pytest.fixture
+def policy(tmp_path):
+    return write_policy(tmp_path / "tiny.onnx")
+
+
+@pytest.fixture
+def replay(policy, tmp_path, capsys):
+    def replay(recording, *flags, policy=policy):
+        status = main(["replay", policy, str(recording), "--out", str(tmp_path / "out"), *flags])
+        return status, capsys.readouterr()
+
+    return replay
+
+
+def read_commands(folder):
+    with (folder / "commands.csv").open() as table:
+        return np.array([row[:4] for row in list(csv.reader(table))[1:]], float)
+
+
+def assert_replayed(folder):
+    commands = read_commands(folder)
+    assert len(commands) in (20, 21)
+    np.testing.assert_allclose(commands[0], [0, 0.2, 0, 0], atol=0.01)
+    np.testing.assert_allclose(commands[-1], [1.97, 0, -0.1, 0], atol=0.07)
+    assert commands[-1, 2] == pytest.approx(-0.1, abs=0.01)
+    video = cv2.VideoCapture(str(folder / "annotated.mp4"))
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) == len(commands)
+
+
+@pytest.mark.parametrize("storage", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
+@pytest.mark.parametrize("pattern", [".", "bag*"])
+def test_a_bag_is_replayed_from_its_folder_or_its_file(replay, tmp_path, storage, pattern):
+    frames = [image(encode(picture, "yuyv")) for picture in PICTURES]
+    bag = write_bag(tmp_path / "bag", {"/image_raw": frames}, storage)
+    status, printed = replay(bag if pattern == "." else next(bag.glob(pattern)), "--json")
+    assert (status, json.loads(printed.out)["frames"]) == (0, 60)
+    assert_replayed(tmp_path / "out")
+
+
+def test_a_video_is_replayed_without_ros_torch_or_mujoco(policy, tmp_path):
+    with VideoWriter(tmp_path / "clip.mp4", 30) as video:
+        for picture in PICTURES:
+            video.write(picture)
+    program = (
+        "import sys; sys.modules.update(rclpy=None, torch=None, mujoco=None);"
+        "from t2rd_cli.main import main; sys.exit(main())"
+    )
+    command = [sys.executable, "-c", program, "replay", policy, "clip.mp4"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert_replayed(tmp_path / "clip_replay")
+
+
+def test_topics_are_offered_and_earlier_results_are_kept(replay, tmp_path):
+    colour = [image(compress(picture, ".png")) for picture in PICTURES]
+    depth = encode(PICTURES[0], "mono16")
+    depth.encoding = "16UC1"
+    bag = write_bag(tmp_path / "bag", {"/colour": colour, "/depth": [image(depth)]})
+    for flags, cause in [([], "--topic: /colour, /depth"), (["--topic", "depth"], "depth image")]:
+        status, printed = replay(bag, *flags)
+        assert status == 2 and cause in printed.err
+        assert not (tmp_path / "out").exists()
+    assert replay(bag, "--topic", "/colour")[0] == 0
+    status, printed = replay(bag, "--topic", "/colour")
+    assert status == 2 and "exists already" in printed.err
+    assert_replayed(tmp_path / "out")
+
+
+def test_a_policy_that_reads_the_tool_gets_it_from_the_bag(replay, tmp_path):
+    policy = write_policy(tmp_path / "proprio.onnx", proprio=True)
+    joints = {"position": np.array(robot().start_joint_positions_rad)}
+    joints |= {"name": list(panda.JOINT_NAMES), "velocity": np.zeros(0), "effort": np.zeros(0)}
+    topics = {
+        "/robot_description": [TYPES.types["std_msgs/msg/String"](panda.urdf())],
+        "/joint_states": [message("JointState", **joints)],
+        "/image": [image(encode(picture_asking(), "rgb8"))] * 10,
+    }
+    bag = write_bag(tmp_path / "bag", topics)
+    status, printed = replay(bag, policy=policy)
+    assert status == 2 and "--arm" in printed.err
+    assert replay(bag, "--arm", "sim", policy=policy)[0] == 0
+    expected_m_s = robot().velocity_m_s(robot().start_position_m[:2])
+    np.testing.assert_allclose(read_commands(tmp_path / "out")[-1, 1:], expected_m_s, atol=0.003)
+
+
+@pytest.mark.parametrize("name", ["absent", "noise.mcap", "noise.db3", "noise.mp4", "."])
+def test_an_unreadable_recording_is_named(replay, tmp_path, name):
+    if name.startswith("noise"):
+        (tmp_path / name).write_bytes(b"not a recording" * 100)
+    status, printed = replay(tmp_path / name)
+    assert status == 2 and str(tmp_path / name) in printed.err
