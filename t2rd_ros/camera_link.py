@@ -15,14 +15,13 @@ from t2rd_core.runtime import familiarity, lens
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.encodings import BadFrame, decode
 from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception
-from t2rd_core.runtime.supervisor import Supervisor
+from t2rd_core.runtime.supervisor import TICK_S, Supervisor
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 from t2rd_ros.reporter import Reporter
 from t2rd_ros.subscription import MatchedSubscription
 from t2rd_ros.worker import NewestOnlyWorker
 
-_WARN_AFTER_S = 1.0  # a hand that passes the lens is not worth a warning
 _WARN_OF_SILENCE_AFTER_S = 5.0  # discovery takes a moment
 
 
@@ -89,7 +88,7 @@ class CameraLink:
             if self._readings.dropped_because is None:
                 self._readings.image_s = arrival_s
         if self.pacer.accepts(arrival_s):
-            self._worker.submit((message, arrival_s))
+            self._worker.submit((message, arrival_s), patience_s=TICK_S / 2)
 
     def _act_on(self, frame: tuple[Any, float]) -> None:
         message, arrival_s = frame
@@ -130,7 +129,7 @@ class CameraLink:
         if oddity is None:
             self._familiar_s = arrival_s
             self._reporter.set_warning("picture", None)
-        elif arrival_s - self._familiar_s > _WARN_AFTER_S:
+        elif arrival_s - self._familiar_s > familiarity.WARN_AFTER_S:
             self._reporter.set_warning("picture", familiarity.WARNINGS[oddity])
         if self._debug_publisher.get_subscription_count():
             with self._lock:

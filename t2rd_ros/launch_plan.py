@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -48,6 +50,11 @@ class NodePlan:
     parameters: dict[str, Any]
     remappings: dict[str, str] = field(default_factory=dict)
 
+    def command(self) -> list[str]:
+        """Starts this node where there is no `ros2` command."""
+        script = f"t2rd-{self.executable.replace('_', '-')}"
+        return [str(Path(sysconfig.get_path("scripts"), script)), *self.ros_arguments()]
+
     def ros_arguments(self) -> list[str]:
         arguments = ["--ros-args"]
         for name, target in self.remappings.items():
@@ -61,9 +68,9 @@ class NodePlan:
 def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     """Arguments are text, and empty where not given. Bad ones fail here, before anything starts."""
     given = {name: value for name, value in arguments.items() if value != ""}
+    camera = given.get("camera", "sim")
+    is_simulated = given.setdefault("arm", "sim" if camera == "sim" else "none") == "sim"
     source, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
-    camera = source.get("camera", "sim")
-    is_simulated = policy.setdefault("arm", "sim" if camera == "sim" else "none") == "sim"
     if camera == "sim" and not is_simulated:
         raise InputError(
             "simulated pictures must not drive another arm; add camera:=topic or camera:=device"

@@ -17,13 +17,17 @@ class NewestOnlyWorker(Generic[_Item]):
         self._waiting: _Item | None = None
         self._closed = False
         self._changed = threading.Condition()
+        self._finished = threading.Event()
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
-    def submit(self, item: _Item) -> None:
+    def submit(self, item: _Item, patience_s: float) -> None:
+        """Waits a little for the work, which is slow while this thread competes for the GIL."""
+        self._finished.clear()
         with self._changed:
             self._waiting = item
             self._changed.notify()
+        self._finished.wait(patience_s)
 
     def close(self, timeout_s: float) -> None:
         with self._changed:
@@ -39,3 +43,4 @@ class NewestOnlyWorker(Generic[_Item]):
             if self._closed or item is None:
                 return
             self._handle(item)
+            self._finished.set()

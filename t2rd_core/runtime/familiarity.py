@@ -12,6 +12,7 @@ WARNINGS = {
     "covered": "the picture has no detail; uncover or focus the lens",
     "swapped": "the goal looks as if red and blue were swapped; check the driver's encoding",
 }
+WARN_AFTER_S = 1.0  # a hand that passes the lens is not worth a warning
 # The arm is white, so a lit scene has bright pixels whatever the table looks like.
 _BRIGHT_SHARE, _BRIGHT_LEVEL = 0.02, 60
 # Its outline gives sharp edges in the same way.

@@ -12,7 +12,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings
 
 # Small beside a healthy Jacobian, and enough to keep joint speeds finite at a singularity.
-_DAMPING = 0.01
+_DAMPING = 1e-4 * np.eye(6)
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,19 @@ class Kinematics:
                 f"in robot_description, {flange_frame} is moved by {', '.join(chain) or 'no joint'}"
                 f"; the arm's settings must list just those, and a base_frame that none moves"
             )
-        self._model, self._data, self._flange = model, model.createData(), flange
-        self._neutral = pin.neutral(model)
-        self._base_from_world = model.frames[base].placement.inverse()
         self.tool_offset_m = np.array(tool_offset_m, float)
+        placement = model.frames[flange].placement * pin.SE3(np.eye(3), self.tool_offset_m)
+        tool = pin.Frame(
+            "t2rd_tool", _joint_of(model, flange), flange, placement, pin.FrameType.OP_FRAME
+        )
+        self._tool = model.addFrame(tool)
+        self._model, self._data = model, model.createData()
+        self._neutral, self._from_neutral = pin.neutral(model), np.zeros(model.nv)
+        self._base_from_world = model.frames[base].placement.inverse()
+        self._twist_to_base = np.kron(np.eye(2), self._base_from_world.rotation)
 
         joints = [model.joints[model.getJointId(name)] for name in joint_names]
-        self._columns = [joint.idx_v for joint in joints]
+        self._columns = np.array([joint.idx_v for joint in joints])
         # A continuous joint is stored as a cosine and a sine, and has no limits.
         limits_rad = [
             (model.lowerPositionLimit[joint.idx_q], model.upperPositionLimit[joint.idx_q])
@@ -86,10 +92,12 @@ class Kinematics:
         self.max_speeds_rad_s = np.where(speeds_rad_s > 0, speeds_rad_s, np.inf)
 
     def tool_pose(self, joints_rad: np.ndarray) -> Pose:
-        pin.forwardKinematics(self._model, self._data, self._configuration(joints_rad))
-        in_world = pin.updateFramePlacement(self._model, self._data, self._flange)
-        flange = self._base_from_world * in_world
-        return Pose(flange.translation.copy(), flange.rotation.copy()).shifted(self.tool_offset_m)
+        self._from_neutral[self._columns] = joints_rad
+        configuration = pin.integrate(self._model, self._neutral, self._from_neutral)
+        pin.computeJointJacobians(self._model, self._data, configuration)  # also places the joints
+        in_world = pin.updateFramePlacement(self._model, self._data, self._tool)
+        in_base = (self._base_from_world * in_world).homogeneous
+        return Pose(in_base[:3, 3], in_base[:3, :3])
 
     def joint_step_rad(
         self, joints_rad: np.ndarray, goal: Pose, preferred_rad: np.ndarray | None = None
@@ -98,24 +106,14 @@ class Kinematics:
 
         Spare joints also make the part of `preferred_rad` that leaves the tool still.
         """
-        pose = self.tool_pose(joints_rad)
-        jacobian = self._jacobian(joints_rad, pose.rotation)
+        step = self.tool_pose(joints_rad).step_to(goal)
+        in_world = pin.getFrameJacobian(
+            self._model, self._data, self._tool, pin.LOCAL_WORLD_ALIGNED
+        )
+        jacobian = self._twist_to_base @ in_world[:, self._columns]
         preferred_rad = np.zeros(len(joints_rad)) if preferred_rad is None else preferred_rad
-        rest = pose.step_to(goal) - jacobian @ preferred_rad
-        damped = jacobian @ jacobian.T + _DAMPING**2 * np.eye(6)
-        return preferred_rad + jacobian.T @ np.linalg.solve(damped, rest)
-
-    def _jacobian(self, joints_rad: np.ndarray, flange_rotation: np.ndarray) -> np.ndarray:
-        local = pin.computeFrameJacobian(
-            self._model, self._data, self._configuration(joints_rad), self._flange, pin.LOCAL
-        )[:, self._columns]
-        linear = local[:3] - pin.skew(self.tool_offset_m) @ local[3:]
-        return np.vstack([flange_rotation @ linear, flange_rotation @ local[3:]])
-
-    def _configuration(self, joints_rad: np.ndarray) -> np.ndarray:
-        from_neutral = np.zeros(self._model.nv)
-        from_neutral[self._columns] = joints_rad
-        return pin.integrate(self._model, self._neutral, from_neutral)
+        rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, step - jacobian @ preferred_rad)
+        return preferred_rad + rest @ jacobian
 
 
 def kinematics_of(arm: ArmSettings, urdf: str) -> Kinematics:

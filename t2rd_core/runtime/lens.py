@@ -17,6 +17,7 @@ _COEFFICIENTS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant":
 # Calibration alone is off by about this much, so a smaller shortfall is not worth a report.
 FOV_SLACK_DEG = 1.0
 _ASPECT_SLACK = 0.02
+_OVERSAMPLING = 2  # as the simulator renders
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,16 @@ class Lens:
                 f"CameraInfo is for {self.width_px}x{self.height_px}, but the pictures are "
                 f"{width_px}x{height_px}; calibrate at the resolution in use"
             )
+        return self._scaled(scale, width_px, height_px)
+
+    def halved(self) -> Lens:
+        return self._scaled(0.5, self.width_px // 2, self.height_px // 2)
+
+    def span_px(self, fov_deg: float) -> float:
+        """How many rows this field of view takes up, leaving distortion aside."""
+        return 2 * self.focal_px[1] * math.tan(math.radians(fov_deg) / 2)
+
+    def _scaled(self, scale: float, width_px: int, height_px: int) -> Lens:
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
         focal_px = (fx * scale, fy * scale)
         centre_px = ((cx + 0.5) * scale - 0.5, (cy + 0.5) * scale - 0.5)
@@ -98,16 +109,20 @@ def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.nda
 
     Where the real lens is too narrow its edge is repeated, so that things keep their trained size.
     """
-    maps = _maps(lens.resized(rgb.shape[1], rgb.shape[0]), fov_deg, size_px)
+    lens = lens.resized(rgb.shape[1], rgb.shape[0])
+    # Halving is an area mean too, and many times cheaper than undistorting every pixel.
+    while min(lens.span_px(fov_deg), lens.width_px, lens.height_px) >= 2 * _OVERSAMPLING * size_px:
+        lens = lens.halved()
+        even = rgb[: 2 * lens.height_px, : 2 * lens.width_px]
+        rgb = cv2.resize(even, (lens.width_px, lens.height_px), interpolation=cv2.INTER_AREA)
+    maps = _maps(lens, fov_deg, size_px)
     return cv2.remap(rgb, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(maxsize=2)
 def _maps(lens: Lens, fov_deg: float, size_px: int) -> tuple[np.ndarray, np.ndarray]:
-    # Near the camera's own resolution, so that every pixel counts in the area mean, and a whole
-    # multiple of `size_px`, which that mean is much faster for.
-    native_px = 2 * lens.focal_px[1] * math.tan(math.radians(fov_deg) / 2)
-    side_px = size_px * max(1, int(min(native_px, lens.height_px) // size_px))
+    # A whole multiple of `size_px`, for which the area mean is much faster.
+    side_px = size_px * max(1, round(min(lens.span_px(fov_deg), lens.height_px) / size_px))
     ideal = Lens.ideal(side_px, side_px, fov_deg)
     return lens.opencv.initUndistortRectifyMap(
         lens.matrix,

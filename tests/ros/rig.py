@@ -3,11 +3,9 @@
 import array
 import itertools
 import subprocess
-import sysconfig
 import threading
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -59,10 +57,9 @@ def asking(x=0.0, y=0.0, z=0.0):
 
 class NodeProcess:
     def __init__(self, plan, folder):
-        script = Path(sysconfig.get_path("scripts"), f"t2rd-{plan.executable.replace('_', '-')}")
         self._log = folder / f"{plan.executable}.{time.monotonic_ns()}.txt"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([script, *plan.ros_arguments()], stdout=log, stderr=log)
+            self.process = subprocess.Popen(plan.command(), stdout=log, stderr=log)
 
     @property
     def log(self):

@@ -206,7 +206,7 @@ def test_home_lifts_the_peg_out_of_the_box_and_slowly_finds_the_start(output):
 
 
 @every_output
-@pytest.mark.parametrize(("joint", "turn_rad", "why"), [(1, -0.3, "z is"), (4, 0.45, "tilted")])
+@pytest.mark.parametrize(("joint", "turn_rad", "why"), [(1, -0.3, "z is"), (5, 0.22, "tilted")])
 def test_enable_refuses_outside_the_trained_region_until_homed(output, joint, turn_rad, why):
     bench = Bench(output)
     bench.cell.data.qpos[joint] += turn_rad

@@ -1,0 +1,142 @@
+"""Latency, missed ticks and memory of the policy node, fed by another process at 30 Hz.
+
+python benchmarks/node_latency.py [--minutes 10]
+
+The node takes its longest path: it undistorts every frame that it uses, and solves inverse
+kinematics for a trajectory controller. The latencies are its own, from /diagnostics.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import time
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CameraInfo, Image, JointState
+from std_msgs.msg import String
+from std_srvs.srv import SetBool
+from trajectory_msgs.msg import JointTrajectory
+
+from t2rd_cli.output import print_table
+from t2rd_core.runtime.lens import Lens
+from t2rd_ros import messages
+from t2rd_ros.launch_plan import NodePlan
+from t2rd_ros.process import T2rdNode
+from t2rd_sim import panda
+from t2rd_sim.camera import Camera
+from t2rd_sim.cell import Cell
+from t2rd_sim.looks import Look
+
+FRAME_RATE_HZ = 30
+SETTLING_S = 10.0  # memory is compared from here on
+
+
+class World(T2rdNode):
+    """A camera whose disc changes sides every second, so that the arm never rests, and that arm."""
+
+    def __init__(self, width_px: int, height_px: int) -> None:
+        super().__init__("world")
+        cell = Cell("reach")
+        self._joints_rad = list(cell.robot.start_joint_positions_rad)
+        self._frames = self._film(cell, width_px, height_px)
+        self._sent = 0
+        self.report: dict[str, str] = {}
+        self._images = self.create_publisher(Image, "image", 1)
+        self._states = self.create_publisher(JointState, "joint_states", 1)
+        self._enable = self.create_client(SetBool, "t2rd_policy/enable")
+        lens = replace(
+            Lens.ideal(width_px, height_px, 51.0), distortion=(-0.02, 0.0, 0.0, 0.0, 0.0)
+        )
+        info = messages.camera_info_message(self.header(), lens)
+        self.create_publisher(CameraInfo, "camera_info", messages.LATCHED).publish(info)
+        urdf = String(data=panda.urdf())
+        self.create_publisher(String, "robot_description", messages.LATCHED).publish(urdf)
+        self.create_subscription(JointTrajectory, "arm/trajectory", self._on_command, 1)
+        self.create_subscription(DiagnosticArray, "diagnostics", self._on_report, 1)
+        self.every(1 / FRAME_RATE_HZ, self._publish)
+
+    def _film(self, cell: Cell, width_px: int, height_px: int) -> list[list[Image]]:
+        camera, rng, sides = Camera(cell), np.random.default_rng(0), []
+        camera.show(Look("random").sample(rng))
+        tool_m = np.array([0.55, 0.0, cell.robot.start_position_m[2]])
+        for goal_y_m in (-0.15, 0.15):
+            cell.reset(tool_m, np.array([0.6, goal_y_m]))
+            picture = camera.render(width_px, height_px)
+            noisy = [picture ^ rng.integers(0, 2, picture.shape, np.uint8) for _ in range(7)]
+            sides.append([messages.image_message(self.header(), frame) for frame in noisy])
+        camera.close()
+        return sides
+
+    def _publish(self) -> None:
+        self._sent += 1
+        side = self._frames[self._sent // FRAME_RATE_HZ % 2]
+        frame = side[self._sent % len(side)]
+        frame.header = self.header()
+        self._states.publish(JointState(name=list(panda.JOINT_NAMES), position=self._joints_rad))
+        self._images.publish(frame)
+
+    def _on_command(self, message: JointTrajectory) -> None:
+        self._joints_rad = list(message.points[0].positions)
+
+    def _on_report(self, message: DiagnosticArray) -> None:
+        self.report = {item.key: item.value for item in message.status[0].values}
+        if not message.status[0].message.startswith("running"):
+            self._enable.call_async(SetBool.Request(data=True))
+
+
+def measure(model: str, width_px: int, height_px: int, duration_s: float) -> dict[str, str]:
+    world = World(width_px, height_px)
+    parameters = {"model": model, "device": "cpu", "arm": "sim", "output": "trajectory"}
+    parameters |= {"speed_scale": "0.25", "max_run_s": "1e6", "start_enabled": "true"}
+    node = psutil.Popen(NodePlan("policy_node", parameters).command(), stderr=subprocess.DEVNULL)
+    executor = rclpy.executors.SingleThreadedExecutor()
+    executor.add_node(world)
+    memory_mb = []
+    try:
+        for phase_s in (SETTLING_S, duration_s / 2, duration_s / 2):
+            start_s, cpu_before_s = time.monotonic(), sum(node.cpu_times()[:2])
+            while time.monotonic() < start_s + phase_s:
+                executor.spin_once()
+            memory_mb.append(node.memory_info().rss / 1e6)
+        cpu_share = (sum(node.cpu_times()[:2]) - cpu_before_s) / phase_s
+    finally:
+        node.terminate()
+        node.wait()
+        world.destroy_node()
+    report = world.report
+    missed = int(report["ticks_without_fresh_frame"]) / int(report["control_ticks"])
+    return {
+        "picture": f"{width_px}x{height_px}",
+        "seconds": f"{duration_s:.0f}",
+        "median ms": report["latency_median_ms"],
+        "p99 ms": report["latency_p99_ms"],
+        "ticks without a frame": f"{missed:.2%}",
+        "MB at start, middle, end": ", ".join(f"{mb:.1f}" for mb in memory_mb),
+        "of a core": f"{cpu_share:.0%}",
+        "faults": report["faults"],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="reach")
+    parser.add_argument("--minutes", type=float, default=10.0, help="at 640x480; a tenth at 1080p")
+    args = parser.parse_args()
+    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="80")
+    rclpy.init(args=[])
+    small = measure(args.model, 640, 480, 60 * args.minutes)
+    large = measure(args.model, 1920, 1080, 6 * args.minutes)
+    rclpy.shutdown()
+    print_table(("", "", ""), [(name, small[name], large[name]) for name in small])
+    growth = float(large["median ms"]) / float(small["median ms"])
+    print(f"{1920 * 1080 / (640 * 480):.2f} times the pixels take {growth:.2f} times as long")
+
+
+if __name__ == "__main__":
+    main()
