@@ -6,6 +6,7 @@ import json
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -81,6 +82,8 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
         raise InputError(f"{next(iter(webcam))} needs camera:=device")
     if sim and not is_simulated:
         raise InputError(f"{next(iter(sim))} needs the simulated arm")
+    if is_simulated and find_spec("mujoco") is None:
+        raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
     robot = robot_of(Policy(settings.model, "cpu"))
     settings.load_arm(robot)
