@@ -18,11 +18,9 @@ from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perceptio
 from t2rd_core.runtime.supervisor import TICK_S, Supervisor
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
-from t2rd_ros.reporter import Reporter
+from t2rd_ros.reporter import DISCOVERY_S, Reporter
 from t2rd_ros.subscription import MatchedSubscription
 from t2rd_ros.worker import NewestOnlyWorker
-
-_WARN_OF_SILENCE_AFTER_S = 5.0  # discovery takes a moment
 
 
 class CameraLink:
@@ -48,7 +46,6 @@ class CameraLink:
         self._readings = supervisor.readings
         self.pacer = Pacer(perception.robot.control_rate_hz)
         self._freeze_timer = FreezeTimer()
-        self._familiar_s = self._published_s = time.monotonic()
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
         self._topic = node.resolve_topic_name("image")
@@ -63,12 +60,10 @@ class CameraLink:
 
     def refresh(self) -> None:
         self._infos.refresh()
-        now_s = time.monotonic()
-        if self._images.refresh():
-            self._published_s = now_s
-        is_silent = now_s - self._published_s > _WARN_OF_SILENCE_AFTER_S
         warning = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
-        self._reporter.set_warning("publisher", warning if is_silent else None)
+        self._reporter.set_warning(
+            "publisher", None if self._images.refresh() else warning, DISCOVERY_S
+        )
 
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)
@@ -85,9 +80,10 @@ class CameraLink:
         arrival_s = time.monotonic()
         self._reporter.count_frame(self._node.clock_s() - messages.seconds(message.header.stamp))
         with self._lock:
-            if self._readings.dropped_because is None:
+            is_dropping = self._readings.dropped_because is not None
+            if not is_dropping:
                 self._readings.image_s = arrival_s
-        if self.pacer.accepts(arrival_s):
+        if self.pacer.accepts(arrival_s) or is_dropping:  # after a bad frame, try the very next
             self._worker.submit((message, arrival_s), patience_s=TICK_S / 2)
 
     def _act_on(self, frame: tuple[Any, float]) -> None:
@@ -106,7 +102,7 @@ class CameraLink:
         else:
             self._reporter.set_warning("frame", None)
             if decision is not None:
-                self._show(decision, message, arrival_s)
+                self._show(decision, message)
 
     def _decide(self, message: Any, arrival_s: float) -> Decision | None:
         rgb, tool_m = decode(message), None
@@ -123,14 +119,11 @@ class CameraLink:
         self._reporter.count_latency(time.monotonic() - arrival_s)
         return decision
 
-    def _show(self, decision: Decision, message: Any, arrival_s: float) -> None:
+    def _show(self, decision: Decision, message: Any) -> None:
         robot = self._perception.robot
         oddity = familiarity.find_unfamiliar(decision.image, robot.goal_rgb)
-        if oddity is None:
-            self._familiar_s = arrival_s
-            self._reporter.set_warning("picture", None)
-        elif arrival_s - self._familiar_s > familiarity.WARN_AFTER_S:
-            self._reporter.set_warning("picture", familiarity.WARNINGS[oddity])
+        warning = familiarity.WARNINGS[oddity] if oddity else None
+        self._reporter.set_warning("picture", warning, familiarity.WARN_AFTER_S)
         if self._debug_publisher.get_subscription_count():
             with self._lock:
                 tool_m = self._locate_tool()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.fields import FieldInfo
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import Topic
@@ -23,14 +24,15 @@ SIM_NAMESPACE = "/t2rd_sim"
 _WEBCAM_TOPIC = "t2rd_camera/image"
 
 
-class _Source(Settings):
+class _Inputs(Settings):
     camera: Literal["sim", "topic", "device"] = Field("sim", description="sim, topic or device")
     image_topic: Topic | None = Field(None, description="with camera topic: where the images are")
+    use_sim_time: bool = Field(False, description="follow /clock, as under Gazebo or a bag")
 
 
 # The launch arguments that each class of settings checks.
 _NAMES: dict[type[Settings], tuple[str, ...]] = {
-    _Source: ("camera", "image_topic"),
+    _Inputs: ("camera", "image_topic", "use_sim_time"),
     PolicySettings: (
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
@@ -38,8 +40,15 @@ _NAMES: dict[type[Settings], tuple[str, ...]] = {
     SimSettings: ("episodes", "look", "textures", "seed"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
 }
+
+
+def _describe(argument: FieldInfo) -> str:
+    default = "" if argument.default in (None, "", "none") else f"; if empty, {argument.default}"
+    return f"{argument.description}{default}"
+
+
 ARGUMENTS = {
-    name: str(settings.model_fields[name].description)
+    name: _describe(settings.model_fields[name])
     for settings, names in _NAMES.items()
     for name in names
 }
@@ -71,17 +80,19 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     given = {name: value for name, value in arguments.items() if value != ""}
     camera = given.get("camera", "sim")
     is_simulated = given.setdefault("arm", "sim" if camera == "sim" else "none") == "sim"
-    source, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
+    inputs, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
     if camera == "sim" and not is_simulated:
         raise InputError(
             "simulated pictures must not drive another arm; add camera:=topic or camera:=device"
         )
-    if (camera == "topic") != ("image_topic" in source):
+    if (camera == "topic") != ("image_topic" in inputs):
         raise InputError("camera:=topic and image_topic:=TOPIC go together")
     if webcam and camera != "device":
         raise InputError(f"{next(iter(webcam))} needs camera:=device")
     if sim and not is_simulated:
         raise InputError(f"{next(iter(sim))} needs the simulated arm")
+    if inputs.get("use_sim_time") and (is_simulated or camera == "device"):
+        raise InputError("use_sim_time needs camera:=topic and an arm other than sim")
     if is_simulated and find_spec("mujoco") is None:
         raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
@@ -89,10 +100,11 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     settings.load_arm(robot)
 
     plans = []
+    policy["use_sim_time"] = inputs.get("use_sim_time", False)
     place = {"__ns": SIM_NAMESPACE} if is_simulated else {}
     image = {}
     if camera == "topic":
-        image = {"image": "/" + source["image_topic"].lstrip("/")}
+        image = {"image": "/" + inputs["image_topic"].lstrip("/")}
     elif camera == "device":
         image = {"image": _WEBCAM_TOPIC}
         plans.append(NodePlan("camera_node", webcam, {**place, **image}))

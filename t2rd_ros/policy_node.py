@@ -23,7 +23,7 @@ from t2rd_ros.arm_link import ArmLink
 from t2rd_ros.camera_link import CameraLink
 from t2rd_ros.node_settings import PolicySettings
 from t2rd_ros.process import T2rdNode, run_node
-from t2rd_ros.reporter import Reporter
+from t2rd_ros.reporter import DISCOVERY_S, Reporter
 
 _GRAPH_PERIOD_S = 0.25
 _DIAGNOSTICS_PERIOD_S = 1.0
@@ -109,7 +109,7 @@ class PolicyNode(T2rdNode):
 
     def _on_diagnostics_timer(self) -> None:
         if self._arm:
-            self._reporter.set_warning("listener", self._arm.listener_warning())
+            self._reporter.set_warning("listener", self._arm.listener_warning(), DISCOVERY_S)
         self._reporter.publish_diagnostics(self._camera.pacer)
 
     def _on_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:

@@ -15,6 +15,7 @@ from t2rd_core.runtime.supervisor import Mode, Supervisor
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 
+DISCOVERY_S = 5.0  # the other end of a topic may take this long to start and be found
 _REPEAT_WARNING_S = 10.0
 _LATENCY_SAMPLES = 6000  # ten minutes at 10 Hz
 
@@ -27,6 +28,7 @@ class Reporter:
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "diagnostics", 1)
         self._state = ""
         self._warnings: dict[str, str] = {}
+        self._since_s: dict[str, float] = {}
         self._warned_s: dict[str, float] = {}
         self._latencies_s: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
         self._frames, self._counting_since_s = 0, time.monotonic()
@@ -39,13 +41,16 @@ class Reporter:
     def count_latency(self, latency_s: float) -> None:
         self._latencies_s.append(latency_s)
 
-    def set_warning(self, subject: str, text: str | None) -> None:
-        """A warning stays in the diagnostics until it is set to None, and is logged sparingly."""
+    def set_warning(self, subject: str, text: str | None, after_s: float = 0.0) -> None:
+        """Shown once it has lasted `after_s`, until it is set to None, and logged sparingly."""
         if text is None:
             self._warnings.pop(subject, None)
+            self._since_s.pop(subject, None)
+            return
+        now_s = time.monotonic()
+        if now_s - self._since_s.setdefault(subject, now_s) < after_s:
             return
         self._warnings[subject] = text
-        now_s = time.monotonic()
         if now_s - self._warned_s.get(subject, -np.inf) > _REPEAT_WARNING_S:
             self._warned_s[subject] = now_s
             self._node.get_logger().warning(text)

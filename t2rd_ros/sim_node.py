@@ -80,6 +80,9 @@ class SimNode(T2rdNode):
     def _run_episodes(self) -> Iterator[None]:
         """Yields to let one step of the simulation pass."""
         episodes, successes = self._settings.episodes, 0
+        self._reset(self._settings.seed)
+        while self._enable and not self._joint_states.get_subscription_count():
+            yield
         for episode in range(episodes) if episodes else itertools.count():
             self._reset(self._settings.seed + episode)
             yield from self._wait(_PAUSE_S)

@@ -12,6 +12,7 @@ import rclpy
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
@@ -38,14 +39,14 @@ def survey(
     use_sim_time: bool,
 ) -> None:
     """Fill in `snapshot`, which names the image topic. Nothing is commanded."""
-    rclpy.init(args=[])
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = _Surveyor(snapshot, arm, namespace, use_sim_time)
         node.listen(duration_s)
         node.conclude()
         node.destroy_node()
     finally:
-        rclpy.try_shutdown()
+        rclpy.shutdown()
 
 
 class _Surveyor(Node):

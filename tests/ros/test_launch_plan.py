@@ -40,7 +40,7 @@ def test_a_real_arm_keeps_every_safeguard(rig):
 
 def test_a_webcam_gets_a_camera_node_and_no_arm():
     policy, camera = plan(camera="device", camera_device="2")
-    assert policy.parameters == {"arm": "none"}
+    assert policy.parameters == {"arm": "none", "use_sim_time": False}
     assert policy.remappings == camera.remappings
     assert camera.ros_arguments()[-2:] == ["-p", 'camera_device:="2"']
 
@@ -57,6 +57,7 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"camera": "device", "arm": "franka"}, "table_height_m must be given"),
         ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
+        ({"use_sim_time": "true"}, "needs camera:=topic"),
         ({"episodes": "many"}, "episodes is 'many'"),
         ({"model": "absent.onnx"}, "no policy file"),
     ],

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
-import onnx
+import onnx.parser
 
 from t2rd_core.runtime.metadata import METADATA_KEY, KnownCase, PolicyInfo
 from t2rd_sim.camera import Camera

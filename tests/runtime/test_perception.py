@@ -40,8 +40,8 @@ def camera_info(lens, **fields):
 
 @pytest.mark.parametrize("lens", [WIDE, FISHEYE, Lens.ideal(640, 480, 70.0)])
 def test_a_wide_bent_lens_gives_the_trained_view(lens):
-    trained = prepare_image(scene(look="test1"), 48).astype(int)
-    photo = photograph(scene(look="test1"), 50.0, lens)
+    trained = prepare_image(scene(look="random"), 48).astype(int)
+    photo = photograph(scene(look="random"), 50.0, lens)
     assert np.abs(prepare_image(photo, 48) - trained).mean() > 20
     assert np.abs(prepare_image(rectify(photo, lens, 50.0, 48), 48) - trained).mean() < 1.5
 

@@ -219,3 +219,12 @@ def test_enable_refuses_outside_the_trained_region_until_homed(output, joint, tu
     assert bench.enable().supervisor.mode is Mode.RUNNING
     with pytest.raises(Refusal, match="disable it first"):
         bench.supervisor.home(bench.now_s)
+
+
+def test_homing_that_gets_nowhere_ends_in_a_fault():
+    bench = Bench(urdf=panda.urdf().replace('velocity="2.175"', 'velocity="0.001"'))
+    bench.cell.reset(np.array([0.6, 0.2, 0.03]), goal_xy_m=np.zeros(2))
+    bench.run(0.1)
+    bench.supervisor.home(bench.now_s)
+    bench.run(13, clock_step_s=0.1)
+    assert bench.supervisor.state.startswith("fault: not_home")
