@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from t2rd_core.variation import Variation
+
+# Counts of steps are often written as 5e5, which reaches us as text.
+Count = Annotated[int, BeforeValidator(lambda x: float(x) if isinstance(x, str) else x)]
 
 
 class Group(BaseModel):
@@ -24,7 +27,7 @@ class RunSettings(Group):
     """Where the settings that you leave out come from."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The same seed on the same machine gives the same policy."""
-    steps: int = Field(24_000, ge=1)
+    steps: Count = Field(24_000, ge=1)
     """Simulator steps, over all environments."""
     envs: int = Field(8, ge=1, le=256)
     """Environments that step side by side."""
@@ -36,7 +39,7 @@ class RunSettings(Group):
     """Use torch.compile; auto does on CUDA."""
     checkpoint_every_s: float = Field(45.0, gt=0)
     """Time between checkpoints."""
-    validate_every: int = Field(4_000, ge=1)
+    validate_every: Count = Field(4_000, ge=1)
     """Steps between scores on the validation look."""
     validate_after_share: float = Field(0.75, ge=0, le=1)
     """Share of the run that passes before the first validation."""
@@ -44,7 +47,7 @@ class RunSettings(Group):
     """Episodes in each validation; 0 turns validation off."""
     keep: Literal["best", "last"] = "best"
     """Export the weights with the best validation return, or the final ones."""
-    test_episodes: int = Field(100, ge=1)
+    test_episodes: int = Field(200, ge=1)
     """Episodes on the unseen look in the closing measurement."""
 
 
@@ -99,25 +102,25 @@ class SacSettings(Group):
     """Share of SAC's pictures that are the augmented view; targets come from the clean one."""
     discount: float = Field(0.9, ge=0, lt=1)
     """Gamma."""
-    batch_size: int = Field(128, ge=2)
+    batch_size: int = Field(256, ge=2)
     """Transitions in one update."""
-    updates_per_step: float = Field(0.5, gt=0)
+    updates_per_step: float = Field(0.25, gt=0)
     """Updates for each simulator step."""
-    warmup_steps: int = Field(400, ge=1)
+    warmup_steps: Count = Field(400, ge=1)
     """Random steps before learning starts."""
-    replay_capacity: int = Field(30_000, ge=100)
+    replay_capacity: Count = Field(30_000, ge=100)
     """Steps that the replay holds."""
-    replay_newest_share: float = Field(0.5, gt=0, le=1)
+    replay_newest_share: float = Field(0.75, gt=0, le=1)
     """Draw only from this newest share of the run's steps, whose stored features are fresh."""
     learning_rate: float = Field(1e-3, gt=0)
     """Of the actor and the critics."""
     final_learning_rate_share: float = Field(0.03, gt=0, le=1)
     """Learning rates fall to this share over the second half of the run."""
-    initial_temperature: float = Field(0.05, gt=0)
+    initial_temperature: float = Field(0.02, gt=0)
     """Alpha at the start."""
     temperature_learning_rate: float = Field(1e-3, gt=0)
     """Of log alpha."""
-    actor_every: int = Field(2, ge=1)
+    actor_every: int = Field(1, ge=1)
     """Updates between steps of the actor and of the target critic."""
     critic_target_rate: float = Field(0.05, gt=0, le=1)
     """Tau of the Q heads."""
@@ -128,7 +131,7 @@ class SacSettings(Group):
 class AuxiliarySettings(Group):
     """The losses that shape the representation."""
 
-    auxiliary_every: int = Field(2, ge=1)
+    auxiliary_every: int = Field(1, ge=1)
     """Updates between auxiliary steps (omega)."""
     auxiliary_batch_size: int = Field(32, ge=2)
     """Pictures in one auxiliary step."""
@@ -235,6 +238,9 @@ PAPER: dict[str, Any] = {
     "critic_input": "mu",
     "stored_features": False,
     "discount": 0.99,
+    "batch_size": 128,
+    "actor_every": 2,
+    "auxiliary_every": 2,
     "updates_per_step": 1.0,
     "warmup_steps": 1000,
     "replay_capacity": 500_000,

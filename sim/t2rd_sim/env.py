@@ -26,7 +26,7 @@ SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture
 RENDER_SIZE_PX = 320
 
 _EFFORT_COST = 0.1
-_CONTACT_COST = 0.3
+_CONTACT_COST = 0.2
 _FULL_CONTACT_N = 30.0
 _EXPERT_GAIN_PER_S = 3.0
 

@@ -37,9 +37,9 @@ class Task(Protocol):
         ...
 
 
-def _closeness(path_m: float, sideways_m: float) -> float:
+def _closeness(path_m: float) -> float:
     """One slope that is felt across the table, and one that rewards the last centimetres."""
-    return 1 - (tanh(4 * path_m) + tanh(20 * sideways_m)) / 2
+    return 1 - (tanh(4 * path_m) + tanh(15 * path_m)) / 2
 
 
 class Reach:
@@ -61,8 +61,7 @@ class Reach:
         return hypot(*offset_m[:2]) < self.SUCCESS_RADIUS_M
 
     def progress(self, offset_m: np.ndarray) -> float:
-        distance_m = hypot(*offset_m[:2])
-        return _closeness(distance_m, distance_m)
+        return _closeness(hypot(*offset_m[:2]))
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         return (0.0, 0.0, self.HOVER_M)
@@ -113,12 +112,15 @@ class PegInBox:
         return self._over_opening(offset_m) and bool(offset_m[2] < self.SUCCESS_HEIGHT_M)
 
     def progress(self, offset_m: np.ndarray) -> float:
-        sideways_m = hypot(*offset_m[:2])
-        path_m = sideways_m + abs(offset_m[2] - self.INSERTED_M)
-        if not self._over_opening(offset_m):
-            # A peg that is low beside the box has to climb over the rim and come down again.
-            path_m += 2 * max(0.0, self.ABOVE_RIM_M - offset_m[2])
-        return _closeness(path_m, sideways_m)
+        """By the length of the way in, which leads through the middle of the opening."""
+        sideways_m, above_rim_m = hypot(*offset_m[:2]), offset_m[2] - self.WALL_HEIGHT_M
+        depth_m = self.WALL_HEIGHT_M - self.INSERTED_M
+        if above_rim_m > 0:
+            return _closeness(hypot(sideways_m, above_rim_m) + depth_m)
+        if self._over_opening(offset_m):
+            return _closeness(abs(offset_m[2] - self.INSERTED_M))
+        # A peg that is low beside the box has to climb over the rim and come down again.
+        return _closeness(sideways_m - 2 * above_rim_m + depth_m)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         lined_up = hypot(*offset_m[:2]) < (self.OPENING_M / 2 - self.PEG_RADIUS_M) * 0.75
