@@ -16,6 +16,8 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from t2rd_cli.output import print_table
 from t2rd_core.runtime.arm import COMMAND_TYPES
@@ -24,14 +26,18 @@ from t2rd_ros.launch_plan import plan_launch
 FIRST_DOMAIN = 81
 
 
+class Episode(NamedTuple):
+    succeeded: bool
+    faults: list[str]  # the simulated arm carries on after these; a real one would stay stopped
+
+
 def evaluate(model: str, episodes: int, look: str) -> float:
     t2rd = Path(sysconfig.get_path("scripts"), "t2rd")
     command = [str(t2rd), "eval", model, "--episodes", str(episodes), "--look", look, "--json"]
     return json.loads(subprocess.check_output(command))["success_rate"]
 
 
-def drive(arguments: dict[str, str], domain: int) -> tuple[float, Counter[str]]:
-    """The share of episodes that succeeded, and how often each fault stopped the arm."""
+def drive(arguments: dict[str, str], domain: int) -> list[Episode]:
     private = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(domain)}
     env = os.environ | private
     policy_plan, sim_plan = plan_launch(arguments)
@@ -43,11 +49,23 @@ def drive(arguments: dict[str, str], domain: int) -> tuple[float, Counter[str]]:
             policy.terminate()
             policy.wait()
         policy_log.seek(0)
-        faults = Counter(re.findall(r"running: .*\n.*: waiting: (\w+):", policy_log.read()))
-    score = re.search(r"(\d+)/(\d+) episodes succeeded", sim.stderr)
-    if score is None:
+        runs = policy_log.read().split("disabled: on request")
+    if sim.returncode:
         raise SystemExit(sim.stderr)
-    return int(score[1]) / int(score[2]), faults
+    outcomes = re.findall(r"episode \d+ (succeeded|failed)", sim.stderr)
+    return [
+        Episode(outcome == "succeeded", re.findall(r"running: .*\n.*: waiting: (\w+):", run))
+        for outcome, run in zip(outcomes, runs, strict=False)
+    ]
+
+
+def describe(episodes: list[Episode], expected: float) -> tuple[str, ...]:
+    success = fmean(episode.succeeded for episode in episodes)
+    clean = fmean(episode.succeeded and not episode.faults for episode in episodes)
+    faults = Counter(cause for episode in episodes for cause in set(episode.faults))
+    stops = ", ".join(f"{count} {cause}" for cause, count in faults.items()) or "none"
+    points = f"{100 * (success - expected):+.0f}"
+    return f"{expected:.0%}", f"{success:.0%}", points, f"{clean:.0%}", stops
 
 
 def main() -> None:
@@ -66,17 +84,11 @@ def main() -> None:
     with ThreadPoolExecutor(args.jobs) as pool:
         results = list(pool.map(drive, cases, itertools.count(FIRST_DOMAIN)))
     rows = [
-        (
-            case["model"],
-            case["output"],
-            f"{success:.0%}",
-            f"{expected[case['model']]:.0%}",
-            f"{100 * (success - expected[case['model']]):+.0f}",
-            ", ".join(f"{count} {cause}" for cause, count in faults.items()) or "none",
-        )
-        for case, (success, faults) in zip(cases, results, strict=True)
+        (case["model"], case["output"], *describe(episodes, expected[case["model"]]))
+        for case, episodes in zip(cases, results, strict=True)
     ]
-    print_table(("policy", "output", "over ROS", "t2rd eval", "points", "stops"), rows)
+    columns = ("t2rd eval", "over ROS", "points", "with no stop", "episodes stopped")
+    print_table(("policy", "output", *columns), rows)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class CameraLink:
     def __init__(
         self,
         node: T2rdNode,
-        camera_info_topic: str,
+        camera_info_topic: str | None,
         perception: Perception,
         supervisor: Supervisor,
         reporter: Reporter,
@@ -60,10 +60,9 @@ class CameraLink:
 
     def refresh(self) -> None:
         self._infos.refresh()
-        warning = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
-        self._reporter.set_warning(
-            "publisher", None if self._images.refresh() else warning, DISCOVERY_S
-        )
+        silence = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
+        warning = None if self._images.refresh() else silence
+        self._reporter.set_warning("publisher", warning, DISCOVERY_S)
 
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import ArmSettings, Metres, Point, SpeedScale, load_arm
+from t2rd_core.runtime.arm import ArmSettings, Metres, Point, SpeedScale, Topic, load_arm
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.settings import Settings
 from t2rd_core.runtime.supervisor import Rules
@@ -25,7 +25,7 @@ class PolicySettings(Settings):
     speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
     allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
     output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
-    camera_info_topic: str = Field("", description="if it does not lie beside the image topic")
+    camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
     start_enabled: bool = Field(False, description="move as soon as all inputs are there")
     max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
     latch_faults: bool = Field(True, description="after a fault, stay stopped until enabled")
@@ -64,7 +64,9 @@ class SimSettings(Settings):
     servo_units: Literal["speed_units", "unitless"] = Field(
         "speed_units", description="Servo's command_in_type"
     )
-    enable_service: str = Field("", description="called to start and to end each episode")
+    enable_service: Topic | None = Field(
+        None, description="called to start and to end each episode"
+    )
 
 
 class CameraSettings(Settings):

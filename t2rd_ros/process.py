@@ -17,7 +17,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 
-from t2rd_core.errors import T2rdError
+from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.runtime.settings import Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
@@ -59,9 +59,9 @@ def run_node(make_node: Callable[[], T2rdNode]) -> int:
     signalled = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: signalled.set())
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     cv2.setNumThreads(0)  # a thread on every core would compete with the arm's controller
     try:
+        _start_ros()
         node = make_node()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
@@ -75,5 +75,12 @@ def run_node(make_node: Callable[[], T2rdNode]) -> int:
         print(f"t2rd: {error}", file=sys.stderr)
         return error.exit_status
     finally:
-        rclpy.shutdown()
+        rclpy.try_shutdown()
     return 0
+
+
+def _start_ros() -> None:
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"cannot start ROS with these arguments: {error}") from error

@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
 
-from t2rd_core.runtime.kinematics import Kinematics
+from t2rd_core.runtime.kinematics import Kinematics, Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_ros import messages
 from t2rd_ros.node_settings import SimSettings
@@ -32,6 +32,7 @@ _PAUSE_S = 0.3
 _MAX_CATCH_UP_S = 0.1
 # A request that is sent while discovery is still under way can be lost.
 _ANSWER_TIMEOUT_S = 2.0
+_MAX_LEAD_M = 0.02  # as in Cell.move_tool
 
 Controller = Servo | TrajectoryController | CartesianController
 
@@ -56,7 +57,8 @@ class SimNode(T2rdNode):
         description = self.create_publisher(String, "robot_description", messages.LATCHED)
         description.publish(String(data=panda.urdf()))
 
-        flange = Kinematics(panda.urdf(), robot.joint_names, BASE_FRAME, FLANGE_FRAME, (0, 0, 0))
+        chain = (panda.urdf(), robot.joint_names, BASE_FRAME, FLANGE_FRAME)
+        flange, self._tool = Kinematics(*chain, (0, 0, 0)), Kinematics(*chain, robot.tool_offset_m)
         controllers: dict[str, Controller] = {
             "twist": Servo(flange, BASE_FRAME, settings.servo_units),
             "trajectory": TrajectoryController(robot.joint_names),
@@ -138,9 +140,8 @@ class SimNode(T2rdNode):
         for _ in range(round((now_s - self._stepped_s) / TICK_S)):
             self._stepped_s += TICK_S
             if self._controller is not None:
-                self._targets_rad = self._controller.targets_rad(
-                    self._targets_rad, self.clock_s(), TICK_S
-                )
+                wanted_rad = self._controller.targets_rad(self._targets_rad, self.clock_s(), TICK_S)
+                self._targets_rad = self._give_way(wanted_rad)
                 self._cell.set_joint_targets(self._targets_rad)
             self._cell.advance(TICK_S)
             next(self._script, None)
@@ -148,6 +149,16 @@ class SimNode(T2rdNode):
         state.position = self._cell.joint_positions_rad.tolist()
         state.velocity = self._cell.joint_velocities_rad_s.tolist()
         self._joint_states.publish(state)
+
+    def _give_way(self, targets_rad: np.ndarray) -> np.ndarray:
+        """Press no harder than the arm in training: a stiff one would force a peg in."""
+        target = self._tool.tool_pose(targets_rad)
+        lead_m = target.position_m - self._cell.tool_position_m
+        excess_m = lead_m - lead_m.clip(-_MAX_LEAD_M, _MAX_LEAD_M)
+        if not excess_m.any():
+            return targets_rad
+        goal = Pose(target.position_m - excess_m, target.rotation)
+        return targets_rad + self._tool.joint_step_rad(targets_rad, goal)
 
     def _publish_image(self) -> None:
         if self._images.get_subscription_count():

@@ -91,7 +91,9 @@ class _Surveyor(Node):
         snapshot.image_topics = [
             name
             for name, types in sorted(self.get_topic_names_and_types())
-            if set(types) & set(IMAGE_TYPES) and self.count_publishers(name)
+            if set(types) & set(IMAGE_TYPES)
+            and self.count_publishers(name)
+            and not name.endswith("/debug_image")
         ]
         arm_topics = [arm.joint_states, arm.description, arm.command] if arm else []
         for topic in [snapshot.images, *arm_topics]:

@@ -43,7 +43,7 @@ Point = Annotated[
 ]
 SpeedScale = Annotated[Number, Field(gt=0, le=1)]
 Name = Annotated[str, Field(min_length=1)]
-Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*$")]
+Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
 
 
 class ArmSettings(Settings):
