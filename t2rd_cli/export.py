@@ -24,8 +24,8 @@ def run(args: argparse.Namespace) -> int:
 
     folder = RunFolder(args.run)
     env_id = ENV_IDS[folder.read_settings().task]
-    check_new_file(args.out)
     path = args.out or folder.policy
+    check_new_file(path)
     export_run(folder, partial(make_env, env_id), path)
     if args.json:
         output.print_json({"policy": str(path)})

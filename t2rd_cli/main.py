@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import re
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-from t2rd_core.errors import T2rdError
+from t2rd_core.errors import InputError, T2rdError
 
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
@@ -34,7 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             if argv[:1] == [name]:
                 command = importlib.import_module(f"t2rd_cli.{module_name}")
                 command.add_arguments(subparser)
-        args = parser.parse_args(argv)
+                flags = re.findall(r"--[\w-]+", subparser.format_help())
+        args, unknown = parser.parse_known_args(argv)
+        if unknown:
+            close = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
+            hint = f"did you mean {close[0]}?" if close else "see --help"
+            raise InputError(f"unknown argument {unknown[0]}; {hint}")
         return command.run(args)
     except T2rdError as error:
         print(f"t2rd: {error}", file=sys.stderr)

@@ -19,10 +19,12 @@ def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
     output.add_json_flag(parser)
 
 
-def check_new_file(path: Path | None) -> None:
+def check_new_file(path: Path | None, suffixes: tuple[str, ...] = ()) -> None:
     """Called before the work, so that neither it nor an earlier file is lost."""
     if path is None:
         return
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in one of {', '.join(suffixes)}")
     if path.exists():
         raise InputError(f"{path} exists already; remove it or choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ from t2rd_cli import output
 from t2rd_core.config import read_config, resolve
 from t2rd_core.errors import InputError
 from t2rd_core.methods import check_method
+from t2rd_core.pictures import find_pictures
 from t2rd_core.settings import GROUPS, Settings
 
 # These do not change what the saved networks and replay mean.
@@ -59,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
     out = args.out or Path("runs") / str(given.get("task", "reach"))
     settings = _resumed_settings(out, given) if args.resume else resolve(given)
     check_method(settings.method)
+    if settings.overlays:
+        find_pictures(settings.overlays)
 
     # Only now the slow imports, so that a typing error is reported at once.
     from t2rd_core.learning.run import TEST_LOOK, Simulator, train
@@ -91,8 +94,6 @@ def _resumed_settings(out: Path, given: dict[str, Any]) -> Settings:
                 f"{name} was {getattr(stored, name)!r} in this run and cannot change on --resume; "
                 "leave it out, or start a new run"
             )
-    if settings.steps < stored.steps:
-        raise InputError(f"steps was {stored.steps} in this run and can only grow on --resume")
     return settings
 
 

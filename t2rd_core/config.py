@@ -4,32 +4,35 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings import RunSettings, Settings, preset_values
 
 FORMAT_VERSION = 1
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def resolve(given: dict[str, Any]) -> Settings:
-    """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
-    for key in given:
-        if key not in Settings.model_fields:
-            raise InputError(f"unknown setting {key!r}; {suggest(key)}")
+    """Lay the given values over their preset."""
+    chosen = validated(RunSettings, {key: given[key] for key in ("preset", "task") if key in given})
+    return validated(Settings, preset_values(chosen.preset, chosen.task) | given)
+
+
+def validated(model: type[Model], values: dict[str, Any]) -> Model:
+    """Numbers may be text, as flags are, and as `3e-4` is to YAML."""
+    for key in values:
+        if key not in model.model_fields:
+            close = get_close_matches(key, model.model_fields, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else "`t2rd-train --help` lists them all"
+            raise InputError(f"unknown setting {key!r}; {hint}")
     try:
-        chosen = RunSettings(**{key: given[key] for key in ("preset", "task") if key in given})
-        return Settings(**preset_values(chosen.preset, chosen.task) | given)
+        return model.model_validate(values)
     except ValidationError as error:
         raise InputError("; ".join(map(_describe, error.errors()))) from None
-
-
-def suggest(key: str) -> str:
-    close = get_close_matches(key, Settings.model_fields, n=1)
-    return f"did you mean {close[0]!r}?" if close else "`t2rd-train --help` lists them all"
 
 
 def read_config(path: Path) -> dict[str, Any]:

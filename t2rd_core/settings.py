@@ -27,7 +27,7 @@ class RunSettings(Group):
     """Where the settings that you leave out come from."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The same seed on the same machine gives the same policy."""
-    steps: Count = Field(24_000, ge=1)
+    steps: Count = Field(16_000, ge=1)
     """Simulator steps, over all environments."""
     envs: int = Field(8, ge=1, le=256)
     """Environments that step side by side."""
@@ -39,11 +39,11 @@ class RunSettings(Group):
     """Use torch.compile; auto does on CUDA."""
     checkpoint_every_s: float = Field(45.0, gt=0)
     """Time between checkpoints."""
-    validate_every: Count = Field(4_000, ge=1)
+    validate_every: Count = Field(2_000, ge=1)
     """Steps between scores on the validation look."""
-    validate_after_share: float = Field(0.75, ge=0, le=1)
+    validate_after_share: float = Field(0.85, ge=0, le=1)
     """Share of the run that passes before the first validation."""
-    validation_episodes: int = Field(30, ge=0)
+    validation_episodes: int = Field(40, ge=0)
     """Episodes in each validation; 0 turns validation off."""
     keep: Literal["best", "last"] = "best"
     """Export the weights with the best validation return, or the final ones."""
@@ -81,7 +81,7 @@ class NetworkSettings(Group):
 
     encoder: Literal["keypoint", "small", "paper"] = "keypoint"
     """keypoint: finds points on the arm and goal; small: 3 convolutions; paper: 11."""
-    encoder_channels: int = Field(32, ge=4)
+    encoder_channels: int = Field(24, ge=4)
     """Channels of the convolutions."""
     mu_size: int = Field(50, ge=2)
     """Length of mu, and of epsilon."""
@@ -112,7 +112,7 @@ class SacSettings(Group):
     """Steps that the replay holds."""
     replay_newest_share: float = Field(0.75, gt=0, le=1)
     """Draw only from this newest share of the run's steps, whose stored features are fresh."""
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(2e-3, gt=0)
     """Of the actor and the critics."""
     final_learning_rate_share: float = Field(0.03, gt=0, le=1)
     """Learning rates fall to this share over the second half of the run."""
@@ -135,8 +135,10 @@ class AuxiliarySettings(Group):
     """Updates between auxiliary steps (omega)."""
     auxiliary_batch_size: int = Field(32, ge=2)
     """Pictures in one auxiliary step."""
-    auxiliary_learning_rate: float = Field(3e-3, gt=0)
+    auxiliary_learning_rate: float = Field(5e-3, gt=0)
     """Of the auxiliary step."""
+    muon_learning_rate: float = Field(0.03, ge=0)
+    """Of Muon, which trains the convolutions that find keypoints; 0 leaves them to Adam."""
     keypoint_weight: float = Field(1.0, ge=0)
     """Teach the keypoint encoder the simulator's true keypoints."""
     offset_weight: float = Field(1.0, ge=0)
@@ -216,7 +218,7 @@ FAST_VARIATION = Variation(
     speed_error=0.25,
     lag_s=0.08,
 )
-FAST_BY_TASK: dict[str, dict[str, Any]] = {"reach": {}, "peg": {"steps": 64_000}}
+FAST_BY_TASK: dict[str, dict[str, Any]] = {"reach": {}, "peg": {"steps": 40_000}}
 
 # The papers' robot protocol: one plain look, one frame, auxiliary batches of 256.
 PAPER: dict[str, Any] = {
@@ -232,12 +234,15 @@ PAPER: dict[str, Any] = {
     "crop_px": 84,
     "shift_px": 0,
     "encoder": "paper",
+    "encoder_channels": 32,
     "mu_size": 100,
     "hidden_size": 1024,
     "layer_norm": False,
     "critic_input": "mu",
     "stored_features": False,
     "discount": 0.99,
+    "learning_rate": 1e-3,
+    "validation_episodes": 30,
     "batch_size": 128,
     "actor_every": 2,
     "auxiliary_every": 2,
@@ -251,6 +256,7 @@ PAPER: dict[str, Any] = {
     "critic_target_rate": 0.01,
     "auxiliary_batch_size": 256,
     "auxiliary_learning_rate": 3e-4,
+    "muon_learning_rate": 0.0,
     "keypoint_weight": 0.0,
     "offset_weight": 0.0,
     "reconstruction_weight": 100.0,

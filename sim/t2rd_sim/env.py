@@ -25,8 +25,8 @@ TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
 RENDER_SIZE_PX = 320
 
-_EFFORT_COST = 0.1
-_CONTACT_COST = 0.2
+_EFFORT_COST = 0.2
+_CONTACT_COST = 0.4
 _FULL_CONTACT_N = 30.0
 _EXPERT_GAIN_PER_S = 3.0
 

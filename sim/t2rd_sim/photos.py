@@ -56,5 +56,5 @@ def random_cut(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     height, width = photo.shape[:2]
     side = round(min(height, width) * rng.uniform(0.7, 1.0))
     top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
-    square = np.rot90(photo[top : top + side, left : left + side], rng.integers(4))
+    square = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
     return cv2.resize(np.ascontiguousarray(square), (TEXTURE_PX, TEXTURE_PX))

@@ -46,7 +46,7 @@ def _palette(rng: np.random.Generator, count: int) -> np.ndarray:
 
 def _dead_leaves(rng: np.random.Generator) -> np.ndarray:
     """Shapes of every size fall on each other, which gives the edges of real scenes."""
-    count = rng.integers(8, 90)
+    count = int(rng.integers(8, 90))
     radii = np.sort(np.exp(rng.uniform(np.log(1.5), np.log(45), count)))[::-1]
     axes = (radii[:, None] * rng.uniform(0.3, 1.2, (count, 2))).astype(int) + 1
     centres = rng.integers(0, SIZE_PX, (count, 2))

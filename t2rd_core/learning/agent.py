@@ -15,6 +15,7 @@ from t2rd_core.learning.augment import Overlay
 from t2rd_core.learning.encoders import KeypointEncoder
 from t2rd_core.learning.hardware import uses_bfloat16
 from t2rd_core.learning.method import AuxiliaryBatch, Sizes
+from t2rd_core.learning.muon import Muon
 from t2rd_core.learning.networks import Actor, TwinCritic, follow, frozen_copy, linear
 from t2rd_core.learning.pilot import POSITION_SIZE, Pilot, with_position
 from t2rd_core.learning.replay import Batch, Replay
@@ -73,14 +74,20 @@ class Agent(nn.Module):
             critic_parts += [method.critic_head, method.encoder]
             if method.actor_head is not method.critic_head:
                 actor_parts.append(method.actor_head)
-        self.optimisers = {
+        filters: list[Tensor] = []
+        if settings.keypoint_weight and settings.muon_learning_rate:
+            assert isinstance(method.encoder, KeypointEncoder)
+            filters = method.encoder.normalised_filters()
+        self.optimisers: dict[str, torch.optim.Optimizer] = {
             "critic": _adam(critic_parts, settings.learning_rate),
             "actor": _adam(actor_parts, settings.learning_rate),
-            "auxiliary": _adam([method], settings.auxiliary_learning_rate),
+            "auxiliary": _adam([method], settings.auxiliary_learning_rate, without=filters),
             "temperature": torch.optim.Adam(
                 [self.log_alpha], settings.temperature_learning_rate, (0.5, 0.999), fused=True
             ),
         }
+        if filters:
+            self.optimisers["filters"] = Muon(filters, settings.muon_learning_rate)
 
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +129,7 @@ class Agent(nn.Module):
             target = batch.next("reward") + self.settings.discount * carries_on * next_value
         judged = self._judged(batch, 0, self.method.critic_head, z)
         loss = self.method.critic_loss(self.critic(judged, batch.now("action")), target)
-        self._step("critic", loss)
+        self._step(loss, "critic")
         return {"loss/critic": loss.detach()}
 
     def update_actor(self, batch: Batch, z: Tensor) -> Metrics:
@@ -133,9 +140,9 @@ class Agent(nn.Module):
         alpha = self.log_alpha.exp()
         loss = (alpha.detach() * log_density - self.critic(judged, action).amin(dim=0)).mean()
         losses = {"actor": loss} | self._offset_loss(batch, mu)
-        self._step("actor", torch.stack(list(losses.values())).sum())
+        self._step(_total(losses), "actor")
         entropy = -log_density.detach().mean()
-        self._step("temperature", alpha * (entropy + self.sizes.action))
+        self._step(alpha * (entropy + self.sizes.action), "temperature")
         return _named(losses) | {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
 
     def update_auxiliary(self, batch: Batch) -> Metrics:
@@ -146,7 +153,7 @@ class Agent(nn.Module):
             loss = encoder.keypoint_loss(shared.augmented.maps, shared.views.keypoints)
             losses["keypoint"] = settings.keypoint_weight * loss
         if losses:
-            self._step("auxiliary", torch.stack(list(losses.values())).sum())
+            self._step(_total(losses), "auxiliary", "filters")
             self.method.after_auxiliary_step()
         return _named(losses)
 
@@ -202,13 +209,15 @@ class Agent(nn.Module):
             follow(self.target_head, self.method.critic_head, settings.encoder_target_rate)
             follow(self.target_encoder, self.method.encoder, settings.encoder_target_rate)
 
-    def _step(self, name: str, loss: Tensor) -> None:
-        """Gradients are computed for this optimiser's weights and for no others."""
-        optimiser = self.optimisers[name]
-        weights = optimiser.param_groups[0]["params"]
-        optimiser.zero_grad()
+    def _step(self, loss: Tensor, *names: str) -> None:
+        """Gradients are computed for these optimisers' weights and for no others."""
+        optimisers = [self.optimisers[name] for name in names if name in self.optimisers]
+        weights = [weight for each in optimisers for weight in each.param_groups[0]["params"]]
+        for weight in weights:
+            weight.grad = None
         loss.backward(inputs=weights)
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.step()
 
     def _tune_for_hardware(self) -> None:
         settings = self.settings
@@ -217,15 +226,24 @@ class Agent(nn.Module):
         )
         encoders = [part for part in self.modules() if isinstance(part, type(self.method.encoder))]
         for encoder in encoders:
-            encoder.bfloat16 = uses_bfloat16(settings, self.device)
+            encoder.in_bfloat16 = uses_bfloat16(settings, self.device)
         if compiles:
             for network in (*encoders, self.actor, self.critic, self.target_critic):
                 network.compile(dynamic=False)
 
 
-def _adam(parts: Iterable[nn.Module], learning_rate: float) -> torch.optim.Adam:
-    weights = [weight for weight in nn.ModuleList(parts).parameters() if weight.requires_grad]
+def _adam(
+    parts: Iterable[nn.Module], learning_rate: float, without: Iterable[Tensor] = ()
+) -> torch.optim.Adam:
+    left_out = set(without)
+    weights = (
+        w for w in nn.ModuleList(parts).parameters() if w.requires_grad and w not in left_out
+    )
     return torch.optim.Adam(weights, learning_rate, fused=True)
+
+
+def _total(losses: Metrics) -> Tensor:
+    return torch.stack(list(losses.values())).sum()
 
 
 def _named(losses: Metrics) -> Metrics:

@@ -12,6 +12,7 @@ _STRIDE_PX = 4
 # Acting trusts the heat map's peak more than training does, so that a faint second peak on
 # something in the background does not drag a keypoint towards it.
 _SHARPNESS = 3.0
+_MISS_WEIGHT = 6.0  # control needs fractions of a pixel, and finding the right cell is easy
 
 
 class Encoding(NamedTuple):
@@ -24,10 +25,10 @@ class Encoder(nn.Module):
 
     size: int
     content_size: int
-    bfloat16 = False
+    in_bfloat16 = False
 
     def convolve(self, layers: nn.Module, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             return layers(images).float()
 
 
@@ -79,14 +80,16 @@ class _Hourglass(nn.Module):
 
     def __init__(self, frames: int, channels: int) -> None:
         super().__init__()
+        first = channels * 2 // 3
         self.fine = nn.Sequential(
-            _block(3 * frames, channels // 2, kernel=4, stride=2),
-            _block(channels // 2, channels, stride=2),
+            _block(3 * frames, first, kernel=4, stride=2),
+            _block(first, channels, stride=2),
+            _block(channels, channels),
         )
         self.coarse = nn.Sequential(
             _block(channels, channels, stride=2), _block(channels, channels)
         )
-        self.merge = _block(channels, channels)
+        self.merge = nn.Sequential(_block(channels, channels), _block(channels, channels))
 
     def forward(self, images: Tensor) -> Tensor:
         fine = self.fine(images)
@@ -122,6 +125,9 @@ class KeypointEncoder(Encoder):
         content = torch.cat([2 * points[:, :1], 5 * (points[:, 1:] - points[:, :1])], dim=1)
         return Encoding(torch.cat([content.flatten(1), features.mean((2, 3))], dim=1), maps)
 
+    def normalised_filters(self) -> list[Tensor]:
+        return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]
+
     def keypoints(self, maps: Tensor) -> Tensor:
         """[B, K, 2], with the window's edges at -1 and 1."""
         logits, places = self._read(maps)
@@ -134,7 +140,7 @@ class KeypointEncoder(Encoder):
         cells_away = (self.cell_centres - truth) / self._cell_width
         nearby = (-2 * cells_away.square().sum(2)).softmax(-1)
         miss_cells = (places - truth).abs().sum(2) / self._cell_width
-        return (nearby * (2 * miss_cells - logits.log_softmax(-1))).sum(-1).mean()
+        return (nearby * (_MISS_WEIGHT * miss_cells - logits.log_softmax(-1))).sum(-1).mean()
 
     def _read(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [B, K, cells] and the places voted for, [B, K, 2, cells]."""

@@ -11,7 +11,8 @@ from torch import Tensor
 from t2rd_core.learning.workers import Step
 
 _PICTURES = ("image", "paired_image")
-_STORED = (*_PICTURES, "tool_position", "state", "keypoints", "features", "action", "reward", "terminal")  # fmt: skip
+_LABELS = ("state", "keypoints")
+_STORED = (*_PICTURES, *_LABELS, "tool_position", "features", "action", "reward", "terminal")
 
 
 def _stored_parts(step: Step) -> Step:
@@ -62,7 +63,7 @@ class Replay:
         starts = rng.integers(low, high, size)
         while (ends_episode := self._episode_step[self._wrap(starts + self._envs)] == 0).any():
             starts[ends_episode] = rng.integers(low, high, ends_episode.sum())
-        return Batch(self, starts)
+        return Batch(self, starts, rng)
 
     def read(self, name: str, starts: np.ndarray, later: int) -> Tensor:
         """A column at `later` steps after each start. Pictures come as whole stacks."""
@@ -105,7 +106,8 @@ class Replay:
 class Batch:
     """Transitions whose columns are fetched only when asked for."""
 
-    def __init__(self, replay: Replay, starts: np.ndarray) -> None:
+    def __init__(self, replay: Replay, starts: np.ndarray, rng: np.random.Generator) -> None:
+        self.rng = rng  # for choices that are made on the host
         self._replay = replay
         self._starts = starts
 

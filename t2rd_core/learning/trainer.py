@@ -125,7 +125,8 @@ class Trainer:
     def _make_replay(self) -> Replay:
         settings = self.settings
         # A short run needs no full ring. First pictures of episodes take places too.
-        capacity = min(settings.replay_capacity, 2 * settings.steps + 16 * settings.envs)
+        steps = max(settings.steps, self.steps)
+        capacity = min(settings.replay_capacity, 2 * steps + 1000 * settings.envs)
         example = self._with_actions(self._step)
         self.replay_bytes = replay_bytes(example, capacity)
         free_bytes = hardware.free_memory_bytes(self._device)

@@ -40,7 +40,7 @@ class Views:
 
     def strongly_augmented(self, images: Tensor) -> Tensor:
         """The combined augmentation: one choice for the whole batch, made on the host."""
-        if torch.rand(()) < self._settings.overlay_probability:
+        if self.batch.rng.random() < self._settings.overlay_probability:
             return self._overlay(images)
         return random_convolution(images)
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -63,7 +64,8 @@ class Score:
             return f"return {self.mean_return:.1f} over {self.episodes} episodes"
         return (
             f"{self.success_rate:.1%} success over {self.episodes} episodes "
-            f"(95% interval {self.ci95[0]:.1%} to {self.ci95[1]:.1%}), return {self.mean_return:.1f}"
+            f"(95% interval {self.ci95[0]:.1%} to {self.ci95[1]:.1%}), "
+            f"return {self.mean_return:.1f}"
         )
 
 
@@ -135,5 +137,5 @@ def _end_with_parent() -> None:
 
 def _run_share(policy_path: Path, rebuild_env: RebuildEnv, seeds: list[int]) -> list[Episode]:
     policy = Policy(policy_path, "cpu")
-    with rebuild_env(policy.info) as env:
+    with closing(rebuild_env(policy.info)) as env:
         return [run_episode(policy, env, seed) for seed in seeds]

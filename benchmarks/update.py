@@ -1,0 +1,130 @@
+"""Where an update's time goes, and whether time and memory stay flat in a long run.
+
+    python benchmarks/update.py parts [SETTING=VALUE ...]
+    python benchmarks/update.py long [SETTING=VALUE ...]
+
+`parts` times the stages of real updates and, in turn with them, the bare encoder passes that
+those updates made. `long` runs ten times the usual steps.
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from t2rd_cli.output import print_table, stdout
+from t2rd_core.config import resolve
+from t2rd_core.learning.encoders import Encoder
+from t2rd_core.learning.trainer import Trainer
+from t2rd_core.settings import Settings
+from t2rd_sim import ENV_IDS
+from t2rd_sim.factory import make_env
+from t2rd_sim.tasks import TASKS
+
+STAGES = {
+    "_latents": "SAC's views and encoder passes",
+    "update_critic": "critics",
+    "update_actor": "actor and temperature",
+    "_update_targets": "targets",
+    "update_auxiliary": "auxiliary step",
+}
+
+
+def make_trainer(settings: Settings) -> Trainer:
+    shown = settings.model_dump(include={"look", "paired", "image_size_px", "frames", "proprio"})
+    env = partial(
+        make_env, ENV_IDS[settings.task], labels=True, variation=settings.variation, **shown
+    )
+    return Trainer(settings, env, len(TASKS[settings.task].action_axes))
+
+
+def now_s() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def timed(seconds: Counter[str], name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(*arguments: Any) -> Any:
+        started_s = now_s()
+        result = function(*arguments)
+        seconds[name] += now_s() - started_s
+        return result
+
+    return wrapper
+
+
+def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
+    settings = resolve(given | {"warmup_steps": 10**6, "steps": 1000})
+    with closing(make_trainer(settings)) as trainer:
+        while trainer.steps < 300:
+            trainer.advance()
+    agent, rng, seconds = trainer.agent, np.random.default_rng(0), Counter()
+    passes: list[tuple[torch.Tensor, bool]] = []
+    for encoder in (module for module in agent.modules() if isinstance(module, Encoder)):
+        encoder.register_forward_hook(lambda _, x, out: passes.append((x[0], out.z.requires_grad)))
+    for method, name in STAGES.items():
+        setattr(agent, method, timed(seconds, name, getattr(agent, method)))
+    beat = settings.actor_every * settings.auxiliary_every
+
+    def updates() -> None:
+        passes.clear()
+        for index in range(beat):
+            agent.update(trainer.replay, index, rng)
+
+    def bare_passes() -> None:
+        for images, trains in passes[:]:
+            with torch.set_grad_enabled(trains):
+                maps = agent.method.encoder(images).maps
+            if trains:
+                maps.sum().backward()
+
+    for warm_up in (updates, bare_passes):
+        warm_up()
+    seconds.clear()
+    count = 0
+    while seconds["whole update"] < seconds_to_run:
+        timed(seconds, "whole update", updates)()
+        timed(seconds, "bare encoder passes", bare_passes)()
+        count += beat
+    whole_s = seconds["whole update"]
+    rows = ((k, f"{1000 * s / count:.1f}", f"{s / whole_s:.0%}") for k, s in seconds.items())
+    print_table(("part", "ms per update", "share"), rows)
+    stdout.print(f"update / bare passes = {whole_s / seconds['bare encoder passes']:.2f}")
+
+
+def long(given: dict[str, Any]) -> None:
+    usual_steps = resolve(given).steps
+    rows, us = [], psutil.Process()
+    with closing(make_trainer(resolve(given | {"steps": 10 * usual_steps}))) as trainer:
+        for tenth in range(1, 11):
+            started_s, before = now_s(), trainer.steps
+            while trainer.steps < tenth * usual_steps:
+                trainer.advance()
+                if trainer.steps % 400 == 0:
+                    trainer.take_metrics()
+            step_ms = 1000 * (now_s() - started_s) / (trainer.steps - before)
+            memory_gb = sum(p.memory_info().rss for p in (us, *us.children())) / 1e9
+            rows.append((str(trainer.steps), f"{step_ms:.1f}", f"{memory_gb:.3f}"))
+    print_table(("steps", "ms per step", "GB in all processes"), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["parts", "long"])
+    parser.add_argument("settings", nargs="*", metavar="SETTING=VALUE")
+    args = parser.parse_args()
+    {"parts": parts, "long": long}[args.what](dict(item.split("=") for item in args.settings))
+
+
+if __name__ == "__main__":
+    main()

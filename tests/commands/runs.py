@@ -1,0 +1,31 @@
+"""The real commands, as processes."""
+
+import json
+import subprocess
+import sys
+import time
+
+T2RD = [sys.executable, "-m", "t2rd_cli"]
+TINY = (
+    "--device cpu --envs 2 --warmup-steps 60 --image-size-px 16 --encoder-channels 8 "
+    "--batch-size 8 --auxiliary-batch-size 4 --test-episodes 2 --validation-episodes 0"
+).split()
+
+
+def t2rd(*arguments, status=0, **options):
+    command = [*T2RD, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def wait_for(condition, timeout_s=120):
+    deadline_s = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.05)

@@ -1,0 +1,86 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from t2rd_cli.main import main
+from t2rd_core.config import read_config, resolve, to_yaml
+from t2rd_core.settings import Settings
+
+CLEAN = "task: peg\nlearning_rate: 0.0003\nsteps: 20000\nproprio: true\n"
+
+
+def from_yaml(tmp_path, content):
+    (tmp_path / "settings.yaml").write_bytes(content)
+    return resolve(read_config(tmp_path / "settings.yaml"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("0.0003", "3e-4").encode(),
+        CLEAN.replace("20000", "20_000").replace("true", "yes").encode(),
+        CLEAN.replace("20000", "2e4").encode(),
+        CLEAN.replace("learning_rate", "learning-rate").encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# größer\n{CLEAN}\n\n".encode(),
+    ],
+)
+def test_yaml_as_people_save_it_means_the_same(tmp_path, content):
+    expected = resolve({"task": "peg", "learning_rate": 3e-4, "steps": 20_000, "proprio": True})
+    assert from_yaml(tmp_path, content) == expected
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_saved_settings_read_back_whole(tmp_path, preset):
+    settings = resolve({"preset": preset, "overlays": "my: photos #1"})
+    assert from_yaml(tmp_path, to_yaml(settings).encode()) == settings
+
+
+@pytest.mark.parametrize(
+    ("yaml", "flags", "message"),
+    [
+        ("learning_rte: 1e-3", [], "did you mean 'learning_rate'"),
+        ("", ["--learning-rte", "1e-3"], "did you mean --learning-rate"),
+        ("steps: many", [], "steps is 'many'"),
+        ("steps: [", [], "not valid YAML"),
+        ("- a list", [], "setting: value"),
+        ("steps: !!python/object/apply:os.getpid []", [], "not valid YAML"),
+        ("format_version: 2", [], "format version 2"),
+        ("steps: 10", ["--steps", "0"], "steps is"),
+        ("", ["--discount", "nan"], "discount is"),
+        ("", ["--task", "pegg"], "'reach' or 'peg'"),
+        ("", ["--method", "os.path"], "unknown method"),
+        ("", ["--encoder", "small"], "keypoint_weight needs the keypoint encoder"),
+        ("", ["--overlays", "nowhere"], "not a folder"),
+        ("", ["--resume"], "no run to resume"),
+    ],
+)
+def test_bad_settings_are_named_and_leave_nothing_behind(tmp_path, capsys, yaml, flags, message):
+    (tmp_path / "a.yaml").write_text(yaml)
+    arguments = ["train", "--out", str(tmp_path / "run"), "--config", str(tmp_path / "a.yaml")]
+    assert main(arguments + flags) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_help_lists_a_flag_for_every_setting(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    text = capsys.readouterr().out
+    assert all(f"--{name.replace('_', '-')}" in text for name in Settings.model_fields)
+
+
+def test_the_docs_list_every_departure_from_the_paper_with_both_values():
+    fast, paper = resolve({}).model_dump(), resolve({"preset": "paper"}).model_dump()
+    page = (Path(__file__).parents[2] / "docs" / "presets.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", page, flags=re.MULTILINE)
+    assert resolve({name: value for name, value, _ in rows}).model_dump() == fast
+    assert (
+        resolve({"preset": "paper"} | {name: value for name, _, value in rows}).model_dump()
+        == paper
+    )
+    assert {row[0] for row in rows} == {name for name in fast if fast[name] != paper[name]} - {
+        "preset"
+    }

@@ -1,0 +1,193 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from synthetic import PAPER, SIZES, agent_and_replay, changed_parts
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from t2rd_core.config import resolve
+from t2rd_core.learning.agent import Agent
+from t2rd_core.learning.encoders import KeypointEncoder
+from t2rd_core.learning.method import AuxiliaryBatch
+from t2rd_core.learning.muon import orthogonalised
+from t2rd_core.learning.networks import Actor
+from t2rd_core.learning.views import Views
+
+ON_PICTURES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
+VARIANTS = {
+    "fast": {},
+    "fast sac": {"method": "sac"},
+    "paper": PAPER,
+    "paper sac": PAPER | {"method": "sac"},
+    "stack and position": {"frames": 3, "proprio": True},
+    "critics on mu": {"critic_input": "mu", "proprio": True},
+    "state critics on pictures": {"stored_features": False},
+    "small encoder": ON_PICTURES | {"encoder": "small", "keypoint_weight": 0},
+    "bfloat16": {"precision": "bfloat16"},
+}
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def updates(agent, replay, count=2):
+    return {k: v for i in range(count) for k, v in agent.update(replay, i, rng()).items()}
+
+
+def auxiliary_batch(agent, replay):
+    views = Views(replay.sample(4, rng()), agent.settings, agent._overlay)
+    return AuxiliaryBatch(views, agent.method.encoder)
+
+
+class NoReadBack(TorchDispatchMode):
+    """Fails on the operations that make the host wait for a GPU."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert not any(name in str(operation) for name in ("_local_scalar", "nonzero", "equal"))
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_an_update_trains_the_whole_pilot_and_reads_nothing_back(variant):
+    agent, replay = agent_and_replay(**VARIANTS[variant])
+    metrics = {}
+    with NoReadBack():
+        updates(agent, replay)
+    changed = changed_parts(agent, lambda: metrics.update(updates(agent, replay)))
+    assert {"encoder", "actor_head", "actor", "critic", "target_critic", "log_alpha"} <= changed
+    assert all(value.isfinite() for value in metrics.values())
+
+
+def test_the_paper_preset_has_the_papers_networks():
+    method = Agent(resolve({"preset": "paper"}), SIZES, torch.device("cpu")).method
+    assert sum(isinstance(m, torch.nn.Conv2d) for m in method.encoder.modules()) == 11
+    assert method.encoder.size == 14_112
+    assert method.actor_head.trunk[0].out_features == 200
+    assert [x.shape[1] for x in method.actor_head.split(torch.zeros(1, 14_112))] == [100, 100]
+
+
+@pytest.mark.parametrize(
+    ("loss", "reached"),
+    [
+        ("consistency", {"encoder", "trunk", "content", "predictor"}),
+        ("reconstruction", {"encoder", "trunk", "content", "predictor", "reconstructor"}),
+        ("dynamics", {"encoder", "trunk", "content", "predictor", "dynamics"}),
+    ],
+)
+def test_each_t2rd_loss_reaches_the_parts_that_the_paper_names(loss, reached):
+    agent, replay = agent_and_replay(**PAPER)
+    agent.method.auxiliary_losses(auxiliary_batch(agent, replay))[loss].backward()
+    names = (name for name, w in agent.method.named_parameters() if w.grad is not None)
+    assert {name.removeprefix("actor_head.").split(".")[0] for name in names} == reached
+
+
+def test_t2rd_losses_equal_the_papers_formulas():
+    agent, replay = agent_and_replay(**PAPER)
+    updates(agent, replay)  # so that the target branch differs from the online one
+    method, batch = agent.method, auxiliary_batch(agent, replay)
+    losses, views = method.auxiliary_losses(batch), batch.views
+
+    def distance(a, b):
+        return ((2 - 2 * torch.cosine_similarity(a, b)) / a.shape[1]).mean().item()
+
+    content = method.predictor(method.actor_head(method.encoder(views.augmented).z))
+    z, next_z = (method.target_encoder(x).z for x in (views.clean, views.next_clean))
+    mu, epsilon = method.target_head.split(z)
+    rebuilt = method.reconstructor(torch.hstack([content, epsilon]))
+    foreseen = method.dynamics(torch.hstack([content, views.batch.now("action")]))
+    expected = {
+        "consistency": distance(content, mu),
+        "reconstruction": 100 * distance(rebuilt, z),
+        "dynamics": 0.1 * distance(foreseen, method.target_head(next_z)),
+    }
+    assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_target_branch_follows_at_rho():
+    agent, replay = agent_and_replay(**PAPER)
+    target, online = agent.method.target_encoder.layers[0], agent.method.encoder.layers[0]
+    before = target.bias.clone()
+    agent.update_auxiliary(replay.sample(4, rng()))
+    assert torch.allclose(target.bias, 0.995 * before + 0.005 * online.bias, atol=1e-12)
+    assert not torch.equal(target.bias, before)
+
+
+def test_in_the_paper_preset_only_the_critic_shapes_mu_in_rl():
+    agent, replay = agent_and_replay(**PAPER)
+    batch = replay.sample(4, rng())
+    z, *later = agent._latents(batch, True)
+    critic_step = changed_parts(agent, lambda: agent.update_critic(batch, z, *later))
+    actor_step = changed_parts(agent, lambda: agent.update_actor(batch, z.detach()))
+    assert critic_step == {"critic", "actor_head", "encoder"}
+    assert actor_step == {"actor", "log_alpha"}
+
+
+def test_the_critics_aim_at_the_reward_plus_the_lower_discounted_value():
+    agent, replay = agent_and_replay(initial_temperature=1e-12, discount=0.5)
+    for critic, values in ((agent.critic, (1.0, 2.0)), (agent.target_critic, (6.0, 4.0))):
+        critic.weights[-1].data.zero_()
+        critic.biases[-1].data[:, 0, 0] = torch.tensor(values)
+    batch = replay.sample(4, rng())
+    target = batch.next("reward") + 0.5 * 4
+    loss = agent.update_critic(batch, *agent._latents(batch, False))["loss/critic"]
+    assert loss.item() == pytest.approx(((1 - target) ** 2 + (2 - target) ** 2).mean().item())
+
+
+def test_the_actors_log_density_is_that_of_a_squashed_gaussian():
+    torch.manual_seed(0)
+    actor, features = Actor(3, 8, 2), torch.randn(5, 3)
+    actor.spread.weight.data.zero_()
+    actor.spread.bias.data.fill_(math.atanh(0.5))  # log sigma = -10 + 6 * 1.5
+    action, log_density = actor(features)
+    gaussian = Normal(actor.mean(actor.body(features)), math.exp(-1))
+    expected = TransformedDistribution(gaussian, TanhTransform()).log_prob(action).sum(-1)
+    assert torch.allclose(log_density, expected, atol=1e-3)
+
+
+def test_the_keypoint_encoder_learns_to_find_a_dot_within_a_pixel():
+    torch.manual_seed(0)
+    encoder = KeypointEncoder(frames=1, channels=16, window_px=16, keypoints=1)
+    optimiser = torch.optim.Adam(encoder.parameters(), 1e-2)
+    for _ in range(120):
+        x, y = torch.randint(16, (2, 32))
+        images = torch.zeros(32, 3, 16, 16)
+        images[torch.arange(32), :, y, x] = 255
+        truth = (torch.stack([x, y], dim=1)[:, None] + 0.5) / 8 - 1
+        maps = encoder(images).maps
+        optimiser.zero_grad()
+        encoder.keypoint_loss(maps, truth).backward()
+        optimiser.step()
+    assert (encoder.keypoints(maps) - truth).abs().mean() * 8 < 0.7
+
+
+def test_muons_direction_is_close_to_the_nearest_orthogonal_matrix():
+    matrix = torch.randn(6, 20, generator=torch.Generator().manual_seed(0))
+    matrix[0] *= 10
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    assert torch.allclose(left.T @ orthogonalised(matrix) @ right.T, torch.eye(6), atol=0.35)
+
+
+def test_compiled_updates_give_the_same_losses(monkeypatch):
+    # This backend traces the graphs as the default one does, but needs no C++ compiler.
+    compile_ = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda f, **kw: compile_(f, backend="aot_eager", **kw))
+    plain, compiled = (updates(*agent_and_replay(compile=mode)) for mode in ("never", "always"))
+    for name, value in plain.items():
+        assert compiled[name].item() == pytest.approx(value.item(), rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("variant", ["fast", "paper"])
+def test_compiled_cuda_updates_never_wait_for_the_device(variant):
+    agent, replay = agent_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
+    updates(agent, replay, 4)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        metrics = updates(agent, replay, 4)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(value.is_cuda and value.isfinite() for value in metrics.values())

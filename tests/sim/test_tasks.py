@@ -1,0 +1,132 @@
+import os
+import subprocess
+import sys
+from itertools import product
+
+import gymnasium
+import numpy as np
+import pinocchio
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from t2rd_core.errors import InputError
+from t2rd_core.settings import FAST_VARIATION
+from t2rd_sim import ENV_IDS, panda
+from t2rd_sim.cell import Cell
+from t2rd_sim.factory import make_env
+
+both_tasks = pytest.mark.parametrize("task", ENV_IDS)
+VARIATION = FAST_VARIATION.model_dump()
+
+
+def play(env, seed, choose, steps=50):
+    results = [env.reset(seed=seed)]
+    return results + [env.step(choose()) for _ in range(steps)]
+
+
+def push(cell, velocity_m_s, seconds):
+    limiter = cell.robot.limiter()
+    for _ in range(round(seconds / 0.1)):
+        cell.move_tool(limiter.step(np.array(velocity_m_s), cell.tool_position_m, 0.1), 0.1)
+        cell.advance(0.1)
+
+
+@both_tasks
+@pytest.mark.parametrize("settings", [{}, {"proprio": True, "frames": 2, "variation": VARIATION}])
+def test_passes_gymnasiums_checks(task, settings):
+    with gymnasium.make(ENV_IDS[task], **settings) as env:
+        check_env(env.unwrapped)
+
+
+@both_tasks
+def test_a_seed_repeats_exactly_with_or_without_a_paired_view(task):
+    runs = []
+    for paired in (False, True):
+        with make_env(ENV_IDS[task], paired=paired, variation=VARIATION) as env:
+            play(env, 99, env.action_space.sample, steps=3)
+            env.action_space.seed(1)
+            runs.append(play(env, 5, env.action_space.sample, steps=10))
+    for first, second in zip(*runs, strict=True):
+        assert np.array_equal(first[0], second[0])
+        assert first[1:-1] == second[1:-1]
+
+
+@both_tasks
+def test_the_expert_always_succeeds_and_episodes_have_fifty_steps(task):
+    with make_env(ENV_IDS[task], look="plain", image_size_px=16) as env:
+        for seed in range(15):
+            steps = play(env, seed, env.unwrapped.expert_action)[1:]
+            assert steps[-1][4]["is_success"]
+            assert [step[3] for step in steps] == [False] * 49 + [True]
+            assert steps[-1][1] > steps[0][1] + 0.5
+
+
+@both_tasks
+def test_no_constant_action_succeeds_in_over_a_tenth_of_episodes(task):
+    cell = Cell(task)
+    downwards = (0.0,) if task == "reach" else (-0.1, -1.0)
+    for action in product((0.0, 0.1, 0.15, 1.0), (-0.1, 0.0), downwards):
+        rng, successes = np.random.default_rng(0), 0
+        for _ in range(60):
+            cell.start_episode(rng)
+            push(cell, cell.robot.velocity_m_s(np.array(action[: 2 + (task == "peg")])), 5)
+            successes += cell.succeeded()
+        assert successes <= 6, action
+
+
+def test_the_chain_matches_frankas_published_pose_and_our_urdf():
+    cell = Cell("reach")
+    model = pinocchio.buildModelFromXML(panda.urdf())
+    data = model.createData()
+
+    def flanges_m(joints_rad):
+        cell.data.qpos = joints_rad
+        cell._update_frames()
+        pinocchio.framesForwardKinematics(model, data, np.array(joints_rad))
+        return cell.data.body("hand").xpos, data.oMf[model.getFrameId("panda_link8")].translation
+
+    ready_rad = np.pi * np.array([0, -1 / 4, 0, -3 / 4, 0, 1 / 2, 1 / 4])
+    assert flanges_m(ready_rad)[0] == pytest.approx([0.3069, 0.0, 0.5903], abs=1e-4)
+    assert np.allclose(*flanges_m([0.3, 0.4, -0.5, -1.7, 0.6, 2.0, -0.7]))
+
+
+def test_full_action_moves_at_the_top_speed_and_holds_the_height():
+    with make_env(ENV_IDS["reach"], look="plain", proprio=True) as env:
+        steps = play(env, 0, lambda: np.array([5.0, 0.0]), steps=7)
+    positions_m = np.array([step[0]["tool_position"] for step in steps])
+    assert np.diff(positions_m, axis=0)[-1] == pytest.approx([0.025, 0, 0], abs=1e-3)
+    assert np.diff(positions_m, axis=0)[0, 0] < 0.01  # the acceleration limit
+    assert positions_m[:, 2] == pytest.approx(0.03, abs=2e-3)
+
+
+@pytest.mark.parametrize(("miss_m", "goes_in"), [(0.015, True), (0.04, False)])
+def test_the_rim_stops_a_peg_that_misses_the_opening(miss_m, goes_in):
+    cell = Cell("peg")
+    cell.reset(np.array([0.55 + miss_m, 0.0, 0.1]), np.array([0.55, 0.0]))
+    push(cell, (0, 0, -0.1), 2)
+    assert cell.succeeded() == goes_in
+    assert (cell.contact_force_n() > 10) != goes_in
+
+
+def test_a_delay_postpones_the_motion():
+    starts = []
+    for delay_s in (0.0, 0.2):
+        errors = {"variation": {"delay_s": delay_s}, "variation_at_bounds": True}
+        with make_env(ENV_IDS["reach"], look="plain", **errors) as env:
+            steps = play(env, 0, lambda: np.ones(2), steps=4)
+        starts.append(next(n for n, step in enumerate(steps) if step[-1]["speed_m_s"] > 0))
+    assert starts == [1, 3]
+
+
+def test_an_id_from_a_file_never_causes_an_import():
+    with pytest.raises(InputError, match="unknown environment"):
+        make_env("colorsys:t2rd/Reach-v0")
+
+
+def test_missing_gl_gets_one_line_that_says_what_to_install():
+    no_driver = {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_FILENAMES": os.devnull}
+    command = [sys.executable, "-m", "t2rd_cli", "eval", "reach", "--episodes", "1"]
+    done = subprocess.run(command, env=os.environ | no_driver, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "apt-get install libegl1" in done.stderr
+    assert len(done.stderr.splitlines()) == 1
