@@ -20,9 +20,9 @@ def plan(**given):
 )
 def test_the_shipped_policies_drive_the_simulated_arm_inside_its_namespace(rig, model, output):
     policy, sim = map(rig.launch, plan(model=model, output=output, episodes="2"))
-    wait_for(lambda: "running" in policy.log, "the first episode")
+    wait_for(lambda: "following the policy" in policy.log, "the first episode")
+    wait_for(lambda: rig.node.count_publishers(f"{SIM_NAMESPACE}/arm/{output}"))
     topics = [name for name, _ in rig.node.get_topic_names_and_types()]
-    assert f"{SIM_NAMESPACE}/arm/{output}" in topics
     outside = {name for name in topics if not name.startswith(f"{SIM_NAMESPACE}/")}
     assert outside <= {"/rosout", "/parameter_events"}
     assert sim.exit_status() == 0
