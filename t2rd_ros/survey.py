@@ -28,7 +28,7 @@ from t2rd_ros.subscription import MatchedSubscription
 
 _DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
 _REFRESH_S = 0.2
-_IMAGE_QUEUE = 10  # so that a frame is never lost by our own slowness
+_IMAGE_QUEUE = 30  # so that a frame is never lost by our own slowness
 
 
 def survey(

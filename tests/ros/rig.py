@@ -92,8 +92,9 @@ class Rig:
 
     def close(self):
         for node in self.processes:
-            node.process.kill()
-            node.process.wait()
+            node.process.terminate()
+        for node in self.processes:
+            node.exit_status()
             print(node.log)
         self._closing = True
         self._thread.join()
@@ -169,7 +170,7 @@ class Rig:
 class FakeCamera:
     """Publishes whatever `source` returns, at 30 Hz, unless that is None."""
 
-    def __init__(self, rig, source, kind=Image, qos=10, topic="image"):
+    def __init__(self, rig, source, kind=Image, qos=30, topic="image"):
         self.source, self._rig, self._lock = source, rig, threading.Lock()
         self._publisher = rig.node.create_publisher(kind, topic, qos)
         self._start_s, self._frames = time.monotonic(), 0

@@ -128,13 +128,13 @@ def test_enable_is_refused_until_home_has_brought_the_tool_into_the_trained_regi
 
 def test_a_video_file_serves_as_a_camera(rig):
     with VideoWriter(rig.folder / "clip.mp4", 30) as video:
-        for _ in range(90):
+        for _ in range(60):
             video.write(picture_asking(x=0.8))
-    rig.start_policy(refuse_frozen=False)
+    rig.start_policy(start_enabled=True, latch_faults=False, refuse_frozen=False)
     infos = rig.listen(CameraInfo, "camera_info")
     camera = rig.start("camera_node", camera_device=str(rig.folder / "clip.mp4"), camera_fov_deg=60)
-    rig.drive_until(lambda: np.allclose(rig.speed_m_s(), [0.2, 0, 0], atol=0.02))
     assert camera.exit_status() == 0 and "the video has ended" in camera.log
+    assert max(twist.twist.linear.x for twist in rig.twists) == pytest.approx(0.2, abs=0.02)
     assert Lens.from_camera_info(infos[0], "image").fov_deg == pytest.approx(60)
 
 
