@@ -90,7 +90,7 @@ def race(
 
 def race_t2rd(seed: int) -> dict[str, Any]:
     settings = resolve({"seed": seed, "device": "cpu"})
-    env = partial(reach, paired=True, labels=True, variation=settings.variation)
+    env = partial(reach, **settings.training_env)
     with closing(Trainer(settings, env, action_size=2)) as trainer:
 
         def work() -> int:

@@ -41,7 +41,7 @@ SAC = {"method": "sac"}
 # Without labels the pictures are small and the horizon short, or nothing is learned in minutes.
 PROTOCOL = PLAIN | NO_LABELS | {
     "image_size_px": 32, "shift_px": 1, "discount": 0.8, "batch_size": 64,
-    "updates_per_step": 0.5, "auxiliary_every": 2, "auxiliary_learning_rate": 3e-4,
+    "updates_per_step": 0.5, "auxiliary_every": 2,
 }  # fmt: skip
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -53,9 +53,9 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-offset": as_in_paper("offset_weight"),
     "no-stored-features": ON_PICTURES,
     "no-keypoints": NO_KEYPOINTS,
-    "no-labels": NO_LABELS | {"auxiliary_learning_rate": 3e-4},
+    "no-labels": NO_LABELS,
     "paper-t2rd": as_in_paper(
-        "predictor", "reconstruction_weight", "ema_rate", "auxiliary_learning_rate"
+        "predictor", "reconstruction_weight", "ema_rate"
     ),
     "paper-sac": as_in_paper(
         "discount", "initial_temperature", "temperature_learning_rate", "critic_target_rate",

@@ -40,10 +40,7 @@ STAGES = {
 
 
 def make_trainer(settings: Settings) -> Trainer:
-    shown = settings.model_dump(include={"look", "paired", "image_size_px", "frames", "proprio"})
-    env = partial(
-        make_env, ENV_IDS[settings.task], labels=True, variation=settings.variation, **shown
-    )
+    env = partial(make_env, ENV_IDS[settings.task], **settings.training_env)
     return Trainer(settings, env, len(TASKS[settings.task].action_axes))
 
 

@@ -58,6 +58,8 @@ class ViewSettings(Group):
     """The look to train in. Test looks cannot be trained in."""
     paired: bool = True
     """Draw each state again in a new appearance, and use that as the augmented view."""
+    near_start_share: float = Field(0.0, ge=0, le=1)
+    """Share of training episodes that start close to the goal. Test episodes never do."""
     proprio: bool = False
     """Give the policy the tool's position as well."""
     image_size_px: int = Field(48, ge=16, le=256)
@@ -135,10 +137,12 @@ class AuxiliarySettings(Group):
     """Updates between auxiliary steps (omega)."""
     auxiliary_batch_size: int = Field(32, ge=2)
     """Pictures in one auxiliary step."""
-    auxiliary_learning_rate: float = Field(5e-3, gt=0)
+    auxiliary_learning_rate: float = Field(3e-4, gt=0)
     """Of the auxiliary step."""
-    muon_learning_rate: float = Field(0.03, ge=0)
-    """Of Muon, which trains the convolutions that find keypoints; 0 leaves them to Adam."""
+    keypoint_learning_rate: float = Field(1e-2, gt=0)
+    """Of an encoder that is taught keypoints, at the start."""
+    muon_learning_rate: float = Field(0.04, ge=0)
+    """Of that encoder's convolutions, which Muon trains; 0 leaves them to Adam."""
     keypoint_weight: float = Field(1.0, ge=0)
     """Teach the keypoint encoder the simulator's true keypoints."""
     offset_weight: float = Field(1.0, ge=0)
@@ -194,8 +198,15 @@ class Settings(
         return self.model_dump(include=set(Variation.model_fields))
 
     @property
-    def needs_labels(self) -> bool:
-        return self.critic_input == "state" or bool(self.keypoint_weight or self.offset_weight)
+    def policy_env(self) -> dict[str, Any]:
+        """What an environment needs in order to observe what the policy takes."""
+        return self.model_dump(include={"image_size_px", "frames", "proprio"})
+
+    @property
+    def training_env(self) -> dict[str, Any]:
+        labels = self.critic_input == "state" or bool(self.keypoint_weight or self.offset_weight)
+        own = self.model_dump(include={"look", "paired", "near_start_share"})
+        return self.policy_env | own | {"labels": labels, "variation": self.variation}
 
 
 GROUPS = (RunSettings, ViewSettings, NetworkSettings, SacSettings, AuxiliarySettings, Variation)
@@ -218,7 +229,10 @@ FAST_VARIATION = Variation(
     speed_error=0.25,
     lag_s=0.08,
 )
-FAST_BY_TASK: dict[str, dict[str, Any]] = {"reach": {}, "peg": {"steps": 40_000}}
+FAST_BY_TASK: dict[str, dict[str, Any]] = {
+    "reach": {},
+    "peg": {"steps": 32_000, "near_start_share": 0.2},
+}
 
 # The papers' robot protocol: one plain look, one frame, auxiliary batches of 256.
 PAPER: dict[str, Any] = {
@@ -255,7 +269,6 @@ PAPER: dict[str, Any] = {
     "temperature_learning_rate": 1e-4,
     "critic_target_rate": 0.01,
     "auxiliary_batch_size": 256,
-    "auxiliary_learning_rate": 3e-4,
     "muon_learning_rate": 0.0,
     "keypoint_weight": 0.0,
     "offset_weight": 0.0,

@@ -58,7 +58,7 @@ class Camera:
         model.light_dir[0] = direction
         model.light_pos[0] = model.stat.center - 1.5 * direction  # shadows cover the work area
         model.light_diffuse[0] = light.diffuse_rgb
-        model.light_ambient[0] = light.ambient
+        model.vis.headlight.ambient[:] = light.ambient
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = light.shadows
         self._paint("arm", gain=appearance.arm_gain_rgb)
         self._paint("goal", shift=appearance.goal_shift_rgb)

@@ -128,6 +128,10 @@ class Cell:
         tool_m = rng.uniform(self.robot.start_min_m, self.robot.start_max_m)
         self.reset(tool_m, rng.uniform(GOAL_MIN_XY_M, GOAL_MAX_XY_M))
 
+    def move_near_goal(self, rng: np.random.Generator) -> None:
+        goal_m = self.goal_position_m
+        self.reset(goal_m + rng.uniform(*self.task.near_offsets_m), goal_m[:2])
+
     def reset(self, tool_position_m: np.ndarray, goal_xy_m: np.ndarray) -> None:
         """Put the arm at rest with its tool at the given place."""
         mujoco.mj_resetData(self.model, self.data)

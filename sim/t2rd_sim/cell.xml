@@ -5,7 +5,8 @@
   <statistic extent="1" center="0.5 0 0.1"/>
   <visual>
     <quality offsamples="0" shadowsize="256" numslices="16" numstacks="4" numquads="1"/>
-    <headlight active="0"/>
+    <!-- It gives the ambient light: the sun's own would be missing in its shadows. -->
+    <headlight diffuse="0 0 0" specular="0 0 0"/>
     <map znear="0.05" zfar="8" shadowclip="0.8"/>
   </visual>
   <default>

@@ -50,6 +50,7 @@ class CellEnv(gymnasium.Env):
         proprio: bool = False,
         paired: bool = False,
         labels: bool = False,
+        near_start_share: float = 0.0,
         variation: dict[str, float] | None = None,
         variation_at_bounds: bool = False,
         render_mode: str | None = None,
@@ -62,6 +63,7 @@ class CellEnv(gymnasium.Env):
         self._camera = Camera(self.cell)
         self._limiter = self.robot.limiter()
         self._size_px = image_size_px
+        self._near_start_share = near_start_share
         self._proprio, self._paired, self._labels = proprio, paired, labels
         self._frames, self._paired_frames = FrameStack(frames), FrameStack(frames)
 
@@ -82,6 +84,8 @@ class CellEnv(gymnasium.Env):
         )
         self.cell.start_episode(task_rng)
         self._response = self._varier.response(task_rng)
+        if task_rng.random() < self._near_start_share:
+            self.cell.move_near_goal(task_rng)
         appearance = self._look.sample(look_rng)
         appearance = replace(appearance, camera=self._varier.camera(appearance.camera, look_rng))
         self._appearance = self._varier.style(appearance, look_rng)

@@ -24,6 +24,7 @@ class Task(Protocol):
     goal_rgb: Point
     tool_mjcf: str
     goal_mjcf: str
+    near_offsets_m: tuple[Point, Point]  # corners of a free space at the goal
     goal_landmarks_m: tuple[Point, ...]  # in the goal's frame
 
     def succeeded(self, offset_m: np.ndarray) -> bool: ...
@@ -55,6 +56,7 @@ class Reach:
     goal_rgb = (0.9, 0.05, 0.05)
     tool_mjcf = ""
     goal_mjcf = f'<geom type="cylinder" size="{DISC_RADIUS_M} 0.002" material="goal"/>'
+    near_offsets_m = ((-0.05, -0.05, HOVER_M), (0.05, 0.05, HOVER_M))
     goal_landmarks_m: tuple[Point, ...] = ((0.0, 0.0, 0.0),)
 
     def succeeded(self, offset_m: np.ndarray) -> bool:
@@ -98,6 +100,7 @@ class PegInBox:
         f'size="{PEG_RADIUS_M} 0.06" mass="0.05" material="peg"/>'
     )
     goal_mjcf = _box_mjcf(OPENING_M, WALL_HEIGHT_M, thickness_m=0.01)
+    near_offsets_m = ((-0.015, -0.015, INSERTED_M), (0.015, 0.015, ABOVE_RIM_M))
     goal_landmarks_m: tuple[Point, ...] = (
         (0.05, -0.05, WALL_HEIGHT_M),
         (0.05, 0.05, WALL_HEIGHT_M),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ from t2rd_core.learning.augment import Overlay
 from t2rd_core.learning.encoders import KeypointEncoder
 from t2rd_core.learning.hardware import uses_bfloat16
 from t2rd_core.learning.method import AuxiliaryBatch, Sizes
-from t2rd_core.learning.muon import Muon
 from t2rd_core.learning.networks import Actor, TwinCritic, follow, frozen_copy, linear
+from t2rd_core.learning.optimisers import Optimisers
 from t2rd_core.learning.pilot import POSITION_SIZE, Pilot, with_position
 from t2rd_core.learning.replay import Batch, Replay
 from t2rd_core.learning.views import Views
@@ -63,31 +62,7 @@ class Agent(nn.Module):
         self.log_alpha = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._tune_for_hardware()
-
-        # Critics that read mu are its only teacher in RL, as in the paper. Critics that read the
-        # state cannot shape it, so there the actor's loss takes their place.
-        critic_parts: list[nn.Module] = [self.critic]
-        actor_parts: list[nn.Module] = [self.actor, self.offset_head]
-        if self._state_critic:
-            actor_parts += [method.actor_head, method.encoder]
-        else:
-            critic_parts += [method.critic_head, method.encoder]
-            if method.actor_head is not method.critic_head:
-                actor_parts.append(method.actor_head)
-        filters: list[Tensor] = []
-        if settings.keypoint_weight and settings.muon_learning_rate:
-            assert isinstance(method.encoder, KeypointEncoder)
-            filters = method.encoder.normalised_filters()
-        self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "critic": _adam(critic_parts, settings.learning_rate),
-            "actor": _adam(actor_parts, settings.learning_rate),
-            "auxiliary": _adam([method], settings.auxiliary_learning_rate, without=filters),
-            "temperature": torch.optim.Adam(
-                [self.log_alpha], settings.temperature_learning_rate, (0.5, 0.999), fused=True
-            ),
-        }
-        if filters:
-            self.optimisers["filters"] = Muon(filters, settings.muon_learning_rate)
+        self.optimisers = self._make_optimisers()
 
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +104,7 @@ class Agent(nn.Module):
             target = batch.next("reward") + self.settings.discount * carries_on * next_value
         judged = self._judged(batch, 0, self.method.critic_head, z)
         loss = self.method.critic_loss(self.critic(judged, batch.now("action")), target)
-        self._step(loss, "critic")
+        self.optimisers.step("critic", loss)
         return {"loss/critic": loss.detach()}
 
     def update_actor(self, batch: Batch, z: Tensor) -> Metrics:
@@ -140,9 +115,9 @@ class Agent(nn.Module):
         alpha = self.log_alpha.exp()
         loss = (alpha.detach() * log_density - self.critic(judged, action).amin(dim=0)).mean()
         losses = {"actor": loss} | self._offset_loss(batch, mu)
-        self._step(_total(losses), "actor")
+        self.optimisers.step("actor", _total(losses))
         entropy = -log_density.detach().mean()
-        self._step(alpha * (entropy + self.sizes.action), "temperature")
+        self.optimisers.step("temperature", alpha * (entropy + self.sizes.action))
         return _named(losses) | {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
 
     def update_auxiliary(self, batch: Batch) -> Metrics:
@@ -153,24 +128,16 @@ class Agent(nn.Module):
             loss = encoder.keypoint_loss(shared.augmented.maps, shared.views.keypoints)
             losses["keypoint"] = settings.keypoint_weight * loss
         if losses:
-            self._step(_total(losses), "auxiliary", "filters")
+            self.optimisers.step("auxiliary", _total(losses))
             self.method.after_auxiliary_step()
         return _named(losses)
 
-    def set_progress(self, share_done: float) -> None:
-        """Learning rates hold for half of the run and then fall in a straight line."""
-        fallen = max(0.0, 2 * share_done - 1) * (1 - self.settings.final_learning_rate_share)
-        for optimiser in self.optimisers.values():
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * (1 - fallen)
-
     def snapshot(self) -> dict[str, Any]:
-        optimisers = {name: optimiser.state_dict() for name, optimiser in self.optimisers.items()}
-        return {"weights": self.state_dict(), "optimisers": optimisers}
+        return {"weights": self.state_dict(), "optimisers": self.optimisers.state_dict()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.load_state_dict(snapshot["weights"])
-        for name, optimiser in self.optimisers.items():
-            optimiser.load_state_dict(snapshot["optimisers"][name])
+        self.optimisers.load_state_dict(snapshot["optimisers"])
 
     def _latents(self, batch: Batch, actor_learns: bool) -> tuple[Tensor, Tensor, Tensor]:
         """z now, and one step later by the online and by the target encoder."""
@@ -209,15 +176,19 @@ class Agent(nn.Module):
             follow(self.target_head, self.method.critic_head, settings.encoder_target_rate)
             follow(self.target_encoder, self.method.encoder, settings.encoder_target_rate)
 
-    def _step(self, loss: Tensor, *names: str) -> None:
-        """Gradients are computed for these optimisers' weights and for no others."""
-        optimisers = [self.optimisers[name] for name in names if name in self.optimisers]
-        weights = [weight for each in optimisers for weight in each.param_groups[0]["params"]]
-        for weight in weights:
-            weight.grad = None
-        loss.backward(inputs=weights)
-        for optimiser in optimisers:
-            optimiser.step()
+    def _make_optimisers(self) -> Optimisers:
+        method = self.method
+        critic_parts: list[nn.Module] = [self.critic]
+        actor_parts: list[nn.Module] = [self.actor, self.offset_head]
+        # Critics that read mu are its only teacher in RL, as in the paper. Critics that read the
+        # state cannot shape it, so there the actor's loss takes their place.
+        if self._state_critic:
+            actor_parts += [method.actor_head, method.encoder]
+        else:
+            critic_parts += [method.critic_head, method.encoder]
+            if method.actor_head is not method.critic_head:
+                actor_parts.append(method.actor_head)
+        return Optimisers(self.settings, critic_parts, actor_parts, self.log_alpha, method)
 
     def _tune_for_hardware(self) -> None:
         settings = self.settings
@@ -230,16 +201,6 @@ class Agent(nn.Module):
         if compiles:
             for network in (*encoders, self.actor, self.critic, self.target_critic):
                 network.compile(dynamic=False)
-
-
-def _adam(
-    parts: Iterable[nn.Module], learning_rate: float, without: Iterable[Tensor] = ()
-) -> torch.optim.Adam:
-    left_out = set(without)
-    weights = (
-        w for w in nn.ModuleList(parts).parameters() if w.requires_grad and w not in left_out
-    )
-    return torch.optim.Adam(weights, learning_rate, fused=True)
 
 
 def _total(losses: Metrics) -> Tensor:

@@ -27,11 +27,6 @@ ACTION_TOLERANCE = 1e-3
 _CHECKED_FRAMES = 16
 
 
-def policy_env_settings(settings: Settings) -> dict[str, Any]:
-    """What an environment needs in order to observe what the policy takes."""
-    return settings.model_dump(include={"image_size_px", "frames", "proprio"})
-
-
 def export_policy(pilot: Pilot, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`pilot` is on the CPU, and `env` gives the real frames for the check."""
     inputs = _real_inputs(env)
@@ -43,7 +38,7 @@ def export_policy(pilot: Pilot, settings: Settings, env: gymnasium.Env, path: Pa
     info = PolicyInfo(
         method=settings.method,
         env_id=env.spec.id,
-        env_settings=policy_env_settings(settings),
+        env_settings=settings.policy_env,
         crop_px=settings.window_px,
         known_case=KnownCase.of(inputs["image"][0], positions[0], actions[0]),
         robot=getattr(env.unwrapped, "robot", None),

@@ -19,7 +19,7 @@ import torch
 
 from t2rd_core.errors import CheckFailed, InputError, Interrupted
 from t2rd_core.learning.agent import make_pilot
-from t2rd_core.learning.export import export_policy, policy_env_settings
+from t2rd_core.learning.export import export_policy
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.run_folder import MetricsLog, RunFolder
 from t2rd_core.learning.trainer import Trainer
@@ -67,7 +67,7 @@ def export_run(folder: RunFolder, make_env: Callable[..., gymnasium.Env], path: 
     settings, saved = folder.read_settings(), folder.load()
     if saved is None:
         raise InputError(f"{folder.path} has no checkpoint yet")
-    with make_env(look=settings.look, **policy_env_settings(settings)) as env:
+    with make_env(**settings.policy_env) as env:
         _export(saved["pilot"], settings, Sizes(**saved["sizes"]), env, path)
 
 
@@ -97,14 +97,8 @@ class _Run:
         saved = folder.load()
         self._started_s = time.monotonic() - (saved["elapsed_s"] if saved else 0.0)
         self._best: dict[str, Any] | None = saved["best"] if saved else None
-        make_env = partial(simulator.make_env, look=settings.look, **policy_env_settings(settings))
-        self._env = stack.enter_context(make_env())
-        training_env = partial(
-            make_env,
-            paired=settings.paired,
-            labels=settings.needs_labels,
-            variation=settings.variation,
-        )
+        self._env = stack.enter_context(simulator.make_env(**settings.policy_env))
+        training_env = partial(simulator.make_env, **settings.training_env)
         assert self._env.action_space.shape is not None
         self._trainer = stack.enter_context(
             closing(Trainer(settings, training_env, self._env.action_space.shape[0], saved))

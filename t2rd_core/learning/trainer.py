@@ -72,7 +72,7 @@ class Trainer:
         self._workers.send(step["action"])
         self.replay.add(step)
         if self.steps >= settings.warmup_steps:
-            self.agent.set_progress(self.steps / settings.steps)
+            self.agent.optimisers.schedule(self.steps)
             # The first time round, this is the burst that makes up for the warm-up.
             while self.updates < self.steps * settings.updates_per_step and not interrupted():
                 for name, value in self.agent.update(self.replay, self.updates, self._rng).items():

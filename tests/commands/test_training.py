@@ -121,7 +121,7 @@ def test_a_replay_beyond_the_machine_is_refused_at_the_start(tmp_path):
 def test_the_file_holds_the_encoder_the_mu_head_and_the_actors_mean_only(tmp_path, given):
     settings, path = resolve(given), tmp_path / "policy.onnx"
     pilot = make_pilot(settings, Sizes(action=2, keypoints=4))
-    with make_env(ENV_IDS["reach"], **export.policy_env_settings(settings)) as env:
+    with make_env(ENV_IDS["reach"], **settings.policy_env) as env:
         export.export_policy(pilot, settings, env, path)
     model = onnx.load(path)
     onnx.checker.check_model(model)
