@@ -20,8 +20,9 @@ _TURN_ACCELERATION_RAD_S2 = 1.0
 # How fast an error in a held height, orientation or posture is closed.
 _CORRECTION_PER_S = 2.0
 _SHARE_OF_JOINT_SPEED = 0.5
-# Servo falls a little short of every twist, and those shortfalls must not add up to a fault.
-_TWIST_LAG_MEMORY_S = 2.0
+# Servo falls a little short of every twist, and those shortfalls must not add up to a fault. They
+# fade with the way that the tool really travels, so a blocked tool is forgiven nothing.
+_TWIST_LAG_MEMORY_M = 0.1
 _HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 
@@ -45,8 +46,8 @@ class FreeMotion:
     def begin(self) -> None:
         self._limiter.reset()
 
-    def follow(self, wish_m_s: np.ndarray, dt_s: float) -> Command:
-        return Command(self._limiter.step(wish_m_s, None, dt_s))
+    def follow(self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float) -> Command:
+        return Command(self._limiter.step(wish_m_s * speed_scale, None, dt_s))
 
     def hold(self, joints_are_fresh: bool) -> Command:
         return Command()
@@ -88,16 +89,18 @@ class ArmMotion:
         """Start from rest, where the arm is now, so that the first command makes no jump."""
         self._target_rad = self._joints.positions_rad.copy()
         self._target = self.measured()
+        self._measured_before_m = self._target.position_m
         self._held = Pose(self._target.position_m.clip(*self._workspace_m), self._target.rotation)
         for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
             limiter.reset()
 
-    def follow(self, wish_m_s: np.ndarray, dt_s: float) -> Command:
+    def follow(self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float) -> Command:
         measured = self.measured()
         now = self._steer_from(measured)
         correction = _CORRECTION_PER_S * now.step_to(self._held)
         if "z" not in self._robot.action_axes:
             wish_m_s = np.append(wish_m_s[:2], correction[2])
+        wish_m_s = wish_m_s * speed_scale
         linear_m_s = self._run_limiter.step(wish_m_s, now.position_m, dt_s)
         return self._advance(measured, linear_m_s, correction[3:], dt_s)
 
@@ -162,7 +165,9 @@ class ArmMotion:
         self._target_rad = self._target_rad + step_rad / slowdown
         step = twist * dt_s
         if self._arm.output == "twist":
-            step[:3] -= lag_m * dt_s / _TWIST_LAG_MEMORY_S
+            travel_m = math.dist(measured.position_m, self._measured_before_m)
+            step[:3] -= lag_m * min(1.0, travel_m / _TWIST_LAG_MEMORY_M)
+            self._measured_before_m = measured.position_m
         self._target = self._target.moved(step)
         return self._command(twist)
 

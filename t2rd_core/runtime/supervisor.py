@@ -186,7 +186,7 @@ class Supervisor:
         elif safety.has_come_to_rest(self._trail):
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
-            command = self.motion.follow(self.readings.wish_m_s * self.speed_scale, dt_s)
+            command = self.motion.follow(self.readings.wish_m_s, self.speed_scale, dt_s)
             travel_m = self._trail[-1][1] + command.linear_m_s / self.speed_scale * dt_s
             self._trail.append((self._elapsed_s, travel_m))
             while self._trail[0][0] < self._elapsed_s - 2 * safety.REST_WINDOW_S:

@@ -121,6 +121,13 @@ def test_a_servo_that_takes_speeds_as_unitless_is_noticed(share, mode):
     assert bench.supervisor.mode is mode
 
 
+def test_a_blocked_tool_is_noticed_however_gently_it_is_pushed():
+    bench = Bench("twist", max_lag_m=0.02, speed_scale=0.1).enable()
+    bench.servo_share = 0.0
+    bench.run(4.5, (0.05, 0, 0))
+    assert bench.supervisor.state.startswith("fault: lag")
+
+
 @every_output
 def test_a_joint_stops_short_of_its_limit_and_may_come_back(output):
     urdf = panda.urdf().replace('upper="2.8973"', 'upper="0.15"', 1)
