@@ -130,7 +130,7 @@ class Cell:
 
     def move_near_goal(self, rng: np.random.Generator) -> None:
         goal_m = self.goal_position_m
-        self.reset(goal_m + rng.uniform(*self.task.near_offsets_m), goal_m[:2])
+        self.reset(goal_m + self.task.near_offset_m(rng), goal_m[:2])
 
     def reset(self, tool_position_m: np.ndarray, goal_xy_m: np.ndarray) -> None:
         """Put the arm at rest with its tool at the given place."""

@@ -24,7 +24,6 @@ class Task(Protocol):
     goal_rgb: Point
     tool_mjcf: str
     goal_mjcf: str
-    near_offsets_m: tuple[Point, Point]  # corners of a free space at the goal
     goal_landmarks_m: tuple[Point, ...]  # in the goal's frame
 
     def succeeded(self, offset_m: np.ndarray) -> bool: ...
@@ -35,6 +34,10 @@ class Task(Protocol):
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         """The offset that the scripted expert heads for next."""
+        ...
+
+    def near_offset_m(self, rng: np.random.Generator) -> Point:
+        """A free place close to the goal, for training episodes to start from."""
         ...
 
 
@@ -56,7 +59,6 @@ class Reach:
     goal_rgb = (0.9, 0.05, 0.05)
     tool_mjcf = ""
     goal_mjcf = f'<geom type="cylinder" size="{DISC_RADIUS_M} 0.002" material="goal"/>'
-    near_offsets_m = ((-0.05, -0.05, HOVER_M), (0.05, 0.05, HOVER_M))
     goal_landmarks_m: tuple[Point, ...] = ((0.0, 0.0, 0.0),)
 
     def succeeded(self, offset_m: np.ndarray) -> bool:
@@ -67,6 +69,9 @@ class Reach:
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         return (0.0, 0.0, self.HOVER_M)
+
+    def near_offset_m(self, rng: np.random.Generator) -> Point:
+        return (rng.uniform(-0.06, 0.06), rng.uniform(-0.06, 0.06), self.HOVER_M)
 
 
 def _box_mjcf(opening_m: float, height_m: float, thickness_m: float) -> str:
@@ -85,8 +90,10 @@ class PegInBox:
     PEG_RADIUS_M = 0.02
     OPENING_M = 0.08
     WALL_HEIGHT_M = 0.06
+    WALL_THICKNESS_M = 0.01
     SUCCESS_HEIGHT_M = 0.04
     ABOVE_RIM_M = 0.08
+    FUNNEL_HEIGHT_M = 0.04
     INSERTED_M = 0.02
 
     action_axes = "xyz"
@@ -99,8 +106,7 @@ class PegInBox:
         f'<geom class="solid" type="cylinder" pos="0 0 {tool_length_m - 0.06}" '
         f'size="{PEG_RADIUS_M} 0.06" mass="0.05" material="peg"/>'
     )
-    goal_mjcf = _box_mjcf(OPENING_M, WALL_HEIGHT_M, thickness_m=0.01)
-    near_offsets_m = ((-0.015, -0.015, INSERTED_M), (0.015, 0.015, ABOVE_RIM_M))
+    goal_mjcf = _box_mjcf(OPENING_M, WALL_HEIGHT_M, WALL_THICKNESS_M)
     goal_landmarks_m: tuple[Point, ...] = (
         (0.05, -0.05, WALL_HEIGHT_M),
         (0.05, 0.05, WALL_HEIGHT_M),
@@ -115,19 +121,27 @@ class PegInBox:
         return self._over_opening(offset_m) and bool(offset_m[2] < self.SUCCESS_HEIGHT_M)
 
     def progress(self, offset_m: np.ndarray) -> float:
-        """By the length of the way in, which leads through the middle of the opening."""
+        """By the length of the way in, which leads down a funnel over the opening."""
         sideways_m, above_rim_m = hypot(*offset_m[:2]), offset_m[2] - self.WALL_HEIGHT_M
-        depth_m = self.WALL_HEIGHT_M - self.INSERTED_M
-        if above_rim_m > 0:
-            return _closeness(hypot(sideways_m, above_rim_m) + depth_m)
-        if self._over_opening(offset_m):
+        if above_rim_m < 0 and self._over_opening(offset_m):
             return _closeness(abs(offset_m[2] - self.INSERTED_M))
-        # A peg that is low beside the box has to climb over the rim and come down again.
-        return _closeness(sideways_m - 2 * above_rim_m + depth_m)
+        # A peg below the funnel has to climb first, or it would graze the rim.
+        funnel_m = min(self.FUNNEL_HEIGHT_M, max(0.0, sideways_m - self.PEG_RADIUS_M / 2))
+        climb_m = max(0.0, funnel_m - above_rim_m)
+        to_opening_m = climb_m + hypot(sideways_m, above_rim_m + climb_m)
+        return _closeness(to_opening_m + self.WALL_HEIGHT_M - self.INSERTED_M)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         lined_up = hypot(*offset_m[:2]) < (self.OPENING_M / 2 - self.PEG_RADIUS_M) * 0.75
         return (0.0, 0.0, self.INSERTED_M if lined_up else self.ABOVE_RIM_M)
+
+    def near_offset_m(self, rng: np.random.Generator) -> Point:
+        """In the box, on its rim or low beside it: the goal, and the places to recover from."""
+        x, y = rng.uniform(-1, 1, 2) * rng.choice((0.02, 0.05, 0.1))
+        to_wall_m = abs(max(abs(x), abs(y)) - (self.OPENING_M + self.WALL_THICKNESS_M) / 2)
+        over_wall = to_wall_m < self.PEG_RADIUS_M + self.WALL_THICKNESS_M / 2
+        lowest_m = self.WALL_HEIGHT_M if over_wall else self.INSERTED_M
+        return (x, y, rng.uniform(lowest_m, self.ABOVE_RIM_M))
 
 
 TASKS: dict[str, Task] = {"reach": Reach(), "peg": PegInBox()}
