@@ -84,8 +84,8 @@ def _weave(rng: np.random.Generator) -> np.ndarray:
 def _warp(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     side = rng.integers(4, 20)
     flow_px = rng.standard_normal((side, side, 2), dtype=np.float32) * np.float32(40 / side)
-    places = _GRID + cv2.resize(flow_px, (SIZE_PX, SIZE_PX))
-    return cv2.remap(image, places, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+    x, y = cv2.split(_GRID + cv2.resize(flow_px, (SIZE_PX, SIZE_PX)))
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
 
 
 def _tone(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
