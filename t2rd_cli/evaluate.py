@@ -8,7 +8,6 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, check_new_file
-from t2rd_core.config import validated
 from t2rd_core.variation import Variation
 
 _VIDEO_EPISODES = 5
@@ -34,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     check_new_file(args.video)
     policy = Policy(args.policy, "cpu")
     errors = dict(error.partition("=")[::2] for error in args.error)
-    variation = validated(Variation, errors).model_dump(exclude_defaults=True)
+    variation = Variation.checked(errors, "--error").model_dump(exclude_defaults=True)
     look = {"look": args.look, "textures": args.textures}
     scene = look | {"variation": variation, "variation_at_bounds": True}
     # Built here even with no video, so that a wrong look or folder is reported at once.

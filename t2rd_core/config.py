@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings import RunSettings, Settings, preset_values
 
 FORMAT_VERSION = 1
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def resolve(given: dict[str, Any]) -> Settings:
-    """Lay the given values over their preset."""
-    chosen = validated(RunSettings, {key: given[key] for key in ("preset", "task") if key in given})
-    return validated(Settings, preset_values(chosen.preset, chosen.task) | given)
-
-
-def validated(model: type[Model], values: dict[str, Any]) -> Model:
-    """Numbers may be text, as flags are, and as `3e-4` is to YAML."""
-    for key in values:
-        if key not in model.model_fields:
-            close = get_close_matches(key, model.model_fields, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else "`t2rd-train --help` lists them all"
-            raise InputError(f"unknown setting {key!r}; {hint}")
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        raise InputError("; ".join(map(_describe, error.errors()))) from None
+    """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
+    choice = {key: given[key] for key in ("preset", "task") if key in given}
+    chosen = RunSettings.checked(choice, "settings")
+    return Settings.checked(preset_values(chosen.preset, chosen.task) | given, "settings")
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -58,9 +43,3 @@ def read_config(path: Path) -> dict[str, Any]:
 def to_yaml(settings: Settings) -> str:
     values = {"format_version": FORMAT_VERSION, **settings.model_dump()}
     return yaml.safe_dump(values, sort_keys=False)
-
-
-def _describe(problem: Any) -> str:
-    if not problem["loc"]:
-        return str(problem["ctx"]["error"])
-    return f"{problem['loc'][0]} is {problem['input']!r}: {problem['msg'].lower()}"

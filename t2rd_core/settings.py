@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from t2rd_core.runtime.settings import Settings as CheckedSettings
 from t2rd_core.variation import Variation
 
 # Counts of steps are often written as 5e5, which reaches us as text.
 Count = Annotated[int, BeforeValidator(lambda x: float(x) if isinstance(x, str) else x)]
 
 
-class Group(BaseModel):
+class Group(CheckedSettings):
     model_config = Variation.model_config
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
+
+from t2rd_core.runtime.settings import Settings
 
 
-class Variation(BaseModel):
+class Variation(Settings):
     """The largest error of each kind. Zero leaves a factor as the look has it."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     camera_shift_m: float = Field(0.0, ge=0, le=0.3)
     """Distance of the camera from its place."""

@@ -27,7 +27,7 @@ MAX_TEXTURE_PX = 256
 TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
 
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
-_MAX_LEAD_M = 0.02
+MAX_LEAD_M = 0.02
 _IK_DAMPING = 1e-4 * np.eye(6)
 _POSTURE_GAIN = 0.1
 _HAND_DOWN_WXYZ = np.array([0.0, 1.0, 0.0, 0.0])
@@ -147,7 +147,7 @@ class Cell:
     def move_tool(self, velocity_m_s: np.ndarray, dt_s: float) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
         lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
-        self._target_m = self._tool.xpos + lead_m.clip(-_MAX_LEAD_M, _MAX_LEAD_M)
+        self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         self.set_joint_targets(self._joints_towards_target())
 
     def set_joint_targets(self, positions_rad: np.ndarray) -> None:

@@ -56,7 +56,7 @@ class CellEnv(gymnasium.Env):
         render_mode: str | None = None,
     ) -> None:
         self._look = Look(look, textures)
-        self._varier = Varier(Variation.model_validate(variation or {}), variation_at_bounds)
+        self._varier = Varier(Variation.checked(variation or {}, "variation"), variation_at_bounds)
         self.cell = Cell(task)
         self.robot = self.cell.robot
         self.render_mode = render_mode

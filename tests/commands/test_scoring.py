@@ -49,7 +49,7 @@ def test_the_interval_is_wilsons():
         (["reach", "--look", "test9"], "unknown look"),
         (["reach", "--textures", "absent"], "not a folder"),
         (["reach", "--video", "a.txt"], ".mp4"),
-        (["reach", "--error", "delay=0.2"], "did you mean 'delay_s'"),
+        (["reach", "--error", "delay=0.2"], "did you mean delay_s"),
         (["reach", "--error", "delay_s=200"], "delay_s is"),
     ],
 )

@@ -41,7 +41,7 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
 @pytest.mark.parametrize(
     ("yaml", "flags", "message"),
     [
-        ("learning_rte: 1e-3", [], "did you mean 'learning_rate'"),
+        ("learning_rte: 1e-3", [], "did you mean learning_rate"),
         ("", ["--learning-rte", "1e-3"], "did you mean --learning-rate"),
         ("steps: many", [], "steps is 'many'"),
         ("steps: [", [], "not valid YAML"),

@@ -10,6 +10,7 @@ from t2rd_core.variation import Variation
 from t2rd_sim import ENV_IDS, photos
 from t2rd_sim.factory import make_env
 from t2rd_sim.looks import LOOKS, Look
+from t2rd_sim.textures import random_texture
 
 REACH = ENV_IDS["reach"]
 GREEN = (20, 200, 40)
@@ -42,6 +43,11 @@ def test_the_random_look_moves_the_camera_by_up_to_two_centimetres():
     look, rng = Look("random"), np.random.default_rng(0)
     shifts_m = [np.linalg.norm(look.sample(rng).camera.shift_m) for _ in range(40)]
     assert 0.018 < max(shifts_m) <= 0.02
+
+
+def test_procedural_textures_repeat_from_their_seed():
+    rounds = [[random_texture(np.random.default_rng(seed)) for seed in range(60)] for _ in range(2)]
+    assert np.array_equal(*rounds)
 
 
 def test_both_views_show_the_goal_at_its_keypoint_in_different_scenery():

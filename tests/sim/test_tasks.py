@@ -108,6 +108,16 @@ def test_the_rim_stops_a_peg_that_misses_the_opening(miss_m, goes_in):
     assert (cell.contact_force_n() > 10) != goes_in
 
 
+@both_tasks
+def test_near_starts_are_close_to_the_goal_and_touch_nothing(task):
+    cell, rng = Cell(task), np.random.default_rng(0)
+    for _ in range(50):
+        cell.start_episode(rng)
+        cell.move_near_goal(rng)
+        cell.advance(0.02)
+        assert np.abs(cell.offset_m).max() < 0.101 and cell.contact_force_n() == 0
+
+
 def test_a_delay_postpones_the_motion():
     starts = []
     for delay_s in (0.0, 0.2):
