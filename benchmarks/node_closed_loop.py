@@ -71,6 +71,7 @@ def describe(episodes: list[Episode], expected: float) -> tuple[str, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["reach", "peg"])
+    parser.add_argument("--outputs", nargs="+", choices=COMMAND_TYPES, default=COMMAND_TYPES)
     parser.add_argument("--episodes", type=int, default=50)
     parser.add_argument("--look", default="random")
     parser.add_argument("--jobs", type=int, default=3, help="cases that run side by side")
@@ -79,7 +80,7 @@ def main() -> None:
     expected = {model: evaluate(model, args.episodes, args.look) for model in args.models}
     cases = [
         {"model": model, "output": output, "episodes": str(args.episodes), "look": args.look}
-        for model, output in itertools.product(args.models, COMMAND_TYPES)
+        for model, output in itertools.product(args.models, args.outputs)
     ]
     with ThreadPoolExecutor(args.jobs) as pool:
         results = list(pool.map(drive, cases, itertools.count(FIRST_DOMAIN)))

@@ -79,6 +79,9 @@ class TrajectoryController:
         points_rad = np.array([point.positions for point in points])[:, order]
         if not np.isfinite(points_rad).all():  # upstream would pass this on to the hardware
             raise Rejected("a position is not finite")
+        if len(self._times_s) and now_s < self._times_s[-1]:
+            # A real controller runs far more often than we step, so it has moved on since.
+            joints_rad = self.targets_rad(joints_rad, now_s, 0.0)
         ahead = start_s + offsets_s >= now_s
         self._times_s = np.append(now_s - 1e-6, (start_s + offsets_s)[ahead])
         self._points_rad = np.vstack([joints_rad, points_rad[ahead]])
