@@ -21,7 +21,7 @@ from t2rd_ros.process import T2rdNode, run_node
 from t2rd_ros.sim_controllers import CartesianController, Rejected, Servo, TrajectoryController
 from t2rd_sim import panda
 from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell import MAX_LEAD_M, Cell
 from t2rd_sim.env import EPISODE_STEPS, TICK_S
 from t2rd_sim.looks import Look
 
@@ -32,7 +32,6 @@ _PAUSE_S = 0.3
 _MAX_CATCH_UP_S = 0.1
 # A request that is sent while discovery is still under way can be lost.
 _ANSWER_TIMEOUT_S = 2.0
-_MAX_LEAD_M = 0.02  # as in Cell.move_tool
 
 Controller = Servo | TrajectoryController | CartesianController
 
@@ -154,7 +153,7 @@ class SimNode(T2rdNode):
         """Press no harder than the arm in training: a stiff one would force a peg in."""
         target = self._tool.tool_pose(targets_rad)
         lead_m = target.position_m - self._cell.tool_position_m
-        excess_m = lead_m - lead_m.clip(-_MAX_LEAD_M, _MAX_LEAD_M)
+        excess_m = lead_m - lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         if not excess_m.any():
             return targets_rad
         goal = Pose(target.position_m - excess_m, target.rotation)
