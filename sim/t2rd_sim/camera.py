@@ -158,6 +158,6 @@ def expose(image: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.nd
     if sensor.blur_px:
         levels = cv2.GaussianBlur(levels, (0, 0), sensor.blur_px)
     if sensor.noise_levels:
-        noise: np.ndarray = rng.standard_normal(levels.shape, dtype=np.float32)
+        noise = rng.standard_normal(levels.size, dtype=np.float32).reshape(levels.shape)
         levels = cv2.addWeighted(levels, 1.0, noise, sensor.noise_levels, 0.0, dtype=cv2.CV_8U)
     return levels
