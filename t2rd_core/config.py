@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 def resolve(given: dict[str, Any]) -> Settings:
     """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
-    choice = {key: given[key] for key in ("preset", "task") if key in given}
+    choice: dict[str, Any] = {key: given[key] for key in ("preset", "task") if key in given}
     chosen = RunSettings.checked(choice, "settings")
     return Settings.checked(preset_values(chosen.preset, chosen.task) | given, "settings")
 
