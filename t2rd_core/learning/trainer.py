@@ -44,8 +44,9 @@ class Trainer:
 
         cores = joblib.cpu_count()  # respects affinity and container quotas
         processes = min(settings.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
-        # A slow learner leaves the simulators idle, and then it can use their cores too.
-        torch.set_num_threads(max(1, cores - processes) if settings.stored_features else cores)
+        # Threads that share a core with a busy simulator hold each other up. Only the paper's
+        # encoder is slow enough to leave the simulators idle.
+        torch.set_num_threads(cores if settings.encoder == "paper" else max(1, cores - processes))
         hardware.keep_freed_memory()
         # Far above the seeds of test episodes.
         seeds = self._rng.integers(2**40, 2**62, settings.envs).tolist()
