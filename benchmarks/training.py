@@ -50,6 +50,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "paper-views": as_in_paper("look", "paired"),
     "no-variation": as_in_paper(*Variation.model_fields),
     "critics-on-mu": as_in_paper("critic_input"),
+    "critics-on-mu-no-delay": as_in_paper("critic_input", "delay_s", "lag_s"),
     "no-offset": as_in_paper("offset_weight"),
     "no-stored-features": ON_PICTURES,
     "no-keypoints": NO_KEYPOINTS,
