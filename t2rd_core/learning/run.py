@@ -124,10 +124,6 @@ class _Run:
     def learn(self) -> None:
         settings, trainer = self._settings, self._trainer
         saved_at_s = time.monotonic()
-
-        def should_pause() -> bool:
-            return stop.is_set() or time.monotonic() - saved_at_s >= settings.checkpoint_every_s
-
         with _noting_signals() as stop:
             while trainer.steps < settings.steps and not stop.is_set():
                 before = trainer.steps
@@ -137,7 +133,8 @@ class _Run:
                     self._write_metrics()
                 if self._validation_is_due(before) and not stop.is_set():
                     self._validate()
-                if should_pause() or trainer.steps >= settings.steps:
+                is_due = time.monotonic() - saved_at_s >= settings.checkpoint_every_s
+                if is_due or stop.is_set() or trainer.steps >= settings.steps:
                     saved_at_s = time.monotonic()
                     self._save()
         if stop.is_set():
