@@ -232,7 +232,7 @@ FAST_VARIATION = Variation(
 )
 FAST_BY_TASK: dict[str, dict[str, Any]] = {
     "reach": {},
-    "peg": {"steps": 32_000, "near_start_share": 0.4, "discount": 0.95},
+    "peg": {"steps": 32_000, "image_size_px": 64, "near_start_share": 0.4, "discount": 0.95},
 }
 
 # The papers' robot protocol: one plain look, one frame, auxiliary batches of 256.

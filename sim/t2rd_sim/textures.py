@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 SIZE_PX = 128
+_WARM_SHARE = 0.25
 _GRID = np.stack(np.meshgrid(*[np.arange(SIZE_PX, dtype=np.float32)] * 2), axis=-1)
 
 
@@ -17,7 +18,8 @@ def random_texture(rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.6:
         share = rng.uniform(0.2, 0.7)
         pattern = cv2.addWeighted(pattern, 1.0, _clouds(rng), share, -128 * share)
-    return _tone(pattern, rng)
+    texture = _tone(pattern, rng)
+    return _with_warm_patches(texture, rng) if rng.random() < _WARM_SHARE else texture
 
 
 def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
@@ -95,3 +97,12 @@ def _tone(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     mix = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
     mean = rng.uniform(30, 225) + rng.normal(0, 45, 3) * rng.random()
     return cv2.transform(image, np.column_stack([mix, mean - 128 * contrast]))
+
+
+def _with_warm_patches(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Vivid red, orange or pink over part of it, so that colour alone does not find the goal."""
+    rgb = np.array([rng.uniform(0.6, 1.1), 0.6 * rng.random() ** 2, 0.4 * rng.random() ** 2])
+    shading = rng.uniform(0.1, 0.9)  # how much of the pattern's brightness shows through
+    mix = np.column_stack([np.outer(rgb, [shading / 3] * 3), rgb * (255 - 160 * shading)])
+    covered = _noise(rng, rng.uniform(0.3, 1.0))[..., 0] > rng.uniform(-0.5, 1.2)
+    return cv2.copyTo(cv2.transform(image, mix), covered.view(np.uint8), image)

@@ -10,6 +10,8 @@ import numpy as np
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor, random_direction, triple
 
+# An arm with neither delay nor lag would otherwise be a corner that training never visits.
+_PROMPT_SHARE = 0.2
 _CLUTTER_SHAPES = ("box", "cylinder", "ellipsoid")
 _CLUTTER_MIN_XY_M, _CLUTTER_MAX_XY_M = (0.15, -0.4), (0.85, 0.4)
 
@@ -40,10 +42,11 @@ class Varier:
         return self._size(bound, rng) * (1 if rng.random() < 0.5 else -1)
 
     def response(self, rng: np.random.Generator) -> Response:
+        is_late = self._at_bounds or rng.random() >= _PROMPT_SHARE
         return Response(
-            delay_s=self._size(self._bounds.delay_s, rng),
+            delay_s=is_late * self._size(self._bounds.delay_s, rng),
             speed_gain=1 + self._signed(self._bounds.speed_error, rng),
-            lag_s=self._size(self._bounds.lag_s, rng),
+            lag_s=is_late * self._size(self._bounds.lag_s, rng),
         )
 
     def camera(self, of_look: CameraError, rng: np.random.Generator) -> CameraError:
