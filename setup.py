@@ -18,9 +18,19 @@ setup(
     description="Camera policies that ignore the scenery: train in MuJoCo, run on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=[*find_packages(include=["t2rd_*"]), "t2rd_sim", "t2rd_models", "t2rd_config"],
+    packages=[
+        *find_packages(include=["t2rd_*"]),
+        *find_packages("sim"),
+        "t2rd_models",
+        "t2rd_config",
+    ],
     package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models", "t2rd_config": "config"},
-    package_data={"t2rd_models": ["*.onnx"], "t2rd_sim": ["*.xml"], "t2rd_config": ["*.yaml"]},
+    package_data={
+        "t2rd_config": ["*.yaml", "sweeps/*"],
+        "t2rd_core.studies": ["*.html"],
+        "t2rd_models": ["*.onnx"],
+        "t2rd_sim": ["*.xml"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -30,10 +40,14 @@ setup(
         (f"lib/{NAME}", glob("resource/*_node")),
     ],
     install_requires=[
+        # One of its own needs, labmaze, has no wheels for later versions of Python.
+        "dm_control; python_version < '3.13'",
         "filelock",
         "gymnasium>=1.1",
         "gymnasium-robotics>=1.3",
+        "huggingface_hub",
         "imageio-ffmpeg",
+        "jinja2",
         "joblib",
         "matplotlib",
         "mujoco>=3.3.3",
@@ -50,6 +64,7 @@ setup(
         "PyYAML",
         "rich",
         "rosbags>=0.11",
+        "safetensors",
         "scikit-image",
         "scikit-learn",
         "scipy",
@@ -66,6 +81,7 @@ setup(
             "ros-jazzy-trajectory-msgs",
         ],
         "dev": ["mypy", "pytest", "ruff", "types-PyYAML"],
+        "ray": ["ray"],
         "benchmarks": ["stable-baselines3"],
     },
     entry_points={

@@ -5,10 +5,16 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, check_new_file
+from t2rd_core.catalogue import VIDEO_LOOKS
+from t2rd_core.errors import InputError
 from t2rd_core.variation import Variation
+
+if TYPE_CHECKING:
+    from t2rd_core.runtime.policy import Policy
 
 _VIDEO_EPISODES = 5
 
@@ -16,6 +22,12 @@ _VIDEO_EPISODES = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scoring_arguments(parser, episodes=100)
     parser.add_argument("--video", type=Path, metavar="FILE", help="film the first five episodes")
+    parser.add_argument("--videos", metavar="DIR", help="clips for the benchmark's video looks")
+    parser.add_argument(
+        "--adapt",
+        action="store_true",
+        help="go on learning in each episode, as pad does; needs the run's checkpoint",
+    )
     parser.add_argument(
         "--error",
         action="append",
@@ -32,22 +44,44 @@ def run(args: argparse.Namespace) -> int:
 
     check_new_file(args.video)
     policy = Policy(args.policy, "cpu")
-    errors = dict(error.partition("=")[::2] for error in args.error)
-    variation = Variation.checked(errors, "--error").model_dump(exclude_defaults=True)
-    look = {"look": args.look, "textures": args.textures}
-    scene = look | {"variation": variation, "variation_at_bounds": True}
+    scene = _scene(args, policy)
     # Built here even with no video, so that a wrong look or folder is reported at once.
     with rebuild_env(policy.info, render_mode="rgb_array", **scene) as env:
         if args.video:
             seeds = range(args.seed, args.seed + min(args.episodes, _VIDEO_EPISODES))
             record_video(policy, env, seeds, args.video)
-    with Evaluator(rebuild_env) as evaluator:
-        score = evaluator.score(policy.path, args.episodes, args.seed, **scene)
+        if args.adapt:
+            from t2rd_core.studies.adaptation import load_adapting_agent, score_adapting
+
+            agent = load_adapting_agent(policy.path.parent)
+            score = score_adapting(agent, env, args.episodes, args.seed)
+        else:
+            with Evaluator(rebuild_env) as evaluator:
+                score = evaluator.score(policy.path, args.episodes, args.seed, **scene)
+    look, stand_in = scene["look"], scene["look"] in VIDEO_LOOKS and not args.videos
     if args.json:
-        output.print_json(asdict(score) | look | {"errors": variation})
+        asked = {"look": look, "textures": args.textures, "errors": scene.get("variation", {})}
+        output.print_json(asdict(score) | asked | {"stand_in": stand_in})
         return 0
-    output.stdout.print(f"{args.policy} on {args.textures or args.look}: {score}")
+    note = output.STAND_IN_NOTE if stand_in else ""
+    output.stdout.print(f"{args.policy} on {args.textures or look}: {score}{note}")
     if score.final_speed_m_s is not None:
         speed_mm_s = 1000 * score.final_speed_m_s
         output.stdout.print(f"In the last second of a success it moves at {speed_mm_s:.1f} mm/s.")
     return 0
+
+
+def _scene(args: argparse.Namespace, policy: Policy) -> dict[str, Any]:
+    if policy.info.robot is None:
+        if args.textures or args.error:
+            raise InputError("--textures and --error are for reach and peg; here try --videos")
+        return {"look": args.look or "train", "videos": args.videos}
+    if args.videos:
+        raise InputError("--videos is for the benchmark tasks; here try --textures")
+    errors = dict(error.partition("=")[::2] for error in args.error)
+    return {
+        "look": args.look or "unseen",
+        "textures": args.textures,
+        "variation": Variation.checked(errors, "--error").model_dump(exclude_defaults=True),
+        "variation_at_bounds": True,
+    }

@@ -18,6 +18,9 @@ COMMANDS = {
     "eval": ("evaluate", "score a policy file in its own task"),
     "export": ("export", "write the policy file from a run's checkpoint"),
     "tolerance": ("tolerance", "find how much camera error, delay and blur a policy stands"),
+    "sweep": ("sweep", "train a grid of methods, tasks, settings and seeds"),
+    "report": ("report", "write tables and learning curves of many runs"),
+    "analyze": ("analyze", "draw what a run's representation holds"),
     "replay": ("replay", "run a policy over a ROS 2 bag or a video, without ROS"),
     "doctor": ("doctor", "read the live ROS graph and say what would go wrong"),
 }

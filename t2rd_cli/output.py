@@ -13,6 +13,7 @@ from rich.table import Table
 # Markup is off, so that brackets in a user's file name stay text.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+STAND_IN_NOTE = " (on stand-in clips; --videos takes the benchmark's own)"
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

@@ -12,10 +12,14 @@ from t2rd_core.errors import InputError
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
     parser.add_argument("policy", help="an .onnx file, or reach or peg for the shipped ones")
-    parser.add_argument("--look", default="unseen", help="plain, random, unseen, test1 ... test4")
+    parser.add_argument(
+        "--look",
+        help="plain, random, unseen (the default), test1 ... test4; "
+        "on a benchmark task train (the default), color_hard, video_hard and others",
+    )
     parser.add_argument("--textures", metavar="DIR", help="your photos, on table, floor and wall")
-    parser.add_argument("--episodes", type=_at_least(1), default=episodes, help=f"({episodes})")
-    parser.add_argument("--seed", type=_at_least(0), default=0, help="of the first episode")
+    parser.add_argument("--episodes", type=at_least(1), default=episodes, help=f"({episodes})")
+    parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     output.add_json_flag(parser)
 
 
@@ -30,7 +34,7 @@ def check_new_file(path: Path | None, suffixes: tuple[str, ...] = ()) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _at_least(low: int) -> Callable[[str], int]:
+def at_least(low: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not low <= int(text) < 2**32:
             raise argparse.ArgumentTypeError(f"{text} is not between {low} and 2^32")

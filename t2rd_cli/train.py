@@ -12,22 +12,15 @@ from typing import Any, Literal, get_args, get_origin
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from t2rd_cli import output
-from t2rd_core.config import read_config, resolve
+from t2rd_core.config import check_files, check_resumable, read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
-from t2rd_core.methods import check_method
-from t2rd_core.pictures import find_pictures
 from t2rd_core.settings import GROUPS, Settings
 
-# These do not change what the saved networks and replay mean.
-CHANGEABLE_ON_RESUME = {
-    "steps", "device", "precision", "compile", "checkpoint_every_s", "validate_every",
-    "test_episodes", "overlays",
-}  # fmt: skip
 _PLAIN_LINE_EVERY_S = 20.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "t2rd-train [--task reach|peg] [--out DIR] [--config FILE] [--SETTING VALUE ...]"
+    parser.usage = "t2rd-train [--task TASK] [--out DIR] [--config FILE] [--SETTING VALUE ...]"
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/TASK)")
     parser.add_argument("--config", type=Path, metavar="FILE", help="YAML settings; flags win")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
@@ -36,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for group in GROUPS:
         section = parser.add_argument_group((group.__doc__ or "").rstrip("."))
         for name, field in group.model_fields.items():
-            value, paper_value = getattr(fast, name), getattr(paper, name)
+            value, paper_value = _as_typed(getattr(fast, name)), _as_typed(getattr(paper, name))
             same = value == paper_value or name == "preset"
             default = value if same else f"{value}; paper: {paper_value}"
             options: dict[str, Any] = {"metavar": "X"}
@@ -52,19 +45,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             )
 
 
+def _as_typed(value: object) -> object:
+    return ",".join(value) if isinstance(value, tuple) else value
+
+
 def run(args: argparse.Namespace) -> int:
     given = read_config(args.config) if args.config else {}
     given |= {name: value for name, value in vars(args).items() if name in Settings.model_fields}
-    if given.get("overlays"):
-        given["overlays"] = str(Path(str(given["overlays"])).expanduser().absolute())
+    given = with_absolute_paths(given)
     out = args.out or Path("runs") / str(given.get("task", "reach"))
     settings = _resumed_settings(out, given) if args.resume else resolve(given)
-    check_method(settings.method)
-    if settings.overlays:
-        find_pictures(settings.overlays)
+    check_files(settings)
 
     # Only now the slow imports, so that a typing error is reported at once.
-    from t2rd_core.learning.run import TEST_LOOK, Simulator, train
+    from t2rd_core.learning.examiner import Simulator
+    from t2rd_core.learning.run import train
     from t2rd_core.learning.run_folder import RunFolder
     from t2rd_sim import ENV_IDS
     from t2rd_sim.factory import make_env, rebuild_env
@@ -73,11 +68,18 @@ def run(args: argparse.Namespace) -> int:
     simulator = Simulator(partial(make_env, ENV_IDS[settings.task]), rebuild_env)
     reporter = _Reporter(settings.steps)
     with reporter.bar:
-        score = train(settings, folder, simulator, reporter, args.resume)
+        scores = train(settings, folder, simulator, reporter, args.resume)
     if args.json:
-        output.print_json({"policy": str(folder.policy), "look": TEST_LOOK, **asdict(score)})
-    else:
-        output.stdout.print(f"{folder.policy} on {TEST_LOOK} looks: {score}")
+        look = settings.test_looks[0]
+        first = {"policy": str(folder.policy), "look": look, **asdict(scores.exported[look])}
+        stand_ins = list(filter(settings.uses_stand_in, settings.test_looks))
+        output.print_json(first | asdict(scores) | {"stand_ins": stand_ins})
+        return 0
+    for how, by_look in (("", scores.exported), (", adapting", scores.adapted)):
+        for look, score in by_look.items():
+            note = output.STAND_IN_NOTE if settings.uses_stand_in(look) else ""
+            output.stdout.print(f"{folder.policy} on {look} looks{how}: {score}{note}")
+    if settings.video_episodes:
         output.stdout.print(f"Watch it in {folder.video}")
     return 0
 
@@ -88,12 +90,7 @@ def _resumed_settings(out: Path, given: dict[str, Any]) -> Settings:
         raise InputError(f"{out} holds no run to resume; leave out --resume to start one")
     stored = resolve(read_config(config))
     settings = resolve(stored.model_dump() | given)
-    for name in sorted(set(given) - CHANGEABLE_ON_RESUME):
-        if getattr(settings, name) != getattr(stored, name):
-            raise InputError(
-                f"{name} was {getattr(stored, name)!r} in this run and cannot change on --resume; "
-                "leave it out, or start a new run"
-            )
+    check_resumable(stored, settings)
     return settings
 
 
@@ -119,12 +116,16 @@ class _Reporter:
     def say(self, text: str) -> None:
         output.stderr.print(text)
 
-    def progress(self, steps: int, success: float | None) -> None:
+    def progress(self, steps: int, outcome: dict[str, float]) -> None:
         if not self._started:
             # The steps of a resumed run's past must not count towards its speed.
             self.bar.reset(self._task, completed=steps)
             self._started = True
-        text = "no episode yet" if success is None else f"{success:.0%} success while exploring"
+        text = "no episode yet"
+        if "success" in outcome:
+            text = f"{outcome['success']:.0%} success while exploring"
+        elif outcome:
+            text = f"return {outcome['return']:.0f} while exploring"
         self.bar.update(self._task, completed=steps, description=text)
         if self.bar.disable and time.monotonic() - self._printed_at_s > _PLAIN_LINE_EVERY_S:
             self._printed_at_s = time.monotonic()

@@ -8,16 +8,52 @@ from typing import Any
 import yaml
 
 from t2rd_core.errors import InputError
-from t2rd_core.settings import RunSettings, Settings, preset_values
+from t2rd_core.files import check_version
+from t2rd_core.methods import check_method
+from t2rd_core.pictures import find_pictures
+from t2rd_core.presets import preset_values
+from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 
 FORMAT_VERSION = 1
+# These do not change what the saved networks and replay mean.
+CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
 
 
-def resolve(given: dict[str, Any]) -> Settings:
+def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
     """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
-    choice: dict[str, Any] = {key: given[key] for key in ("preset", "task") if key in given}
-    chosen = RunSettings.checked(choice, "settings")
-    return Settings.checked(preset_values(chosen.preset, chosen.task) | given, "settings")
+    choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
+    values = preset_values(RunSettings.checked(choices, source), given.get("look"))
+    return Settings.checked(values | given, source)
+
+
+def check_files(settings: Settings) -> None:
+    """That the method and every named file exist, before anything slow begins."""
+    check_method(settings.method)
+    if settings.overlays:
+        find_pictures(settings.overlays)
+    for name in PATHS:
+        if (path := getattr(settings, name)) and not Path(path).exists():
+            raise InputError(f"{name} is {path}, which does not exist")
+
+
+def check_resumable(stored: Settings, wanted: Settings) -> None:
+    for name in sorted(set(Settings.model_fields) - CHANGEABLE_ON_RESUME):
+        if getattr(wanted, name) != getattr(stored, name):
+            raise InputError(
+                f"{name} was {getattr(stored, name)!r} in this run and cannot change when it is "
+                "resumed; set it back, or start a new run"
+            )
+
+
+def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
+    """So that a run can be resumed from any working directory."""
+    paths = {name: Path(str(given[name])) for name in PATHS if given.get(name)}
+    return given | {name: str(path.expanduser().absolute()) for name, path in paths.items()}
+
+
+def like_settings(values: dict[Any, Any]) -> dict[str, Any]:
+    """Keys may be spelled like the flags."""
+    return {str(key).replace("-", "_"): value for key, value in values.items()}
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -29,14 +65,8 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form `setting: value`")
-    # Keys may be spelled like the flags.
-    values = {str(key).replace("-", "_"): value for key, value in (values or {}).items()}
-    version = values.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this T2RD reads {FORMAT_VERSION}; "
-            "upgrade T2RD"
-        )
+    values = like_settings(values or {})
+    check_version(path, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     return values
 
 

@@ -1,4 +1,4 @@
-"""Files that are either whole or absent."""
+"""The files that we write: either whole or absent, and each with a version."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from t2rd_core.errors import InputError
 
 
 @contextmanager
@@ -21,3 +23,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_version(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise InputError(
+            f"{path} has format version {found}, and this T2RD reads {known}; upgrade T2RD"
+        )

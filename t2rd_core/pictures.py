@@ -17,18 +17,22 @@ Image.MAX_IMAGE_PIXELS = 250_000_000  # phones save 200 megapixels, which Pillow
 
 
 def find_pictures(folder: str | Path) -> list[Path]:
-    """All pictures in and below a folder, leaving out hidden files such as macOS's `._` twins."""
+    return find_files(folder, SUFFIXES, "pictures")
+
+
+def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list[Path]:
+    """All such files in and below a folder, leaving out hidden ones such as macOS's `._` twins."""
     root = Path(folder).expanduser()
     if not root.is_dir():
-        raise InputError(f"{root} is not a folder; give a folder of photos")
+        raise InputError(f"{root} is not a folder; give a folder of {kind}")
     paths = sorted(
         path
         for path in root.rglob("*")
-        if path.suffix.lower() in SUFFIXES
+        if path.suffix.lower() in suffixes
         and not any(part.startswith(".") for part in path.relative_to(root).parts)
     )
     if not paths:
-        raise InputError(f"{root} holds no pictures ({', '.join(SUFFIXES)})")
+        raise InputError(f"{root} holds no {kind} ({', '.join(suffixes)})")
     return paths
 
 

@@ -1,16 +1,22 @@
-"""Every training setting. The defaults are the `fast` preset; `PAPER` lists where it departs."""
+"""Every training setting. The defaults are `fast` on reach; presets.py has the others."""
 
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from t2rd_core.catalogue import CELL_TASKS, TASKS, VIDEO_LOOKS, looks_of
+from t2rd_core.method_settings import BaselineSettings, BitSettings, T2rdSettings
 from t2rd_core.runtime.settings import Settings as CheckedSettings
 from t2rd_core.variation import Variation
 
 # Counts of steps are often written as 5e5, which reaches us as text.
 Count = Annotated[int, BeforeValidator(lambda x: float(x) if isinstance(x, str) else x)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda x: x.replace(",", " ").split() if isinstance(x, str) else x),
+]
 
 
 class Group(CheckedSettings):
@@ -20,18 +26,24 @@ class Group(CheckedSettings):
 class RunSettings(Group):
     """What to train, for how long, and on what hardware."""
 
-    task: Literal["reach", "peg"] = "reach"
-    """What the arm learns."""
+    task: str = "reach"
+    """reach, peg, or a benchmark task such as cartpole-swingup."""
     method: str = "t2rd"
-    """t2rd, or sac as the control."""
+    """t2rd, bit, or a baseline such as sac or svea."""
     preset: Literal["fast", "paper"] = "fast"
     """Where the settings that you leave out come from."""
+    protocol: Literal["deployment", "papers"] = "deployment"
+    """deployment uses all that a simulator offers; papers, one look and nothing but its pixels."""
+    label: str = ""
+    """The name of this run's row in a report."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The same seed on the same machine gives the same policy."""
     steps: Count = Field(16_000, ge=1)
-    """Simulator steps, over all environments."""
+    """Actions taken, over all environments."""
     envs: int = Field(8, ge=1, le=256)
     """Environments that step side by side."""
+    cores: int = Field(0, ge=0)
+    """The most cores to use; 0 is all."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner runs."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -40,6 +52,24 @@ class RunSettings(Group):
     """Use torch.compile; auto does on CUDA."""
     checkpoint_every_s: float = Field(45.0, gt=0)
     """Time between checkpoints."""
+
+    @field_validator("task")
+    @classmethod
+    def _spell_task(cls, task: str) -> str:
+        spellings = {name.replace("_", "-"): name for name in TASKS}
+        if (name := spellings.get(task.replace("_", "-"))) is None:
+            raise ValueError(f"the tasks are {', '.join(TASKS)}")
+        return name
+
+    @property
+    def in_cell(self) -> bool:
+        """Whether this is a task for the arm, and not a benchmark task."""
+        return self.task in CELL_TASKS
+
+
+class ScoreSettings(Group):
+    """How the policy is chosen and measured."""
+
     validate_every: Count = Field(2_000, ge=1)
     """Steps between scores on the validation look."""
     validate_after_share: float = Field(0.85, ge=0, le=1)
@@ -48,15 +78,25 @@ class RunSettings(Group):
     """Episodes in each validation; 0 turns validation off."""
     keep: Literal["best", "last"] = "best"
     """Export the weights with the best validation return, or the final ones."""
+    test_looks: Names = Field(("unseen",), min_length=1)
+    """The looks of the closing measurement, with commas between them."""
     test_episodes: int = Field(200, ge=1)
-    """Episodes on the unseen look in the closing measurement."""
+    """Episodes on each of them."""
+    test_every: Count = Field(0, ge=0)
+    """Steps between earlier tests, which draw curves and choose nothing; 0 is none."""
+    video_episodes: int = Field(3, ge=0)
+    """Episodes in the closing video; 0 is no video."""
 
 
 class ViewSettings(Group):
     """What the learner sees."""
 
-    look: Literal["plain", "random"] = "random"
+    look: str = "random"
     """The look to train in. Test looks cannot be trained in."""
+    videos: str | None = None
+    """A folder of clips for the benchmark's video looks; stand-ins without it."""
+    action_repeat: int = Field(1, ge=1, le=100)
+    """Simulator steps for each action of a benchmark task."""
     paired: bool = True
     """Draw each state again in a new appearance, and use that as the augmented view."""
     near_start_share: float = Field(0.0, ge=0, le=1)
@@ -71,10 +111,14 @@ class ViewSettings(Group):
     """Largest random shift in training."""
     frames: int = Field(1, ge=1, le=8)
     """Pictures in the policy's stack."""
+    strong_augmentation: Literal["overlay_or_convolution", "spd"] = "overlay_or_convolution"
+    """spd: convolution, greyscale, cutout or colour jitter."""
     overlay_probability: float = Field(0.5, ge=0, le=1)
     """Chance that a batch's strong augmentation is overlay, not random convolution."""
     overlays: str | None = None
     """A folder of pictures to overlay, such as Places365; procedural ones without it."""
+    overlay_slide_px: float = Field(0.0, ge=0)
+    """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
     strong_share: float = Field(0.06, ge=0, le=1)
     """Share of paired views that also get the strong augmentation. Unpaired views all do."""
 
@@ -83,7 +127,9 @@ class NetworkSettings(Group):
     """The networks."""
 
     encoder: Literal["keypoint", "small", "paper"] = "keypoint"
-    """keypoint: finds points on the arm and goal; small: 3 convolutions; paper: 11."""
+    """keypoint: finds points on the arm and goal; small: strided convolutions; paper: its CNN."""
+    encoder_layers: int = Field(3, ge=3)
+    """Convolutions of the small and of the paper's encoder."""
     encoder_channels: int = Field(24, ge=4)
     """Channels of the convolutions."""
     mu_size: int = Field(50, ge=2)
@@ -102,9 +148,13 @@ class SacSettings(Group):
     stored_features: bool = True
     """SAC reads the encoder's output as stored when acting, and runs no convolution."""
     augmented_critic_share: float = Field(0.0, ge=0, le=1)
-    """Share of SAC's pictures that are the augmented view; targets come from the clean one."""
+    """Share of SAC's pictures that are the augmented view."""
+    augmented_targets: bool = False
+    """The same for the next pictures, from which the critics' targets come."""
     discount: float = Field(0.9, ge=0, lt=1)
     """Gamma."""
+    return_steps: int = Field(1, ge=1)
+    """Rewards in a target before the critics' own estimate takes over."""
     batch_size: int = Field(256, ge=2)
     """Transitions in one update."""
     updates_per_step: float = Field(0.25, gt=0)
@@ -148,24 +198,37 @@ class AuxiliarySettings(Group):
     """Teach the keypoint encoder the simulator's true keypoints."""
     offset_weight: float = Field(1.0, ge=0)
     """Teach mu the tool's true offset from the goal."""
-    consistency_weight: float = Field(1.0, ge=0)
-    """Lambda 1."""
-    reconstruction_weight: float = Field(1.0, ge=0)
-    """Lambda 2, of cross-reconstruction."""
-    dynamics_weight: float = Field(0.1, ge=0)
-    """Lambda 3, of cross-dynamics."""
-    predictor: bool = False
-    """Put the predictor h between mu and T2RD's losses."""
     normalised_losses: bool = True
-    """Compare unit vectors in T2RD's losses, and not raw ones."""
+    """Compare unit vectors in the losses of T2RD and BiT, and not raw ones."""
     ema_rate: float = Field(0.05, gt=0, le=1)
-    """Rho, of T2RD's target branch."""
+    """Rho, of the target branch of T2RD, BiT and SODA; 1 is no EMA."""
 
 
 class Settings(
-    Variation, AuxiliarySettings, SacSettings, NetworkSettings, ViewSettings, RunSettings
-):
+    Variation, BaselineSettings, BitSettings, T2rdSettings, AuxiliarySettings, SacSettings,
+    NetworkSettings, ViewSettings, ScoreSettings, RunSettings,
+):  # fmt: skip
     """One flat name space, shared by the flags and by YAML files."""
+
+    @model_validator(mode="after")
+    def _check_task(self) -> Settings:
+        looks = looks_of(self.task)
+        if self.look not in looks.training:
+            raise ValueError(f"{self.task} trains in one of the looks {', '.join(looks.training)}")
+        if unknown := [look for look in self.test_looks if look not in looks.every]:
+            raise ValueError(
+                f"{self.task} has no look {unknown[0]!r}, only {', '.join(looks.every)}"
+            )
+        if self.in_cell:
+            if self.videos or self.action_repeat > 1:
+                raise ValueError("videos and action_repeat are for the benchmark tasks")
+            return self
+        of_cell = {"protocol deployment": self.protocol == "deployment"} | self.variation
+        of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share"})
+        of_cell["learning from true keypoints or state"] = self._needs_labels
+        if used := [name for name, value in of_cell.items() if value]:
+            raise ValueError(f"{used[0]} is only for reach and peg")
+        return self
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Settings:
@@ -174,8 +237,8 @@ class Settings(
             raise ValueError("crop_px must be 0, or from 16 up to image_size_px")
         if self.crop_px not in (0, self.image_size_px) and self.shift_px:
             raise ValueError("crop and shift do the same job; set crop_px or shift_px to 0")
-        if self.encoder == "paper" and self.window_px < 43:
-            raise ValueError("the paper's encoder needs a picture of at least 43 px")
+        if self.encoder == "paper" and self.window_px < (least_px := 4 * self.encoder_layers - 1):
+            raise ValueError(f"the paper's encoder needs a picture of at least {least_px} px")
         if finds_keypoints and self.window_px % 4:
             raise ValueError("the keypoint encoder needs a picture whose side divides by 4")
         if self.keypoint_weight and not finds_keypoints:
@@ -201,86 +264,43 @@ class Settings(
     @property
     def policy_env(self) -> dict[str, Any]:
         """What an environment needs in order to observe what the policy takes."""
-        return self.model_dump(include={"image_size_px", "frames", "proprio"})
+        own = "proprio" if self.in_cell else "action_repeat"
+        return self.model_dump(include={"image_size_px", "frames", own})
 
     @property
     def training_env(self) -> dict[str, Any]:
-        labels = self.critic_input == "state" or bool(self.keypoint_weight or self.offset_weight)
-        own = self.model_dump(include={"look", "paired", "near_start_share"})
-        return self.policy_env | own | {"labels": labels, "variation": self.variation}
+        own = self.scene(self.look)
+        if self.in_cell:
+            own |= self.model_dump(include={"paired", "near_start_share"})
+            own |= {"labels": self._needs_labels, "variation": self.variation}
+        return self.policy_env | own
+
+    @property
+    def validation_scene(self) -> dict[str, Any]:
+        """The benchmark has no looks to spare, so there it is the training look."""
+        if self.in_cell:
+            return {"look": "validation", "variation": self.variation}
+        return self.scene(self.look)
+
+    def scene(self, look: str) -> dict[str, Any]:
+        return {"look": look} if self.in_cell else {"look": look, "videos": self.videos}
+
+    def uses_stand_in(self, look: str) -> bool:
+        return look in VIDEO_LOOKS and not self.videos
+
+    @property
+    def _needs_labels(self) -> bool:
+        reads_them = self.critic_input == "state" or self.encoder == "keypoint"
+        return reads_them or bool(self.offset_weight)
 
 
-GROUPS = (RunSettings, ViewSettings, NetworkSettings, SacSettings, AuxiliarySettings, Variation)
-
-FAST_VARIATION = Variation(
-    camera_shift_m=0.045,
-    camera_tilt_deg=4.5,
-    camera_roll_deg=3.0,
-    fov_error_deg=2.0,
-    exposure_stops=0.6,
-    white_balance=0.15,
-    blur_px=0.7,
-    noise_levels=6.0,
-    light_tilt_deg=60.0,
-    shadow_share=0.15,
-    arm_shade=0.4,
-    goal_shade=0.2,
-    clutter=4,
-    delay_s=0.2,
-    speed_error=0.25,
-    lag_s=0.08,
-)
-FAST_BY_TASK: dict[str, dict[str, Any]] = {
-    "reach": {},
-    "peg": {"steps": 32_000, "image_size_px": 64, "near_start_share": 0.4, "discount": 0.95},
-}
-
-# The papers' robot protocol: one plain look, one frame, auxiliary batches of 256.
-PAPER: dict[str, Any] = {
-    "steps": 500_000,
-    "envs": 1,
-    "checkpoint_every_s": 1800.0,
-    "validate_every": 10_000,
-    "validate_after_share": 0.0,
-    "keep": "last",
-    "look": "plain",
-    "paired": False,
-    "image_size_px": 100,
-    "crop_px": 84,
-    "shift_px": 0,
-    "encoder": "paper",
-    "encoder_channels": 32,
-    "mu_size": 100,
-    "hidden_size": 1024,
-    "layer_norm": False,
-    "critic_input": "mu",
-    "stored_features": False,
-    "discount": 0.99,
-    "learning_rate": 1e-3,
-    "validation_episodes": 30,
-    "batch_size": 128,
-    "actor_every": 2,
-    "auxiliary_every": 2,
-    "updates_per_step": 1.0,
-    "warmup_steps": 1000,
-    "replay_capacity": 500_000,
-    "replay_newest_share": 1.0,
-    "final_learning_rate_share": 1.0,
-    "initial_temperature": 0.1,
-    "temperature_learning_rate": 1e-4,
-    "critic_target_rate": 0.01,
-    "auxiliary_batch_size": 256,
-    "muon_learning_rate": 0.0,
-    "keypoint_weight": 0.0,
-    "offset_weight": 0.0,
-    "reconstruction_weight": 100.0,
-    "predictor": True,
-    "ema_rate": 0.005,
-}
-
-
-def preset_values(preset: str, task: str) -> dict[str, Any]:
-    """What a preset lays over the fields' own defaults."""
-    if preset == "paper":
-        return dict(PAPER)
-    return FAST_VARIATION.model_dump() | FAST_BY_TASK[task]
+GROUPS = (
+    RunSettings, ScoreSettings, ViewSettings, NetworkSettings, SacSettings, AuxiliarySettings,
+    T2rdSettings, BitSettings, BaselineSettings, Variation,
+)  # fmt: skip
+# These change where and how fast a run goes and how it is watched, but not what it learns.
+INCIDENTAL = frozenset({
+    "label", "cores", "device", "precision", "compile", "checkpoint_every_s", "test_every",
+    "test_episodes", "test_looks", "video_episodes",
+})  # fmt: skip
+PATHS = ("overlays", "videos", "pieg_weights")

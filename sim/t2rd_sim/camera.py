@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 from math import cos, dist, radians, sin, tan
 
 import cv2
@@ -10,9 +9,9 @@ import numpy as np
 
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor
 from t2rd_sim.cell import TEXTURE_SLOTS, Cell
-from t2rd_sim.gl import mujoco, open_context
+from t2rd_sim.gl import mujoco
+from t2rd_sim.renderer import Renderer
 
-_MAX_GEOMS = 200
 _SHAPES = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,
     "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER,
@@ -29,27 +28,18 @@ class Camera:
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
         self._model = cell.model
-        self._gl = open_context()
-        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self._scene = mujoco.MjvScene(self._model, maxgeom=_MAX_GEOMS)
+        self._renderer = Renderer(self._model)
+        self._scene = self._renderer.scene
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-        self._options = mujoco.MjvOption()
-        self._view = mujoco.MjvCamera()
-        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        self._view.fixedcamid = 0
         self._base_rgb = self._model.mat_rgba[:, :3].copy()
         self._slots: dict[str, np.ndarray | None] = dict.fromkeys(TEXTURE_SLOTS)
         self._clutter: tuple[Clutter, ...] = ()
-        self._size_px = (0, 0)
         self._error: CameraError | None = None
         self._aim(CameraError())
-        # EGL shuts down at exit, after which freeing a context would print errors.
-        atexit.register(self.close)
 
     def show(self, appearance: Appearance) -> None:
         """Use this appearance from now on. Its `sensor` part is for `expose`."""
         model = self._model
-        self._gl.make_current()
         self._cover("table", appearance.table)
         self._cover("floor", appearance.floor)
         self._cover("wall", appearance.wall)
@@ -68,22 +58,7 @@ class Camera:
 
     def render(self, width_px: int, height_px: int) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
-        self._gl.make_current()
-        if self._size_px != (width_px, height_px):
-            self._size_px = (width_px, height_px)
-            mujoco.mjr_resizeOffscreen(width_px, height_px, self._context)
-            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        model, data = self._model, self._cell.data
-        mujoco.mj_camlight(model, data)
-        mujoco.mjv_updateScene(
-            model, data, self._options, None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
-        )
-        self._add_clutter()
-        viewport = mujoco.MjrRect(0, 0, width_px, height_px)
-        mujoco.mjr_render(viewport, self._scene, self._context)
-        bottom_up = np.empty((height_px, width_px, 3), np.uint8)
-        mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
-        return cv2.flip(bottom_up, 0)
+        return self._renderer.render(self._cell.data, width_px, height_px, self._add_clutter)
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
@@ -91,12 +66,7 @@ class Camera:
         return optical_m[:, :2] / (optical_m[:, 2:] * tan(radians(self._model.cam_fovy[0]) / 2))
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        if self._gl is not None:
-            self._gl.make_current()
-            self._context.free()
-            self._gl.free()
-            self._gl = None
+        self._renderer.close()
 
     def _cover(self, surface: str, pixels: np.ndarray) -> None:
         """Use the slot that already holds these pixels, or else the least recently used one."""
@@ -104,12 +74,7 @@ class Camera:
         slot = next((name for name, held in self._slots.items() if held is pixels), None)
         if slot is None:
             slot = next(iter(self._slots))
-            index = model.texture(slot).id
-            # A slot has room for the largest texture; a small one uses its start and loads faster.
-            model.tex_height[index], model.tex_width[index] = pixels.shape[:2]
-            start = model.tex_adr[index]
-            model.tex_data[start : start + pixels.size] = pixels.ravel()
-            mujoco.mjr_uploadTexture(model, self._context, index)
+            self._renderer.set_texture(slot, pixels)
         del self._slots[slot]
         self._slots[slot] = pixels
         model.geom(surface).matid = model.material(slot).id

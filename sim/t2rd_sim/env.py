@@ -115,6 +115,13 @@ class CellEnv(gymnasium.Env):
         reward -= _EFFORT_COST * effort + _CONTACT_COST * contact
         return observation, float(reward), False, self._steps >= EPISODE_STEPS, info
 
+    def redraw(self, look: str, seed: int) -> Any:
+        """The present state, at rest, in a new draw of a look but from the same camera pose."""
+        appearance = Look(look).sample(np.random.default_rng(seed))
+        self._appearance = replace(appearance, camera=self._appearance.camera)
+        self._frames.clear()
+        return self._observe()[0]
+
     def render(self) -> Any:
         if self.render_mode != "rgb_array":
             return None

@@ -10,7 +10,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_sim import ENV_IDS
 
-_STORED_SETTINGS = {"image_size_px", "frames", "proprio"}
+_STORED_SETTINGS = {"image_size_px", "frames", "proprio", "action_repeat"}
 
 
 def make_env(env_id: str, **settings: Any) -> gymnasium.Env:

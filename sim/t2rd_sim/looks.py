@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from t2rd_core.catalogue import CELL_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.pictures import find_pictures
 from t2rd_core.runtime.images import prepare_image
@@ -20,8 +21,7 @@ _TEST_TINTS = {
     "test3": (0.5, 0.1, 0.1),
     "test4": (0.1, 0.5, 0.8),
 }
-TRAINING_LOOKS = ("plain", "random")
-LOOKS = (*TRAINING_LOOKS, "validation", "unseen", *_TEST_TINTS)
+LOOKS = CELL_LOOKS.every
 CAMERA_SHIFT_M = 0.02
 
 _TABLE_RGB, _FLOOR_RGB, _WALL_RGB = (175, 180, 185), (70, 90, 90), (200, 200, 205)

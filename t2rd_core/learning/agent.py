@@ -10,10 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from t2rd_core.learning.augment import Overlay
+from t2rd_core.errors import InputError
+from t2rd_core.learning.augment import Augmenter
 from t2rd_core.learning.encoders import KeypointEncoder
 from t2rd_core.learning.hardware import uses_bfloat16
-from t2rd_core.learning.method import AuxiliaryBatch, Sizes
+from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Method, Sizes
 from t2rd_core.learning.networks import Actor, TwinCritic, follow, frozen_copy, linear
 from t2rd_core.learning.optimisers import Optimisers
 from t2rd_core.learning.pilot import POSITION_SIZE, Pilot, with_position
@@ -29,8 +30,21 @@ Metrics = dict[str, Tensor]
 
 def make_pilot(settings: Settings, sizes: Sizes) -> Pilot:
     """An untrained pilot on the CPU, for weights to be loaded into."""
-    method = find_method(settings.method)(settings, sizes)
+    method = _make_method(settings, sizes)
     return Pilot(method.encoder, method.actor_head, _make_actor(settings, sizes), settings)
+
+
+def _make_method(settings: Settings, sizes: Sizes) -> Method:
+    kind = find_method(settings.method)
+    if kind.needs_pixel_critics and (settings.critic_input, settings.encoder) not in (
+        ("mu", "small"),
+        ("mu", "paper"),
+    ):
+        raise InputError(
+            f"{settings.method} needs critics that learn from pixels, with no taught keypoints; "
+            "use --protocol papers, with --paired if you want the second render"
+        )
+    return kind(settings, sizes)
 
 
 def _mu_inputs(settings: Settings) -> int:
@@ -48,9 +62,9 @@ class Agent(nn.Module):
         super().__init__()
         self.settings, self.sizes, self.device = settings, sizes, device
         self._state_critic = settings.critic_input == "state"
-        self._overlay = Overlay(settings.overlays, settings.window_px, device)
+        self._augmenter = Augmenter(settings, device)
 
-        self.method = method = find_method(settings.method)(settings, sizes)
+        self.method = method = _make_method(settings, sizes)
         self.actor = _make_actor(settings, sizes)
         self.pilot = Pilot(method.encoder, method.actor_head, self.actor, settings)
         judged = sizes.state if self._state_critic else _mu_inputs(settings)
@@ -78,40 +92,42 @@ class Agent(nn.Module):
 
     def update(self, replay: Replay, index: int, rng: np.random.Generator) -> Metrics:
         """Update number `index`: the critics always, the rest on their own beats."""
-        settings = self.settings
-        batch = replay.sample(settings.batch_size, rng, settings.replay_newest_share)
+        settings, share = self.settings, self.settings.replay_newest_share
+        batch = replay.sample(settings.batch_size, rng, share, settings.return_steps)
         actor_learns = index % settings.actor_every == 0
-        z, next_z, next_target_z = self._latents(batch, actor_learns)
-        metrics = self.update_critic(batch, z, next_z, next_target_z)
+        critic_batch = self.critic_batch(batch, needs_z=actor_learns or not self._state_critic)
+        metrics = self.update_critic(critic_batch)
         if actor_learns:
+            z = critic_batch.z
             metrics |= self.update_actor(batch, z if self._state_critic else z.detach())
             self._update_targets()
         if (index + 1) % settings.auxiliary_every == 0:
-            batch = replay.sample(settings.auxiliary_batch_size, rng, settings.replay_newest_share)
-            metrics |= self.update_auxiliary(batch)
+            size, steps = settings.auxiliary_batch_size, self.method.auxiliary_steps
+            metrics |= self.update_auxiliary(replay.sample(size, rng, share, steps))
         return metrics
 
-    def update_critic(
-        self, batch: Batch, z: Tensor, next_z: Tensor, next_target_z: Tensor
-    ) -> Metrics:
+    def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
+        views, encoder = Views(batch, self.settings, self._augmenter), self.method.encoder
+        if self.settings.stored_features:
+            z, next_z = batch.now("features"), batch.next("features")
+            return CriticBatch(self, views, z, self._target(batch, next_z, next_z))
+        image, next_image = self.method.sac_views(views)
         with torch.no_grad():
-            next_mu = self.method.actor_head(next_z)
-            next_action, log_density = self.actor(with_position(next_mu, self._position(batch, 1)))
-            next_judged = self._judged(batch, 1, self.target_head, next_target_z)
-            next_value = self.target_critic(next_judged, next_action).amin(dim=0)
-            next_value -= self.log_alpha.exp() * log_density
-            carries_on = ~batch.next("terminal")
-            target = batch.next("reward") + self.settings.discount * carries_on * next_value
-        judged = self._judged(batch, 0, self.method.critic_head, z)
-        loss = self.method.critic_loss(self.critic(judged, batch.now("action")), target)
-        self.optimisers.step("critic", loss)
-        return {"loss/critic": loss.detach()}
+            next_z = encoder(next_image).z
+            next_target_z = next_z if self._state_critic else self.target_encoder(next_image).z
+        z = encoder(image).z if needs_z else next_z
+        return CriticBatch(self, views, z, self._target(batch, next_z, next_target_z))
+
+    def update_critic(self, batch: CriticBatch) -> Metrics:
+        losses = self.method.critic_losses(batch)
+        self.optimisers.step("critic", _total(losses))
+        return _named(losses)
 
     def update_actor(self, batch: Batch, z: Tensor) -> Metrics:
         mu = self.method.actor_head(z)
-        action, log_density = self.actor(with_position(mu, self._position(batch, 0)))
+        action, log_density = self.actor(self._with_position(mu, batch))
         with torch.no_grad():
-            judged = self._judged(batch, 0, self.method.critic_head, z)
+            judged = self._judged(batch, self.method.critic_head, z)
         alpha = self.log_alpha.exp()
         loss = (alpha.detach() * log_density - self.critic(judged, action).amin(dim=0)).mean()
         losses = {"actor": loss} | self._offset_loss(batch, mu)
@@ -120,9 +136,13 @@ class Agent(nn.Module):
         self.optimisers.step("temperature", alpha * (entropy + self.sizes.action))
         return _named(losses) | {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
 
+    def auxiliary_batch(self, batch: Batch) -> AuxiliaryBatch:
+        views = Views(batch, self.settings, self._augmenter)
+        return AuxiliaryBatch(self, views, self.method.encoder)
+
     def update_auxiliary(self, batch: Batch) -> Metrics:
         encoder, settings = self.method.encoder, self.settings
-        shared = AuxiliaryBatch(Views(batch, settings, self._overlay), encoder)
+        shared = self.auxiliary_batch(batch)
         losses = self.method.auxiliary_losses(shared)
         if settings.keypoint_weight and isinstance(encoder, KeypointEncoder):
             loss = encoder.keypoint_loss(shared.augmented.maps, shared.views.keypoints)
@@ -130,7 +150,20 @@ class Agent(nn.Module):
         if losses:
             self.optimisers.step("auxiliary", _total(losses))
             self.method.after_auxiliary_step()
-        return _named(losses)
+        return _named(losses) | shared.notes
+
+    def values(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.critic(self._judged(batch, self.method.critic_head, z), batch.now("action"))
+
+    def actor_outputs(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.actor.raw_outputs(self._with_position(self.method.actor_head(z), batch))
+
+    def target_mu(self, images: Tensor) -> Tensor:
+        return self.target_head(self.target_encoder(images).z)
+
+    def load_pretrained(self) -> None:
+        self.method.load_pretrained()
+        self.target_encoder.load_state_dict(self.method.encoder.state_dict())
 
     def snapshot(self) -> dict[str, Any]:
         return {"weights": self.state_dict(), "optimisers": self.optimisers.state_dict()}
@@ -139,29 +172,23 @@ class Agent(nn.Module):
         self.load_state_dict(snapshot["weights"])
         self.optimisers.load_state_dict(snapshot["optimisers"])
 
-    def _latents(self, batch: Batch, actor_learns: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """z now, and one step later by the online and by the target encoder."""
-        if self.settings.stored_features:
-            next_z = batch.next("features")
-            return batch.now("features"), next_z, next_z
-        image, next_image = self.method.sac_views(Views(batch, self.settings, self._overlay))
-        with torch.no_grad():
-            next_z = self.method.encoder(next_image).z
-            next_target_z = next_z if self._state_critic else self.target_encoder(next_image).z
-        # Critics that read the state never look at z.
-        needed = actor_learns or not self._state_critic
-        return self.method.encoder(image).z if needed else next_z, next_z, next_target_z
+    @torch.no_grad()
+    def _target(self, batch: Batch, next_z: Tensor, next_target_z: Tensor) -> Tensor:
+        ends, discount = batch.following(), self.settings.discount
+        action, log_density = self.actor(self._with_position(self.method.actor_head(next_z), ends))
+        value = self.target_critic(self._judged(ends, self.target_head, next_target_z), action)
+        soft_value = value.amin(dim=0) - self.log_alpha.exp() * log_density
+        carries_on = ~ends.now("terminal")
+        return batch.discounted_return(discount) + discount**batch.steps * carries_on * soft_value
 
-    def _judged(self, batch: Batch, later: int, head: nn.Module, z: Tensor) -> Tensor:
+    def _judged(self, batch: Batch, head: nn.Module, z: Tensor) -> Tensor:
         """What the critics read."""
-        if self._state_critic:
-            return batch.next("state") if later else batch.now("state")
-        return with_position(head(z), self._position(batch, later))
+        return batch.now("state") if self._state_critic else self._with_position(head(z), batch)
 
-    def _position(self, batch: Batch, later: int) -> Tensor | None:
+    def _with_position(self, mu: Tensor, batch: Batch) -> Tensor:
         if not self.settings.proprio:
-            return None
-        return batch.next("tool_position") if later else batch.now("tool_position")
+            return mu
+        return with_position(mu, batch.now("tool_position").repeat(len(mu) // len(batch), 1))
 
     def _offset_loss(self, batch: Batch, mu: Tensor) -> Metrics:
         if not self.settings.offset_weight:

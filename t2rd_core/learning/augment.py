@@ -2,16 +2,42 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from t2rd_core.pictures import find_pictures, read_picture
-from t2rd_core.runtime.images import prepare_image
+from t2rd_core.learning.overlay import Overlay
+from t2rd_core.settings import Settings
 
-_MAX_OVERLAYS = 2000
-_PROCEDURAL_OVERLAYS = 256
+# A strong augmentation takes a number of samples and a device. It draws its random parts, one for
+# each sample and shared by the frames of its stack, and returns the function that applies them.
+Restyle = Callable[[Tensor], Tensor]
+
+_GREY_SHARE = 0.3
+_CUTOUT_SIDES = (10 / 84, 30 / 84)  # as shares of the picture's
+_JITTER = 0.4
+
+
+class Augmenter:
+    """Draws the run's strong augmentation: one kind for a whole batch, chosen on the host."""
+
+    def __init__(self, settings: Settings, device: torch.device) -> None:
+        self.device = device
+        self._settings = settings
+        self._overlay = Overlay(
+            settings.overlays, settings.window_px, device, settings.overlay_slide_px
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Restyle:
+        if self._settings.strong_augmentation == "spd":
+            kinds = (linear_convolution, greyscale, cutout, colour_jitter)
+            return kinds[rng.integers(len(kinds))](count, self.device)
+        overlays = rng.random() < self._settings.overlay_probability
+        return (self._overlay if overlays else random_convolution)(count, self.device)
 
 
 def cut_windows(images: Tensor, corners_xy: Tensor, size_px: int) -> Tensor:
@@ -25,60 +51,67 @@ def cut_windows(images: Tensor, corners_xy: Tensor, size_px: int) -> Tensor:
     return windows.view(count, size_px, size_px, channels).permute(0, 3, 1, 2).float()
 
 
-def random_convolution(images: Tensor) -> Tensor:
-    """A random 3x3 filter for each sample, shared by the frames of its stack."""
+def random_convolution(count: int, device: torch.device) -> Restyle:
+    kernels = torch.randn(3 * count, 3, 3, 3, device=device)
+    return lambda images: 255 * _filtered(images / 255, kernels, "replicate").sigmoid()
+
+
+def linear_convolution(count: int, device: torch.device) -> Restyle:
+    """SPD's kind, with Xavier's scale. Its levels may leave the range."""
+    kernels = torch.randn(3 * count, 3, 3, 3, device=device) / math.sqrt(27)
+    return lambda images: _filtered(images, kernels, "constant")
+
+
+def greyscale(count: int, device: torch.device) -> Restyle:
+    greyed = (torch.rand(count, 1, 1, 1, 1, device=device) < _GREY_SHARE).float()
+    return _by_frame(lambda rgb: rgb + greyed * (_luma(rgb) - rgb))
+
+
+def cutout(count: int, device: torch.device) -> Restyle:
+    """A rectangle of one colour."""
+    sides = torch.empty(2, count, 1, device=device).uniform_(*_CUTOUT_SIDES)
+    starts = torch.rand_like(sides) * (1 - sides)
+    colours = 255 * torch.rand(count, 1, 3, 1, 1, device=device)
+
+    def cover(rgb: Tensor) -> Tensor:
+        places = (torch.arange(rgb.shape[-1], device=device) + 0.5) / rgb.shape[-1]
+        rows, columns = (places >= starts) & (places < starts + sides)
+        return torch.where((rows[:, :, None] & columns[:, None])[:, None, None], colours, rgb)
+
+    return _by_frame(cover)
+
+
+def colour_jitter(count: int, device: torch.device) -> Restyle:
+    factors = torch.empty(3, count, 1, 1, 1, 1, device=device).uniform_(1 - _JITTER, 1 + _JITTER)
+    brightness, contrast, saturation = factors
+    hue_rad = torch.empty_like(brightness).uniform_(-math.pi, math.pi)
+
+    def jitter(rgb: Tensor) -> Tensor:
+        rgb = brightness * torch.lerp(rgb.mean((3, 4), keepdim=True), rgb, contrast)
+        grey = rgb.mean(2, keepdim=True)
+        # The hue turns about the grey axis, by Rodrigues' formula.
+        across = (rgb.roll(1, 2) - rgb.roll(-1, 2)) / math.sqrt(3)
+        chroma = hue_rad.cos() * (rgb - grey) + hue_rad.sin() * across
+        return (grey + saturation * chroma).clamp(0, 255)
+
+    return _by_frame(jitter)
+
+
+def _by_frame(change: Restyle) -> Restyle:
+    """`change` works on [B, frames, 3, H, W]."""
+    return lambda images: change(images.unflatten(1, (-1, 3))).flatten(1, 2)
+
+
+def _luma(rgb: Tensor) -> Tensor:
+    red, green, blue = rgb.split(1, dim=2)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
+def _filtered(images: Tensor, kernels: Tensor, padding: str) -> Tensor:
+    """One grouped convolution, in which a sample is a group and its frames are the batch."""
     count, channels, height, width = images.shape
     frames = channels // 3
     by_frame = images.reshape(count, frames, 3, height, width).transpose(0, 1)
-    padded = F.pad(by_frame.reshape(frames, -1, height, width) / 255, (1, 1, 1, 1), "replicate")
-    kernels = torch.randn(3 * count, 3, 3, 3, device=images.device)
+    padded = F.pad(by_frame.reshape(frames, -1, height, width), (1, 1, 1, 1), padding)
     filtered = F.conv2d(padded, kernels, groups=count).view(frames, count, 3, height, width)
-    return 255 * filtered.transpose(0, 1).reshape(images.shape).sigmoid()
-
-
-class Overlay:
-    """Blends each sample, half and half, with a random cut of a random picture."""
-
-    def __init__(self, folder: str | None, size_px: int, device: torch.device) -> None:
-        side_px = size_px * 3 // 2
-        pictures = _read_pictures(folder, side_px) if folder else _procedural_pictures(side_px)
-        self.device = device
-        self._pictures = pictures.to(device)
-
-    def __call__(self, images: Tensor) -> Tensor:
-        count, channels, height, width = images.shape
-        device = images.device
-        chosen = self._pictures[torch.randint(len(self._pictures), (count,), device=device)]
-        # A random resized crop: 8% to all of the area, an aspect within 4:3, and perhaps mirrored.
-        area, aspect, mirror, x, y = torch.rand(5, count, device=device)
-        side, stretch = (0.08 + 0.92 * area).sqrt(), (4 / 3) ** (aspect - 0.5)
-        scale_x, scale_y = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1)
-        cut = torch.zeros(count, 2, 3, device=device)
-        cut[:, 0, 0], cut[:, 0, 2] = scale_x * (mirror - 0.5).sign(), (2 * x - 1) * (1 - scale_x)
-        cut[:, 1, 1], cut[:, 1, 2] = scale_y, (2 * y - 1) * (1 - scale_y)
-        grid = F.affine_grid(cut, [count, 3, height, width], align_corners=False)
-        overlay = F.grid_sample(chosen.float(), grid, padding_mode="border", align_corners=False)
-        return (images + overlay.repeat(1, channels // 3, 1, 1)) / 2
-
-
-def _read_pictures(folder: str, side_px: int) -> Tensor:
-    paths = find_pictures(folder)
-    # Spread evenly, so that every class of a sorted data set has its part.
-    spread = np.linspace(0, len(paths) - 1, min(len(paths), _MAX_OVERLAYS)).round().astype(int)
-    squares = [prepare_image(read_picture(paths[index], side_px), side_px) for index in spread]
-    return torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2)
-
-
-def _procedural_pictures(side_px: int) -> Tensor:
-    """Clouds of colour, folded so that they have edges as well as gradients."""
-    generator = torch.Generator().manual_seed(0)
-    count = _PROCEDURAL_OVERLAYS
-    clouds = torch.zeros(count, 3, side_px, side_px)
-    slope = 0.3 + 0.6 * torch.rand(count, 1, 1, 1, generator=generator)
-    for octave, cells in enumerate((3, 6, 12, 24, 48)):
-        noise = torch.randn(count, 3, cells, cells, generator=generator)
-        clouds += slope**octave * F.interpolate(noise, side_px, mode="bilinear")
-    layers = clouds + torch.rand(count, 3, 1, 1, generator=generator) * 2 * clouds.sign()
-    brightness, hue = torch.randn(2, count, 3, 3, generator=generator)
-    mix = brightness[:, :1] + torch.rand(count, 1, 1, generator=generator) * hue
-    return (255 * torch.einsum("nij,njhw->nihw", mix / 2, layers).sigmoid()).to(torch.uint8)
+    return filtered.transpose(0, 1).reshape(images.shape)

@@ -35,8 +35,9 @@ class Encoder(nn.Module):
 class ConvEncoder(Encoder):
     """z is the whole last feature map."""
 
-    def __init__(self, layers: list[nn.Conv2d], window_px: int) -> None:
+    def __init__(self, layers: list[nn.Conv2d], window_px: int, centred: bool = False) -> None:
         super().__init__()
+        self._centred = centred
         parts = [part for layer in layers for part in (layer, nn.ReLU(inplace=True))]
         self.layers = nn.Sequential(*parts[:-1])
         with torch.no_grad():
@@ -44,13 +45,16 @@ class ConvEncoder(Encoder):
             self.size = self.content_size = self.layers(blank).numel()
 
     def forward(self, images: Tensor) -> Encoding:
-        maps = self.convolve(self.layers, images / 255)
+        return self.encode_with(self.layers, images)
+
+    def encode_with(self, layers: nn.Module, images: Tensor) -> Encoding:
+        maps = self.convolve(layers, images / 128 - 1 if self._centred else images / 255)
         return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
 
 
-def paper_encoder(frames: int, channels: int, window_px: int) -> ConvEncoder:
+def paper_encoder(frames: int, channels: int, window_px: int, depth: int) -> ConvEncoder:
     layers = [nn.Conv2d(3 * frames, channels, 3, stride=2)]
-    layers += [nn.Conv2d(channels, channels, 3) for _ in range(10)]
+    layers += [nn.Conv2d(channels, channels, 3) for _ in range(depth - 1)]
     for layer in layers:
         # Only the centre tap is set, so the deep stack starts close to the identity.
         centre = torch.empty(layer.out_channels, layer.in_channels)
@@ -61,13 +65,14 @@ def paper_encoder(frames: int, channels: int, window_px: int) -> ConvEncoder:
     return ConvEncoder(layers, window_px)
 
 
-def small_encoder(frames: int, channels: int, window_px: int) -> ConvEncoder:
+def small_encoder(frames: int, channels: int, window_px: int, depth: int) -> ConvEncoder:
     layers = [
         nn.Conv2d(3 * frames, channels // 2, 4, stride=2, padding=1),
         nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1),
+        *(nn.Conv2d(channels, channels, 3, padding=1) for _ in range(depth - 3)),
         nn.Conv2d(channels, channels, 3, stride=2, padding=1),
     ]
-    return ConvEncoder(layers, window_px)
+    return ConvEncoder(layers, window_px, centred=True)
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -13,8 +13,10 @@ import numpy as np
 import onnx
 import torch
 
-from t2rd_core.errors import CheckFailed
+from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import replacing
+from t2rd_core.learning.agent import make_pilot
+from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.pilot import Pilot
 from t2rd_core.policy_file import with_info
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
@@ -25,6 +27,22 @@ from t2rd_core.settings import Settings
 OPSET, IR_VERSION = 17, 8
 ACTION_TOLERANCE = 1e-3
 _CHECKED_FRAMES = 16
+
+
+def export_weights(
+    weights: dict[str, Any], settings: Settings, sizes: Sizes, env: gymnasium.Env, path: Path
+) -> None:
+    export_policy(load_pilot(weights, settings, sizes), settings, env, path)
+
+
+def load_pilot(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> Pilot:
+    with torch.random.fork_rng(devices=[]):  # validating must not change what is learned next
+        pilot = make_pilot(settings, sizes)
+    try:
+        pilot.load_state_dict(weights)
+    except RuntimeError:
+        raise InputError("config.yaml no longer fits the checkpoint; undo your edit") from None
+    return pilot.eval()
 
 
 def export_policy(pilot: Pilot, settings: Settings, env: gymnasium.Env, path: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +17,11 @@ from t2rd_core.learning.encoders import (
     small_encoder,
 )
 from t2rd_core.learning.networks import Projection
+from t2rd_core.learning.replay import Batch
 from t2rd_core.learning.views import Views
 from t2rd_core.settings import Settings
+
+Losses = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -29,20 +33,59 @@ class Sizes:
     keypoints: int = 0
 
 
+class Sac(Protocol):
+    """The networks that are SAC's own, as far as a method's losses may use them."""
+
+    def values(self, z: Tensor, batch: Batch) -> Tensor:
+        """Both critics' values of the batch's actions, [2, B]."""
+        ...
+
+    def actor_outputs(self, z: Tensor, batch: Batch) -> Tensor:
+        """The actor's mean and spread before any squashing. z may hold the batch several times."""
+        ...
+
+    def target_mu(self, images: Tensor) -> Tensor:
+        """What the target critics read."""
+        ...
+
+
+@dataclass
+class CriticBatch:
+    sac: Sac
+    views: Views
+    z: Tensor  # of the first of `Method.sac_views`
+    target: Tensor
+
+    def values(self, z: Tensor) -> Tensor:
+        return self.sac.values(z, self.views.batch)
+
+    def td_loss(self, values: Tensor) -> Tensor:
+        return torch.square(values - self.target).mean(dim=1).sum()
+
+
 class AuxiliaryBatch:
     """Lets every loss of an auxiliary step share one pass over the augmented view."""
 
-    def __init__(self, views: Views, encoder: nn.Module) -> None:
-        self.views = views
+    def __init__(self, sac: Sac, views: Views, encoder: nn.Module) -> None:
+        self.sac, self.views = sac, views
+        self.notes: dict[str, Tensor] = {}  # figures to log that are not losses
         self._encoder = encoder
 
     @cached_property
     def augmented(self) -> Encoding:
         return self._encoder(self.views.augmented)
 
+    @cached_property
+    def action(self) -> Tensor:
+        return self.views.batch.now("action")
+
 
 class Method(nn.Module):
     """`actor_head(encoder(image).z)` is mu, and is what gets exported with the actor."""
+
+    needs_pixel_critics = False  # so it cannot work with taught keypoints or critics of the state
+    auxiliary_steps = 1  # the length of the segments in an auxiliary batch
+    adapts = False  # its auxiliary losses need no reward, and go on learning at test time
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__()
@@ -50,27 +93,39 @@ class Method(nn.Module):
         self.encoder = self.make_encoder(sizes)
         self.actor_head, self.critic_head = self.make_heads()
 
+    @property
+    def model_width(self) -> int:
+        """Of the hidden layers of a method's own small models."""
+        return min(256, self.settings.hidden_size)
+
     def make_encoder(self, sizes: Sizes) -> Encoder:
         settings = self.settings
         shape = (settings.frames, settings.encoder_channels, settings.window_px)
         if settings.encoder == "keypoint":
             return KeypointEncoder(*shape, sizes.keypoints)
-        return paper_encoder(*shape) if settings.encoder == "paper" else small_encoder(*shape)
+        make = paper_encoder if settings.encoder == "paper" else small_encoder
+        return make(*shape, settings.encoder_layers)
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         """The actor's projection and the critics'. They may be one and the same."""
         sizes = (self.encoder.content_size, self.settings.mu_size)
         return Projection(*sizes), Projection(*sizes)
 
+    def load_pretrained(self) -> None:
+        """Called once, when a run begins. Resuming and exporting need only the checkpoint."""
+
     def sac_views(self, views: Views) -> tuple[Tensor, Tensor]:
-        """The pictures now and one step later from which SAC learns."""
-        return views.partly_augmented(self.settings.augmented_critic_share), views.next_clean
+        """The pictures now and at the segment's end from which SAC learns, each in its window."""
+        share = self.settings.augmented_critic_share
+        next_share = share if self.settings.augmented_targets else 0.0
+        return views.partly_augmented(share), views.following().partly_augmented(next_share)
 
-    def critic_loss(self, values: Tensor, target: Tensor) -> Tensor:
-        return torch.square(values - target).mean(dim=1).sum()
+    def critic_losses(self, batch: CriticBatch) -> Losses:
+        """Weighted terms by name. Their sum trains the critics and the encoder."""
+        return {"critic": batch.td_loss(batch.values(batch.z))}
 
-    def auxiliary_losses(self, batch: AuxiliaryBatch) -> dict[str, Tensor]:
-        """Weighted terms by name. One optimiser step on their sum trains all they reach."""
+    def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
+        """Weighted terms by name. Their sum trains whatever it reaches of this method."""
         return {}
 
     def after_auxiliary_step(self) -> None:

@@ -30,6 +30,36 @@ def bounded(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(linear(inputs, outputs), nn.LayerNorm(outputs), nn.Tanh())
 
 
+def batch_normalised(inputs: int, outputs: int) -> nn.Sequential:
+    """The projector and the predictor of BYOL, which SODA, BiT and T2RD all take over."""
+    hidden = (linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU())
+    return nn.Sequential(*hidden, linear(outputs, outputs))
+
+
+class PixelDecoder(nn.Module):
+    """From a vector to [B, channels, side, side], by way of a map of a quarter of that side."""
+
+    def __init__(self, inputs: int, widths: tuple[int, int, int], channels: int, side_px: int):
+        super().__init__()
+        first, second, third = widths
+        cells = side_px // 4
+        self.layers = nn.Sequential(
+            linear(inputs, first * cells**2),
+            nn.Unflatten(1, (first, cells, cells)),
+            nn.ReLU(),
+            nn.Conv2d(first, second, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Upsample(2 * cells),
+            nn.Conv2d(second, third, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Upsample(side_px),
+            nn.Conv2d(third, channels, 3, padding=1),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.layers(features)
+
+
 class Projection(nn.Module):
     """From the content part of z to what an actor or a critic reads."""
 
@@ -61,6 +91,10 @@ class Actor(nn.Module):
         gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
         return action, (gaussian - (1 + 1e-6 - action.square()).log()).sum(-1)
 
+    def raw_outputs(self, features: Tensor) -> Tensor:
+        hidden = self.body(features)
+        return torch.cat([self.mean(hidden), self.spread(hidden)], dim=1)
+
     def best_action(self, features: Tensor) -> Tensor:
         return self.mean(self.body(features)).tanh()
 
@@ -86,6 +120,13 @@ class TwinCritic(nn.Module):
                 values = values.relu()
             values = torch.baddbmm(bias, values, weight)
         return values.squeeze(-1)
+
+
+def distance(prediction: Tensor, target: Tensor, normalised: bool) -> Tensor:
+    """The mean squared error, of the vectors as they are or of their directions."""
+    if normalised:
+        prediction, target = F.normalize(prediction, dim=1), F.normalize(target, dim=1)
+    return F.mse_loss(prediction, target)
 
 
 def frozen_copy(network: Net) -> Net:

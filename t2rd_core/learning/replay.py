@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from t2rd_core.errors import InputError
 from t2rd_core.learning.workers import Step
 
 _PICTURES = ("image", "paired_image")
 _LABELS = ("state", "keypoints")
 _STORED = (*_PICTURES, *_LABELS, "tool_position", "features", "action", "reward", "terminal")
+_MAX_DRAWS = 1000
 
 
 def _stored_parts(step: Step) -> Step:
@@ -54,16 +56,26 @@ class Replay:
             self._columns[name][slots] = torch.as_tensor(values)
         self._added += 1
 
-    def sample(self, size: int, rng: np.random.Generator, newest_share: float = 1.0) -> Batch:
-        """Uniform over the transitions in the newest share of all that was ever added."""
-        rows = min(
-            max(round(self._added * newest_share), 3), self._added, self._rows - self._frames
+    def sample(
+        self, size: int, rng: np.random.Generator, newest_share: float = 1.0, steps: int = 1
+    ) -> Batch:
+        """Uniform over segments of `steps` transitions that stay within one episode.
+
+        They come from the newest share of all that was ever added.
+        """
+        wanted_rows = max(round(self._added * newest_share), 2 * steps + 1)
+        rows = min(wanted_rows, self._added, self._rows - self._frames)
+        low, high = (self._added - rows) * self._envs, (self._added - steps) * self._envs
+        starts, unfit = np.zeros(size, np.int64), np.ones(size, bool)
+        for _ in range(_MAX_DRAWS if low < high else 0):
+            starts[unfit] = rng.integers(low, high, unfit.sum())
+            unfit = self._episode_step[self._wrap(starts + steps * self._envs)] < steps
+            if not unfit.any():
+                return Batch(self, starts, rng, steps)
+        raise InputError(
+            f"the replay holds no {steps} steps in a row of one episode; lower return_steps or "
+            "trp_horizon, or raise warmup_steps"
         )
-        low, high = (self._added - rows) * self._envs, (self._added - 1) * self._envs
-        starts = rng.integers(low, high, size)
-        while (ends_episode := self._episode_step[self._wrap(starts + self._envs)] == 0).any():
-            starts[ends_episode] = rng.integers(low, high, ends_episode.sum())
-        return Batch(self, starts, rng)
 
     def read(self, name: str, starts: np.ndarray, later: int) -> Tensor:
         """A column at `later` steps after each start. Pictures come as whole stacks."""
@@ -103,13 +115,28 @@ class Replay:
         return self._columns[name].index_select(0, index)
 
 
-class Batch:
-    """Transitions whose columns are fetched only when asked for."""
+class Columns(Protocol):
+    """What a batch needs of a replay."""
 
-    def __init__(self, replay: Replay, starts: np.ndarray, rng: np.random.Generator) -> None:
+    def has(self, name: str) -> bool: ...
+
+    def read(self, name: str, starts: np.ndarray, later: int) -> Tensor: ...
+
+
+class Batch:
+    """Segments of `steps` transitions, whose columns are fetched only when asked for."""
+
+    def __init__(
+        self,
+        replay: Columns,
+        starts: np.ndarray,
+        rng: np.random.Generator,
+        steps: int = 1,
+        later: int = 0,
+    ) -> None:
         self.rng = rng  # for choices that are made on the host
-        self._replay = replay
-        self._starts = starts
+        self.steps = steps
+        self._replay, self._starts, self._later = replay, starts, later
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -118,8 +145,26 @@ class Batch:
         return self._replay.has(name)
 
     def now(self, name: str) -> Tensor:
-        return self._replay.read(name, self._starts, later=0)
+        return self._replay.read(name, self._starts, self._later)
 
     def next(self, name: str) -> Tensor:
-        """One step later. The transition's reward and terminal flag are found here."""
-        return self._replay.read(name, self._starts, later=1)
+        """At the segment's end. Its last reward and its terminal flag are found here."""
+        return self._replay.read(name, self._starts, self._later + self.steps)
+
+    def following(self) -> Batch:
+        """The segments' ends, as the `now` of a batch that has no steps."""
+        return Batch(self._replay, self._starts, self.rng, 0, self._later + self.steps)
+
+    def actions(self) -> Tensor:
+        """[B, steps, A]."""
+        return self._along("action", first=0)
+
+    def discounted_return(self, discount: float) -> Tensor:
+        if self.steps == 1:
+            return self.next("reward")
+        rewards = self._along("reward", first=1)
+        return rewards @ discount ** torch.arange(self.steps, device=rewards.device)
+
+    def _along(self, name: str, first: int) -> Tensor:
+        laters = range(self._later + first, self._later + first + self.steps)
+        return torch.stack([self._replay.read(name, self._starts, later) for later in laters], 1)

@@ -2,56 +2,42 @@
 
 from __future__ import annotations
 
-import copy
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import gymnasium
-import torch
 
-from t2rd_core.errors import CheckFailed, InputError, Interrupted
-from t2rd_core.learning.agent import make_pilot
-from t2rd_core.learning.export import export_policy
+from t2rd_core.errors import CheckFailed, Interrupted
+from t2rd_core.learning.examiner import Examiner, Simulator, Weights
+from t2rd_core.learning.export import export_weights
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.run_folder import MetricsLog, RunFolder
+from t2rd_core.learning.run_folder import MetricsLog, RunFolder, Scores
 from t2rd_core.learning.trainer import Trainer
-from t2rd_core.policy_file import copy_with_info
-from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings import Settings
-from t2rd_core.studies.evaluation import Evaluator, RebuildEnv, Score, record_video
+from t2rd_core.studies.adaptation import score_adapting
+from t2rd_core.studies.evaluation import Score
 
 LOG_EVERY_STEPS = 400
-TEST_LOOK = "unseen"
-_VALIDATION_SEED = 10**9  # far from the seeds of test episodes
-_VIDEO_EPISODES = 3
-
-
-@dataclass(frozen=True)
-class Simulator:
-    """How a run gets its environments. Both callables are sent to other processes."""
-
-    make_env: Callable[..., gymnasium.Env]  # of the run's task, from keyword settings
-    rebuild_env: RebuildEnv
+_HISTORY_SHARES = (0.0, 0.1, 0.25, 0.5)  # of the run, at which `t2rd analyze` finds weights
 
 
 class Reporter(Protocol):
     def say(self, text: str) -> None: ...
 
-    def progress(self, steps: int, success: float | None) -> None: ...
+    def progress(self, steps: int, outcome: dict[str, float]) -> None: ...
 
 
 def train(
     settings: Settings, folder: RunFolder, simulator: Simulator, reporter: Reporter, resume: bool
-) -> Score:
-    """Returns the exported policy's score on the test look."""
+) -> Scores:
+    """Returns the exported policy's scores on the test looks."""
     with ExitStack() as stack:
         stack.callback(folder.claim(resume).release)
         run = _Run(settings, folder, simulator, reporter, stack)
@@ -64,23 +50,9 @@ def train(
 
 def export_run(folder: RunFolder, make_env: Callable[..., gymnasium.Env], path: Path) -> None:
     """Write the policy that the run would end with if it ended at its checkpoint."""
-    settings, saved = folder.read_settings(), folder.load()
-    if saved is None:
-        raise InputError(f"{folder.path} has no checkpoint yet")
+    settings, saved = folder.read_settings(), folder.load_existing()
     with make_env(**settings.policy_env) as env:
-        _export(saved["pilot"], settings, Sizes(**saved["sizes"]), env, path)
-
-
-def _export(
-    weights: dict[str, Any], settings: Settings, sizes: Sizes, env: gymnasium.Env, path: Path
-) -> None:
-    with torch.random.fork_rng(devices=[]):  # validating must not change what is learned next
-        pilot = make_pilot(settings, sizes)
-    try:
-        pilot.load_state_dict(weights)
-    except RuntimeError:
-        raise InputError("config.yaml no longer fits the checkpoint; undo your edit") from None
-    export_policy(pilot, settings, env, path)
+        export_weights(saved["pilot"], settings, Sizes(**saved["sizes"]), env, path)
 
 
 class _Run:
@@ -97,22 +69,22 @@ class _Run:
         saved = folder.load()
         self._started_s = time.monotonic() - (saved["elapsed_s"] if saved else 0.0)
         self._best: dict[str, Any] | None = saved["best"] if saved else None
-        self._env = stack.enter_context(simulator.make_env(**settings.policy_env))
+        self._history: dict[int, Weights] = saved.get("history", {}) if saved else {}
+        self._examiner = Examiner(settings, simulator, stack)
         training_env = partial(simulator.make_env, **settings.training_env)
-        assert self._env.action_space.shape is not None
-        self._trainer = stack.enter_context(
-            closing(Trainer(settings, training_env, self._env.action_space.shape[0], saved))
-        )
+        (action_size,) = self._examiner.env.action_space.shape or ()
+        trainer = Trainer(settings, training_env, action_size, saved)
+        self._trainer = stack.enter_context(closing(trainer))
         self._saved_steps = self._trainer.steps
         # Only now, so that a run that was refused leaves the folder free for the next try.
         folder.write_settings(settings)
+        folder.scores.unlink(missing_ok=True)
         log = MetricsLog(folder, saved["metrics_bytes"] if saved else 0, self._saved_steps)
         self._log = stack.enter_context(closing(log))
-        self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env))
         reporter.say(
             f"Training {settings.method} on {settings.task} ({settings.preset} preset, "
-            f"{self._trainer.agent.device}) from step {self._saved_steps} in {folder.path}. "
-            f"The replay needs {self._trainer.replay_bytes / 1e9:.2f} GB."
+            f"{settings.protocol} protocol, {trainer.agent.device}) from step {trainer.steps} in "
+            f"{folder.path}. The replay needs {trainer.replay_bytes / 1e9:.2f} GB."
         )
 
     def how_to_resume(self) -> str:
@@ -127,12 +99,16 @@ class _Run:
         with _noting_signals() as stop:
             while trainer.steps < settings.steps and not stop.is_set():
                 before = trainer.steps
+                self._keep_history()
                 trainer.advance(stop.is_set)
-                self._reporter.progress(trainer.steps, trainer.recent_success)
+                self._reporter.progress(trainer.steps, trainer.recent_outcome)
                 if _passed(LOG_EVERY_STEPS, before, trainer.steps):
                     self._write_metrics()
                 if self._validation_is_due(before) and not stop.is_set():
                     self._validate()
+                if self._test_is_due(before) and not stop.is_set():
+                    self._write_metrics()
+                    self._write_scores(self._examiner.test(self._weights(), trainer.agent.sizes))
                 is_due = time.monotonic() - saved_at_s >= settings.checkpoint_every_s
                 if is_due or stop.is_set() or trainer.steps >= settings.steps:
                     saved_at_s = time.monotonic()
@@ -143,19 +119,29 @@ class _Run:
             raise Interrupted(f"stopped. {self.how_to_resume()}")
         trainer.close()
 
-    def finish(self) -> Score:
-        settings, path = self._settings, self._folder.policy
-        _export(self._kept_weights(), settings, self._trainer.agent.sizes, self._env, path)
-        self._reporter.say(f"Exported {path}. Measuring it on {TEST_LOOK} looks.")
-        score = self._evaluator.score(path, settings.test_episodes, look=TEST_LOOK)
-        self._write_score("test", score)
-        policy = Policy(path, "cpu")
-        copy_with_info(path, replace(policy.info, results={TEST_LOOK: asdict(score)}), path)
-        with self._simulator.rebuild_env(
-            policy.info, look=TEST_LOOK, render_mode="rgb_array"
-        ) as env:
-            record_video(policy, env, range(_VIDEO_EPISODES), self._folder.video)
-        return score
+    def finish(self) -> Scores:
+        settings, folder, agent = self._settings, self._folder, self._trainer.agent
+        self._reporter.say(f"Exporting, and measuring on {', '.join(settings.test_looks)}.")
+        exported = self._examiner.publish(self._kept_weights(), agent.sizes, folder.policy)
+        self._write_scores(exported)
+        adapted = {}
+        for look in settings.test_looks if agent.method.adapts else ():
+            with self._simulator.make_env(**settings.policy_env, **settings.scene(look)) as env:
+                adapted[look] = score_adapting(agent, env, settings.test_episodes)
+        if settings.video_episodes:
+            self._examiner.film(folder.policy, folder.video)
+        scores = Scores(self._trainer.steps, self._elapsed_s(), exported, adapted)
+        folder.write_scores(scores)
+        return scores
+
+    def _keep_history(self) -> None:
+        steps, kept = self._trainer.steps, len(self._history)
+        if kept < len(_HISTORY_SHARES) and steps >= _HISTORY_SHARES[kept] * self._settings.steps:
+            self._history[steps] = self._weights()
+
+    def _test_is_due(self, before: int) -> bool:
+        every, steps = self._settings.test_every, self._trainer.steps
+        return every > 0 and _passed(every, before, steps) and steps < self._settings.steps
 
     def _validation_is_due(self, before: int) -> bool:
         settings, steps = self._settings, self._trainer.steps
@@ -164,38 +150,38 @@ class _Run:
         return on_the_beat and late_enough and settings.validation_episodes > 0
 
     def _validate(self) -> None:
-        settings, agent = self._settings, self._trainer.agent
         self._write_metrics()
-        weights = copy.deepcopy(agent.pilot.state_dict())
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch) / "candidate.onnx"
-            _export(weights, settings, agent.sizes, self._env, path)
-            score = self._evaluator.score(
-                path,
-                settings.validation_episodes,
-                _VALIDATION_SEED,
-                look="validation",
-                variation=settings.variation,
-            )
-        self._write_score("validation", score)
+        weights = self._weights()
+        score = self._examiner.validate(weights, self._trainer.agent.sizes)
+        self._write_scores({"validation": score}, prefix="")
         self._reporter.say(f"Step {self._trainer.steps}, validation: {score}")
         if self._best is None or score.mean_return >= self._best["mean_return"]:
             self._best = {"mean_return": score.mean_return, "weights": weights}
 
-    def _kept_weights(self) -> dict[str, Any]:
+    def _weights(self) -> Weights:
+        weights = self._trainer.agent.pilot.state_dict()
+        return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
+
+    def _kept_weights(self) -> Weights:
         if self._best and self._settings.keep == "best":
             return self._best["weights"]
-        return self._trainer.agent.pilot.state_dict()
+        return self._weights()
 
     def _write_metrics(self) -> None:
         metrics = self._trainer.take_metrics()
-        counters = {"updates": self._trainer.updates, "elapsed_s": self._elapsed_s()}
+        counters = {
+            "simulator_steps": self._trainer.steps * self._settings.action_repeat,
+            "updates": self._trainer.updates,
+            "elapsed_s": self._elapsed_s(),
+        }
         self._log.write(self._trainer.steps, counters | metrics)
 
-    def _write_score(self, name: str, score: Score) -> None:
-        values = {f"{name}/return": score.mean_return, "elapsed_s": self._elapsed_s()}
-        if score.success_rate is not None:
-            values[f"{name}/success"] = score.success_rate
+    def _write_scores(self, scores: dict[str, Score], prefix: str = "test/") -> None:
+        values = {"elapsed_s": self._elapsed_s()}
+        for look, score in scores.items():
+            values[f"{prefix}{look}/return"] = score.mean_return
+            if score.success_rate is not None:
+                values[f"{prefix}{look}/success"] = score.success_rate
         self._log.write(self._trainer.steps, values)
 
     def _save(self) -> None:
@@ -203,6 +189,7 @@ class _Run:
         extras = {
             "pilot": self._kept_weights(),
             "best": self._best,
+            "history": self._history,
             "sizes": asdict(self._trainer.agent.sizes),
             "elapsed_s": self._elapsed_s(),
             "metrics_bytes": self._log.size_bytes,

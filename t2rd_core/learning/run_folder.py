@@ -1,21 +1,34 @@
-"""A run's folder: its lock, settings, metrics and checkpoint."""
+"""A run's folder: its lock, settings, metrics, checkpoint and scores."""
 
 from __future__ import annotations
 
 import json
 import pickle
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from t2rd_core.config import read_config, resolve, to_yaml
 from t2rd_core.errors import InputError
-from t2rd_core.files import replacing
+from t2rd_core.files import check_version, replacing
 from t2rd_core.settings import Settings
+from t2rd_core.studies.evaluation import Score
 
 CHECKPOINT_VERSION = 1
+SCORES_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A finished run's closing test, by look."""
+
+    steps: int
+    elapsed_s: float
+    exported: dict[str, Score]
+    adapted: dict[str, Score]  # only of a method that goes on learning at test time
 
 
 class RunFolder:
@@ -25,6 +38,7 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint.pt"
         self.metrics = self.path / "metrics.jsonl"
         self.policy = self.path / "policy.onnx"
+        self.scores = self.path / "scores.json"
         self.video = self.path / "video.mp4"
         self._lock = FileLock(self.path / ".lock", timeout=0)
 
@@ -47,13 +61,39 @@ class RunFolder:
     def read_settings(self) -> Settings:
         if not self.config.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no {self.config.name}")
-        return resolve(read_config(self.config))
+        return resolve(read_config(self.config), str(self.config))
 
     def write_settings(self, settings: Settings) -> None:
         with replacing(self.config) as file:
             file.write(to_yaml(settings).encode())
 
+    def write_scores(self, scores: Scores) -> None:
+        with replacing(self.scores) as file:
+            fields = {"format_version": SCORES_VERSION, **asdict(scores)}
+            file.write(json.dumps(fields, indent=1).encode())
+
+    def read_scores(self) -> Scores | None:
+        """None until the run has finished."""
+        if not self.scores.exists():
+            return None
+        try:
+            fields = json.loads(self.scores.read_bytes())
+            check_version(self.scores, fields["format_version"], SCORES_VERSION)
+            return TypeAdapter(Scores).validate_python(fields)
+        except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+            raise InputError(f"{self.scores} is damaged; remove it and resume the run") from None
+
+    def read_metrics(self) -> list[dict[str, float]]:
+        """Without a last line that is still being written."""
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        try:
+            return [json.loads(line) for line in lines]
+        except ValueError:
+            raise InputError(f"{self.metrics} is damaged") from None
+
     def save(self, state: dict[str, Any]) -> None:
+        import torch  # slow to import, and sweeps and reports need none
+
         with replacing(self.checkpoint) as file:
             try:
                 torch.save({"format_version": CHECKPOINT_VERSION, **state}, file)
@@ -64,6 +104,8 @@ class RunFolder:
                 raise
 
     def load(self) -> dict[str, Any] | None:
+        import torch
+
         if not self.checkpoint.exists():
             return None
         try:
@@ -71,12 +113,13 @@ class RunFolder:
             version = state["format_version"]
         except (RuntimeError, OSError, pickle.UnpicklingError, KeyError, TypeError, IndexError):
             raise InputError(f"{self.checkpoint} is damaged or is not a T2RD checkpoint") from None
-        if version != CHECKPOINT_VERSION:
-            raise InputError(
-                f"{self.checkpoint} has format version {version}, and this T2RD reads "
-                f"{CHECKPOINT_VERSION}; upgrade T2RD"
-            )
+        check_version(self.checkpoint, version, CHECKPOINT_VERSION)
         return state
+
+    def load_existing(self) -> dict[str, Any]:
+        if (saved := self.load()) is None:
+            raise InputError(f"{self.path} has no checkpoint yet")
+        return saved
 
     def _holds_files(self) -> bool:
         return self.path.is_dir() and any(not p.name.startswith(".") for p in self.path.iterdir())

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import joblib
 import numpy as np
 import torch
 
+from t2rd_core.cores import usable_cores
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.learning import hardware
 from t2rd_core.learning.agent import Agent
@@ -19,7 +19,7 @@ from t2rd_core.learning.replay import Replay, replay_bytes
 from t2rd_core.learning.workers import Step, Workers
 from t2rd_core.settings import Settings
 
-_RECENT_EPISODES = 48
+_RECENT_EPISODES, _RECENT_LONG_EPISODES = 48, 8
 
 
 class Trainer:
@@ -40,9 +40,10 @@ class Trainer:
         torch.manual_seed(int(self._rng.integers(2**62)))
         self._sums: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._returns = np.zeros(settings.envs)
-        self._episodes: deque[tuple[float, float]] = deque(maxlen=_RECENT_EPISODES)
+        recent = _RECENT_EPISODES if settings.in_cell else _RECENT_LONG_EPISODES
+        self._episodes: deque[dict[str, float]] = deque(maxlen=recent)
 
-        cores = joblib.cpu_count()  # respects affinity and container quotas
+        cores = usable_cores(settings.cores)
         processes = min(settings.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
         # Threads that share a core with a busy simulator hold each other up. Only the paper's
         # encoder is slow enough to leave the simulators idle.
@@ -54,6 +55,8 @@ class Trainer:
         try:
             self._step = self._workers.receive()
             self.agent = Agent(settings, _sizes(self._step, action_size), self._device)
+            if not saved:
+                self.agent.load_pretrained()
             self.replay = self._make_replay()
         except BaseException:
             self.close()
@@ -63,9 +66,10 @@ class Trainer:
             self.replay.load_state_dict(saved["replay"])
 
     @property
-    def recent_success(self) -> float | None:
-        """Of the latest training episodes, which explore."""
-        return float(np.mean([s for s, _ in self._episodes])) if self._episodes else None
+    def recent_outcome(self) -> dict[str, float]:
+        """The mean return of the latest training episodes, which explore, and any success."""
+        names = self._episodes[0] if self._episodes else {}
+        return {name: float(np.mean([e[name] for e in self._episodes])) for name in names}
 
     def advance(self, interrupted: Callable[[], bool] = lambda: False) -> None:
         settings = self.settings
@@ -92,10 +96,7 @@ class Trainer:
                 f"{broken[0] if broken else 'a weight'} is not finite at step {self.steps}; "
                 "a lower learning rate may help"
             )
-        if self._episodes:
-            success, episode_return = np.mean(self._episodes, axis=0).tolist()
-            metrics |= {"train/success": success, "train/return": episode_return}
-        return metrics
+        return metrics | {f"train/{name}": value for name, value in self.recent_outcome.items()}
 
     def snapshot(self) -> dict[str, Any]:
         return {
@@ -142,7 +143,8 @@ class Trainer:
         self.steps += int(np.sum(~step["first"]))
         self._returns += step["reward"]
         for env in np.flatnonzero(step["last"]):
-            self._episodes.append((float(step["is_success"][env]), self._returns[env]))
+            success = {"success": step["is_success"][env]} if "is_success" in step else {}
+            self._episodes.append({"return": self._returns[env]} | success)
             self._returns[env] = 0.0
 
 

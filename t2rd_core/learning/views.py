@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from t2rd_core.learning.augment import Overlay, cut_windows, random_convolution
+from t2rd_core.learning.augment import Augmenter, Restyle, cut_windows
 from t2rd_core.learning.replay import Batch
 from t2rd_core.settings import Settings
 
@@ -15,10 +15,11 @@ from t2rd_core.settings import Settings
 class Views:
     """All views of a transition share one window, since an unknown offset is noise to a loss."""
 
-    def __init__(self, batch: Batch, settings: Settings, overlay: Overlay) -> None:
+    def __init__(
+        self, batch: Batch, settings: Settings, augmenter: Augmenter, centred: bool = False
+    ) -> None:
         self.batch = batch
-        self._settings = settings
-        self._overlay = overlay
+        self._settings, self._augmenter, self._centred = settings, augmenter, centred
 
     @cached_property
     def clean(self) -> Tensor:
@@ -32,21 +33,27 @@ class Views:
     def augmented(self) -> Tensor:
         """The paper's o': the same state in another style."""
         if not self.batch.has("paired_image"):
-            return self.strongly_augmented(self.clean)
-        images = self._cut(self.batch.now("paired_image"))
-        if count := round(len(images) * self._settings.strong_share):
-            images[:count] = self.strongly_augmented(images[:count])
-        return images
+            return self._restyle(self.clean)
+        return self._paired(self.batch.now("paired_image"))
 
-    def strongly_augmented(self, images: Tensor) -> Tensor:
-        """The combined augmentation: one choice for the whole batch, made on the host."""
-        if self.batch.rng.random() < self._settings.overlay_probability:
-            return self._overlay(images)
-        return random_convolution(images)
+    @cached_property
+    def next_augmented(self) -> Tensor:
+        """With the same overlay picture or kernel as `augmented`."""
+        if not self.batch.has("paired_image"):
+            return self._restyle(self.next_clean)
+        return self._paired(self.batch.next("paired_image"))
 
     def partly_augmented(self, share: float) -> Tensor:
         count = round(len(self.batch) * share)
         return torch.cat([self.augmented[:count], self.clean[count:]]) if count else self.clean
+
+    def again(self, centred: bool = False) -> Views:
+        """The same transitions with new augmentations, in new windows or in the central one."""
+        return Views(self.batch, self._settings, self._augmenter, centred)
+
+    def following(self) -> Views:
+        """The next pictures as `clean`, in windows and augmentations of their own."""
+        return Views(self.batch.following(), self._settings, self._augmenter)
 
     @property
     def keypoints(self) -> Tensor:
@@ -55,11 +62,24 @@ class Views:
         return (places_px - self._corners_xy[:, None]) / self._settings.window_px * 2 - 1
 
     @cached_property
+    def _restyle(self) -> Restyle:
+        share = self._settings.strong_share if self.batch.has("paired_image") else 1.0
+        return self._augmenter.draw(round(len(self.batch) * share), self.batch.rng)
+
+    def _paired(self, stacks: Tensor) -> Tensor:
+        images = self._cut(stacks)
+        if count := round(len(images) * self._settings.strong_share):
+            images[:count] = self._restyle(images[:count])
+        return images
+
+    @cached_property
     def _corners_xy(self) -> Tensor:
-        settings = self._settings
-        last = settings.image_size_px - settings.window_px + settings.shift_px
-        shape = (len(self.batch), 2)
-        return torch.randint(-settings.shift_px, last + 1, shape, device=self._overlay.device)
+        settings, shape, device = self._settings, (len(self.batch), 2), self._augmenter.device
+        spare_px = settings.image_size_px - settings.window_px
+        if self._centred:
+            return torch.full(shape, spare_px // 2, device=device)
+        high = spare_px + settings.shift_px + 1
+        return torch.randint(-settings.shift_px, high, shape, device=device)
 
     def _cut(self, images: Tensor) -> Tensor:
         return cut_windows(images, self._corners_xy, self._settings.window_px)

@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from t2rd_core.learning.method import Method
 
 
+def method_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
 def check_method(name: str) -> None:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    if name not in names:
+    if name not in (names := method_names()):
         raise InputError(f"unknown method {name!r}; choose from {', '.join(names)}")
 
 

@@ -11,8 +11,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from t2rd_core.learning.encoders import Encoder
-from t2rd_core.learning.method import AuxiliaryBatch, Method, Sizes
-from t2rd_core.learning.networks import bounded, follow, frozen_copy, linear, mlp
+from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
+from t2rd_core.learning.networks import (
+    PixelDecoder,
+    batch_normalised,
+    bounded,
+    distance,
+    follow,
+    frozen_copy,
+    linear,
+    mlp,
+)
 from t2rd_core.learning.views import Views
 from t2rd_core.settings import Settings
 
@@ -46,52 +55,82 @@ class T2rd(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        size = settings.mu_size
-        width = min(256, settings.hidden_size)
+        size, width = settings.mu_size, self.model_width
         self.target_encoder = frozen_copy(self.encoder)
         self.target_head = frozen_copy(self.actor_head)
-        self.predictor = (
-            nn.Sequential(linear(size, size), nn.BatchNorm1d(size), nn.ReLU(), linear(size, size))
-            if settings.predictor
-            else nn.Identity()
+        self.predictor = batch_normalised(size, size) if settings.predictor else nn.Identity()
+        self.reconstructor = (
+            PixelDecoder(2 * size, (width // 8,) * 3, 3 * settings.frames, settings.window_px)
+            if settings.reconstruction == "pixel"
+            else mlp(2 * size, width, self.encoder.size)
         )
-        self.reconstructor = mlp(2 * size, width, self.encoder.size)
         self.dynamics = mlp(size + sizes.action, width, width, size)
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         shared = DualHead(self.encoder, self.settings.mu_size)
         return shared, shared
 
-    def auxiliary_losses(self, batch: AuxiliaryBatch) -> dict[str, Tensor]:
-        settings, views = self.settings, batch.views
+    def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
+        settings, losses = self.settings, {}
+        if not (
+            settings.consistency_weight
+            or settings.reconstruction_weight
+            or settings.dynamics_weight
+        ):
+            return {}
         content = self.predictor(self.actor_head(batch.augmented.z))
-        with torch.no_grad():
-            z, next_z = self._clean_latents(views)
-            mu, epsilon = self.target_head.split(z)
-            next_mu = self.target_head(next_z)
-        rebuilt_z = self.reconstructor(torch.cat([content, epsilon], dim=1))
-        foreseen_mu = self.dynamics(torch.cat([content, views.batch.now("action")], dim=1))
-        return {
-            "consistency": settings.consistency_weight * self._distance(content, mu),
-            "reconstruction": settings.reconstruction_weight * self._distance(rebuilt_z, z),
-            "dynamics": settings.dynamics_weight * self._distance(foreseen_mu, next_mu),
-        }
+        z = self._clean_target(batch.views)
+        if weight := settings.consistency_weight:
+            losses["consistency"] = weight * self._distance(content, self.target_head(z))
+        if weight := settings.reconstruction_weight:
+            losses["reconstruction"] = weight * self._reconstruction_loss(batch, content, z)
+        if weight := settings.dynamics_weight:
+            foreseen = self.dynamics(torch.cat([content, batch.action], dim=1))
+            losses["dynamics"] = weight * self._distance(foreseen, self._next_mu(batch.views))
+        return losses
 
     def after_auxiliary_step(self) -> None:
         follow(self.target_head, self.actor_head, self.settings.ema_rate)
-        if not self.settings.stored_features:
-            follow(self.target_encoder, self.encoder, self.settings.ema_rate)
+        follow(self.target_encoder, self.encoder, self.settings.ema_rate)
 
-    def _clean_latents(self, views: Views) -> tuple[Tensor, Tensor]:
+    def _reconstruction_loss(self, batch: AuxiliaryBatch, content: Tensor, z: Tensor) -> Tensor:
+        kind, views = self.settings.reconstruction, batch.views
+        # Taken from the target branch, non_cross would send the encoder no gradient at all.
+        if kind == "non_cross" or self.settings.online_style:
+            mu, epsilon = self.actor_head.split(self.encoder(views.clean).z)
+        else:
+            mu, epsilon = self.target_head.split(z)
+        if kind == "pixel":
+            return F.mse_loss(self._rebuilt(content, epsilon), views.clean / 255)
+        if kind == "non_cross":
+            return self._distance(self._rebuilt(mu, epsilon), z)
+        losses = []
+        if kind in ("cross", "dual"):
+            losses.append(self._distance(self._rebuilt(content, epsilon), z))
+        if kind in ("alternative", "dual"):
+            _, style = self.actor_head.split(batch.augmented.z)
+            styled_z = self.target_encoder(views.augmented).z
+            losses.append(self._distance(self._rebuilt(mu, style), styled_z))
+        return torch.stack(losses).mean()
+
+    def _rebuilt(self, mu: Tensor, epsilon: Tensor) -> Tensor:
+        return self.reconstructor(torch.cat([mu, epsilon], dim=1))
+
+    def _clean_target(self, views: Views) -> Tensor:
         if self.settings.stored_features:
             # These come from an earlier encoder, just as the target encoder's would.
-            return views.batch.now("features"), views.batch.next("features")
-        return self.target_encoder(views.clean).z, self.target_encoder(views.next_clean).z
+            return views.batch.now("features")
+        return self.target_encoder(views.clean).z
+
+    def _next_mu(self, views: Views) -> Tensor:
+        if self.settings.prediction == "non_cross":
+            return self.target_head(self.target_encoder(views.next_augmented).z)
+        if self.settings.stored_features:
+            return self.target_head(views.batch.next("features"))
+        return self.target_head(self.target_encoder(views.next_clean).z)
 
     def _distance(self, prediction: Tensor, target: Tensor) -> Tensor:
-        if self.settings.normalised_losses:
-            prediction, target = F.normalize(prediction, dim=1), F.normalize(target, dim=1)
-        return F.mse_loss(prediction, target)
+        return distance(prediction, target, self.settings.normalised_losses)
 
 
 METHOD = T2rd

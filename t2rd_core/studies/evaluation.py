@@ -13,13 +13,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import gymnasium
-import joblib
 import numpy as np
 
+from t2rd_core.cores import usable_cores
 from t2rd_core.errors import CheckFailed
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.video import VideoWriter
@@ -28,6 +28,10 @@ from t2rd_core.runtime.video import VideoWriter
 RebuildEnv = Callable[..., gymnasium.Env]
 _FINAL_STEPS = 10
 _MAX_PROCESSES = 8  # more GL contexts than this have been seen to hang a driver
+
+
+class Actor(Protocol):
+    def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray: ...
 
 
 class Episode(NamedTuple):
@@ -70,7 +74,7 @@ class Score:
 
 
 def run_episode(
-    policy: Policy, env: gymnasium.Env, seed: int, on_step: Callable[[], None] = lambda: None
+    policy: Actor, env: gymnasium.Env, seed: int, on_step: Callable[[], None] = lambda: None
 ) -> Episode:
     observation, info = env.reset(seed=seed)
     total_reward, speeds_m_s, over = 0.0, [], False
@@ -98,9 +102,9 @@ def record_video(policy: Policy, env: gymnasium.Env, seeds: Iterable[int], path:
 class Evaluator:
     """A context manager. Episode i has the seed `seed + i`, however many cores there are."""
 
-    def __init__(self, rebuild_env: RebuildEnv) -> None:
+    def __init__(self, rebuild_env: RebuildEnv, cores: int = 0) -> None:
         self._rebuild_env = rebuild_env
-        self._processes = min(joblib.cpu_count(), _MAX_PROCESSES)
+        self._processes = min(usable_cores(cores), _MAX_PROCESSES)
         context = multiprocessing.get_context("spawn")
         self._pool = ProcessPoolExecutor(self._processes, context, initializer=_start_worker)
 

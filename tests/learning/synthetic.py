@@ -10,7 +10,8 @@ from t2rd_core.learning.replay import Replay
 
 SIZES = Sizes(action=2, state=6, keypoints=3)
 SMALL = {"batch_size": 4, "auxiliary_batch_size": 4, "encoder_channels": 8, "hidden_size": 16}
-PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48}
+SMALL |= {"tlda_grid": 2, "trp_horizon": 3}
+PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48, "shift_px": 0}
 
 
 def agent_and_replay(device="cpu", **given):

@@ -10,22 +10,25 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from t2rd_core.config import resolve
 from t2rd_core.learning.agent import Agent
 from t2rd_core.learning.encoders import KeypointEncoder
-from t2rd_core.learning.method import AuxiliaryBatch
 from t2rd_core.learning.muon import orthogonalised
 from t2rd_core.learning.networks import Actor
-from t2rd_core.learning.views import Views
+from t2rd_core.methods import method_names
 
 ON_PICTURES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
 VARIANTS = {
     "fast": {},
-    "fast sac": {"method": "sac"},
-    "paper": PAPER,
-    "paper sac": PAPER | {"method": "sac"},
+    "sac with keypoints": {"method": "sac"},
     "stack and position": {"frames": 3, "proprio": True},
     "critics on mu": {"critic_input": "mu", "proprio": True},
     "state critics on pictures": {"stored_features": False},
     "small encoder": ON_PICTURES | {"encoder": "small", "keypoint_weight": 0},
     "bfloat16": {"precision": "bfloat16"},
+    "three-step returns": {"protocol": "papers", "return_steps": 3},
+    "bit with keypoints": {"method": "bit", "protocol": "deployment"},
+    "paired svea": {"method": "svea", "paired": True},
+    "tlda with position": {"method": "tlda", "proprio": True},
+    **{f"fast {name}": {"method": name, "protocol": "papers"} for name in method_names()},
+    **{f"paper {name}": PAPER | {"method": name, "frames": 3} for name in method_names()},
 }
 
 
@@ -38,8 +41,7 @@ def updates(agent, replay, count=2):
 
 
 def auxiliary_batch(agent, replay):
-    views = Views(replay.sample(4, rng()), agent.settings, agent._overlay)
-    return AuxiliaryBatch(views, agent.method.encoder)
+    return agent.auxiliary_batch(replay.sample(4, rng()))
 
 
 class NoReadBack(TorchDispatchMode):
@@ -118,9 +120,9 @@ def test_the_target_branch_follows_at_rho():
 def test_in_the_paper_preset_only_the_critic_shapes_mu_in_rl():
     agent, replay = agent_and_replay(**PAPER)
     batch = replay.sample(4, rng())
-    z, *later = agent._latents(batch, True)
-    critic_step = changed_parts(agent, lambda: agent.update_critic(batch, z, *later))
-    actor_step = changed_parts(agent, lambda: agent.update_actor(batch, z.detach()))
+    judged = agent.critic_batch(batch)
+    critic_step = changed_parts(agent, lambda: agent.update_critic(judged))
+    actor_step = changed_parts(agent, lambda: agent.update_actor(batch, judged.z.detach()))
     assert critic_step == {"critic", "actor_head", "encoder"}
     assert actor_step == {"actor", "log_alpha"}
 
@@ -132,7 +134,7 @@ def test_the_critics_aim_at_the_reward_plus_the_lower_discounted_value():
         critic.biases[-1].data[:, 0, 0] = torch.tensor(values)
     batch = replay.sample(4, rng())
     target = batch.next("reward") + 0.5 * 4
-    loss = agent.update_critic(batch, *agent._latents(batch, False))["loss/critic"]
+    loss = agent.update_critic(agent.critic_batch(batch))["loss/critic"]
     assert loss.item() == pytest.approx(((1 - target) ** 2 + (2 - target) ** 2).mean().item())
 
 
@@ -181,7 +183,7 @@ def test_compiled_updates_give_the_same_losses(monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("variant", ["fast", "paper"])
+@pytest.mark.parametrize("variant", ["fast", "paper t2rd"])
 def test_compiled_cuda_updates_never_wait_for_the_device(variant):
     agent, replay = agent_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
     updates(agent, replay, 4)

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from PIL import Image
 from synthetic import PAPER, agent_and_replay
 
-from t2rd_core.learning.augment import Overlay, cut_windows, random_convolution
+from t2rd_core.learning.augment import colour_jitter, cut_windows, cutout, random_convolution
+from t2rd_core.learning.overlay import Overlay
 from t2rd_core.learning.replay import Replay, replay_bytes
 from t2rd_core.learning.views import Views
 
@@ -76,17 +77,19 @@ def test_views_and_keypoints_share_one_window(given):
     for name in ("image", "paired_image"):
         replay._columns[name].zero_()[:, 20, 30] = 255
     replay._columns["keypoints"][:] = torch.tensor([30.5, 20.5]) / side_px * 2 - 1
-    views = Views(replay.sample(16, np.random.default_rng(0)), agent.settings, agent._overlay)
+    views = Views(replay.sample(16, np.random.default_rng(0)), agent.settings, agent._augmenter)
     x, y = ((views.keypoints[:, 0] + 1) / 2 * agent.settings.window_px).long().T
     assert len(set(x.tolist())) > 1
     for images in (views.clean, views.next_clean, views.augmented):
         assert (images[torch.arange(16), 0, y, x] == 255).all()
 
 
-@pytest.mark.parametrize("augment", [random_convolution, Overlay(None, 16, CPU)])
+@pytest.mark.parametrize(
+    "augment", [random_convolution, Overlay(None, 16, CPU), colour_jitter, cutout]
+)
 def test_strong_augmentations_differ_by_sample_and_agree_across_a_stack(augment):
     torch.manual_seed(0)
-    result = augment(torch.rand(1, 3, 16, 16).repeat(4, 2, 1, 1) * 255)
+    result = augment(4, CPU)(torch.rand(1, 3, 16, 16).repeat(4, 2, 1, 1) * 255)
     assert torch.allclose(result[:, :3], result[:, 3:], atol=1e-3)
     assert (result[0] - result[1]).abs().mean() > 3
     assert result.min() >= 0 and result.max() <= 255
@@ -95,5 +98,5 @@ def test_strong_augmentations_differ_by_sample_and_agree_across_a_stack(augment)
 def test_overlays_come_from_the_users_folder(tmp_path):
     (tmp_path / "a").mkdir()
     Image.new("RGB", (64, 40), (200, 100, 0)).save(tmp_path / "a" / "abbey.png")
-    result = Overlay(str(tmp_path), 16, CPU)(torch.full((2, 3, 16, 16), 50.0))
+    result = Overlay(str(tmp_path), 16, CPU)(2, CPU)(torch.full((2, 3, 16, 16), 50.0))
     assert torch.allclose(result, torch.tensor([125.0, 75.0, 25.0])[:, None, None])

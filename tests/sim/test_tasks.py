@@ -11,11 +11,11 @@ from gymnasium.utils.env_checker import check_env
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings import FAST_VARIATION
-from t2rd_sim import ENV_IDS, panda
+from t2rd_sim import CELL_IDS, panda
 from t2rd_sim.cell import Cell
 from t2rd_sim.factory import make_env
 
-both_tasks = pytest.mark.parametrize("task", ENV_IDS)
+both_tasks = pytest.mark.parametrize("task", CELL_IDS)
 VARIATION = FAST_VARIATION.model_dump()
 
 
@@ -34,7 +34,7 @@ def push(cell, velocity_m_s, seconds):
 @both_tasks
 @pytest.mark.parametrize("settings", [{}, {"proprio": True, "frames": 2, "variation": VARIATION}])
 def test_passes_gymnasiums_checks(task, settings):
-    with gymnasium.make(ENV_IDS[task], **settings) as env:
+    with gymnasium.make(CELL_IDS[task], **settings) as env:
         check_env(env.unwrapped)
 
 
@@ -42,7 +42,7 @@ def test_passes_gymnasiums_checks(task, settings):
 def test_a_seed_repeats_exactly_with_or_without_a_paired_view(task):
     runs = []
     for paired in (False, True):
-        with make_env(ENV_IDS[task], paired=paired, variation=VARIATION) as env:
+        with make_env(CELL_IDS[task], paired=paired, variation=VARIATION) as env:
             play(env, 99, env.action_space.sample, steps=3)
             env.action_space.seed(1)
             runs.append(play(env, 5, env.action_space.sample, steps=10))
@@ -53,7 +53,7 @@ def test_a_seed_repeats_exactly_with_or_without_a_paired_view(task):
 
 @both_tasks
 def test_the_expert_always_succeeds_and_episodes_have_fifty_steps(task):
-    with make_env(ENV_IDS[task], look="plain", image_size_px=16) as env:
+    with make_env(CELL_IDS[task], look="plain", image_size_px=16) as env:
         for seed in range(15):
             steps = play(env, seed, env.unwrapped.expert_action)[1:]
             assert steps[-1][4]["is_success"]
@@ -91,7 +91,7 @@ def test_the_chain_matches_frankas_published_pose_and_our_urdf():
 
 
 def test_full_action_moves_at_the_top_speed_and_holds_the_height():
-    with make_env(ENV_IDS["reach"], look="plain", proprio=True) as env:
+    with make_env(CELL_IDS["reach"], look="plain", proprio=True) as env:
         steps = play(env, 0, lambda: np.array([5.0, 0.0]), steps=7)
     positions_m = np.array([step[0]["tool_position"] for step in steps])
     assert np.diff(positions_m, axis=0)[-1] == pytest.approx([0.025, 0, 0], abs=1e-3)
@@ -122,7 +122,7 @@ def test_a_delay_postpones_the_motion():
     starts = []
     for delay_s in (0.0, 0.2):
         errors = {"variation": {"delay_s": delay_s}, "variation_at_bounds": True}
-        with make_env(ENV_IDS["reach"], look="plain", **errors) as env:
+        with make_env(CELL_IDS["reach"], look="plain", **errors) as env:
             steps = play(env, 0, lambda: np.ones(2), steps=4)
         starts.append(next(n for n, step in enumerate(steps) if step[-1]["speed_m_s"] > 0))
     assert starts == [1, 3]

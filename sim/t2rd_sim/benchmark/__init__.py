@@ -1,0 +1,1 @@
+"""The dm_control tasks and looks on which the papers report."""

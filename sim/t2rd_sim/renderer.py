@@ -1,0 +1,69 @@
+"""Draws a MuJoCo model from its first camera."""
+
+from __future__ import annotations
+
+import atexit
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from t2rd_sim.gl import mujoco, open_context
+
+_MAX_GEOMS = 200
+
+
+class Renderer:
+    """Holds a GL context, so use it from the thread that made it."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._gl = open_context()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self.scene = mujoco.MjvScene(model, maxgeom=_MAX_GEOMS)
+        self._options = mujoco.MjvOption()
+        self._view = mujoco.MjvCamera()
+        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._view.fixedcamid = 0
+        self._size_px = (0, 0)
+        # EGL shuts down at exit, after which freeing a context would print errors.
+        atexit.register(self.close)
+
+    def set_texture(self, name: str, pixels: np.ndarray) -> None:
+        """The model's texture must have room. A smaller picture uses its start and loads faster."""
+        model, index = self._model, self._model.texture(name).id
+        model.tex_height[index], model.tex_width[index] = pixels.shape[:2]
+        start = model.tex_adr[index]
+        model.tex_data[start : start + pixels.size] = pixels.ravel()
+        self._gl.make_current()
+        mujoco.mjr_uploadTexture(model, self._context, index)
+
+    def render(
+        self, data: Any, width_px: int, height_px: int, decorate: Callable[[], None] = lambda: None
+    ) -> np.ndarray:
+        """A uint8 RGB picture whose height spans the field of view. `decorate` adds to `scene`."""
+        self._gl.make_current()
+        if self._size_px != (width_px, height_px):
+            self._size_px = (width_px, height_px)
+            mujoco.mjr_resizeOffscreen(width_px, height_px, self._context)
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        mujoco.mj_camlight(self._model, data)
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, data, self._options, None, self._view, everything, self.scene
+        )
+        decorate()
+        viewport = mujoco.MjrRect(0, 0, width_px, height_px)
+        mujoco.mjr_render(viewport, self.scene, self._context)
+        bottom_up = np.empty((height_px, width_px, 3), np.uint8)
+        mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
+        return cv2.flip(bottom_up, 0)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if self._gl is not None:
+            self._gl.make_current()
+            self._context.free()
+            self._gl.free()
+            self._gl = None

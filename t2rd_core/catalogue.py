@@ -1,0 +1,46 @@
+"""The names of the tasks and of their looks, which settings are checked against."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+CELL_TASKS = ("reach", "peg")
+# dm_control's domain and task, with the action repeat that the papers use.
+BENCHMARK_REPEATS = {
+    "walker-walk": 4,
+    "walker-stand": 4,
+    "ball_in_cup-catch": 4,
+    "finger-spin": 2,
+    "cartpole-swingup": 8,
+    "reacher-easy": 4,
+    "cheetah-run": 4,
+    "hopper-hop": 4,
+}
+TASKS = (*CELL_TASKS, *BENCHMARK_REPEATS)
+
+FIXED_TEST_LOOKS = ("test1", "test2", "test3", "test4")
+DMC_GB_LOOKS = ("train", "color_easy", "color_hard", "video_easy", "video_hard")
+DISTRACTOR_LOOKS = (
+    "simple_distractor",
+    "simple_distractor_color",
+    "natural_video",
+    "natural_video_color",
+)
+VIDEO_LOOKS = ("video_easy", "video_hard", "natural_video", "natural_video_color")
+
+
+class Looks(NamedTuple):
+    training: tuple[str, ...]
+    held_out: tuple[str, ...]
+
+    @property
+    def every(self) -> tuple[str, ...]:
+        return self.training + self.held_out
+
+
+CELL_LOOKS = Looks(("plain", "random"), ("validation", "unseen", *FIXED_TEST_LOOKS))
+BENCHMARK_LOOKS = Looks((DMC_GB_LOOKS[0], *DISTRACTOR_LOOKS), DMC_GB_LOOKS[1:])
+
+
+def looks_of(task: str) -> Looks:
+    return CELL_LOOKS if task in CELL_TASKS else BENCHMARK_LOOKS

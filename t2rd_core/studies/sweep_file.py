@@ -1,0 +1,95 @@
+"""A sweep's YAML file, and the runs that it stands for."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from importlib import resources
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from t2rd_core.config import like_settings, read_config, resolve, with_absolute_paths
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.settings import Settings as Checked
+from t2rd_core.settings import Settings
+
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    """`sac, drq` and a lone value mean what the list would."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return value if isinstance(value, list) else [value]
+
+
+def _as_settings(value: Any) -> Any:
+    return like_settings(value or {}) if isinstance(value, dict | None) else value
+
+
+Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
+Values = Annotated[dict[str, Any], BeforeValidator(_as_settings)]
+
+
+class SweepFile(Checked):
+    tasks: Several[str] = ["reach"]
+    seeds: Several[int] = [0]
+    methods: Annotated[list[str], BeforeValidator(_as_list)] = []
+    variants: dict[str, Values] = {}
+    grid: Annotated[dict[str, Several[Any]], BeforeValidator(_as_settings)] = {}
+    settings: Values = {}
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    name: str  # its folder within the sweep's
+    variant: str
+    settings: Settings
+
+
+def shipped_sweeps() -> dict[str, Path]:
+    folder = Path(str(resources.files("t2rd_config"))) / "sweeps"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_sweep(name: str) -> Path:
+    shipped, path = shipped_sweeps(), Path(name).expanduser()
+    if not path.is_file() and name not in shipped:
+        raise InputError(f"no sweep file at {path}; give one, or any of {', '.join(shipped)}")
+    return path if path.is_file() else shipped[name]
+
+
+def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
+    """Seed by seed, so that a sweep that is cut short has every row. Overrides beat the file."""
+    lists = {key: overrides[key] for key in ("tasks", "seeds") if key in overrides}
+    sweep = SweepFile.checked(read_config(path) | lists, str(path))
+    common = {key: value for key, value in overrides.items() if key not in lists}
+    variants = {method: {"method": method} for method in sweep.methods} | sweep.variants
+    for values in (sweep.settings, sweep.grid, common, *variants.values()):
+        if key := next((key for key in ("task", "seed") if key in values), None):
+            raise InputError(f"{path}: a sweep takes its {key}s from `{key}s`, and not `{key}`")
+    points = [dict(zip(sweep.grid, x, strict=True)) for x in product(*sweep.grid.values())]
+    runs = []
+    for seed, task, point in product(sweep.seeds, sweep.tasks, points):
+        for variant, own in (variants or {"": {}}).items():
+            given = sweep.settings | own | point | common | {"task": task, "seed": seed}
+            variant = variant or str(given.get("method", "t2rd"))
+            # A report has a table for each training look, so the look need not be in the label.
+            changes = [f"{key}={value}" for key, value in point.items() if key != "look"]
+            label = " ".join([variant, *changes])
+            given = {"label": label, "video_episodes": 0} | with_absolute_paths(given)
+            settings = resolve(given, f"{path}, {label}")
+            name = _folder_name(f"{label} {point.get('look', '')}")
+            runs.append(PlannedRun(f"{settings.task}/{name}/seed-{seed}", variant, settings))
+    name, count = Counter(run.name for run in runs).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path}: {count} runs would share the folder {name}; rename or drop one")
+    return runs
+
+
+def _folder_name(label: str) -> str:
+    return re.sub(r"[^\w.=]+", "-", label.lower()).strip("-.")[:120] or "run"
