@@ -27,9 +27,12 @@ class Pilot(nn.Module):
         margin_px = (settings.image_size_px - settings.window_px) // 2
         self._window = slice(margin_px, margin_px + settings.window_px)
 
+    def window(self, image: Tensor) -> Tensor:
+        """What the encoder reads of uint8 [N, H, W, C] pictures."""
+        return image[:, self._window, self._window].float().permute(0, 3, 1, 2)
+
     def encode(self, image: Tensor) -> Tensor:
-        """z for uint8 [N, H, W, C] pictures."""
-        return self.encoder(image[:, self._window, self._window].float().permute(0, 3, 1, 2)).z
+        return self.encoder(self.window(image)).z
 
     def forward(self, image: Tensor, tool_position: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mu = self.head(self.encode(image))

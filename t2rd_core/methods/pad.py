@@ -9,7 +9,7 @@ import copy
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from t2rd_core.learning.encoders import ConvEncoder
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
@@ -38,7 +38,7 @@ class Pad(Method):
         return {"inverse": F.mse_loss(guess, batch.action)}
 
     def _embed(self, images: Tensor) -> Tensor:
-        layers = self.encoder.layers[: self._fork] + self.own_layers
+        layers = nn.Sequential(self.encoder.layers[: self._fork], self.own_layers)
         return self.projector(self.encoder.encode_with(layers, images).z)
 
 

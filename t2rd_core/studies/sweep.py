@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import subprocess
 import sys
 import threading
@@ -117,7 +118,7 @@ def run_on_ray(jobs: list[Job], address: str, cores: int, gpus: float) -> Iterat
     except ModuleNotFoundError:
         raise InputError("--ray needs Ray; run `pip install '.[ray]'` in T2RD") from None
     try:
-        ray.init(address=address, logging_level="error", log_to_driver=False)
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot reach Ray at {address} ({error}); try `ray status`") from None
     pending = {}

@@ -39,7 +39,7 @@ class SweepFile(Checked):
     tasks: Several[str] = ["reach"]
     seeds: Several[int] = [0]
     methods: Annotated[list[str], BeforeValidator(_as_list)] = []
-    variants: dict[str, Values] = {}
+    variants: Annotated[dict[str, Values], BeforeValidator(lambda value: value or {})] = {}
     grid: Annotated[dict[str, Several[Any]], BeforeValidator(_as_settings)] = {}
     settings: Values = {}
 
@@ -51,9 +51,12 @@ class PlannedRun:
     settings: Settings
 
 
+def sweeps_folder() -> Path:
+    return Path(str(resources.files("t2rd_config"))) / "sweeps"
+
+
 def shipped_sweeps() -> dict[str, Path]:
-    folder = Path(str(resources.files("t2rd_config"))) / "sweeps"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(sweeps_folder().glob("*.yaml"))}
 
 
 def find_sweep(name: str) -> Path:
@@ -78,13 +81,11 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
         for variant, own in (variants or {"": {}}).items():
             given = sweep.settings | own | point | common | {"task": task, "seed": seed}
             variant = variant or str(given.get("method", "t2rd"))
-            # A report has a table for each training look, so the look need not be in the label.
-            changes = [f"{key}={value}" for key, value in point.items() if key != "look"]
-            label = " ".join([variant, *changes])
+            label = " ".join([variant, *(f"{key}={value}" for key, value in point.items())])
             given = {"label": label, "video_episodes": 0} | with_absolute_paths(given)
             settings = resolve(given, f"{path}, {label}")
-            name = _folder_name(f"{label} {point.get('look', '')}")
-            runs.append(PlannedRun(f"{settings.task}/{name}/seed-{seed}", variant, settings))
+            name = f"{settings.task}/{_folder_name(label)}/seed-{seed}"
+            runs.append(PlannedRun(name, variant, settings))
     name, count = Counter(run.name for run in runs).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: {count} runs would share the folder {name}; rename or drop one")

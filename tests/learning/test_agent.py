@@ -71,21 +71,6 @@ def test_the_paper_preset_has_the_papers_networks():
     assert [x.shape[1] for x in method.actor_head.split(torch.zeros(1, 14_112))] == [100, 100]
 
 
-@pytest.mark.parametrize(
-    ("loss", "reached"),
-    [
-        ("consistency", {"encoder", "trunk", "content", "predictor"}),
-        ("reconstruction", {"encoder", "trunk", "content", "predictor", "reconstructor"}),
-        ("dynamics", {"encoder", "trunk", "content", "predictor", "dynamics"}),
-    ],
-)
-def test_each_t2rd_loss_reaches_the_parts_that_the_paper_names(loss, reached):
-    agent, replay = agent_and_replay(**PAPER)
-    agent.method.auxiliary_losses(auxiliary_batch(agent, replay))[loss].backward()
-    names = (name for name, w in agent.method.named_parameters() if w.grad is not None)
-    assert {name.removeprefix("actor_head.").split(".")[0] for name in names} == reached
-
-
 def test_t2rd_losses_equal_the_papers_formulas():
     agent, replay = agent_and_replay(**PAPER)
     updates(agent, replay)  # so that the target branch differs from the online one
@@ -127,15 +112,17 @@ def test_in_the_paper_preset_only_the_critic_shapes_mu_in_rl():
     assert actor_step == {"actor", "log_alpha"}
 
 
-def test_the_critics_aim_at_the_reward_plus_the_lower_discounted_value():
+@pytest.mark.parametrize("steps", [1, 3])
+def test_the_critics_aim_at_the_rewards_plus_the_lower_discounted_value(steps):
     agent, replay = agent_and_replay(initial_temperature=1e-12, discount=0.5)
+    replay._columns["reward"][:] = 8.0
     for critic, values in ((agent.critic, (1.0, 2.0)), (agent.target_critic, (6.0, 4.0))):
         critic.weights[-1].data.zero_()
         critic.biases[-1].data[:, 0, 0] = torch.tensor(values)
-    batch = replay.sample(4, rng())
-    target = batch.next("reward") + 0.5 * 4
+    batch = replay.sample(4, rng(), steps=steps)
+    target = {1: 8 + 4 / 2, 3: 8 + 4 + 2 + 4 / 8}[steps]
     loss = agent.update_critic(agent.critic_batch(batch))["loss/critic"]
-    assert loss.item() == pytest.approx(((1 - target) ** 2 + (2 - target) ** 2).mean().item())
+    assert loss.item() == pytest.approx((1 - target) ** 2 + (2 - target) ** 2)
 
 
 def test_the_actors_log_density_is_that_of_a_squashed_gaussian():

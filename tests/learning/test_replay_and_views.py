@@ -7,7 +7,14 @@ import torch.nn.functional as F
 from PIL import Image
 from synthetic import PAPER, agent_and_replay
 
-from t2rd_core.learning.augment import colour_jitter, cut_windows, cutout, random_convolution
+from t2rd_core.errors import InputError
+from t2rd_core.learning.augment import (
+    colour_jitter,
+    cut_windows,
+    cutout,
+    greyscale,
+    random_convolution,
+)
 from t2rd_core.learning.overlay import Overlay
 from t2rd_core.learning.replay import Replay, replay_bytes
 from t2rd_core.learning.views import Views
@@ -19,7 +26,8 @@ def counting_step(row, frames=3):
     """Two environments with five pictures an episode. Pixels hold the row, or 100 more."""
     level = np.array([row, row + 100], np.uint8)
     image = np.broadcast_to(level[:, None, None, None], (2, 4, 4, 3 * frames)).copy()
-    return {"image": image, "reward": level.astype(np.float32), "first": np.full(2, row % 5 == 0)}
+    numbers = {"reward": level.astype(np.float32), "action": level.astype(np.float32)[:, None]}
+    return {"image": image, "first": np.full(2, row % 5 == 0)} | numbers
 
 
 def filled(rows, capacity):
@@ -42,13 +50,28 @@ def test_transitions_and_stacks_stay_inside_one_episode_as_the_ring_wraps(rows):
     assert set((newest % 100).tolist()) == expected
 
 
+@pytest.mark.parametrize("rows", [9, 47])
+def test_segments_stay_inside_one_episode_and_add_up_its_rewards(rows):
+    batch = filled(rows, capacity=40).sample(200, np.random.default_rng(0), steps=3)
+    start = batch.now("reward")
+    assert set((start % 5).tolist()) <= {0, 1}
+    assert torch.equal(batch.following().now("image")[:, 0, 0, -1].float(), start + 3)
+    assert torch.equal(batch.actions()[..., 0], start[:, None] + torch.arange(3))
+    assert torch.allclose(batch.discounted_return(0.5), 1.75 * start + 1 + 2 / 2 + 3 / 4)
+
+
+def test_segments_longer_than_any_episode_are_refused():
+    with pytest.raises(InputError, match="no 5 steps in a row"):
+        filled(30, capacity=100).sample(4, np.random.default_rng(0), steps=5)
+
+
 def test_the_newest_share_leaves_old_steps_out():
     batch = filled(40, capacity=200).sample(300, np.random.default_rng(0), newest_share=0.25)
     assert (batch.now("reward") % 100).min() == 30
 
 
 def test_each_picture_is_stored_once_and_only_used_rows_are_saved():
-    assert replay_bytes(counting_step(0), capacity=10) == 10 * (4 * 4 * 3 + 4)
+    assert replay_bytes(counting_step(0), capacity=10) == 10 * (4 * 4 * 3 + 8)
     replay, restored, file = filled(9, capacity=100_000), filled(0, 100_000), io.BytesIO()
     torch.save(replay.state_dict(), file)
     assert file.tell() < 10_000
@@ -100,3 +123,32 @@ def test_overlays_come_from_the_users_folder(tmp_path):
     Image.new("RGB", (64, 40), (200, 100, 0)).save(tmp_path / "a" / "abbey.png")
     result = Overlay(str(tmp_path), 16, CPU)(2, CPU)(torch.full((2, 3, 16, 16), 50.0))
     assert torch.allclose(result, torch.tensor([125.0, 75.0, 25.0])[:, None, None])
+
+
+def test_the_next_augmented_view_has_the_same_style():
+    agent, replay = agent_and_replay(**PAPER)
+    replay._columns["image"][:] = replay._columns["image"][0].clone()
+    for seed in range(4):
+        views = agent.auxiliary_batch(replay.sample(4, np.random.default_rng(seed))).views
+        assert torch.equal(views.augmented, views.next_augmented)
+        assert not torch.equal(views.augmented, views.again().augmented)
+
+
+def test_a_sliding_overlay_moves_at_a_steady_speed_within_its_bound():
+    torch.manual_seed(0)
+    overlay = Overlay(None, 32, CPU, slide_px=2)
+    overlay._pictures = (5 * torch.arange(48)).expand(1, 3, 48, 48)  # level tells place
+    frames = overlay(50, CPU)(torch.zeros(50, 9, 32, 32))[:, ::3, 16]
+    moves_px = frames[:, :, 16].diff() / (frames[:, :1, 17] - frames[:, :1, 16])
+    assert torch.allclose(moves_px[:, 0], moves_px[:, 1], atol=0.01)
+    assert 1.5 < moves_px.abs().max() <= 2.01
+
+
+def test_spds_greyscale_and_cutout_have_the_published_extent():
+    torch.manual_seed(0)
+    red = torch.tensor([255.0, 0, 0]).view(1, 3, 1, 1).expand(300, 3, 84, 84)
+    green = greyscale(300, CPU)(red)[:, 1, 0, 0]
+    assert green.max() == pytest.approx(0.299 * 255)
+    assert (green > 0).float().mean() == pytest.approx(0.3, abs=0.07)
+    widths_px = (cutout(300, CPU)(red) != red).any(1).any(1).sum(1)
+    assert (widths_px.min(), widths_px.max()) == (10, 30)

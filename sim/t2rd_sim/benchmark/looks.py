@@ -45,7 +45,7 @@ class Painter:
         agent_rgb, floor_rgb, sky_rgb = (_STOCK_RGB + _COLOUR_SD.get(look, 0) * noise).clip(0, 1)
         self._model.material("self").rgba[:3] = agent_rgb
         if look in _STAND_IN_SPEEDS:
-            sky = np.full((6, 1, 3), _GREEN_RGB, np.uint8)  # the six faces of a cube
+            sky: np.ndarray = np.full((6, 1, 3), _GREEN_RGB, np.uint8)  # the six faces of a cube
         else:
             stock = self._stock["skybox"]
             sky = cv2.transform(stock, np.diag(sky_rgb / _STOCK_RGB[2]))  # it fades to black

@@ -1,0 +1,55 @@
+"""`t2rd analyze`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from t2rd_cli import output
+from t2rd_cli.scoring import at_least
+from t2rd_core.catalogue import looks_of
+from t2rd_core.errors import InputError
+from t2rd_core.learning.run_folder import RunFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, help="a folder that t2rd-train wrote")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="(RUN/analysis)")
+    parser.add_argument("--look", help="of the new backgrounds (unseen, or video_hard)")
+    parser.add_argument("--backgrounds", type=at_least(2), default=40, help="for each state (40)")
+    parser.add_argument("--decoder-steps", type=at_least(10), default=1000, help="(1000)")
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    folder = RunFolder(args.run)
+    settings = folder.read_settings()
+    look, looks = (
+        args.look or ("unseen" if settings.in_cell else "video_hard"),
+        looks_of(settings.task),
+    )
+    if look not in looks.every:
+        raise InputError(f"unknown look {look!r}; choose from {', '.join(looks.every)}")
+    saved = folder.load_existing()
+
+    import torch
+
+    from t2rd_core.studies.analysis import Analysis
+    from t2rd_sim import ENV_IDS
+    from t2rd_sim.factory import make_env
+
+    torch.set_num_threads(1)  # most of the work is on single pictures
+    out = args.out or folder.path / "analysis"
+    out.mkdir(parents=True, exist_ok=True)
+    found = {}
+    scene = settings.policy_env | settings.scene(settings.look)
+    with make_env(ENV_IDS[settings.task], **scene) as env:
+        analysis = Analysis(settings, saved, env, look, args.backgrounds, args.decoder_steps)
+        for name, figure, values in analysis.drawings():
+            path = out / f"{name}.png"
+            figure.savefig(path, dpi=110)
+            found[name] = {"picture": str(path), **values}
+            (output.stderr if args.json else output.stdout).print(f"Wrote {path}")
+    if args.json:
+        output.print_json(found | {"look": look, "stand_in": settings.uses_stand_in(look)})
+    return 0

@@ -1,0 +1,87 @@
+import csv
+import json
+import re
+
+import pytest
+
+from t2rd_cli.main import main
+from t2rd_core.config import resolve
+from t2rd_core.learning.run_folder import RunFolder, Scores
+from t2rd_core.studies.evaluation import Score
+
+
+def write_run(path, returns, adapted=None, **given):
+    path.mkdir(parents=True)
+    folder, settings = RunFolder(path), resolve(given)
+    folder.write_settings(settings)
+    lines = [{"step": step, "train/return": step / 100} for step in (400, 800)]
+    folder.metrics.write_text("".join(f"{json.dumps(line)}\n" for line in lines) + '{"step": 12')
+
+    def scores(by_look):
+        rate = 0.5 if settings.in_cell else None
+        return {look: Score(rate, None, value, 30, None) for look, value in by_look.items()}
+
+    if returns:
+        folder.write_scores(Scores(settings.steps, 1.0, scores(returns), scores(adapted or {})))
+
+
+def report(folder):
+    assert main(["report", str(folder)]) == 0
+    lines = csv.DictReader((folder / "report.csv").read_text(encoding="utf-8-sig").splitlines())
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    return {(line["label"], line["look"]): line for line in lines}, page
+
+
+def test_seeds_are_pooled_with_students_interval_and_other_settings_are_not(tmp_path):
+    for seed, value in enumerate((10, 20, 30)):
+        write_run(tmp_path / f"a{seed}", {"unseen": value}, seed=seed, cores=seed)
+    write_run(tmp_path / "b", {"unseen": 5}, discount=0.5)
+    write_run(tmp_path / "c", {"unseen": 99}, seed=1)
+    write_run(tmp_path / "d", None, seed=7)
+    write_run(tmp_path / "e", {"unseen": 1}, seed=8)
+    (tmp_path / "e" / "scores.json").write_text("{")
+    lines, page = report(tmp_path)
+    pooled, alone = lines["t2rd discount=0.9", "unseen"], lines["t2rd discount=0.5", "unseen"]
+    assert (pooled["seeds"], pooled["return_mean"], pooled["return_sd"]) == (
+        "0 1 2",
+        "20.0",
+        "10.0",
+    )
+    assert float(pooled["return_ci95"]) == pytest.approx(4.303 * 10 / 3**0.5, abs=0.01)
+    assert (alone["return_ci95"], alone["success_mean"], len(lines)) == ("", "0.5", 2)
+    for text in ("20.0 <small>± 24.8", "c: repeats", "d: not finished", "is damaged"):
+        assert text in page
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+
+
+def test_a_label_stays_text(tmp_path):
+    label = r'=1+1 <script>"ä" $\frac$'
+    write_run(tmp_path / "a", {"unseen": 1}, label=label)
+    lines, page = report(tmp_path)
+    assert list(lines) == [(f"'{label}", "unseen")]
+    assert "<script>" not in page and "&lt;script&gt;&#34;ä" in page
+
+
+def test_a_published_figure_needs_the_papers_settings_and_real_clips(tmp_path):
+    paper = {"preset": "paper", "task": "cartpole-swingup"}
+    returns = {"color_hard": 1, "video_hard": 2}
+    write_run(tmp_path / "a", returns, label="stand-in", **paper)
+    write_run(tmp_path / "b", returns, label="clips", videos="/data", **paper)
+    write_run(tmp_path / "c", returns, label="short", videos="/data", steps=1000, **paper)
+    write_run(tmp_path / "d", returns, returns, method="pad", videos="/data", **paper)
+    lines, page = report(tmp_path)
+    assert {
+        key: line["published_mean"] for key, line in lines.items() if line["published_mean"]
+    } == {
+        ("stand-in", "color_hard"): "857.0",
+        ("clips", "color_hard"): "857.0",
+        ("clips", "video_hard"): "725.0",
+        ("pad, adapting", "video_hard"): "123.0",
+    }
+    assert lines["stand-in", "video_hard"]["stand_in"] == "True"
+    assert "725 ± 37" in page and page.count("(stand-in clips)") == 1
+
+
+def test_a_folder_with_nothing_to_report_is_named(tmp_path, capsys):
+    assert main(["report", str(tmp_path)]) == 2
+    assert "no finished run" in capsys.readouterr().err
