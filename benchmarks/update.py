@@ -21,27 +21,28 @@ import numpy as np
 import psutil
 import torch
 
-from t2rd_cli.output import print_table, stdout
+from t2rd_cli.output import print_table, stderr, stdout
 from t2rd_core.config import resolve
 from t2rd_core.learning.encoders import Encoder
 from t2rd_core.learning.trainer import Trainer
 from t2rd_core.settings import Settings
 from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
-from t2rd_sim.tasks import TASKS
 
 STAGES = {
-    "_latents": "SAC's views and encoder passes",
+    "critic_batch": "SAC's views, encoder passes and targets",
     "update_critic": "critics",
     "update_actor": "actor and temperature",
-    "_update_targets": "targets",
+    "_update_targets": "target networks",
     "update_auxiliary": "auxiliary step",
 }
 
 
 def make_trainer(settings: Settings) -> Trainer:
     env = partial(make_env, ENV_IDS[settings.task], **settings.training_env)
-    return Trainer(settings, env, len(TASKS[settings.task].action_axes))
+    with env() as example:
+        (action_size,) = example.action_space.shape
+    return Trainer(settings, env, action_size)
 
 
 def now_s() -> float:
@@ -51,9 +52,9 @@ def now_s() -> float:
 
 
 def timed(seconds: Counter[str], name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(*arguments: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
         started_s = now_s()
-        result = function(*arguments)
+        result = function(*arguments, **options)
         seconds[name] += now_s() - started_s
         return result
 
@@ -102,17 +103,24 @@ def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
 def long(given: dict[str, Any]) -> None:
     usual_steps = resolve(given).steps
     rows, us = [], psutil.Process()
+
+    def cpu_s() -> float:
+        """Unlike the wall clock, this does not count the waits for other programs."""
+        return sum(sum(p.cpu_times()[:2]) for p in (us, *us.children()))
+
     with closing(make_trainer(resolve(given | {"steps": 10 * usual_steps}))) as trainer:
         for tenth in range(1, 11):
-            started_s, before = now_s(), trainer.steps
+            started_s, started_cpu_s, before = now_s(), cpu_s(), trainer.steps
             while trainer.steps < tenth * usual_steps:
                 trainer.advance()
                 if trainer.steps % 400 == 0:
                     trainer.take_metrics()
             step_ms = 1000 * (now_s() - started_s) / (trainer.steps - before)
+            cpu_ms = 1000 * (cpu_s() - started_cpu_s) / (trainer.steps - before)
             memory_gb = sum(p.memory_info().rss for p in (us, *us.children())) / 1e9
-            rows.append((str(trainer.steps), f"{step_ms:.1f}", f"{memory_gb:.3f}"))
-    print_table(("steps", "ms per step", "GB in all processes"), rows)
+            rows.append((str(trainer.steps), f"{step_ms:.1f}", f"{cpu_ms:.1f}", f"{memory_gb:.3f}"))
+            stderr.print(*rows[-1])
+    print_table(("steps", "ms per step", "of CPU time", "GB in all processes"), rows)
 
 
 def main() -> None:

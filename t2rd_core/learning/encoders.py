@@ -48,7 +48,7 @@ class ConvEncoder(Encoder):
         return self.encode_with(self.layers, images)
 
     def encode_with(self, layers: nn.Module, images: Tensor) -> Encoding:
-        maps = self.convolve(layers, images / 128 - 1 if self._centred else images / 255)
+        maps = self.convolve(layers, (images / 128).sub_(1) if self._centred else images / 255)
         return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
 
 

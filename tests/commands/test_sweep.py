@@ -1,12 +1,8 @@
 import json
-import os
 import secrets
 import signal
-import socket
 import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -125,42 +121,31 @@ def test_a_sweep_survives_a_failure_and_a_stop_and_skips_what_is_done(tmp_path):
 
 
 @pytest.fixture
-def ray_cluster(tmp_path_factory):
-    """Two nodes with one core each. The variables keep Ray on loopback and off the internet."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    env = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+def ray_cluster(tmp_path_factory, monkeypatch):
+    """Two real nodes with one core each, kept on loopback and off the internet."""
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     # Without this file the head asks cloud providers' metadata services where it is running.
-    env["HOME"] = str(home := tmp_path_factory.mktemp("home"))
+    monkeypatch.setenv("HOME", str(home := tmp_path_factory.mktemp("home")))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    ray, address = Path(sys.executable).with_name("ray"), f"127.0.0.1:{port}"
-    common = "--block --node-ip-address=127.0.0.1 --num-cpus=1 --object-store-memory=80000000"
-    nodes = []
+    from ray.cluster_utils import Cluster  # reads the variables as it loads
+
+    cluster = Cluster()
     try:
-        for role in (f"--head --port={port} --include-dashboard=false", f"--address={address}"):
-            log = tmp_path_factory.mktemp("ray") / "log"
-            with log.open("wb") as file:
-                command = [ray, "start", *role.split(), *common.split()]
-                nodes.append(
-                    subprocess.Popen(
-                        command, env=env | {"PYTHONUNBUFFERED": "1"}, stdout=file, stderr=file
-                    )
-                )
-            wait_for(lambda log=log: "--block" in log.read_text() or nodes[-1].poll() is not None)
-            assert nodes[-1].poll() is None, log.read_text()
-        yield address, env, nodes
+        nodes = [cluster.add_node(num_cpus=1, include_dashboard=False) for _ in range(2)]
+        assert cluster.address.startswith("127.0.0.1:")
+        yield cluster.address, [node.all_processes["raylet"][0].process for node in nodes]
     finally:
-        for node in reversed(nodes):
-            node.terminate()
-            node.wait(60)
+        cluster.shutdown()
 
 
 def test_a_sweep_spreads_over_two_ray_nodes(tmp_path, ray_cluster):
-    address, env, nodes = ray_cluster
+    address, nodes = ray_cluster
     path = write(tmp_path / "a.yaml", methods=["sac", "bit"], settings=TINY)
     command = [*T2RD, "sweep", str(path), "--out", str(tmp_path), "--ray", address, "--json"]
-    process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def trains(node):
         with suppress(psutil.Error):
