@@ -80,7 +80,7 @@ setup(
             "ros-jazzy-std-srvs",
             "ros-jazzy-trajectory-msgs",
         ],
-        "dev": ["mypy", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
         "ray": ["ray"],
         "benchmarks": ["stable-baselines3"],
     },
