@@ -57,10 +57,9 @@ _FAST_FROM_PIXELS = _NO_LABELS | {
 }
 _FAST_PEG_FROM_PIXELS = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
 _FAST_BENCHMARK = {
-    "steps": 30_000,
+    "steps": 24_000,
     "envs": 4,
-    "image_size_px": 48,
-    "shift_px": 2,
+    "learning_rate": 2e-3,
     "discount": 0.97,
     "updates_per_step": 1.0,
     "warmup_steps": 1000,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_MOTION_GAIN = 6.0
 _STRIDE_PX = 4
 # Acting trusts the heat map's peak more than training does, so that a faint second peak on
 # something in the background does not drag a keypoint towards it.
@@ -35,9 +38,11 @@ class Encoder(nn.Module):
 class ConvEncoder(Encoder):
     """z is the whole last feature map."""
 
-    def __init__(self, layers: list[nn.Conv2d], window_px: int, centred: bool = False) -> None:
+    def __init__(
+        self, layers: list[nn.Conv2d], window_px: int, prepare: Callable[[Tensor], Tensor]
+    ) -> None:
         super().__init__()
-        self._centred = centred
+        self._prepare = prepare
         parts = [part for layer in layers for part in (layer, nn.ReLU(inplace=True))]
         self.layers = nn.Sequential(*parts[:-1])
         with torch.no_grad():
@@ -48,7 +53,7 @@ class ConvEncoder(Encoder):
         return self.encode_with(self.layers, images)
 
     def encode_with(self, layers: nn.Module, images: Tensor) -> Encoding:
-        maps = self.convolve(layers, (images / 128).sub_(1) if self._centred else images / 255)
+        maps = self.convolve(layers, self._prepare(images))
         return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
 
 
@@ -62,7 +67,7 @@ def paper_encoder(frames: int, channels: int, window_px: int, depth: int) -> Con
             for parameter in layer.parameters():
                 parameter.zero_()
             layer.weight[:, :, 1, 1] = nn.init.orthogonal_(centre, gain=2**0.5)
-    return ConvEncoder(layers, window_px)
+    return ConvEncoder(layers, window_px, lambda images: images / 255)
 
 
 def small_encoder(frames: int, channels: int, window_px: int, depth: int) -> ConvEncoder:
@@ -72,7 +77,15 @@ def small_encoder(frames: int, channels: int, window_px: int, depth: int) -> Con
         *(nn.Conv2d(channels, channels, 3, padding=1) for _ in range(depth - 3)),
         nn.Conv2d(channels, channels, 3, stride=2, padding=1),
     ]
-    return ConvEncoder(layers, window_px, centred=True)
+    return ConvEncoder(layers, window_px, partial(_newest_frame_and_motion, frames=frames))
+
+
+def _newest_frame_and_motion(images: Tensor, frames: int) -> Tensor:
+    """This loses nothing of a stack, and speeds are learned from it several times sooner."""
+    newest = (images[:, -3:] / 128).sub_(1)
+    if frames == 1:
+        return newest
+    return torch.cat([newest, (images[:, 3:] - images[:, :-3]).mul_(_MOTION_GAIN / 128)], dim=1)
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
