@@ -45,15 +45,18 @@ def run(args: argparse.Namespace) -> int:
     check_new_file(args.video)
     policy = Policy(args.policy, "cpu")
     scene = _scene(args, policy)
+    if args.adapt:
+        if args.video:
+            raise InputError("--video films the policy file, which cannot adapt; drop one of them")
+        from t2rd_core.studies.adaptation import load_adapting_agent, score_adapting
+
+        agent = load_adapting_agent(policy.path.parent)
     # Built here even with no video, so that a wrong look or folder is reported at once.
     with rebuild_env(policy.info, render_mode="rgb_array", **scene) as env:
         if args.video:
             seeds = range(args.seed, args.seed + min(args.episodes, _VIDEO_EPISODES))
             record_video(policy, env, seeds, args.video)
         if args.adapt:
-            from t2rd_core.studies.adaptation import load_adapting_agent, score_adapting
-
-            agent = load_adapting_agent(policy.path.parent)
             score = score_adapting(agent, env, args.episodes, args.seed)
         else:
             with Evaluator(rebuild_env) as evaluator:

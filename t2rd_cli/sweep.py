@@ -15,6 +15,7 @@ from t2rd_cli.scoring import at_least
 from t2rd_core.config import check_files, like_settings
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError, Interrupted
+from t2rd_core.settings import PATHS
 from t2rd_core.studies.sweep import Runner, run_here, run_on_ray, sweep
 from t2rd_core.studies.sweep_file import PlannedRun, find_sweep, plan, shipped_sweeps
 
@@ -42,8 +43,9 @@ def run(args: argparse.Namespace) -> int:
     path = find_sweep(args.file)
     out = args.out or Path("runs") / path.stem
     runs = _chosen(plan(path, like_settings(dict(x.partition("=")[::2] for x in args.set))), args)
-    for planned in {planned.variant: planned for planned in runs}.values():
-        check_files(planned.settings)
+    by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
+    for settings in by_files.values():
+        check_files(settings)
     if args.dry_run:
         names = [planned.name for planned in runs]
         if args.json:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from t2rd_core.catalogue import VIDEO_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.files import check_version
 from t2rd_core.methods import check_method
@@ -37,7 +38,11 @@ def check_files(settings: Settings) -> None:
 
 
 def check_resumable(stored: Settings, wanted: Settings) -> None:
-    for name in sorted(set(Settings.model_fields) - CHANGEABLE_ON_RESUME):
+    fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME
+    # A folder that training draws on may move, but not replace the procedural pictures.
+    drawn_on = ["overlays", "videos"] if stored.look in VIDEO_LOOKS else ["overlays"]
+    fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
+    for name in sorted(fixed):
         if getattr(wanted, name) != getattr(stored, name):
             raise InputError(
                 f"{name} was {getattr(stored, name)!r} in this run and cannot change when it is "

@@ -23,7 +23,6 @@ from t2rd_core.studies import probes
 STATES = 10
 _EXAMPLES = 8
 _DECODER_PICTURES_PER_STEP = 2
-_EPISODE_START_STEPS = 25  # later steps mostly show the task already solved
 
 Drawing = tuple[str, Figure, dict[str, Any]]  # a name, the picture, and the figures in it
 
@@ -42,6 +41,8 @@ class Analysis:
     ) -> None:
         self._settings, self._env, self._look = settings, env, look
         self._backgrounds, self._decoder_steps = backgrounds, decoder_steps
+        # States come from the start of episodes, before the task is solved and all look alike.
+        self._steps_apart = 2 if settings.in_cell else 4
         history = saved.get("history", {}) | {saved["steps"]: saved["pilot"]}
         sizes = Sizes(**saved["sizes"])
         self._pilots = {step: load_pilot(w, settings, sizes) for step, w in history.items()}
@@ -100,7 +101,9 @@ class Analysis:
         observations: list[Any] = []
         while len(observations) < _DECODER_PICTURES_PER_STEP * self._decoder_steps:
             seed = 1000 + len(observations)
-            observations += probes.roll_out(self._pilot, self._env, seed, _EPISODE_START_STEPS)
+            observations += probes.roll_out(
+                self._pilot, self._env, seed, STATES * self._steps_apart
+            )
         decoder = probes.fit_decoder(self._pilot, self._windows(observations), self._decoder_steps)
         clean = self._windows([self._reach_state(state) for state in range(_EXAMPLES)])
         augmenter = Augmenter(self._settings, torch.device("cpu"))
@@ -139,7 +142,8 @@ class Analysis:
         return torch.stack([self._windows(self._redrawn(state, looks)) for state in range(STATES)])
 
     def _reach_state(self, state: int) -> Any:
-        return probes.roll_out(self._pilot, self._env, seed=state, steps=3 + state)[-1]
+        steps = (1 + state) * self._steps_apart
+        return probes.roll_out(self._pilot, self._env, state, steps)[-1]
 
     def _redrawn(self, state: int, looks: list[str]) -> list[Any]:
         self._reach_state(state)

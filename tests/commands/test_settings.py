@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from t2rd_cli.main import main
-from t2rd_core.config import read_config, resolve, to_yaml
+from t2rd_core.config import check_resumable, read_config, resolve, to_yaml
+from t2rd_core.errors import InputError
 from t2rd_core.settings import Settings
 
 CLEAN = "task: peg\nlearning_rate: 0.0003\nsteps: 20000\nproprio: true\n"
@@ -63,6 +64,16 @@ def test_bad_settings_are_named_and_leave_nothing_behind(tmp_path, capsys, yaml,
     assert main(arguments + flags) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_on_resume_a_folder_may_move_but_not_replace_what_was_trained_on():
+    check_resumable(resolve({"overlays": "/old"}), resolve({"overlays": "/new"}))
+    task = {"task": "cheetah-run"}
+    check_resumable(resolve(task), resolve(task | {"videos": "/for/testing"}))
+    task["look"] = "natural_video"
+    for name in ("overlays", "videos"):
+        with pytest.raises(InputError, match=f"{name} was None"):
+            check_resumable(resolve(task), resolve(task | {name: "/new"}))
 
 
 def test_help_lists_a_flag_for_every_setting(capsys):

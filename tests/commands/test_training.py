@@ -54,7 +54,9 @@ def test_a_run_leaves_its_policy_settings_curves_and_video(run):
     assert RunFolder(folder).read_settings().seed == 3
     assert all("step" in record for record in metrics(folder))
     curves = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()["scalars"]
-    assert {"loss/critic", "loss/consistency", "validation/return", "test/unseen/success"} <= set(curves)
+    assert {"loss/critic", "loss/consistency", "validation/return", "test/unseen/success"} <= set(
+        curves
+    )
     assert cv2.VideoCapture(str(folder / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 150
 
 
