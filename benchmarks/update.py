@@ -1,10 +1,12 @@
 """Where an update's time goes, and whether time and memory stay flat in a long run.
 
     python benchmarks/update.py parts [SETTING=VALUE ...]
+    python benchmarks/update.py compiled [SETTING=VALUE ...]
     python benchmarks/update.py long [SETTING=VALUE ...]
 
 `parts` times the stages of real updates and, in turn with them, the bare encoder passes that
-those updates made. `long` runs ten times the usual steps.
+those updates made. `compiled` times updates with and without torch.compile, in turn. `long` runs
+ten times the usual steps.
 """
 
 from __future__ import annotations
@@ -61,11 +63,16 @@ def timed(seconds: Counter[str], name: str, function: Callable[..., Any]) -> Cal
     return wrapper
 
 
-def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
-    settings = resolve(given | {"warmup_steps": 10**6, "steps": 1000})
-    with closing(make_trainer(settings)) as trainer:
+def with_random_steps(given: dict[str, Any]) -> Trainer:
+    with closing(make_trainer(resolve(given | {"warmup_steps": 10**6, "steps": 1000}))) as trainer:
         while trainer.steps < 300:
             trainer.advance()
+    return trainer
+
+
+def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
+    trainer = with_random_steps(given)
+    settings = trainer.settings
     agent, rng, seconds = trainer.agent, np.random.default_rng(0), Counter()
     passes: list[tuple[torch.Tensor, bool]] = []
     for encoder in (module for module in agent.modules() if isinstance(module, Encoder)):
@@ -100,6 +107,17 @@ def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
     stdout.print(f"update / bare passes = {whole_s / seconds['bare encoder passes']:.2f}")
 
 
+def compiled(given: dict[str, Any], updates: int = 200) -> None:
+    trainers = {mode: with_random_steps(given | {"compile": mode}) for mode in ("never", "always")}
+    rng, first, later = np.random.default_rng(0), Counter(), Counter()
+    for index in range(-4, updates):
+        for mode, trainer in trainers.items():
+            update = timed(first if index < 0 else later, mode, trainer.agent.update)
+            update(trainer.replay, index, rng)
+    stdout.print(f"compiling took {first['always'] - first['never']:.0f} s")
+    stdout.print(f"compiled update / plain update = {later['always'] / later['never']:.2f}")
+
+
 def long(given: dict[str, Any]) -> None:
     usual_steps = resolve(given).steps
     rows, us = [], psutil.Process()
@@ -125,10 +143,11 @@ def long(given: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["parts", "long"])
+    parser.add_argument("what", choices=["parts", "compiled", "long"])
     parser.add_argument("settings", nargs="*", metavar="SETTING=VALUE")
     args = parser.parse_args()
-    {"parts": parts, "long": long}[args.what](dict(item.split("=") for item in args.settings))
+    benchmark = {"parts": parts, "compiled": compiled, "long": long}[args.what]
+    benchmark(dict(item.split("=") for item in args.settings))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
         ("format_version: 2", [], "format version 2"),
         ("steps: 10", ["--steps", "0"], "steps is"),
         ("", ["--discount", "nan"], "discount is"),
-        ("", ["--task", "pegg"], "'reach' or 'peg'"),
+        ("", ["--task", "pegg"], "the tasks are reach, peg"),
         ("", ["--method", "os.path"], "unknown method"),
         ("", ["--encoder", "small"], "keypoint_weight needs the keypoint encoder"),
         ("", ["--overlays", "nowhere"], "not a folder"),

@@ -85,7 +85,10 @@ def test_earlier_work_is_never_overwritten(run, tmp_path, capsys):
     for arguments, message in [
         (["train", "--out", run[0]], "holds an earlier run"),
         (["train", "--out", tmp_path], "is not empty"),
-        (["train", "--out", run[0], "--resume", "--frames", "1"], "cannot change on --resume"),
+        (
+            ["train", "--out", run[0], "--resume", "--frames", "1"],
+            "cannot change when it is resumed",
+        ),
         (["export", run[0], "--out", run[0] / "policy.onnx"], "exists already"),
         (["export", run[0]], "exists already"),
         (["export", tmp_path], "not a run folder"),
