@@ -128,7 +128,7 @@ def test_enable_is_refused_until_home_has_brought_the_tool_into_the_trained_regi
 
 def test_a_video_file_serves_as_a_camera(rig):
     with VideoWriter(rig.folder / "clip.mp4", 30) as video:
-        for _ in range(60):
+        for _ in range(150):  # it must outlast discovery, which can take seconds
             video.write(picture_asking(x=0.8))
     rig.start_policy(start_enabled=True, latch_faults=False, refuse_frozen=False)
     infos = rig.listen(CameraInfo, "camera_info")

@@ -33,7 +33,7 @@ def test_test_photos_are_kept_apart_from_validation_and_training(monkeypatch):
     assert not {p.read_bytes() for p in tests} & {
         p.read_bytes() for p in photos.validation_photos()
     }
-    with pytest.raises(InputError, match="look is 'unseen'"):
+    with pytest.raises(InputError, match="trains in one of the looks plain, random"):
         resolve({"look": "unseen"})
     monkeypatch.setattr(photos, "load_photo", lambda path: pytest.fail(f"training read {path}"))
     first_picture(look="random", paired=True)

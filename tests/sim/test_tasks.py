@@ -9,14 +9,14 @@ import pinocchio
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
-from t2rd_core.settings import FAST_VARIATION
 from t2rd_sim import CELL_IDS, panda
 from t2rd_sim.cell import Cell
 from t2rd_sim.factory import make_env
 
 both_tasks = pytest.mark.parametrize("task", CELL_IDS)
-VARIATION = FAST_VARIATION.model_dump()
+VARIATION = resolve({}).variation
 
 
 def play(env, seed, choose, steps=50):
