@@ -42,6 +42,7 @@ setup(
     install_requires=[
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
+        "fast-simplification",
         "filelock",
         "gymnasium>=1.1",
         "gymnasium-robotics>=1.3",
@@ -60,6 +61,7 @@ setup(
         "pillow-heif",
         "pin",
         "psutil",
+        "pycollada",
         "pydantic>=2.7",
         "PyYAML",
         "rich",
@@ -70,6 +72,7 @@ setup(
         "scipy",
         "tensorboard",
         "torch>=2.6",
+        "trimesh>=4.6",
     ],
     extras_require={
         # For machines with no ROS. On a robot these would shadow the system's rclpy.

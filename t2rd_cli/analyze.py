@@ -24,12 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     folder = RunFolder(args.run)
     settings = folder.read_settings()
-    look, looks = (
-        args.look or ("unseen" if settings.in_cell else "video_hard"),
-        looks_of(settings.task),
-    )
-    if look not in looks.every:
-        raise InputError(f"unknown look {look!r}; choose from {', '.join(looks.every)}")
+    if settings.gym_id:
+        raise InputError("analyze compares a state in several looks, and a gym:ID task has one")
+    look = args.look or ("unseen" if settings.in_cell else "video_hard")
+    looks_of(settings.task).check(look)
     saved = folder.load_existing()
 
     import torch
@@ -42,8 +40,8 @@ def run(args: argparse.Namespace) -> int:
     out = args.out or folder.path / "analysis"
     out.mkdir(parents=True, exist_ok=True)
     found = {}
-    scene = settings.policy_env | settings.scene(settings.look)
-    with make_env(ENV_IDS[settings.task], **scene) as env:
+    own = settings.policy_env | settings.look_env(settings.look)
+    with make_env(ENV_IDS[settings.task], **own) as env:
         analysis = Analysis(settings, saved, env, look, args.backgrounds, args.decoder_steps)
         for name, figure, values in analysis.drawings():
             path = out / f"{name}.png"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, check_new_file
-from t2rd_core.catalogue import VIDEO_LOOKS
+from t2rd_cli.world import add_import_flag, whereabouts
+from t2rd_core.catalogue import GYM_LOOKS, VIDEO_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.variation import Variation
 
@@ -21,6 +22,7 @@ _VIDEO_EPISODES = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scoring_arguments(parser, episodes=100)
+    add_import_flag(parser)
     parser.add_argument("--video", type=Path, metavar="FILE", help="film the first five episodes")
     parser.add_argument("--videos", metavar="DIR", help="clips for the benchmark's video looks")
     parser.add_argument(
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
     check_new_file(args.video)
     policy = Policy(args.policy, "cpu")
-    scene = _scene(args, policy)
+    conditions = _conditions(args, policy) | whereabouts(args)
     if args.adapt:
         if args.video:
             raise InputError("--video films the policy file, which cannot adapt; drop one of them")
@@ -52,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
         agent = load_adapting_agent(policy.path.parent)
     # Built here even with no video, so that a wrong look or folder is reported at once.
-    with rebuild_env(policy.info, render_mode="rgb_array", **scene) as env:
+    with rebuild_env(policy.info, render_mode="rgb_array", **conditions) as env:
         if args.video:
             seeds = range(args.seed, args.seed + min(args.episodes, _VIDEO_EPISODES))
             record_video(policy, env, seeds, args.video)
@@ -60,10 +62,10 @@ def run(args: argparse.Namespace) -> int:
             score = score_adapting(agent, env, args.episodes, args.seed)
         else:
             with Evaluator(rebuild_env) as evaluator:
-                score = evaluator.score(policy.path, args.episodes, args.seed, **scene)
-    look, stand_in = scene["look"], scene["look"] in VIDEO_LOOKS and not args.videos
+                score = evaluator.score(policy.path, args.episodes, args.seed, **conditions)
+    look, stand_in = conditions["look"], conditions["look"] in VIDEO_LOOKS and not args.videos
     if args.json:
-        asked = {"look": look, "textures": args.textures, "errors": scene.get("variation", {})}
+        asked = {"look": look, "textures": args.textures, "errors": conditions.get("variation", {})}
         output.print_json(asdict(score) | asked | {"stand_in": stand_in})
         return 0
     note = output.STAND_IN_NOTE if stand_in else ""
@@ -74,7 +76,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _scene(args: argparse.Namespace, policy: Policy) -> dict[str, Any]:
+def _conditions(args: argparse.Namespace, policy: Policy) -> dict[str, Any]:
+    if "gym_id" in policy.info.env_settings:
+        if args.textures or args.error or args.videos:
+            raise InputError("--textures, --error and --videos are not for a gym:ID task")
+        return {"look": args.look or GYM_LOOKS.training[0]}
     if policy.info.robot is None:
         if args.textures or args.error:
             raise InputError("--textures and --error are for reach and peg; here try --videos")

@@ -18,6 +18,8 @@ COMMANDS = {
     "eval": ("evaluate", "score a policy file in its own task"),
     "export": ("export", "write the policy file from a run's checkpoint"),
     "tolerance": ("tolerance", "find how much camera error, delay and blur a policy stands"),
+    "preview": ("preview", "show what a policy will see of your arm and scene"),
+    "align": ("align", "compare the real camera's pose with the trained one"),
     "sweep": ("sweep", "train a grid of methods, tasks, settings and seeds"),
     "report": ("report", "write tables and learning curves of many runs"),
     "analyze": ("analyze", "draw what a run's representation holds"),

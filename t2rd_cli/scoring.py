@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from t2rd_cli import output
+from t2rd_cli.world import add_moved_robot_flag
 from t2rd_core.errors import InputError
 
 
@@ -18,6 +19,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
         "on a benchmark task train (the default), color_hard, video_hard and others",
     )
     parser.add_argument("--textures", metavar="DIR", help="your photos, on table, floor and wall")
+    add_moved_robot_flag(parser)
     parser.add_argument("--episodes", type=at_least(1), default=episodes, help=f"({episodes})")
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     output.add_json_flag(parser)

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
-from t2rd_core.config import check_files, like_settings
+from t2rd_cli.world import add_import_flag
+from t2rd_core.config import check_files
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError, Interrupted
+from t2rd_core.files import like_settings
 from t2rd_core.settings import PATHS
 from t2rd_core.studies.sweep import Runner, run_here, run_on_ray, sweep
 from t2rd_core.studies.sweep_file import PlannedRun, find_sweep, plan, shipped_sweeps
@@ -36,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster instead")
     parser.add_argument("--gpus", type=float, default=0.0, help="that Ray sets aside for a run (0)")
     parser.add_argument("--dry-run", action="store_true", help="check and list the runs")
+    add_import_flag(parser)
     output.add_json_flag(parser)
 
 
@@ -68,9 +71,10 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     output.stderr.print(f"{len(runs)} runs in {out}; each has a log beside its folder.")
+    command = ("t2rd_cli", "train", *(f"--import={module}" for module in args.imports))
     outcomes = []
     try:
-        with closing(sweep(runs, out, ("t2rd_cli", "train"), runner)) as progress:
+        with closing(sweep(runs, out, command, runner)) as progress:
             for outcome in progress:
                 outcomes.append(outcome)
                 line = f"{len(outcomes)}/{len(runs)} {outcome.name} {outcome.state}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, check_new_file
+from t2rd_cli.world import whereabouts
 from t2rd_core.errors import InputError
 from t2rd_core.studies.evaluation import Evaluator, Score
 from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
@@ -34,13 +35,12 @@ def run(args: argparse.Namespace) -> int:
 
     policy = Policy(args.policy, "cpu")
     if policy.info.robot is None:
-        raise InputError(
-            f"{args.policy} is for a benchmark task, which has no arm or camera to vary"
-        )
+        raise InputError(f"{args.policy} is for a benchmark or gym task, with no cell to vary")
     check_new_file(args.write)
     check_new_file(args.plot, suffixes=(".png", ".svg", ".pdf"))
     plot_path = args.plot or Path(f"{policy.path.stem}_tolerance.png")
     look = {"look": args.look or "unseen", "textures": args.textures, "variation_at_bounds": True}
+    look |= whereabouts(args)
     curves: list[Curve] = []
     with Evaluator(rebuild_env) as evaluator:
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import time
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from t2rd_cli import output
+from t2rd_cli.world import add_import_flag, describe_cell, simulator_for
+from t2rd_core.catalogue import GYM_PREFIX
 from t2rd_core.config import check_files, check_resumable, read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
 from t2rd_core.settings import GROUPS, Settings
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/TASK)")
     parser.add_argument("--config", type=Path, metavar="FILE", help="YAML settings; flags win")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    add_import_flag(parser)
     output.add_json_flag(parser)
     fast, paper = resolve({}), resolve({"preset": "paper"})
     for group in GROUPS:
@@ -46,26 +48,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _as_typed(value: object) -> object:
-    return ",".join(value) if isinstance(value, tuple) else value
+    return ",".join(value) if isinstance(value, tuple) else None if value == {} else value
 
 
 def run(args: argparse.Namespace) -> int:
     given = read_config(args.config) if args.config else {}
     given |= {name: value for name, value in vars(args).items() if name in Settings.model_fields}
     given = with_absolute_paths(given)
-    out = args.out or Path("runs") / str(given.get("task", "reach"))
+    out = args.out or Path("runs") / str(given.get("task", "reach")).removeprefix(GYM_PREFIX)
     settings = _resumed_settings(out, given) if args.resume else resolve(given)
     check_files(settings)
 
     # Only now the slow imports, so that a typing error is reported at once.
-    from t2rd_core.learning.examiner import Simulator
+    if settings.robot or settings.scene:
+        describe_cell(settings)
     from t2rd_core.learning.run import train
     from t2rd_core.learning.run_folder import RunFolder
-    from t2rd_sim import ENV_IDS
-    from t2rd_sim.factory import make_env, rebuild_env
 
     folder = RunFolder(out)
-    simulator = Simulator(partial(make_env, ENV_IDS[settings.task]), rebuild_env)
+    simulator = simulator_for(settings, args.imports)
     reporter = _Reporter(settings.steps)
     with reporter.bar:
         scores = train(settings, folder, simulator, reporter, args.resume)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from t2rd_core.errors import InputError
+
 CELL_TASKS = ("reach", "peg")
 # dm_control's domain and task, with the action repeat that the papers use.
 BENCHMARK_REPEATS = {
@@ -17,6 +19,7 @@ BENCHMARK_REPEATS = {
     "hopper-hop": 4,
 }
 TASKS = (*CELL_TASKS, *BENCHMARK_REPEATS)
+GYM_PREFIX = "gym:"  # of a task that is anyone's Gymnasium environment
 
 FIXED_TEST_LOOKS = ("test1", "test2", "test3", "test4")
 DMC_GB_LOOKS = ("train", "color_easy", "color_hard", "video_easy", "video_hard")
@@ -37,10 +40,17 @@ class Looks(NamedTuple):
     def every(self) -> tuple[str, ...]:
         return self.training + self.held_out
 
+    def check(self, look: str) -> None:
+        if look not in self.every:
+            raise InputError(f"unknown look {look!r}; choose from {', '.join(self.every)}")
+
 
 CELL_LOOKS = Looks(("plain", "random"), ("validation", "unseen", *FIXED_TEST_LOOKS))
 BENCHMARK_LOOKS = Looks((DMC_GB_LOOKS[0], *DISTRACTOR_LOOKS), DMC_GB_LOOKS[1:])
+GYM_LOOKS = Looks(("own",), ())
 
 
 def looks_of(task: str) -> Looks:
+    if task.startswith(GYM_PREFIX):
+        return GYM_LOOKS
     return CELL_LOOKS if task in CELL_TASKS else BENCHMARK_LOOKS

@@ -5,14 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from t2rd_core.catalogue import VIDEO_LOOKS
 from t2rd_core.errors import InputError
-from t2rd_core.files import check_version
+from t2rd_core.files import read_yaml, to_versioned_yaml
 from t2rd_core.methods import check_method
 from t2rd_core.pictures import find_pictures
 from t2rd_core.presets import preset_values
+from t2rd_core.scene import load_scene
 from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 
 FORMAT_VERSION = 1
@@ -22,8 +21,12 @@ CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
 
 def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
     """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
+    if "scene" in given:
+        given = given | {"scene": load_scene(given["scene"] or {}).given}
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
-    values = preset_values(RunSettings.checked(choices, source), given.get("look"))
+    values = preset_values(
+        RunSettings.checked(choices, source), given.get("look"), given.get("scene")
+    )
     return Settings.checked(values | given, source)
 
 
@@ -39,8 +42,8 @@ def check_files(settings: Settings) -> None:
 
 def check_resumable(stored: Settings, wanted: Settings) -> None:
     fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME
-    # A folder that training draws on may move, but not replace the procedural pictures.
-    drawn_on = ["overlays", "videos"] if stored.look in VIDEO_LOOKS else ["overlays"]
+    # What training draws on may move, but not take the place of what is built in.
+    drawn_on = ["overlays", "robot", *(["videos"] if stored.look in VIDEO_LOOKS else [])]
     fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
     for name in sorted(fixed):
         if getattr(wanted, name) != getattr(stored, name):
@@ -56,25 +59,9 @@ def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
     return given | {name: str(path.expanduser().absolute()) for name, path in paths.items()}
 
 
-def like_settings(values: dict[Any, Any]) -> dict[str, Any]:
-    """Keys may be spelled like the flags."""
-    return {str(key).replace("-", "_"): value for key, value in values.items()}
-
-
 def read_config(path: Path) -> dict[str, Any]:
-    try:
-        values = yaml.safe_load(path.expanduser().read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path} must hold lines of the form `setting: value`")
-    values = like_settings(values or {})
-    check_version(path, values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
-    return values
+    return read_yaml(path, FORMAT_VERSION)
 
 
 def to_yaml(settings: Settings) -> str:
-    values = {"format_version": FORMAT_VERSION, **settings.model_dump()}
-    return yaml.safe_dump(values, sort_keys=False)
+    return to_versioned_yaml(settings.model_dump(), FORMAT_VERSION)

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from t2rd_core.catalogue import BENCHMARK_REPEATS, DISTRACTOR_LOOKS, DMC_GB_LOOKS, FIXED_TEST_LOOKS
+from t2rd_core.catalogue import (
+    BENCHMARK_REPEATS,
+    DISTRACTOR_LOOKS,
+    DMC_GB_LOOKS,
+    FIXED_TEST_LOOKS,
+    GYM_LOOKS,
+)
 from t2rd_core.settings import RunSettings
 from t2rd_core.variation import Variation
 
@@ -28,6 +34,8 @@ _SIM_TO_REAL = Variation(
     speed_error=0.25,
     lag_s=0.08,
 )
+# A bracket holds a camera closer to its place than a tripod, and more would put it in the hand.
+_ON_THE_WRIST = {"camera_shift_m": 0.025}
 _FAST_PEG = {"steps": 32_000, "image_size_px": 64, "near_start_share": 0.4, "discount": 0.95}
 
 _NO_LABELS = {
@@ -67,6 +75,10 @@ _FAST_BENCHMARK = {
     "initial_temperature": 0.1,
     "test_episodes": 10,
 }
+_FAST_GYM = {"image_size_px": 48, "updates_per_step": 0.5}
+# Its usual view is from 2.5 m away, where nothing shows how far off the floating goal is.
+_FETCH_REACH = {"gym_camera": "external_camera_0", "frames": 1, "reward_scale": 10.0}
+_FAST_FETCH_REACH = {"discount": 0.7, "return_steps": 1, "envs": 8, "test_episodes": 200}
 
 _PAPER = _NO_LABELS | {
     "steps": 500_000,
@@ -121,8 +133,8 @@ _PAPER_BY_METHOD: dict[str, Values] = {
 _OVERLAY, _CONVOLUTION = {"overlay_probability": 1.0}, {"overlay_probability": 0.0}
 
 
-def preset_values(run: RunSettings, look: str | None) -> Values:
-    """`run` holds the user's choices, and `look` the training look if they named one."""
+def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> Values:
+    """`run` holds the user's choices, `look` and `scene` those that they made, if any."""
     protocol = run.protocol if "protocol" in run.model_fields_set else _usual_protocol(run)
     values = {"protocol": protocol} | _protocol_values(run, protocol, look)
     if run.preset == "paper":
@@ -132,6 +144,10 @@ def preset_values(run: RunSettings, look: str | None) -> Values:
         values |= {} if run.in_cell else _FAST_BENCHMARK
     elif run.task == "peg":
         values |= _FAST_PEG
+    if run.gym_id:
+        values |= _gym_values(run.gym_id, run.preset)
+    if protocol == "deployment" and scene and scene.get("camera_on_wrist"):
+        values |= _ON_THE_WRIST
     if protocol == "papers":
         values |= _as_published(run)
     if look in DISTRACTOR_LOOKS:
@@ -151,6 +167,8 @@ def _protocol_values(run: RunSettings, protocol: str, look: str | None) -> Value
     values = {"paired": False, "validation_episodes": 0, "keep": "last", "test_episodes": 30}
     if run.in_cell:
         return values | {"look": "plain", "test_looks": ("plain", *FIXED_TEST_LOOKS)}
+    if run.gym_id:
+        return values | {"look": GYM_LOOKS.training[0], "test_looks": GYM_LOOKS.every, "frames": 3}
     values |= {"look": "train", "frames": 3}
     repeat, test_looks = BENCHMARK_REPEATS[run.task], list(DMC_GB_LOOKS)
     if look in DISTRACTOR_LOOKS:
@@ -161,6 +179,12 @@ def _protocol_values(run: RunSettings, protocol: str, look: str | None) -> Value
         "trp_horizon": 200 // repeat,
         "test_looks": test_looks,
     }
+
+
+def _gym_values(gym_id: str, preset: str) -> Values:
+    is_fetch_reach = gym_id.startswith("FetchReach")
+    fast = _FAST_GYM | (_FAST_FETCH_REACH if is_fetch_reach else {})
+    return (fast if preset == "fast" else {}) | (_FETCH_REACH if is_fetch_reach else {})
 
 
 def _paper_values(run: RunSettings, look: str | None) -> Values:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+import yaml
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from t2rd_core.catalogue import CELL_TASKS, TASKS, VIDEO_LOOKS, looks_of
+from t2rd_core.catalogue import CELL_TASKS, GYM_PREFIX, TASKS, VIDEO_LOOKS, looks_of
 from t2rd_core.method_settings import BaselineSettings, BitSettings, T2rdSettings
 from t2rd_core.runtime.settings import Settings as CheckedSettings
 from t2rd_core.variation import Variation
@@ -19,6 +20,16 @@ Names = Annotated[
 ]
 
 
+def _as_mapping(value: Any) -> Any:
+    try:
+        return yaml.safe_load(value) if isinstance(value, str) else value
+    except yaml.YAMLError:
+        raise ValueError("it should look like {name: value, other: value}") from None
+
+
+Mapping = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]
+
+
 class Group(CheckedSettings):
     model_config = Variation.model_config
 
@@ -27,7 +38,7 @@ class RunSettings(Group):
     """What to train, for how long, and on what hardware."""
 
     task: str = "reach"
-    """reach, peg, or a benchmark task such as cartpole-swingup."""
+    """reach, peg, a benchmark task such as cartpole-swingup, or gym:ID."""
     method: str = "t2rd"
     """t2rd, bit, or a baseline such as sac or svea."""
     preset: Literal["fast", "paper"] = "fast"
@@ -56,15 +67,40 @@ class RunSettings(Group):
     @field_validator("task")
     @classmethod
     def _spell_task(cls, task: str) -> str:
+        if task.startswith(GYM_PREFIX):
+            if task.count(":") > 1:  # settings come from files, which must cause no import
+                raise ValueError("an id cannot name a module; use --task gym:ID --import MODULE")
+            return task
         spellings = {name.replace("_", "-"): name for name in TASKS}
         if (name := spellings.get(task.replace("_", "-"))) is None:
-            raise ValueError(f"the tasks are {', '.join(TASKS)}")
+            raise ValueError(f"the tasks are {', '.join(TASKS)} and gym:ID")
         return name
 
     @property
     def in_cell(self) -> bool:
         """Whether this is a task for the arm, and not a benchmark task."""
         return self.task in CELL_TASKS
+
+    @property
+    def gym_id(self) -> str | None:
+        return self.task.removeprefix(GYM_PREFIX) if self.task.startswith(GYM_PREFIX) else None
+
+
+class WorldSettings(Group):
+    """Your own cell, or your own Gymnasium environment."""
+
+    robot: str | None = None
+    """Your arm's URDF or MJCF file; a Franka Panda without it."""
+    tool_frame: str | None = None
+    """Its link, body or site that carries the tool, such as tool0."""
+    base_frame: str | None = None
+    """The link that places are measured from; the URDF's root, but for `world`, without it."""
+    scene: dict[str, JsonValue] = {}
+    """A YAML file with your table, workspace, goal and camera."""
+    gym_arguments: Mapping = {}
+    """For gymnasium.make, such as '{max_episode_steps: 200}'."""
+    gym_camera: str | None = None
+    """A camera in a MuJoCo environment's model, in place of its usual view."""
 
 
 class ScoreSettings(Group):
@@ -96,7 +132,7 @@ class ViewSettings(Group):
     videos: str | None = None
     """A folder of clips for the benchmark's video looks; stand-ins without it."""
     action_repeat: int = Field(1, ge=1, le=100)
-    """Simulator steps for each action of a benchmark task."""
+    """Simulator steps for each action of a benchmark or gym task."""
     paired: bool = True
     """Draw each state again in a new appearance, and use that as the augmented view."""
     near_start_share: float = Field(0.0, ge=0, le=1)
@@ -153,6 +189,8 @@ class SacSettings(Group):
     """The same for the next pictures, from which the critics' targets come."""
     discount: float = Field(0.9, ge=0, lt=1)
     """Gamma."""
+    reward_scale: float = Field(1.0, gt=0)
+    """The critics learn rewards times this. A step's reward should then span about 1."""
     return_steps: int = Field(1, ge=1)
     """Rewards in a target before the critics' own estimate takes over."""
     batch_size: int = Field(256, ge=2)
@@ -204,9 +242,12 @@ class AuxiliarySettings(Group):
     """Rho, of the target branch of T2RD, BiT and SODA; 1 is no EMA."""
 
 
+_OF_CELL = ("robot", "tool_frame", "base_frame", "scene")
+
+
 class Settings(
     Variation, BaselineSettings, BitSettings, T2rdSettings, AuxiliarySettings, SacSettings,
-    NetworkSettings, ViewSettings, ScoreSettings, RunSettings,
+    NetworkSettings, ViewSettings, ScoreSettings, WorldSettings, RunSettings,
 ):  # fmt: skip
     """One flat name space, shared by the flags and by YAML files."""
 
@@ -219,12 +260,18 @@ class Settings(
             raise ValueError(
                 f"{self.task} has no look {unknown[0]!r}, only {', '.join(looks.every)}"
             )
+        if not self.gym_id and (self.gym_arguments or self.gym_camera):
+            raise ValueError("gym_arguments and gym_camera are for gym:ID tasks")
+        if self.gym_id and self.videos:
+            raise ValueError("videos is for the benchmark tasks")
+        if not self.robot and (self.tool_frame or self.base_frame):
+            raise ValueError("tool_frame and base_frame need robot, the file of your arm")
         if self.in_cell:
             if self.videos or self.action_repeat > 1:
                 raise ValueError("videos and action_repeat are for the benchmark tasks")
             return self
         of_cell = {"protocol deployment": self.protocol == "deployment"} | self.variation
-        of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share"})
+        of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
         of_cell["learning from true keypoints or state"] = self._needs_labels
         if used := [name for name, value in of_cell.items() if value]:
             raise ValueError(f"{used[0]} is only for reach and peg")
@@ -265,25 +312,27 @@ class Settings(
     def policy_env(self) -> dict[str, Any]:
         """What an environment needs in order to observe what the policy takes."""
         own = "proprio" if self.in_cell else "action_repeat"
-        return self.model_dump(include={"image_size_px", "frames", own})
+        world = self.model_dump(include=set(WorldSettings.model_fields)) | {"gym_id": self.gym_id}
+        given = {name: value for name, value in world.items() if value}
+        return self.model_dump(include={"image_size_px", "frames", own}) | given
 
     @property
     def training_env(self) -> dict[str, Any]:
-        own = self.scene(self.look)
+        own = self.look_env(self.look)
         if self.in_cell:
             own |= self.model_dump(include={"paired", "near_start_share"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
         return self.policy_env | own
 
     @property
-    def validation_scene(self) -> dict[str, Any]:
-        """The benchmark has no looks to spare, so there it is the training look."""
+    def validation_env(self) -> dict[str, Any]:
+        """Only the cell has looks to spare, so elsewhere it is the training look."""
         if self.in_cell:
             return {"look": "validation", "variation": self.variation}
-        return self.scene(self.look)
+        return self.look_env(self.look)
 
-    def scene(self, look: str) -> dict[str, Any]:
-        return {"look": look} if self.in_cell else {"look": look, "videos": self.videos}
+    def look_env(self, look: str) -> dict[str, Any]:
+        return {"look": look} | ({"videos": self.videos} if self.videos else {})
 
     def uses_stand_in(self, look: str) -> bool:
         return look in VIDEO_LOOKS and not self.videos
@@ -295,12 +344,12 @@ class Settings(
 
 
 GROUPS = (
-    RunSettings, ScoreSettings, ViewSettings, NetworkSettings, SacSettings, AuxiliarySettings,
-    T2rdSettings, BitSettings, BaselineSettings, Variation,
+    RunSettings, WorldSettings, ScoreSettings, ViewSettings, NetworkSettings, SacSettings,
+    AuxiliarySettings, T2rdSettings, BitSettings, BaselineSettings, Variation,
 )  # fmt: skip
 # These change where and how fast a run goes and how it is watched, but not what it learns.
 INCIDENTAL = frozenset({
     "label", "cores", "device", "precision", "compile", "checkpoint_every_s", "test_every",
     "test_episodes", "test_looks", "video_episodes",
 })  # fmt: skip
-PATHS = ("overlays", "videos", "pieg_weights")
+PATHS = ("robot", "overlays", "videos", "pieg_weights")

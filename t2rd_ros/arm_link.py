@@ -78,8 +78,9 @@ class ArmLink:
             return  # an arm's geometry must not change under a run
         try:
             kinematics = kinematics_of(self.arm, message.data)
+            motion = ArmMotion(self.arm, self._robot, kinematics, self._joints)
         except InputError as error:
             self._node.get_logger().error(str(error))
             return
         with self._lock:
-            self._supervisor.motion = ArmMotion(self.arm, self._robot, kinematics, self._joints)
+            self._supervisor.motion = motion

@@ -37,7 +37,7 @@ _NAMES: dict[type[Settings], tuple[str, ...]] = {
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
     ),
-    SimSettings: ("episodes", "look", "textures", "seed"),
+    SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
 }
 
@@ -96,8 +96,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     if is_simulated and find_spec("mujoco") is None:
         raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
-    robot = robot_of(Policy(settings.model, "cpu"))
-    settings.load_arm(robot)
+    settings.load_arm(robot_of(Policy(settings.model, "cpu")))
 
     plans = []
     policy["use_sim_time"] = inputs.get("use_sim_time", False)
@@ -111,7 +110,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     if is_simulated:
         # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.
         policy |= {"refuse_frozen": False, "latch_faults": False}
-        sim |= {"task": robot.task, "enable_service": "t2rd_policy/enable"}
+        sim |= {"model": settings.model, "enable_service": "t2rd_policy/enable"}
         plans.append(NodePlan("sim_node", sim, place))
     return [NodePlan("policy_node", policy, {**place, **image}), *plans]
 

@@ -53,7 +53,9 @@ class PolicySettings(Settings):
 
 
 class SimSettings(Settings):
-    task: str = Field("reach", description="reach or peg")
+    task: str = Field("reach", description="reach or peg, in the default cell")
+    model: str = Field("", description="a policy file whose cell to rebuild, in place of task")
+    robot: str = Field("", description="the simulated arm's URDF or MJCF, if it has moved")
     look: str = Field("random", description="the simulator's look, such as random or unseen")
     textures: str = Field("", description="a folder of photos for the simulator's surfaces")
     seed: int = Field(0, ge=0, description="the first simulated episode's seed")

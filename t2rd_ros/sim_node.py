@@ -13,19 +13,20 @@ from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
 
+from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Kinematics, Pose
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
 from t2rd_ros.node_settings import SimSettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_ros.sim_controllers import CartesianController, Rejected, Servo, TrajectoryController
-from t2rd_sim import panda
 from t2rd_sim.camera import Camera
 from t2rd_sim.cell import MAX_LEAD_M, Cell
 from t2rd_sim.env import EPISODE_STEPS, TICK_S
+from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.looks import Look
 
-BASE_FRAME, FLANGE_FRAME = "panda_link0", "panda_link8"
 # Long enough for the last stop of one episode, and for the first picture of the next.
 _PAUSE_S = 0.3
 # After a longer stall the simulation drops time rather than leap.
@@ -42,10 +43,10 @@ class SimNode(T2rdNode):
     def __init__(self) -> None:
         super().__init__("t2rd_sim")
         self._settings = settings = self.declare_settings(SimSettings)
-        self._look = Look(settings.look, settings.textures or None)
-        self._cell = Cell(settings.task)
+        self._cell = _make_cell(settings)
+        robot, arm = self._cell.robot, self._cell.arm
+        self._look = Look(settings.look, settings.textures or None, robot.goal_rgb)
         self._camera = Camera(self._cell)
-        robot = self._cell.robot
         self._episode_s = EPISODE_STEPS / robot.control_rate_hz
         self._lens = Lens.ideal(settings.width_px, settings.height_px, robot.camera_fov_deg)
 
@@ -54,14 +55,14 @@ class SimNode(T2rdNode):
         self._infos.publish(messages.camera_info_message(self.header("camera_optical"), self._lens))
         self._joint_states = self.create_publisher(JointState, "joint_states", 1)
         description = self.create_publisher(String, "robot_description", messages.LATCHED)
-        description.publish(String(data=panda.urdf()))
+        description.publish(String(data=arm.urdf()))
 
-        chain = (panda.urdf(), robot.joint_names, BASE_FRAME, FLANGE_FRAME)
+        chain = (arm.urdf(), robot.joint_names, arm.base_frame, arm.flange_frame)
         flange, self._tool = Kinematics(*chain, (0, 0, 0)), Kinematics(*chain, robot.tool_offset_m)
         controllers: dict[str, Controller] = {
-            "twist": Servo(flange, BASE_FRAME, settings.servo_units),
+            "twist": Servo(flange, arm.base_frame, settings.servo_units),
             "trajectory": TrajectoryController(robot.joint_names),
-            "pose": CartesianController(flange, BASE_FRAME),
+            "pose": CartesianController(flange, arm.base_frame),
         }
         for output, controller in controllers.items():
             callback = partial(self._on_command, controller)
@@ -152,7 +153,8 @@ class SimNode(T2rdNode):
     def _give_way(self, targets_rad: np.ndarray) -> np.ndarray:
         """Press no harder than the arm in training: a stiff one would force a peg in."""
         target = self._tool.tool_pose(targets_rad)
-        lead_m = target.position_m - self._cell.tool_position_m
+        table_m = (0, 0, self._cell.robot.table_height_m)
+        lead_m = target.position_m - table_m - self._cell.tool_position_m
         excess_m = lead_m - lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         if not excess_m.any():
             return targets_rad
@@ -164,6 +166,14 @@ class SimNode(T2rdNode):
             header = self.header("camera_optical")
             picture = self._camera.render(self._lens.width_px, self._lens.height_px)
             self._images.publish(messages.image_message(header, picture))
+
+
+def _make_cell(settings: SimSettings) -> Cell:
+    if settings.model:
+        return rebuild_cell(Policy(settings.model, "cpu").info, settings.robot or None)
+    if settings.robot:
+        raise InputError("robot says where a policy's arm is now, so it needs model")
+    return Cell(settings.task)
 
 
 def main() -> int:

@@ -21,3 +21,6 @@ ENV_IDS = CELL_IDS | BENCHMARK_IDS
 for _task, _id in ENV_IDS.items():
     _class = "env:CellEnv" if _task in CELL_IDS else "benchmark.env:BenchmarkEnv"
     gymnasium.register(_id, entry_point=f"t2rd_sim.{_class}", kwargs={"task": _task})
+
+GYM_ID = "t2rd/Gym-v0"  # takes the id of the environment that it shows as `gym_id`
+gymnasium.register(GYM_ID, entry_point="t2rd_sim.gym_env:GymEnv")

@@ -14,7 +14,7 @@ Triple = tuple[float, float, float]
 class CameraError:
     """How far the camera is from where the policy file says."""
 
-    shift_m: Triple = (0.0, 0.0, 0.0)  # in the base frame
+    shift_m: Triple = (0.0, 0.0, 0.0)  # in the base frame, or a wrist camera's flange frame
     turn_rad: Triple = (0.0, 0.0, 0.0)  # a rotation vector in the optical frame
     fov_deg: float = 0.0
 

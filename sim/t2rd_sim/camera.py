@@ -7,6 +7,7 @@ from math import cos, dist, radians, sin, tan
 import cv2
 import numpy as np
 
+from t2rd_core.runtime.kinematics import Pose
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor
 from t2rd_sim.cell import TEXTURE_SLOTS, Cell
 from t2rd_sim.gl import mujoco
@@ -20,6 +21,7 @@ _SHAPES = {
 # MuJoCo's cameras look along -z with y up: the optical frame turned over about x.
 _OPTICAL_TO_MUJOCO = np.diag([1.0, -1.0, -1.0])
 _CLEAR_AROUND_GOAL_M = 0.12  # clutter that would lie on the goal is left out
+_NEAREST_M = 0.01
 
 
 class Camera:
@@ -32,6 +34,13 @@ class Camera:
         self._scene = self._renderer.scene
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         self._base_rgb = self._model.mat_rgba[:, :3].copy()
+        materials = (self._model.material(index).name for index in range(self._model.nmat))
+        self._arm_materials = [name for name in materials if name.startswith("arm")]
+        names = [self._model.geom(index).name for index in range(self._model.ngeom)]
+        self._geoms = {
+            surface: [index for index, name in enumerate(names) if name.startswith(surface)]
+            for surface in ("table", "floor", "wall")
+        }
         self._slots: dict[str, np.ndarray | None] = dict.fromkeys(TEXTURE_SLOTS)
         self._clutter: tuple[Clutter, ...] = ()
         self._error: CameraError | None = None
@@ -50,7 +59,8 @@ class Camera:
         model.light_diffuse[0] = light.diffuse_rgb
         model.vis.headlight.ambient[:] = light.ambient
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = light.shadows
-        self._paint("arm", gain=appearance.arm_gain_rgb)
+        for material in self._arm_materials:
+            self._paint(material, gain=appearance.arm_gain_rgb)
         self._paint("goal", shift=appearance.goal_shift_rgb)
         self._paint("peg", shift=appearance.peg_shift_rgb)
         self._clutter = appearance.clutter
@@ -62,8 +72,7 @@ class Camera:
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
-        optical_m = (points_m - self._model.cam_pos[0]) @ self._optical_axes
-        return optical_m[:, :2] / (optical_m[:, 2:] * tan(radians(self._model.cam_fovy[0]) / 2))
+        return project(points_m, self._cell.camera_pose(self._mount), self._model.cam_fovy[0])
 
     def close(self) -> None:
         self._renderer.close()
@@ -77,7 +86,7 @@ class Camera:
             self._renderer.set_texture(slot, pixels)
         del self._slots[slot]
         self._slots[slot] = pixels
-        model.geom(surface).matid = model.material(slot).id
+        model.geom_matid[self._geoms[surface]] = model.material(slot).id
 
     def _paint(
         self, material: str, gain: tuple[float, ...] = (1,), shift: tuple[float, ...] = (0,)
@@ -89,12 +98,13 @@ class Camera:
         if error == self._error:
             return
         self._error, robot = error, self._cell.robot
-        nominal = np.empty(9)
-        mujoco.mju_quat2Mat(nominal, np.roll(robot.camera_orientation_xyzw, 1))
-        self._optical_axes = nominal.reshape(3, 3) @ cv2.Rodrigues(np.array(error.turn_rad))[0]
-        axes = self._optical_axes @ _OPTICAL_TO_MUJOCO
+        self._mount = misplaced(self._cell.camera_mount, error)
+        in_body = self._mount
+        if robot.camera_on_wrist:
+            in_body = Pose(np.zeros(3), self._cell.arm.flange_in_hand).carrying(in_body)
+        axes = in_body.rotation @ _OPTICAL_TO_MUJOCO
         mujoco.mju_mat2Quat(self._model.cam_quat[0], axes.ravel())
-        self._model.cam_pos[0] = np.add(robot.camera_position_m, error.shift_m)
+        self._model.cam_pos[0] = in_body.position_m
         self._model.cam_fovy[0] = robot.camera_fov_deg + error.fov_deg
 
     def _add_clutter(self) -> None:
@@ -113,6 +123,17 @@ class Camera:
                 np.array([*item.rgb, 1], np.float32),
             )
             self._scene.ngeom += 1
+
+
+def misplaced(mount: Pose, error: CameraError) -> Pose:
+    turn = cv2.Rodrigues(np.array(error.turn_rad))[0]
+    return Pose(mount.position_m + error.shift_m, mount.rotation @ turn)
+
+
+def project(points_m: np.ndarray, camera: Pose, fov_deg: float) -> np.ndarray:
+    """What lies behind the camera comes out far beyond the picture's edge."""
+    optical_m = (points_m - camera.position_m) @ camera.rotation
+    return optical_m[:, :2] / (optical_m[:, 2:].clip(_NEAREST_M) * tan(radians(fov_deg) / 2))
 
 
 def expose(image: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:

@@ -1,92 +1,94 @@
-"""The physical cell: a Panda at a table with one task's objects. It knows nothing of pictures."""
+"""The physical cell: an arm at a table with one task's objects. It knows nothing of pictures."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import resources
 from string import Template
+from typing import Any
 
 import numpy as np
 
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_sim import panda
+from t2rd_core.scene import load_scene
+from t2rd_sim import mount
+from t2rd_sim.arm import Arm, xml_numbers
 from t2rd_sim.gl import mujoco
-from t2rd_sim.tasks import Task, find_task
+from t2rd_sim.ik import Upright
+from t2rd_sim.panda import Panda
+from t2rd_sim.tasks import make_task
 
 CONTROL_RATE_HZ = 10.0
 MAX_SPEED_M_S = 0.25
 MAX_ACCELERATION_M_S2 = 1.5
-START_MIN_XY_M, START_MAX_XY_M = (0.30, -0.10), (0.45, 0.10)
-GOAL_MIN_XY_M, GOAL_MAX_XY_M = (0.45, -0.20), (0.65, 0.20)
-WORKSPACE_MIN_XY_M, WORKSPACE_MAX_XY_M = (0.29, -0.26), (0.71, 0.26)
-CAMERA_POSITION_M = (1.05, 0.0, 0.55)
-# The optical frame, facing the arm and looking down by 40 degrees.
-CAMERA_ORIENTATION_XYZW = (0.6408563821, 0.6408563821, -0.2988362387, -0.2988362387)
-CAMERA_FOV_DEG = 50.0
 MAX_TEXTURE_PX = 256
 # Enough for a view and its paired view, so that switching between them uploads nothing.
 TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
-
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
-_IK_DAMPING = 1e-4 * np.eye(6)
-_POSTURE_GAIN = 0.1
-_HAND_DOWN_WXYZ = np.array([0.0, 1.0, 0.0, 0.0])
-_HAND_LANDMARKS_M = ((0.0, -0.085, 0.04), (0.0, 0.085, 0.04))
 
-
-def _build_model(task: Task) -> mujoco.MjModel:
-    tool = f'<site name="tool" pos="0 0 {task.tool_length_m}" group="5"/>{task.tool_mjcf}'
-    xml = Template((resources.files("t2rd_sim") / "cell.xml").read_text()).substitute(
-        surfaces="".join(
-            f'<texture name="{name}" type="2d" builtin="flat" width="{MAX_TEXTURE_PX}" '
-            f'height="{MAX_TEXTURE_PX}"/><material name="{name}" texture="{name}"/>'
-            for name in TEXTURE_SLOTS
-        ),
-        goal_rgb=" ".join(map(str, task.goal_rgb)),
-        goal=task.goal_mjcf,
-        arm_assets=panda.mjcf_assets(),
-        arm=panda.mjcf_body(tool, task.finger_gap_m),
-        actuators=panda.mjcf_actuators(),
-    )
-    return mujoco.MjModel.from_xml_string(xml, panda.mesh_files())
+_TABLE_MARGIN_M, _TABLE_AROUND_BASE_M = 0.19, 0.18
+_WORKSPACE_SCALES = (0.9, 1.2, 0.8, 0.7, 1.5, 0.55, 0.45, 0.35)  # tried for a suggestion
+_GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
 
 
 class Cell:
-    """Positions and velocities are in the arm's base frame."""
+    """Positions and velocities are in the arm's base frame, with z measured from the table top."""
 
-    def __init__(self, task: str) -> None:
-        self.task = find_task(task)
-        self.model = _build_model(self.task)
+    def __init__(
+        self,
+        task: str,
+        robot: str | None = None,
+        tool_frame: str | None = None,
+        base_frame: str | None = None,
+        scene: str | dict[str, Any] | None = None,
+    ) -> None:
+        self.scene = load_scene(scene or {})
+        self.task = make_task(task, self.scene)
+        self.arm = _load_arm(robot, tool_frame, base_frame)
+        self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
+        beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
+        self._tool_offset_m = (self._fingertips_m + beyond_m).round(6)
+        self.model = self._build_model()
         self.data = mujoco.MjData(self.model)
-        self._hand = self.data.body("hand")
-        self._tool = self.data.site("tool")
-        self._jacobian = np.zeros((6, self.model.nv))
-        self._ready_pose_rad = np.array(panda.READY_POSE_RAD)
+        self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
+        self._ik = Upright(self.model, self.data)
         self._target_m = np.zeros(3)
 
-        start_min_m = (*START_MIN_XY_M, self.task.start_height_m[0])
-        start_max_m = (*START_MAX_XY_M, self.task.start_height_m[1])
-        self.reset(np.add(start_min_m, start_max_m) / 2, np.array(GOAL_MAX_XY_M))
-        self.robot = RobotSpec(
-            arm="franka_panda",
-            task=task,
-            joint_names=panda.JOINT_NAMES,
-            control_rate_hz=CONTROL_RATE_HZ,
-            metres_per_action=MAX_SPEED_M_S / CONTROL_RATE_HZ,
-            action_axes=self.task.action_axes,
-            max_acceleration_m_s2=MAX_ACCELERATION_M_S2,
-            workspace_min_m=(*WORKSPACE_MIN_XY_M, self.task.workspace_height_m[0]),
-            workspace_max_m=(*WORKSPACE_MAX_XY_M, self.task.workspace_height_m[1]),
-            start_min_m=start_min_m,
-            start_max_m=start_max_m,
-            start_joint_positions_rad=tuple(self.data.qpos.round(6).tolist()),
-            flange_orientation_xyzw=panda.FLANGE_ORIENTATION_XYZW,
-            tool_offset_m=(0.0, 0.0, self.task.tool_length_m),
-            goal_rgb=self.task.goal_rgb,
-            camera_position_m=CAMERA_POSITION_M,
-            camera_orientation_xyzw=CAMERA_ORIENTATION_XYZW,
-            camera_fov_deg=CAMERA_FOV_DEG,
+        self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
+        workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
+        self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
+        self._choose_posture()
+        self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
+        self.camera_mount = (
+            mount.on_wrist(self.scene, self.flange, self._tool_offset_m)
+            if self.scene.camera_on_wrist
+            else mount.on_stand(self.scene)
         )
+        self.robot = self._describe(task)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was assumed about the user's arm."""
+        if isinstance(self.arm, Panda):
+            return ()
+        pose = ", ".join(f"{angle:.2f}" for angle in self.robot.start_joint_positions_rad)
+        return (
+            *self.arm.notices,
+            f"The {self.arm.name} starts at [{pose}] rad. Its tool's tip is at "
+            f"{list(self.robot.tool_offset_m)} m in {self.arm.flange_frame}, and places are "
+            f"measured from {self.arm.base_frame}.",
+        )
+
+    @property
+    def flange(self) -> Pose:
+        return Pose(self._hand.xpos.copy(), self._hand.xmat.reshape(3, 3) @ self.arm.flange_in_hand)
+
+    def camera_pose(self, mount: Pose) -> Pose:
+        """Where a camera with this mount, such as `camera_mount`, is now."""
+        return self.flange.carrying(mount) if self.scene.camera_on_wrist else mount
 
     @property
     def joint_positions_rad(self) -> np.ndarray:
@@ -119,14 +121,17 @@ class Cell:
         return total_n
 
     def landmarks_m(self) -> np.ndarray:
-        """[K, 3]: the tool, both ends of the hand, then the goal's landmarks."""
-        hand = self._hand.xpos + _HAND_LANDMARKS_M @ self._hand.xmat.reshape(3, 3).T
+        """[K, 3]: the tool, two points on the hand or its grip, then the goal's landmarks."""
+        to_base = self._hand.xmat.reshape(3, 3).T
+        hand = self._hand.xpos + self.arm.hand_ends_m @ to_base
+        if self.scene.camera_on_wrist:  # it cannot see the hand's ends
+            hand = self._tool.xpos + _GRIP_LANDMARKS_M @ to_base
         goal = self.data.mocap_pos[0] + self.task.goal_landmarks_m
         return np.vstack([self._tool.xpos, hand, goal])
 
     def start_episode(self, rng: np.random.Generator) -> None:
         tool_m = rng.uniform(self.robot.start_min_m, self.robot.start_max_m)
-        self.reset(tool_m, rng.uniform(GOAL_MIN_XY_M, GOAL_MAX_XY_M))
+        self.reset(tool_m, rng.uniform(*self.scene.goal_xy_m))
 
     def move_near_goal(self, rng: np.random.Generator) -> None:
         goal_m = self.goal_position_m
@@ -136,40 +141,131 @@ class Cell:
         """Put the arm at rest with its tool at the given place."""
         mujoco.mj_resetData(self.model, self.data)
         self.data.mocap_pos[0] = (*goal_xy_m, 0.0)
-        self.data.qpos = self._ready_pose_rad
         self._target_m = np.array(tool_position_m, dtype=float)
-        for _ in range(8):
-            self._update_frames()
-            self.data.qpos = self._joints_towards_target()
-        self._update_frames()
+        self._ik.place(self._target_m)
         self.data.ctrl = self.data.qpos
 
     def move_tool(self, velocity_m_s: np.ndarray, dt_s: float) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
         lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
         self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
-        self.set_joint_targets(self._joints_towards_target())
+        self.set_joint_targets(self._ik.towards(self._target_m))
 
     def set_joint_targets(self, positions_rad: np.ndarray) -> None:
         self.data.ctrl = positions_rad
 
     def advance(self, dt_s: float) -> None:
         mujoco.mj_step(self.model, self.data, nstep=round(dt_s / self.model.opt.timestep))
-        self._update_frames()
+        self._ik.update_frames()
 
-    def _update_frames(self) -> None:
-        mujoco.mj_kinematics(self.model, self.data)
-        mujoco.mj_comPos(self.model, self.data)
+    def pose_joints(self, positions_rad: Iterable[float]) -> None:
+        self.data.qpos = self.data.ctrl = self._one_for_each_joint(positions_rad)
+        self._ik.update_frames()
 
-    def _joints_towards_target(self) -> np.ndarray:
-        """One damped least-squares step; the spare joint drifts towards the ready pose."""
-        jacobian = self._jacobian
-        mujoco.mj_jacSite(self.model, self.data, jacobian[:3], jacobian[3:], self._tool.id)
-        error, turn_in_hand_rad = np.empty(6), np.empty(3)
-        mujoco.mju_subQuat(turn_in_hand_rad, _HAND_DOWN_WXYZ, self._hand.xquat)
-        mujoco.mju_rotVecQuat(error[3:], turn_in_hand_rad, self._hand.xquat)
-        error[:3] = self._target_m - self._tool.xpos
-        posture_rad = _POSTURE_GAIN * (self._ready_pose_rad - self.data.qpos)
-        error -= jacobian @ posture_rad
-        step_rad = np.linalg.solve(jacobian @ jacobian.T + _IK_DAMPING, error) @ jacobian
-        return self.data.qpos + posture_rad + step_rad
+    def _one_for_each_joint(self, positions_rad: Iterable[float]) -> np.ndarray:
+        names, positions = self.arm.joint_names, np.array(list(positions_rad))
+        if len(positions) != len(names) or not (np.abs(positions) <= 2 * np.pi + 0.01).all():
+            raise InputError(f"give one position in radians for each of {', '.join(names)}")
+        return positions
+
+    def _choose_posture(self) -> None:
+        given_rad, ready_rad = self.scene.start_joints_rad, self.arm.ready_pose_rad
+        if ready_rad and all(name.startswith("camera") for name in self.scene.given):
+            self._ik.hold(np.array(ready_rad), yaw_rad=0.0)
+            return
+        guess = given_rad or ready_rad
+        guess_rad = self._one_for_each_joint(guess) if guess else None
+        if not (
+            missed_m := self._ik.find_start(self._start_m.mean(0), self._workspace_m, guess_rad)
+        ):
+            return
+        places = ", ".join(dict.fromkeys(f"({x:.2f}, {y:.2f}) m" for x, y, _ in missed_m))
+        remedy = "change workspace_min_xy_m and workspace_max_xy_m in a --scene file"
+        for scale in _WORKSPACE_SCALES:
+            start_m, box_m = (m * (scale, scale, 1) for m in (self._start_m, self._workspace_m))
+            if not self._ik.find_start(start_m.mean(0), box_m.round(2), guess_rad):
+                remedy += ", say to {} and {}".format(*box_m[:, :2].round(2).tolist())
+                break
+        else:
+            remedy += f", or its {'start_joints_rad' if given_rad else 'table_height_m'}"
+        raise InputError(
+            f"with its tool pointing down, the {self.arm.name} cannot reach {places}; {remedy}"
+        )
+
+    def _build_model(self) -> mujoco.MjModel:
+        scene, arm, on_wrist = self.scene, self.arm, self.scene.camera_on_wrist
+        low_m, high_m = np.array(scene.workspace_min_xy_m), np.array(scene.workspace_max_xy_m)
+        table_low_m = np.minimum(low_m - _TABLE_MARGIN_M, -_TABLE_AROUND_BASE_M)
+        table_high_m = np.maximum(high_m + _TABLE_MARGIN_M, _TABLE_AROUND_BASE_M)
+        camera = '<camera name="policy"/>'
+        tool = f"""<frame pos="{xml_numbers(self.arm.flange_in_hand @ self._tool_offset_m)}">
+            <site name="tool" group="5"/>{self.task.tool_mjcf}</frame>{camera * on_wrist}"""
+        xml = Template((resources.files("t2rd_sim") / "cell.xml").read_text()).substitute(
+            surfaces="".join(
+                f'<texture name="{name}" type="2d" builtin="flat" width="{MAX_TEXTURE_PX}" '
+                f'height="{MAX_TEXTURE_PX}"/><material name="{name}" texture="{name}"/>'
+                for name in TEXTURE_SLOTS
+            ),
+            middle_xy=xml_numbers((low_m + high_m) / 2),
+            table_xy=xml_numbers((table_low_m + table_high_m) / 2),
+            table_half_size=xml_numbers((table_high_m - table_low_m) / 2),
+            base_height=-scene.table_height_m,
+            camera_on_stand=camera * (not on_wrist),
+            nearest=0.01 if on_wrist else 0.05,
+            goal_rgb=xml_numbers(self.task.goal_rgb),
+            peg_rgb=xml_numbers(scene.peg_rgb),
+            goal=self.task.goal_mjcf,
+            arm_assets=arm.mjcf_assets(),
+            arm=arm.mjcf_body(tool, self.task.finger_gap_m),
+            actuators=arm.mjcf_actuators(),
+        )
+        return mujoco.MjModel.from_xml_string(xml, arm.mesh_files())
+
+    def _describe(self, task: str) -> RobotSpec:
+        """With the arm at its start."""
+        camera, is_own = self.camera_pose(self.camera_mount), not isinstance(self.arm, Panda)
+        hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
+        flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
+        return RobotSpec(
+            arm=self.arm.name,
+            task=task,
+            joint_names=self.arm.joint_names,
+            control_rate_hz=CONTROL_RATE_HZ,
+            metres_per_action=MAX_SPEED_M_S / CONTROL_RATE_HZ,
+            action_axes=self.task.action_axes,
+            max_acceleration_m_s2=MAX_ACCELERATION_M_S2,
+            workspace_min_m=_rounded(self._workspace_m[0]),
+            workspace_max_m=_rounded(self._workspace_m[1]),
+            start_min_m=_rounded(self._start_m[0]),
+            start_max_m=_rounded(self._start_m[1]),
+            start_joint_positions_rad=_rounded(self.data.qpos),
+            flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
+            tool_offset_m=_rounded(self._tool_offset_m),
+            goal_rgb=self.task.goal_rgb,
+            camera_position_m=_rounded(camera.position_m),
+            camera_orientation_xyzw=_rounded(camera.orientation_xyzw),
+            camera_fov_deg=mount.fov_deg(self.scene),
+            camera_on_wrist=self.scene.camera_on_wrist,
+            table_height_m=self.scene.table_height_m,
+            base_frame=self.arm.base_frame if is_own else None,
+            flange_frame=self.arm.flange_frame if is_own else None,
+            fingertips_m=self._fingertips_m,
+        )
+
+
+def _load_arm(file: str | None, tool_frame: str | None, base_frame: str | None) -> Arm:
+    if file is None:
+        return Panda()
+    from t2rd_sim.own_arm.load import load_own_arm  # its mesh readers are slow to import
+
+    return load_own_arm(file, tool_frame, base_frame)
+
+
+def _with_heights(
+    corners_xy_m: Iterable[Iterable[float]], heights_m: Iterable[float]
+) -> np.ndarray:
+    return np.array([(*xy_m, z_m) for xy_m, z_m in zip(corners_xy_m, heights_m, strict=True)])
+
+
+def _rounded(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple((numbers.round(8) + 0.0).tolist())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -29,6 +30,7 @@ _EFFORT_COST = 0.2
 _CONTACT_COST = 0.4
 _FULL_CONTACT_N = 30.0
 _EXPERT_GAIN_PER_S = 3.0
+_JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 
 
 class CellEnv(gymnasium.Env):
@@ -54,11 +56,16 @@ class CellEnv(gymnasium.Env):
         variation: dict[str, float] | None = None,
         variation_at_bounds: bool = False,
         render_mode: str | None = None,
+        robot: str | None = None,
+        tool_frame: str | None = None,
+        base_frame: str | None = None,
+        scene: str | dict[str, Any] | None = None,
     ) -> None:
-        self._look = Look(look, textures)
-        self._varier = Varier(Variation.checked(variation or {}, "variation"), variation_at_bounds)
-        self.cell = Cell(task)
+        bounds = Variation.checked(variation or {}, "variation")
+        self.cell = Cell(task, robot, tool_frame, base_frame, scene)
         self.robot = self.cell.robot
+        self._look = Look(look, textures, self.robot.goal_rgb)
+        self._varier = Varier(bounds, self.cell.scene, variation_at_bounds)
         self.render_mode = render_mode
         self._camera = Camera(self.cell)
         self._limiter = self.robot.limiter()
@@ -117,7 +124,7 @@ class CellEnv(gymnasium.Env):
 
     def redraw(self, look: str, seed: int) -> Any:
         """The present state, at rest, in a new draw of a look but from the same camera pose."""
-        appearance = Look(look).sample(np.random.default_rng(seed))
+        appearance = Look(look, goal_rgb=self.robot.goal_rgb).sample(np.random.default_rng(seed))
         self._appearance = replace(appearance, camera=self._appearance.camera)
         self._frames.clear()
         return self._observe()[0]
@@ -160,7 +167,8 @@ class CellEnv(gymnasium.Env):
             )
         if self._labels:
             info["state"] = self._state()
-            info["keypoints"] = self._camera.project(self.cell.landmarks_m()).astype(np.float32)
+            places = self._camera.project(self.cell.landmarks_m())
+            info["keypoints"] = places.clip(-_JUST_OUTSIDE, _JUST_OUTSIDE).astype(np.float32)
         return ({"image": image, "tool_position": position_m} if self._proprio else image), info
 
     def _picture(self, appearance: Appearance, rng: np.random.Generator) -> np.ndarray:
@@ -172,9 +180,10 @@ class CellEnv(gymnasium.Env):
     def _next_pair(self) -> Appearance:
         """The table, which fills most of the picture, is new; older tables move outwards."""
         rng, old = self._pair_rng, self._pair
+        texture = partial(random_texture, rng, self.robot.goal_rgb)
         if self._steps == 0:
-            old = replace(old, table=random_texture(rng), floor=random_texture(rng))
-        new = Appearance(random_texture(rng), old.table, old.floor, random_light(rng), old.camera)
+            old = replace(old, table=texture(), floor=texture())
+        new = Appearance(texture(), old.table, old.floor, random_light(rng), old.camera)
         return self._varier.style(new, rng)
 
     def _state(self) -> np.ndarray:

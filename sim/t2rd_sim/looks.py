@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from t2rd_core.catalogue import CELL_LOOKS
-from t2rd_core.errors import InputError
 from t2rd_core.pictures import find_pictures
 from t2rd_core.runtime.images import prepare_image
 from t2rd_sim import photos
 from t2rd_sim.appearance import Appearance, CameraError, Light, random_direction, triple
-from t2rd_sim.textures import random_texture
+from t2rd_sim.textures import RED, random_texture
 
 # As in the paper, a fixed test look changes the table and tints the surroundings.
 _TEST_TINTS = {
@@ -30,9 +30,14 @@ _TABLE_RGB, _FLOOR_RGB, _WALL_RGB = (175, 180, 185), (70, 90, 90), (200, 200, 20
 class Look:
     """With `textures`, a folder of photos takes the place of the look's own surfaces."""
 
-    def __init__(self, name: str = "random", textures: str | Path | None = None) -> None:
-        if name not in LOOKS:
-            raise InputError(f"unknown look {name!r}; choose from {', '.join(LOOKS)}")
+    def __init__(
+        self,
+        name: str = "random",
+        textures: str | Path | None = None,
+        goal_rgb: Sequence[float] = RED,
+    ) -> None:
+        CELL_LOOKS.check(name)
+        self._goal_rgb = goal_rgb
         self._photos: list[Path] = []
         if textures is not None:
             self._photos = find_pictures(textures)
@@ -53,7 +58,7 @@ class Look:
 
     def _surface(self, rng: np.random.Generator) -> np.ndarray:
         if not self._photos:
-            return random_texture(rng)
+            return random_texture(rng, self._goal_rgb)
         path = self._photos[rng.integers(len(self._photos))]
         return photos.random_cut(photos.load_photo(path), rng)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from math import pi
 from typing import NamedTuple
 
+import numpy as np
+
 from t2rd_sim.assets import robotics_assets
 
 
@@ -30,8 +32,6 @@ JOINTS = (
 JOINT_NAMES = tuple(f"panda_joint{n}" for n in range(1, 8))
 FLANGE_OFFSET_M = 0.107
 READY_POSE_RAD = (0.0, -0.2, 0.0, -2.4, 0.0, 2.2, pi / 4)
-# Pointing down, with the hand's broad side towards the camera.
-FLANGE_ORIENTATION_XYZW = (0.9238795325, -0.3826834324, 0.0, 0.0)
 
 _STIFFNESS_N_M_PER_RAD = (4500, 4500, 3500, 3500, 2000, 2000, 2000)
 _SERVO_LAG_S = 0.03
@@ -96,3 +96,22 @@ def urdf() -> str:
     <origin xyz="0 0 {FLANGE_OFFSET_M}" rpy="0 0 0"/>
   </joint>
 </robot>"""
+
+
+class Panda:
+    """The `Arm` of a cell that names no other."""
+
+    name = "franka_panda"
+    joint_names = JOINT_NAMES
+    base_frame, flange_frame = "panda_link0", "panda_link8"
+    flange_in_hand = np.array([[1, -1, 0], [1, 1, 0], [0, 0, 2**0.5]]) / 2**0.5
+    fingertips_m: tuple[float, ...] = (0.0, 0.0, 0.1034)
+    hand_ends_m = np.array([(0.0, -0.085, 0.04), (0.0, 0.085, 0.04)])
+    ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
+    notices: tuple[str, ...] = ()
+
+    mesh_files = staticmethod(mesh_files)
+    mjcf_assets = staticmethod(mjcf_assets)
+    mjcf_body = staticmethod(mjcf_body)
+    mjcf_actuators = staticmethod(mjcf_actuators)
+    urdf = staticmethod(urdf)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 SIZE_PX = 128
-_WARM_SHARE = 0.25
+RED = (1.0, 0.0, 0.0)
+_LOOK_ALIKE_SHARE = 0.25
 _GRID = np.stack(np.meshgrid(*[np.arange(SIZE_PX, dtype=np.float32)] * 2), axis=-1)
 
 
-def random_texture(rng: np.random.Generator) -> np.ndarray:
+def random_texture(rng: np.random.Generator, goal_rgb: Sequence[float] = RED) -> np.ndarray:
     """A uint8 RGB square: a pattern, perhaps warped and mixed with noise, in random tones."""
     pattern = (_clouds, _dead_leaves, _dead_leaves, _patches, _weave)[rng.integers(5)](rng)
     if rng.random() < 0.5:
@@ -19,7 +22,8 @@ def random_texture(rng: np.random.Generator) -> np.ndarray:
         share = rng.uniform(0.2, 0.7)
         pattern = cv2.addWeighted(pattern, 1.0, _clouds(rng), share, -128 * share)
     texture = _tone(pattern, rng)
-    return _with_warm_patches(texture, rng) if rng.random() < _WARM_SHARE else texture
+    has_patches = rng.random() < _LOOK_ALIKE_SHARE
+    return _with_patches_like(goal_rgb, texture, rng) if has_patches else texture
 
 
 def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
@@ -99,9 +103,14 @@ def _tone(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.transform(image, np.column_stack([mix, mean - 128 * contrast]))
 
 
-def _with_warm_patches(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Vivid red, orange or pink over part of it, so that colour alone does not find the goal."""
-    rgb = np.array([rng.uniform(0.6, 1.1), 0.6 * rng.random() ** 2, 0.4 * rng.random() ** 2])
+def _with_patches_like(
+    goal_rgb: Sequence[float], image: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Vivid colours near the goal's over part of it, so that colour alone does not find it."""
+    is_strong = np.array(goal_rgb) > max(goal_rgb) / 2
+    strong = rng.uniform(0.6, 1.1)
+    weak = np.array([0.6 * rng.random() ** 2, 0.4 * rng.random() ** 2])
+    rgb = np.where(is_strong, strong, weak[(np.cumsum(~is_strong) - 1) % 2])
     shading = rng.uniform(0.1, 0.9)  # how much of the pattern's brightness shows through
     mix = np.column_stack([np.outer(rgb, [shading / 3] * 3), rgb * (255 - 160 * shading)])
     covered = _noise(rng, rng.uniform(0.3, 1.0))[..., 0] > rng.uniform(-0.5, 1.2)

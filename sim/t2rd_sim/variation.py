@@ -7,13 +7,14 @@ from math import cos, pi, radians, sin
 
 import numpy as np
 
+from t2rd_core.scene import Scene
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor, random_direction, triple
 
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
 _PROMPT_SHARE = 0.2
 _CLUTTER_SHAPES = ("box", "cylinder", "ellipsoid")
-_CLUTTER_MIN_XY_M, _CLUTTER_MAX_XY_M = (0.15, -0.4), (0.85, 0.4)
+_CLUTTER_MARGIN_M = 0.14  # around the workspace
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,11 @@ class Response:
 class Varier:
     """Draws errors up to the variation's bounds or, with `at_bounds`, of exactly that size."""
 
-    def __init__(self, variation: Variation, at_bounds: bool = False) -> None:
+    def __init__(self, variation: Variation, scene: Scene, at_bounds: bool = False) -> None:
         self._bounds = variation
         self._at_bounds = at_bounds
+        workspace_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
+        self._clutter_xy_m = workspace_m + [[-_CLUTTER_MARGIN_M], [_CLUTTER_MARGIN_M]]
 
     def _size(self, bound: float, rng: np.random.Generator) -> float:
         return bound * (1.0 if self._at_bounds else rng.random())
@@ -82,13 +85,15 @@ class Varier:
             arm_gain_rgb=triple(arm_gain),
             goal_shift_rgb=triple(self._vector(bounds.goal_shade, rng)),
             peg_shift_rgb=triple(self._vector(bounds.goal_shade, rng)),
-            clutter=_random_clutter(int(count), rng),
+            clutter=_random_clutter(int(count), self._clutter_xy_m, rng),
         )
 
 
-def _random_clutter(count: int, rng: np.random.Generator) -> tuple[Clutter, ...]:
+def _random_clutter(
+    count: int, area_xy_m: np.ndarray, rng: np.random.Generator
+) -> tuple[Clutter, ...]:
     half_sizes_m = 0.008 + rng.random((count, 3)) * (0.042, 0.042, 0.027)
-    places_m = rng.uniform(_CLUTTER_MIN_XY_M, _CLUTTER_MAX_XY_M, (count, 2))
+    places_m = rng.uniform(area_xy_m[0], area_xy_m[1], (count, 2))
     shapes = rng.integers(len(_CLUTTER_SHAPES), size=count)
     return tuple(
         Clutter(_CLUTTER_SHAPES[shape], (x, y, size[2]), triple(size), pi * turn, (r, g, b))

@@ -179,16 +179,15 @@ class Agent(nn.Module):
         value = self.target_critic(self._judged(ends, self.target_head, next_target_z), action)
         soft_value = value.amin(dim=0) - self.log_alpha.exp() * log_density
         carries_on = ~ends.now("terminal")
-        return batch.discounted_return(discount) + discount**batch.steps * carries_on * soft_value
+        rewards = self.settings.reward_scale * batch.discounted_return(discount)
+        return rewards + discount**batch.steps * carries_on * soft_value
 
     def _judged(self, batch: Batch, head: nn.Module, z: Tensor) -> Tensor:
         """What the critics read."""
         return batch.now("state") if self._state_critic else self._with_position(head(z), batch)
 
     def _with_position(self, mu: Tensor, batch: Batch) -> Tensor:
-        if not self.settings.proprio:
-            return mu
-        return with_position(mu, batch.now("tool_position").repeat(len(mu) // len(batch), 1))
+        return with_position(mu, batch.now("tool_position")) if self.settings.proprio else mu
 
     def _offset_loss(self, batch: Batch, mu: Tensor) -> Metrics:
         if not self.settings.offset_weight:

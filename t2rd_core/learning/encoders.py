@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -77,15 +76,28 @@ def small_encoder(frames: int, channels: int, window_px: int, depth: int) -> Con
         *(nn.Conv2d(channels, channels, 3, padding=1) for _ in range(depth - 3)),
         nn.Conv2d(channels, channels, 3, stride=2, padding=1),
     ]
-    return ConvEncoder(layers, window_px, partial(_newest_frame_and_motion, frames=frames))
+    return ConvEncoder(layers, window_px, _NewestFrameAndMotion(frames))
 
 
-def _newest_frame_and_motion(images: Tensor, frames: int) -> Tensor:
+class _NewestFrameAndMotion(nn.Module):
     """This loses nothing of a stack, and speeds are learned from it several times sooner."""
-    newest = (images[:, -3:] / 128).sub_(1)
-    if frames == 1:
-        return newest
-    return torch.cat([newest, (images[:, 3:] - images[:, :-3]).mul_(_MOTION_GAIN / 128)], dim=1)
+
+    mix: Tensor
+    offsets: Tensor
+
+    def __init__(self, frames: int) -> None:
+        super().__init__()
+        self._frames = frames
+        channels = torch.eye(3 * frames)
+        mix = torch.cat([channels[-3:], _MOTION_GAIN * (channels[3:] - channels[:-3])]) / 128
+        self.register_buffer("mix", mix, persistent=False)
+        self.register_buffer("offsets", -channels[:3].sum(0), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self._frames == 1:
+            return (images / 128).sub_(1)
+        # One product over each pixel's channels is several times faster than slices of them.
+        return F.linear(images.permute(0, 2, 3, 1), self.mix, self.offsets).permute(0, 3, 1, 2)
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

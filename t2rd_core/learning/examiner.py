@@ -35,15 +35,15 @@ class Examiner:
         self._settings, self._simulator = settings, simulator
         # Each look is built once now, so that a wrong folder is not found out only at the end.
         for look in settings.test_looks if settings.videos else ():
-            simulator.make_env(**settings.scene(look)).close()
+            simulator.make_env(**settings.look_env(look)).close()
         self.env = stack.enter_context(simulator.make_env(**settings.policy_env))
         self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env, settings.cores))
 
     def validate(self, weights: Weights, sizes: Sizes) -> Score:
         settings = self._settings
         with self._exported(weights, sizes) as path:
-            episodes, scene = settings.validation_episodes, settings.validation_scene
-            return self._evaluator.score(path, episodes, _VALIDATION_SEED, **scene)
+            episodes, look = settings.validation_episodes, settings.validation_env
+            return self._evaluator.score(path, episodes, _VALIDATION_SEED, **look)
 
     def test(self, weights: Weights, sizes: Sizes) -> dict[str, Score]:
         with self._exported(weights, sizes) as path:
@@ -62,14 +62,14 @@ class Examiner:
 
     def film(self, policy_path: Path, video_path: Path) -> None:
         settings, policy = self._settings, Policy(policy_path, "cpu")
-        scene = settings.scene(settings.test_looks[-1])
-        with self._simulator.rebuild_env(policy.info, render_mode="rgb_array", **scene) as env:
+        look = settings.look_env(settings.test_looks[-1])
+        with self._simulator.rebuild_env(policy.info, render_mode="rgb_array", **look) as env:
             record_video(policy, env, range(settings.video_episodes), video_path)
 
     def _test_file(self, path: Path) -> dict[str, Score]:
         settings = self._settings
         return {
-            look: self._evaluator.score(path, settings.test_episodes, **settings.scene(look))
+            look: self._evaluator.score(path, settings.test_episodes, **settings.look_env(look))
             for look in settings.test_looks
         }
 

@@ -41,7 +41,7 @@ class Sac(Protocol):
         ...
 
     def actor_outputs(self, z: Tensor, batch: Batch) -> Tensor:
-        """The actor's mean and spread before any squashing. z may hold the batch several times."""
+        """The actor's mean and spread before any squashing."""
         ...
 
     def target_mu(self, images: Tensor) -> Tensor:

@@ -126,7 +126,7 @@ class _Run:
         self._write_scores(exported)
         adapted = {}
         for look in settings.test_looks if agent.method.adapts else ():
-            with self._simulator.make_env(**settings.policy_env, **settings.scene(look)) as env:
+            with self._simulator.make_env(**settings.policy_env, **settings.look_env(look)) as env:
                 adapted[look] = score_adapting(agent, env, settings.test_episodes)
         if settings.video_episodes:
             self._examiner.film(folder.policy, folder.video)

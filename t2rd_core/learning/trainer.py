@@ -69,7 +69,7 @@ class Trainer:
     def recent_outcome(self) -> dict[str, float]:
         """The mean return of the latest training episodes, which explore, and any success."""
         names = self._episodes[0] if self._episodes else {}
-        return {name: float(np.mean([e[name] for e in self._episodes])) for name in names}
+        return {name: float(np.mean([e.get(name, 0) for e in self._episodes])) for name in names}
 
     def advance(self, interrupted: Callable[[], bool] = lambda: False) -> None:
         settings = self.settings
@@ -143,8 +143,8 @@ class Trainer:
         self.steps += int(np.sum(~step["first"]))
         self._returns += step["reward"]
         for env in np.flatnonzero(step["last"]):
-            success = {"success": step["is_success"][env]} if "is_success" in step else {}
-            self._episodes.append({"return": self._returns[env]} | success)
+            outcome = {"return": self._returns[env], "success": step["is_success"][env]}
+            self._episodes.append({k: value for k, value in outcome.items() if not np.isnan(value)})
             self._returns[env] = 0.0
 
 

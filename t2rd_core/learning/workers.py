@@ -16,7 +16,7 @@ import numpy as np
 from t2rd_core.errors import CheckFailed, T2rdError
 
 ANSWER_TIMEOUT_S = 120.0  # a GL driver can hang
-_KEPT_INFO = ("is_success", "paired_image", "state", "keypoints")
+_KEPT_INFO = ("paired_image", "state", "keypoints")
 
 # One array per name, with a row for each environment. `first` marks the start of an episode, and
 # `reward` is for the action that led here.
@@ -102,6 +102,7 @@ def _row(
     return {
         **(observation if isinstance(observation, dict) else {"image": observation}),
         **{name: info[name] for name in _KEPT_INFO if name in info},
+        "is_success": np.float32(info.get("is_success", np.nan)),  # not every task has one
         "reward": np.float32(reward),
         "terminal": terminated,
         "first": False,

@@ -22,6 +22,8 @@ def annotate(
     picture: np.ndarray = cv2.resize(decision.image, size_px, interpolation=cv2.INTER_NEAREST)
     if tool_position_m is None:
         tool_position_m = np.add(robot.workspace_min_m, robot.workspace_max_m) / 2
+    if robot.camera_on_wrist:  # it sees the tool in the same place wherever that is
+        tool_position_m = robot.start_position_m
     ends_m = np.array([tool_position_m, tool_position_m + decision.velocity_m_s * _ARROW_S])
     speed = "{:+.2f} {:+.2f} {:+.2f} m/s".format(*decision.velocity_m_s)
     for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):

@@ -17,6 +17,7 @@ from t2rd_core.runtime.settings import Settings
 
 PRESETS = ("sim", "franka", "ur", "xarm")
 FORMAT_VERSION = 1
+MIN_JOINTS = 5
 COMMAND_TYPES = {
     "twist": "geometry_msgs/msg/TwistStamped",
     "trajectory": "trajectory_msgs/msg/JointTrajectory",
@@ -30,7 +31,7 @@ def _refuse_bool(value: Any) -> Any:
     return value
 
 
-def _split_text(value: Any) -> Any:
+def split_numbers(value: Any) -> Any:
     """On a command line a point is text, such as "[0, 0, 0.1]" or "0 0 0.1"."""
     return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
 
@@ -39,7 +40,7 @@ Number = Annotated[float, BeforeValidator(_refuse_bool)]
 # The bound catches millimetres typed for metres.
 Metres = Annotated[Number, Field(ge=-2, le=2)]
 Point = Annotated[
-    tuple[Metres, ...], Field(min_length=3, max_length=3), BeforeValidator(_split_text)
+    tuple[Metres, ...], Field(min_length=3, max_length=3), BeforeValidator(split_numbers)
 ]
 SpeedScale = Annotated[Number, Field(gt=0, le=1)]
 Name = Annotated[str, Field(min_length=1)]
@@ -56,7 +57,9 @@ class ArmSettings(Settings):
     robot_description_topic: Topic = "robot_description"
     base_frame: Name = Field(description="the link that commands are expressed in")
     flange_frame: Name = Field(description="the link that carries the tool")
-    joint_names: tuple[Name, ...] = Field(min_length=6, description="the joints, base first")
+    joint_names: tuple[Name, ...] = Field(
+        min_length=MIN_JOINTS, description="the joints, base first"
+    )
     table_height_m: Metres = Field(description="z of the table top in the base frame")
     tool_offset_m: Point = Field(description="[x, y, z] of the tool's tip in the flange's frame")
     speed_scale: SpeedScale = 0.25
@@ -79,6 +82,9 @@ class ArmSettings(Settings):
         return np.array([0.0, 0.0, self.table_height_m])
 
     def is_trained_arm(self, robot: RobotSpec) -> bool:
+        if robot.flange_frame is not None:  # names in users' files say little
+            ours = (self.joint_names, self.base_frame, self.flange_frame)
+            return ours == (robot.joint_names, robot.base_frame, robot.flange_frame)
         return self.name == robot.arm and len(self.joint_names) == len(robot.joint_names)
 
     def workspace_m(self, robot: RobotSpec) -> tuple[np.ndarray, np.ndarray]:
@@ -90,8 +96,12 @@ class ArmSettings(Settings):
 
     def check_suits(self, robot: RobotSpec) -> None:
         if not self.is_trained_arm(robot) and not self.allow_other_arm:
+            trained = robot.arm
+            if robot.flange_frame is not None:
+                joints = ", ".join(robot.joint_names)
+                trained += f" (from {robot.base_frame} by {joints} to {robot.flange_frame})"
             raise InputError(
-                f"the policy was trained with a {robot.arm} in the picture, and this arm is a "
+                f"the policy was trained with a {trained} in the picture, and this arm is a "
                 f"{self.name}; set allow_other_arm to true to try it all the same"
             )
         low_m, high_m = self.workspace_m(robot)
@@ -114,7 +124,10 @@ def load_arm(
             raise InputError(f"{name}: unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
         values = {**_read(preset), **values}
     if name == "sim":
-        values["tool_offset_m"] = robot.tool_offset_m
+        values |= {"tool_offset_m": robot.tool_offset_m, "table_height_m": robot.table_height_m}
+        if robot.flange_frame is not None:
+            values |= {"name": robot.arm, "joint_names": robot.joint_names}
+            values |= {"base_frame": robot.base_frame, "flange_frame": robot.flange_frame}
     arm = ArmSettings.checked({**values, **(overrides or {})}, f"arm {name}")
     arm.check_suits(robot)
     return arm

@@ -35,6 +35,13 @@ class Pose:
         """The point at `offset_m` in this pose's own frame."""
         return Pose(self.position_m + self.rotation @ offset_m, self.rotation)
 
+    def carrying(self, inner: Pose) -> Pose:
+        """The pose that is `inner` in this pose's own frame."""
+        return Pose(self.shifted(inner.position_m).position_m, self.rotation @ inner.rotation)
+
+    def inverse(self) -> Pose:
+        return Pose(-self.rotation.T @ self.position_m, self.rotation.T)
+
     def moved(self, step: np.ndarray) -> Pose:
         """After a step of [x, y, z in metres, rotation vector in radians]."""
         return Pose(self.position_m + step[:3], pin.exp3(step[3:]) @ self.rotation)

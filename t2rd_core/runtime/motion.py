@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from t2rd_core.errors import InputError
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.arm import ArmSettings
 from t2rd_core.runtime.joints import JointTracker
@@ -24,6 +25,7 @@ _SHARE_OF_JOINT_SPEED = 0.5
 # fade with the way that the tool really travels, so a blocked tool is forgiven nothing.
 _TWIST_LAG_MEMORY_M = 0.1
 _HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
+_SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 
 
@@ -65,6 +67,7 @@ class ArmMotion:
         self, arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics, joints: JointTracker
     ) -> None:
         self._arm, self._robot, self._kinematics, self._joints = arm, robot, kinematics, joints
+        _check_link_lengths(arm, robot, kinematics)
         self._workspace_m = arm.workspace_m(robot)
         start_m = robot.start_position_m + arm.table_origin_m
         self._start = Pose.of(start_m.tolist(), robot.flange_orientation_xyzw)
@@ -176,12 +179,27 @@ class ArmMotion:
         return Command(twist[:3], twist[3:], flange, self._target_rad)
 
     def _tilt_to_start_rad(self, pose: Pose) -> np.ndarray:
-        """The smallest turn that points the flange's z axis the trained way."""
-        now, goal = pose.rotation[:, 2], self._start.rotation[:, 2]
+        """The smallest turn that points the tool down, as in training."""
+        goal = np.array([0.0, 0.0, -1.0])
+        now = pose.rotation @ (goal @ self._start.rotation)
         axis = np.cross(now, goal)
         sine = float(np.linalg.norm(axis))
         direction = axis / sine if sine > 1e-9 else pose.rotation[:, 0]
         return direction * math.atan2(sine, now @ goal)
+
+
+def _check_link_lengths(arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics) -> None:
+    """A UR3 has the very joints and frames of a UR10."""
+    if robot.flange_frame is None or arm.allow_other_arm:
+        return
+    tool = kinematics.tool_pose(np.array(robot.start_joint_positions_rad))
+    as_trained_m = tool.shifted(robot.tool_offset_m - kinematics.tool_offset_m).position_m
+    apart_m = math.dist(as_trained_m, robot.start_position_m + (0, 0, robot.table_height_m))
+    if apart_m > _SAME_ARM_M:
+        raise InputError(
+            f"robot_description is not the {robot.arm} that the policy was trained with: the start "
+            f"pose puts its tool {apart_m:.2f} m elsewhere; set allow_other_arm to true to try it"
+        )
 
 
 def _towards(error: np.ndarray, max_speed: float) -> np.ndarray:

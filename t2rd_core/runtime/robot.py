@@ -15,7 +15,7 @@ Vector = tuple[float, ...]
 
 @dataclass(frozen=True)
 class RobotSpec:
-    """Positions are in the arm's base frame, whose origin lies on the table top.
+    """Positions are in the arm's base frame, with z measured from the table top.
 
     The tool is the point that the policy moves: between the fingertips, or the peg's tip.
     Orientations are quaternions with w last, as in ROS.
@@ -36,9 +36,14 @@ class RobotSpec:
     flange_orientation_xyzw: Vector  # held throughout
     tool_offset_m: Vector  # from the flange, in the flange's frame
     goal_rgb: Vector  # 0 to 1
-    camera_position_m: Vector
+    camera_position_m: Vector  # of a wrist camera, with the tool at `start_position_m`
     camera_orientation_xyzw: Vector  # the optical frame: z forward, x right, y down
     camera_fov_deg: float  # of the square picture
+    camera_on_wrist: bool = False
+    table_height_m: float = 0.0  # z of the table top in the simulated arm's own base frame
+    fingertips_m: Vector | None = None  # from the flange, without a peg
+    base_frame: str | None = None  # these two only of an arm from the user's file
+    flange_frame: str | None = None
 
     def __post_init__(self) -> None:
         if self.action_axes not in ("xy", "xyz"):

@@ -12,8 +12,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from t2rd_core.config import like_settings, read_config, resolve, with_absolute_paths
+from t2rd_core.config import read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
+from t2rd_core.files import like_settings
 from t2rd_core.runtime.settings import Settings as Checked
 from t2rd_core.settings import Settings
 
@@ -84,7 +85,7 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
             label = " ".join([variant, *(f"{key}={value}" for key, value in point.items())])
             given = {"label": label, "video_episodes": 0} | with_absolute_paths(given)
             settings = resolve(given, f"{path}, {label}")
-            name = f"{settings.task}/{_folder_name(label)}/seed-{seed}"
+            name = f"{_folder_name(settings.task)}/{_folder_name(label)}/seed-{seed}"
             runs.append(PlannedRun(name, variant, settings))
     name, count = Counter(run.name for run in runs).most_common(1)[0]
     if count > 1:

@@ -42,7 +42,8 @@ def test_it_computes_and_shows_but_commands_nothing_until_enabled(rig):
 
 def test_images_alone_give_a_twist_whose_speed_can_be_changed(rig):
     rig.start_policy()
-    assert rig.enable().message == "waiting: for the first image"
+    assert rig.enable().message.startswith("waiting")  # perhaps still for its clock's first tick
+    wait_for(lambda: rig.state == "waiting: for the first image", "the state")
     FakeCamera(rig, asking(x=0.8, y=-0.4))
     drive_at(rig, [0.2, -0.1, 0])
 

@@ -80,8 +80,7 @@ def test_the_chain_matches_frankas_published_pose_and_our_urdf():
     data = model.createData()
 
     def flanges_m(joints_rad):
-        cell.data.qpos = joints_rad
-        cell._update_frames()
+        cell.pose_joints(joints_rad)
         pinocchio.framesForwardKinematics(model, data, np.array(joints_rad))
         return cell.data.body("hand").xpos, data.oMf[model.getFrameId("panda_link8")].translation
 

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from t2rd_core.catalogue import BENCHMARK_LOOKS, DISTRACTOR_LOOKS, VIDEO_LOOKS
-from t2rd_core.errors import InputError
 from t2rd_sim.benchmark import clips
 from t2rd_sim.renderer import Renderer
 
@@ -20,11 +19,6 @@ _GREEN_RGB = (51, 204, 51)
 # OpenCV's full-range hues run to 255: these are 100 and 185 degrees.
 _KEY_LOW_HSV, _KEY_HIGH_HSV = (71, 80, 70), (131, 255, 255)
 _STAND_IN_SPEEDS = {"video_easy": 0.4, "video_hard": 1.0}
-
-
-def check_look(name: str) -> None:
-    if name not in BENCHMARK_LOOKS.every:
-        raise InputError(f"unknown look {name!r}; choose from {', '.join(BENCHMARK_LOOKS.every)}")
 
 
 class Painter:
@@ -63,7 +57,7 @@ class Backdrop:
     """The video of one look, and the rule by which it replaces the background."""
 
     def __init__(self, look: str, videos: str | None, side_px: int) -> None:
-        check_look(look)
+        BENCHMARK_LOOKS.check(look)
         self.look, self._side_px = look, side_px
         self._clips = clips.find_clips(videos, look) if videos and look in VIDEO_LOOKS else []
         self._frames: clips.Frames | None = None

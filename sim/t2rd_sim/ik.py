@@ -1,0 +1,133 @@
+"""Inverse kinematics for a hand that points straight down, and the search for a start pose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from math import atan2, cos, hypot, pi, sin
+
+import numpy as np
+
+from t2rd_core.runtime.safety import JOINT_MARGIN_RAD
+from t2rd_sim.gl import mujoco
+
+_DAMPING = 1e-4 * np.eye(6)
+_POSTURE_GAIN = 0.1
+_MAX_STEP_RAD = 0.3
+_SETTLING_STEPS, _SEARCH_STEPS, _GUESSES = 8, 40, 120
+_POSES_TRIED = 12
+_ARRIVED = 2e-3  # m and rad
+_STRIDE_M = 0.02
+_SINKS_IN_M = 0.005
+
+
+class Upright:
+    """Works on the cell's own state. With a `yaw_rad` of 0 the hand's x axis is the base's."""
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        self._model, self._data = model, data
+        self._hand, self._tool = data.body("hand"), data.site("tool")
+        self._jacobian = np.zeros((6, model.nv))
+        self._error = np.zeros(6)
+        self.hold(np.zeros(model.nv), 0.0)
+
+    def hold(self, ready_pose_rad: np.ndarray, yaw_rad: float) -> None:
+        self.ready_pose_rad = ready_pose_rad
+        self.hand_wxyz = np.array([0.0, cos(yaw_rad / 2), sin(yaw_rad / 2), 0.0])
+
+    def update_frames(self) -> None:
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_comPos(self._model, self._data)
+
+    def towards(self, target_m: np.ndarray) -> np.ndarray:
+        """The joints after one damped least-squares step; a spare one drifts to the ready pose."""
+        jacobian, error, turn_in_hand_rad = self._jacobian, self._error, np.empty(3)
+        mujoco.mj_jacSite(self._model, self._data, jacobian[:3], jacobian[3:], self._tool.id)
+        mujoco.mju_subQuat(turn_in_hand_rad, self.hand_wxyz, self._hand.xquat)
+        mujoco.mju_rotVecQuat(error[3:], turn_in_hand_rad, self._hand.xquat)
+        error[:3] = target_m - self._tool.xpos
+        posture_rad = _POSTURE_GAIN * (self.ready_pose_rad - self._data.qpos)
+        rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, error - jacobian @ posture_rad)
+        return self._data.qpos + posture_rad + rest @ jacobian
+
+    def place(self, target_m: np.ndarray) -> None:
+        """Go there from the ready pose, in strides, so as to stay in its configuration."""
+        self._data.qpos = self.ready_pose_rad
+        self.update_frames()
+        for waypoint_m in self._waypoints(target_m, 5 * _STRIDE_M):
+            self._solve(waypoint_m, 1)
+        self._solve(target_m, _SETTLING_STEPS)
+
+    def find_start(
+        self, start_m: np.ndarray, workspace_m: np.ndarray, guess_rad: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Hold the best pose at `start_m` that leads to all corners, or list what is missed."""
+        corners_m = np.array(list(product(*workspace_m.T)))
+        poses = self._near(guess_rad, start_m) if guess_rad is not None else self._anywhere(start_m)
+        misses = []
+        for pose_rad, yaw_rad in poses[:_POSES_TRIED]:
+            self.hold(pose_rad, yaw_rad)
+            misses.append([corner_m for corner_m in corners_m if not self._can_walk_to(corner_m)])
+            if not misses[-1]:
+                break
+        return min(misses, key=len, default=[start_m])
+
+    def _near(self, guess_rad: np.ndarray, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        self._data.qpos = guess_rad
+        self.update_frames()
+        yaw_rad = atan2(self._hand.xmat[3], self._hand.xmat[0])
+        self.hold(guess_rad, yaw_rad)
+        self.place(start_m)
+        return [(self._data.qpos.copy(), yaw_rad)] if self._is_fit() else []
+
+    def _anywhere(self, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """Best first: the joints high up, near the base and far from their limits."""
+        low, high = np.clip(self._limits_rad, -pi, pi)
+        found: dict[tuple[float, ...], tuple[float, np.ndarray, float]] = {}
+        # The same guesses always, so that an arm and a scene give one pose.
+        guesses_rad = np.random.default_rng(0).uniform(low, high, (_GUESSES, len(low)))
+        for index, guess_rad in enumerate(guesses_rad):
+            yaw_rad = index % 4 * pi / 2
+            self.hold((low + high) / 2, yaw_rad)
+            self._data.qpos = guess_rad
+            self.update_frames()
+            self._solve(start_m, _SEARCH_STEPS)
+            self.ready_pose_rad = self._data.qpos.copy()
+            self._solve(start_m, _SETTLING_STEPS)
+            if self._is_fit():
+                pose_rad = self._data.qpos.copy()
+                off_centre = np.mean(((2 * pose_rad - low - high) / (high - low)) ** 2)
+                *out_m, up_m = self._data.xanchor.mean(0)
+                cost = off_centre + 0.1 * (index % 2) + 5 * hypot(*out_m) - 10 * up_m
+                found[tuple(pose_rad.round(1))] = (cost, pose_rad, yaw_rad)
+        return [pose[1:] for pose in sorted(found.values(), key=lambda pose: pose[0])]
+
+    def _can_walk_to(self, target_m: np.ndarray) -> bool:
+        self._data.qpos = self.ready_pose_rad
+        self.update_frames()
+        for waypoint_m in self._waypoints(target_m, _STRIDE_M):
+            self._solve(waypoint_m, 4)
+            if not self._is_fit():
+                return False
+        return True
+
+    def _waypoints(self, target_m: np.ndarray, stride_m: float) -> Iterator[np.ndarray]:
+        count = int(np.linalg.norm(target_m - self._tool.xpos) / stride_m) + 2
+        return iter(np.linspace(self._tool.xpos.copy(), target_m, count)[1:])
+
+    def _solve(self, target_m: np.ndarray, steps: int) -> None:
+        for _ in range(steps):
+            step_rad = self.towards(target_m) - self._data.qpos
+            self._data.qpos += step_rad / max(1.0, np.abs(step_rad).max() / _MAX_STEP_RAD)
+            self.update_frames()
+
+    def _is_fit(self) -> bool:
+        """It has arrived, with all joints above the table and within the node's limits."""
+        low, high = self._limits_rad
+        room_rad = np.minimum(self._data.qpos - low, high - self._data.qpos).min()
+        above_table = self._data.xanchor[1:, 2].min() > -_SINKS_IN_M
+        return np.abs(self._error).max() < _ARRIVED and room_rad > JOINT_MARGIN_RAD and above_table
+
+    @property
+    def _limits_rad(self) -> np.ndarray:
+        return np.where(self._model.jnt_limited, self._model.jnt_range.T, [[-np.inf], [np.inf]])

@@ -1,0 +1,80 @@
+"""From the user's file and frame names to an arm, or to a message that names the remedy."""
+
+from __future__ import annotations
+
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+from xml.etree import ElementTree
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import MIN_JOINTS
+from t2rd_sim.own_arm.chain import Chain
+from t2rd_sim.own_arm.description import Description
+from t2rd_sim.own_arm.mjcf import read_mjcf
+from t2rd_sim.own_arm.urdf import read_urdf
+
+
+def load_own_arm(file: str, tool_frame: str | None, base_frame: str | None) -> Chain:
+    path = Path(file).expanduser().absolute()
+    try:
+        return _load(path, path.read_bytes(), tool_frame, base_frame)
+    except OSError as error:
+        raise InputError(f"cannot read the arm's file {path}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=2)  # a worker builds many cells with the same arm
+def _load(path: Path, content: bytes, tool_frame: str | None, base_frame: str | None) -> Chain:
+    description = _describe(path, content)
+    if tool_frame is None:
+        raise InputError(
+            f"say which frame carries the tool with --tool-frame; {_ends(description)}"
+        )
+    base_frame = base_frame or description.base_frame
+    for frame in (tool_frame, base_frame):
+        if frame not in description.links:
+            close = get_close_matches(frame, description.links, n=1)
+            hint = f"did you mean {close[0]}? " if close else ""
+            raise InputError(f"{path.name} has no frame {frame!r}; {hint}{_ends(description)}")
+    if any(description.links[name].joint for name in description.way_to(base_frame)):
+        raise InputError(f"a joint moves {base_frame}; give --base-frame a link that stays still")
+    joints = [j for name in description.way_to(tool_frame) if (j := description.links[name].joint)]
+    if odd := next((j for j in joints if j.kind not in ("revolute", "prismatic")), None):
+        raise InputError(
+            f"{tool_frame} hangs on the {odd.kind} joint {odd.name}, which cannot be driven; give "
+            "--tool-frame a frame before any gripper's joints, on an arm with a fixed base"
+        )
+    if len(joints) < MIN_JOINTS:
+        raise InputError(
+            f"{len(joints)} joints move {tool_frame}, and holding a tool upright takes {MIN_JOINTS}"
+            f"; give --tool-frame a frame at the arm's end: {_ends(description)}"
+        )
+    return Chain(description, base_frame, tool_frame)
+
+
+def _describe(path: Path, content: bytes) -> Description:
+    remedy = f"expand it first, with `xacro {path.name} > arm.urdf` and the arguments that it needs"
+    try:
+        root = ElementTree.fromstring(content.lstrip())
+    except ElementTree.ParseError as error:
+        if b"<xacro:" in content:
+            raise InputError(f"{path} is a xacro file; {remedy}") from None
+        raise InputError(f"{path} is not XML ({error}); give a URDF or an MJCF file") from None
+    if root.tag == "mujoco":
+        return read_mjcf(path)
+    if root.tag != "robot":
+        raise InputError(f"{path} holds <{root.tag}>; give a URDF (<robot>) or an MJCF (<mujoco>)")
+    # Expanded files keep xacro's name space, and `$(find ...)` in the tags of other programs.
+    body = b"".join(ElementTree.tostring(e) for e in root if e.tag in ("link", "joint"))
+    if any("xacro" in element.tag for element in root.iter()) or b"${" in body:
+        raise InputError(f"{path} is a xacro file; {remedy}")
+    return read_urdf(root, path)
+
+
+def _ends(description: Description) -> str:
+    """The frames that a tool is likely to hang on."""
+    links = description.links
+    moved_by = {name: sum(bool(links[n].joint) for n in description.way_to(name)) for name in links}
+    least = min(MIN_JOINTS, max(moved_by.values()))
+    far = [name for name, count in moved_by.items() if count >= least and " at " not in name]
+    return f"the frames near the arm's end are {', '.join(far)}"

@@ -1,0 +1,102 @@
+"""What a policy will see of a cell, and what its camera will miss."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import radians, tan
+
+import cv2
+import gymnasium
+import numpy as np
+
+from t2rd_core.runtime.kinematics import Pose
+from t2rd_sim.camera import Camera, project
+from t2rd_sim.cell import Cell
+from t2rd_sim.looks import Look
+
+LEAST_WIDTH_PX = 3.0
+_ROWS, _COLUMNS, _TILE_PX = 3, 5, 128
+_MOST_STEPS = 20
+
+
+def goal_width_px(cell: Cell, size_px: int) -> float:
+    """Where the goal is furthest from the camera, with the tool at any start."""
+    _, depths_m = _sight(cell, _goal_corners_m(cell))
+    span_m = 2 * max(depths_m.max(), 1e-3) * tan(radians(cell.robot.camera_fov_deg) / 2)
+    return float(cell.task.goal_width_m / span_m * size_px)
+
+
+def view_warnings(cell: Cell, size_px: int) -> list[str]:
+    warnings, goals_m = [], _goal_corners_m(cell)
+    remedy = "turn the camera, move it back or widen camera_fov_deg"
+    if unseen := _out_of_view(cell, goals_m):
+        warnings.append(
+            f"The goal leaves the view at {unseen}; {remedy}, or shrink goal_min_xy_m and "
+            "goal_max_xy_m."
+        )
+    starts_m = _corners(cell.robot.start_min_m, cell.robot.start_max_m)
+    if not cell.robot.camera_on_wrist and (unseen := _out_of_view(cell, starts_m)):
+        warnings.append(f"The tool starts out of view at {unseen}; {remedy}.")
+    if (width_px := goal_width_px(cell, size_px)) < LEAST_WIDTH_PX:
+        warnings.append(
+            f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px picture; move "
+            "the camera closer, use a larger goal or raise --image-size-px."
+        )
+    return warnings
+
+
+def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
+    """The plain cell, large, beside the policy's own pictures from scripted training episodes."""
+    tiles, rng = [], np.random.default_rng(seed)
+    for index in range(_ROWS * _COLUMNS):
+        observation, _ = env.reset(seed=seed + index)
+        for _ in range(rng.integers(_MOST_STEPS) * (index % 2)):
+            observation, *_ = env.step(env.get_wrapper_attr("expert_action")())
+        stack = observation["image"] if isinstance(observation, dict) else observation
+        size = (_TILE_PX, _TILE_PX)
+        tiles.append(cv2.resize(stack[..., -3:], size, interpolation=cv2.INTER_NEAREST))
+    grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])
+    cell: Cell = env.get_wrapper_attr("cell")
+    cell.reset(cell.robot.start_position_m, np.mean(cell.scene.goal_xy_m, axis=0))
+    return np.hstack([plain_view(cell, len(grid), outline_goals=True), grid])
+
+
+def plain_view(cell: Cell, side_px: int, outline_goals: bool = False) -> np.ndarray:
+    """The present state from exactly the scene's camera."""
+    camera = Camera(cell)
+    camera.show(Look("plain").sample(np.random.default_rng(0)))
+    size = (side_px, side_px)
+    picture = cv2.resize(
+        camera.render(2 * side_px, 2 * side_px), size, interpolation=cv2.INTER_AREA
+    )
+    if outline_goals:
+        corners_px = (camera.project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) / 2 * side_px
+        cv2.polylines(picture, [corners_px.astype(np.int32)], True, (255, 200, 0), 1, cv2.LINE_AA)
+    camera.close()
+    return picture
+
+
+def _corners(low: tuple[float, ...], high: tuple[float, ...]) -> np.ndarray:
+    return np.array(list(product(*(sorted({a, b}) for a, b in zip(low, high, strict=True)))))
+
+
+def _goal_corners_m(cell: Cell) -> np.ndarray:
+    (left, near), (right, far) = cell.scene.goal_xy_m
+    return np.array(list(product((left, right), (near, far), (0.0,))))
+
+
+def _sight(cell: Cell, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point its furthest place from the picture's middle, and its greatest depth."""
+    robot = cell.robot
+    moves_m = _corners(robot.start_min_m, robot.start_max_m) - robot.start_position_m
+    seen_m = points_m[:, None] - moves_m * robot.camera_on_wrist
+    camera = Pose.of(robot.camera_position_m, robot.camera_orientation_xyzw)
+    places = project(seen_m.reshape(-1, 3), camera, robot.camera_fov_deg)
+    depths_m = (seen_m - camera.position_m) @ camera.rotation[:, 2]
+    places[depths_m.ravel() <= 0] = np.inf
+    return np.abs(places).reshape(len(points_m), -1).max(1), depths_m.max(1)
+
+
+def _out_of_view(cell: Cell, points_m: np.ndarray) -> str:
+    places, _ = _sight(cell, points_m)
+    return ", ".join(dict.fromkeys(f"({x:.2f}, {y:.2f}) m" for x, y, _ in points_m[places > 1]))

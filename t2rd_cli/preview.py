@@ -1,0 +1,57 @@
+"""`t2rd preview`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from t2rd_cli import output
+from t2rd_cli.scoring import at_least, check_new_file
+from t2rd_core.catalogue import CELL_TASKS
+from t2rd_core.config import check_files, read_config, resolve, with_absolute_paths
+from t2rd_core.errors import InputError
+from t2rd_core.settings import Settings
+
+_SETTINGS = ("robot", "tool_frame", "base_frame", "scene", "image_size_px")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", choices=CELL_TASKS, help="(reach)")
+    for name in _SETTINGS:
+        description = Settings.model_fields[name].description
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=description)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="as for t2rd-train")
+    parser.add_argument("--seed", type=at_least(0), default=0, help="of the first picture")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="(TASK_preview.png)")
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    given = read_config(args.config) if args.config else {}
+    given |= {name: value for name in ("task", *_SETTINGS) if (value := vars(args)[name])}
+    settings = resolve(with_absolute_paths(given))
+    if not settings.in_cell:
+        raise InputError(f"preview is for reach and peg, and not for {settings.task}")
+    check_files(settings)
+    check_new_file(args.out, (".png", ".jpg"))
+    path = args.out or Path(f"{settings.task}_preview.png")
+
+    from PIL import Image
+
+    from t2rd_sim import CELL_IDS
+    from t2rd_sim.factory import make_env
+    from t2rd_sim.preview import contact_sheet, goal_width_px, view_warnings
+
+    with make_env(CELL_IDS[settings.task], **settings.training_env | {"paired": False}) as env:
+        Image.fromarray(contact_sheet(env, args.seed)).save(path)
+        cell = env.get_wrapper_attr("cell")
+    warnings = view_warnings(cell, settings.image_size_px)
+    width_px = goal_width_px(cell, settings.image_size_px)
+    if args.json:
+        found = {"goal_width_px": width_px, "notices": cell.notices, "warnings": warnings}
+        output.print_json({"picture": str(path)} | found)
+    else:
+        for line in (*cell.notices, *warnings):
+            output.stdout.print(line)
+        output.stdout.print(f"Wrote {path}. The goal is {width_px:.1f} px wide or more.")
+    return 1 if warnings else 0

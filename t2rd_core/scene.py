@@ -1,0 +1,155 @@
+"""The user's table, goal and camera: what a scene file holds. The defaults are our own cell."""
+
+from __future__ import annotations
+
+from math import dist, hypot
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from t2rd_core.calibration import read_calibration
+from t2rd_core.errors import InputError
+from t2rd_core.files import read_yaml, to_versioned_yaml
+from t2rd_core.runtime.arm import Metres, Number, Point, split_numbers
+from t2rd_core.runtime.settings import Settings
+
+FORMAT_VERSION = 1
+# Where goals and starts lie unless they are given, as shares of the workspace from its low corner.
+_GOAL_SHARES = ((16 / 42, 6 / 52), (36 / 42, 46 / 52))
+_START_SHARES = ((1 / 42, 16 / 52), (16 / 42, 36 / 52))
+_LEAST_WORKSPACE_M = 0.05
+_LEAST_PLAY_M = 0.002
+
+
+def _numbers(count: int) -> Any:
+    return Field(min_length=count, max_length=count)
+
+
+def _as_shares(rgb: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(level / 255 for level in rgb) if max(rgb) > 1 else rgb
+
+
+def _from_hex(value: Any) -> Any:
+    is_hex = isinstance(value, str) and value.strip().startswith("#")
+    return [level / 255 for level in bytes.fromhex(value.strip()[1:])] if is_hex else value
+
+
+_Typed = BeforeValidator(split_numbers)
+Numbers = Annotated[tuple[Number, ...], _Typed]
+Xy = Annotated[tuple[Metres, ...], _numbers(2), _Typed]
+Size = Annotated[Number, Field(gt=0, le=0.5)]
+Colour = Annotated[
+    tuple[Annotated[Number, Field(ge=0, le=255)], ...],
+    _numbers(3),
+    _Typed,
+    BeforeValidator(_from_hex),
+    AfterValidator(_as_shares),
+]
+CameraPoint = Annotated[tuple[Annotated[Number, Field(ge=-5, le=5)], ...], _numbers(3), _Typed]
+Box = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class Scene(Settings):
+    """Places are in the arm's base frame; a wrist camera's are in the flange's frame."""
+
+    table_height_m: Metres = 0.0
+    workspace_min_xy_m: Xy = (0.29, -0.26)
+    workspace_max_xy_m: Xy = (0.71, 0.26)
+    goal_min_xy_m: Xy | None = None
+    goal_max_xy_m: Xy | None = None
+    start_min_xy_m: Xy | None = None
+    start_max_xy_m: Xy | None = None
+    start_joints_rad: Numbers | None = None
+    fingertips_m: Point | None = None
+
+    goal_rgb: Colour | None = None
+    disc_radius_m: Size = 0.035
+    box_opening_m: Size = 0.08
+    box_height_m: Annotated[Size, Field(ge=0.02)] = 0.06
+    peg_radius_m: Size = 0.02
+    peg_length_m: Size = 0.0866
+    peg_rgb: Colour = (0.55, 0.9, 0.55)
+
+    camera_on_wrist: bool = False
+    camera_position_m: CameraPoint | None = None
+    camera_orientation_xyzw: Annotated[tuple[Number, ...], _numbers(4), _Typed] | None = None
+    camera_looks_at_m: CameraPoint | None = None
+    camera_fov_deg: Annotated[Number, Field(ge=5, le=150)] | None = None
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Scene:
+        low, high = np.array(self.workspace_min_xy_m), np.array(self.workspace_max_xy_m)
+        if (high - low < _LEAST_WORKSPACE_M).any():
+            raise ValueError(
+                f"workspace_max_xy_m must exceed workspace_min_xy_m by {_LEAST_WORKSPACE_M} or more"
+            )
+        for name, (least, most) in (("goal", self.goal_xy_m), ("start", self.start_xy_m)):
+            if (np.diff([low, least, most, high], axis=0) < 0).any():
+                raise ValueError(
+                    f"{name}_min_xy_m to {name}_max_xy_m, {list(least)} to {list(most)}, "
+                    "must be a box inside the workspace"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_peg(self) -> Scene:
+        if self.box_opening_m < 2 * self.peg_radius_m + _LEAST_PLAY_M:
+            raise ValueError("the peg does not fit; box_opening_m must exceed twice peg_radius_m")
+        if self.peg_length_m < self.box_height_m:
+            raise ValueError("peg_length_m must be box_height_m or more, or the hand meets the rim")
+        return self
+
+    @model_validator(mode="after")
+    def _check_camera(self) -> Scene:
+        position, turn = self.camera_position_m, self.camera_orientation_xyzw
+        target = self.camera_looks_at_m
+        if turn and target:
+            raise ValueError("give camera_orientation_xyzw or camera_looks_at_m, not both")
+        if (turn or target) and not position:
+            raise ValueError("the camera's direction needs camera_position_m beside it")
+        if turn and abs(hypot(*turn) - 1) > 0.05:
+            raise ValueError("camera_orientation_xyzw must be a quaternion of length 1")
+        if position and target and dist(position, target) < 0.01:
+            raise ValueError("camera_looks_at_m must lie away from camera_position_m")
+        if position and not self.camera_on_wrist and position[2] <= self.table_height_m:
+            raise ValueError("camera_position_m must lie above table_height_m")
+        return self
+
+    @property
+    def goal_xy_m(self) -> Box:
+        return self._box(self.goal_min_xy_m, self.goal_max_xy_m, _GOAL_SHARES)
+
+    @property
+    def start_xy_m(self) -> Box:
+        return self._box(self.start_min_xy_m, self.start_max_xy_m, _START_SHARES)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def to_yaml(self) -> str:
+        return to_versioned_yaml(self.given, FORMAT_VERSION)
+
+    def _box(self, least: Xy | None, most: Xy | None, shares: Box) -> Box:
+        low, high = np.array(self.workspace_min_xy_m), np.array(self.workspace_max_xy_m)
+        usual = (low + (high - low) * np.array(shares)).round(6).tolist()
+        return least or tuple(usual[0]), most or tuple(usual[1])
+
+
+def load_scene(given: Any) -> Scene:
+    """From a file's name or from its values. Of a calibration, the field of view is kept."""
+    source, folder = "scene", Path()
+    if isinstance(given, str | Path):
+        path = Path(given).expanduser()
+        source, folder, given = str(path), path.parent, read_yaml(path, FORMAT_VERSION)
+    if not isinstance(given, dict):
+        raise InputError("scene must name a YAML file, or hold `key: value` lines")
+    values = dict(given)
+    if calibration := values.pop("camera_calibration", None):
+        if "camera_fov_deg" in values:
+            raise InputError(f"{source}: give camera_calibration or camera_fov_deg, not both")
+        lens = read_calibration(folder / Path(str(calibration)).expanduser())
+        values["camera_fov_deg"] = round(lens.fov_deg, 2)
+    return Scene.checked(values, source)
