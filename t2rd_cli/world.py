@@ -41,7 +41,7 @@ def simulator_for(settings: Settings, imports: Sequence[str]) -> Simulator:
     from t2rd_sim.factory import make_env, rebuild_env
 
     env_id = GYM_ID if settings.gym_id else ENV_IDS[settings.task]
-    found = {"imports": imports} if imports else {}
+    found: dict[str, Any] = {"imports": imports} if imports else {}
     return Simulator(partial(make_env, env_id, **found), partial(rebuild_env, **found))
 
 

@@ -36,11 +36,13 @@ def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list
     return paths
 
 
-def read_picture(path: Path, short_side_px: int) -> np.ndarray:
-    """Upright uint8 RGB, scaled so that its shorter side is `short_side_px`."""
+def read_picture(path: Path, short_side_px: int | None = None) -> np.ndarray:
+    """Upright uint8 RGB, scaled so that its shorter side is `short_side_px` if that is given."""
     try:
         with Image.open(path) as file:
-            file.draft("RGB", (short_side_px, short_side_px))  # JPEG decodes much faster small
+            side_px = short_side_px or min(file.size)
+            size = (side_px, side_px)
+            file.draft("RGB", size)  # JPEG decodes much faster small
             picture = ImageOps.exif_transpose(file)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(
@@ -48,5 +50,4 @@ def read_picture(path: Path, short_side_px: int) -> np.ndarray:
         ) from None
     if picture.mode.startswith("I;16"):
         picture = picture.point(lambda level: level / 257)  # `convert` would clip it to white
-    size = (short_side_px, short_side_px)
     return np.asarray(ImageOps.cover(picture.convert("RGB"), size))

@@ -76,9 +76,20 @@ _FAST_BENCHMARK = {
     "test_episodes": 10,
 }
 _FAST_GYM = {"image_size_px": 48, "updates_per_step": 0.5}
+_FETCH_REACH_ID = "FetchReach"
 # Its usual view is from 2.5 m away, where nothing shows how far off the floating goal is.
 _FETCH_REACH = {"gym_camera": "external_camera_0", "frames": 1, "reward_scale": 10.0}
-_FAST_FETCH_REACH = {"discount": 0.7, "return_steps": 1, "envs": 8, "test_episodes": 200}
+_FAST_FETCH_REACH = {
+    "discount": 0.7,
+    "return_steps": 1,
+    "envs": 8,
+    "test_episodes": 200,
+    "steps": 16_000,
+    "training_episode_steps": 10,
+    "auxiliary_every": 8,
+    "auxiliary_batch_size": 32,
+    "initial_temperature": 0.02,
+}
 
 _PAPER = _NO_LABELS | {
     "steps": 500_000,
@@ -145,7 +156,7 @@ def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> V
     elif run.task == "peg":
         values |= _FAST_PEG
     if run.gym_id:
-        values |= _gym_values(run.gym_id, run.preset)
+        values |= _gym_values(run.gym_id, run.preset, protocol)
     if protocol == "deployment" and scene and scene.get("camera_on_wrist"):
         values |= _ON_THE_WRIST
     if protocol == "papers":
@@ -157,7 +168,8 @@ def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> V
 
 def _usual_protocol(run: RunSettings) -> str:
     """Most methods learn through critics that read pictures, which `fast` drops for deployment."""
-    deploys = run.preset == "fast" and run.in_cell and run.method in ("t2rd", "sac")
+    is_tuned = run.in_cell or (run.gym_id or "").startswith(_FETCH_REACH_ID)
+    deploys = run.preset == "fast" and is_tuned and run.method in ("t2rd", "sac")
     return "deployment" if deploys else "papers"
 
 
@@ -181,10 +193,15 @@ def _protocol_values(run: RunSettings, protocol: str, look: str | None) -> Value
     }
 
 
-def _gym_values(gym_id: str, preset: str) -> Values:
-    is_fetch_reach = gym_id.startswith("FetchReach")
-    fast = _FAST_GYM | (_FAST_FETCH_REACH if is_fetch_reach else {})
-    return (fast if preset == "fast" else {}) | (_FETCH_REACH if is_fetch_reach else {})
+def _gym_values(gym_id: str, preset: str, protocol: str) -> Values:
+    deploys = protocol == "deployment"
+    values: Values = (_FAST_GYM if preset == "fast" else {}) | (
+        {"critic_input": "state"} if deploys else {}
+    )
+    if gym_id.startswith(_FETCH_REACH_ID):
+        values |= _FETCH_REACH | (_FAST_FETCH_REACH if preset == "fast" else {})
+        values |= {"offset_weight": 5.0} if deploys else {}
+    return values
 
 
 def _paper_values(run: RunSettings, look: str | None) -> Values:

@@ -137,6 +137,8 @@ class ViewSettings(Group):
     """Draw each state again in a new appearance, and use that as the augmented view."""
     near_start_share: float = Field(0.0, ge=0, le=1)
     """Share of training episodes that start close to the goal. Test episodes never do."""
+    training_episode_steps: int = Field(0, ge=0)
+    """End training episodes this early, to see more starts and goals; 0 lets them run."""
     proprio: bool = False
     """Give the policy the tool's position as well."""
     image_size_px: int = Field(48, ge=16, le=256)
@@ -270,9 +272,11 @@ class Settings(
             if self.videos or self.action_repeat > 1:
                 raise ValueError("videos and action_repeat are for the benchmark tasks")
             return self
-        of_cell = {"protocol deployment": self.protocol == "deployment"} | self.variation
+        of_cell = {"the keypoint encoder": self.encoder == "keypoint"} | self.variation
         of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
-        of_cell["learning from true keypoints or state"] = self._needs_labels
+        if not self.gym_id:
+            of_cell = {"protocol deployment": self.protocol == "deployment"} | of_cell
+            of_cell["learning from the true state"] = self._needs_labels
         if used := [name for name, value in of_cell.items() if value]:
             raise ValueError(f"{used[0]} is only for reach and peg")
         return self
@@ -322,6 +326,10 @@ class Settings(
         if self.in_cell:
             own |= self.model_dump(include={"paired", "near_start_share"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
+        elif self.gym_id:
+            own["labels"] = self._needs_labels
+        if self.training_episode_steps:
+            own["max_episode_steps"] = self.training_episode_steps
         return self.policy_env | own
 
     @property

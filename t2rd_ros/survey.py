@@ -99,7 +99,7 @@ class _Surveyor(Node):
         for topic in [snapshot.images, *arm_topics]:
             topic.publishers = self._endpoints(self.get_publishers_info_by_topic(topic.name))
             topic.subscribers = self._endpoints(self.get_subscriptions_info_by_topic(topic.name))
-        rgb = self._examine_picture()
+        rgb = snapshot.rgb = self._examine_picture()
         try:
             if self._camera_info is not None:
                 snapshot.lens = Lens.from_camera_info(self._camera_info, snapshot.images.name)

@@ -31,6 +31,7 @@ MAX_LEAD_M = 0.02
 
 _TABLE_MARGIN_M, _TABLE_AROUND_BASE_M = 0.19, 0.18
 _WORKSPACE_SCALES = (0.9, 1.2, 0.8, 0.7, 1.5, 0.55, 0.45, 0.35)  # tried for a suggestion
+_UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
 
 
@@ -156,6 +157,11 @@ class Cell:
 
     def advance(self, dt_s: float) -> None:
         mujoco.mj_step(self.model, self.data, nstep=round(dt_s / self.model.opt.timestep))
+        self._ik.update_frames()
+
+    def hide_goal(self) -> None:
+        """Until the next reset."""
+        self.data.mocap_pos[0, 2] = _UNDER_THE_FLOOR_M
         self._ik.update_frames()
 
     def pose_joints(self, positions_rad: Iterable[float]) -> None:

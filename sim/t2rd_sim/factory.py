@@ -11,7 +11,7 @@ import numpy as np
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_sim import CELL_IDS, ENV_IDS, GYM_ID
+from t2rd_sim import ENV_IDS, GYM_ID
 
 if TYPE_CHECKING:
     from t2rd_sim.cell import Cell
@@ -47,7 +47,7 @@ def rebuild_env(info: PolicyInfo, robot: str | None = None, **overrides: Any) ->
 
 
 def rebuild_cell(info: PolicyInfo, robot: str | None = None) -> Cell:
-    if info.robot is None or info.env_id not in CELL_IDS.values():
+    if info.robot is None:
         raise InputError("this policy was not trained for an arm; use a reach or peg policy")
     cell = make_cell(info.robot.task, _stored_settings(info, robot))
     if "robot" in info.env_settings:

@@ -19,10 +19,11 @@ MAX_EPISODE_STEPS = 1000  # of an environment that has no limit of its own
 _SUPERSAMPLING = 4  # so that the size of a small object can be read from its pixels' shades
 _SMALL_SHADOW_MAP_PX = 512
 _USUAL_FPS = 30
+_USUAL_OFFSET_M = 0.1
 
 
 class GymEnv(gymnasium.Env):
-    """Actions run from -1 to 1. The environment's own observation is never read."""
+    """Actions run from -1 to 1. With `labels`, `info["state"]` is the environment's observation."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}
 
@@ -36,6 +37,7 @@ class GymEnv(gymnasium.Env):
         image_size_px: int = 48,
         frames: int = 3,
         action_repeat: int = 1,
+        labels: bool = False,
         render_mode: str | None = None,
     ) -> None:
         GYM_LOOKS.check(look)
@@ -47,7 +49,7 @@ class GymEnv(gymnasium.Env):
         elif gym_camera:
             raise InputError(f"gym_camera is for MuJoCo environments, and {gym_id} is none")
         self._id, self._size_px, self._repeat = gym_id, image_size_px, action_repeat
-        self._stack = FrameStack(frames)
+        self._stack, self._labels = FrameStack(frames), labels
         self.render_mode = render_mode
         fps = self._inner.metadata.get("render_fps") or _USUAL_FPS
         self.metadata = self.metadata | {"render_fps": fps / action_repeat}
@@ -59,9 +61,9 @@ class GymEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._inner.reset(seed=seed, options=options)
+        observation, _ = self._inner.reset(seed=seed, options=options)
         self._stack.clear()
-        return self._observe(), {}
+        return self._observe(), self._label(observation)
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         low, high = self._actions.low, self._actions.high
@@ -69,13 +71,19 @@ class GymEnv(gymnasium.Env):
         own_action = (low + share * (high - low)).astype(low.dtype).clip(low, high)
         total = 0.0
         for _ in range(self._repeat):
-            _, reward, terminated, truncated, info = self._inner.step(own_action)
+            observation, reward, terminated, truncated, info = self._inner.step(own_action)
             total += float(reward)
             if terminated or truncated:
                 break
         success = info.get("is_success", info.get("success"))
         outcome = {} if success is None else {"is_success": bool(success)}
-        return self._observe(), total, bool(terminated), bool(truncated), outcome
+        return (
+            self._observe(),
+            total,
+            bool(terminated),
+            bool(truncated),
+            outcome | self._label(observation),
+        )
 
     def render(self) -> Any:
         return self._picture if self.render_mode == "rgb_array" else None
@@ -97,6 +105,16 @@ class GymEnv(gymnasium.Env):
             )
         self._picture = picture[..., :3]
         return self._stack.push(prepare_image(self._picture, self._size_px))
+
+    def _label(self, observation: Any) -> dict[str, Any]:
+        """As in the cell, the state of a task with a goal starts with the offset from it."""
+        if not self._labels:
+            return {}
+        state = np.asarray(spaces.flatten(self._inner.observation_space, observation))
+        if isinstance(observation, dict) and "desired_goal" in observation:
+            offset = observation["achieved_goal"] - observation["desired_goal"]
+            state = np.concatenate([offset / _USUAL_OFFSET_M, state])
+        return {"state": state.astype(np.float32)}
 
     def _take_gl_context(self) -> None:
         """Gymnasium's renderer would draw into that of whichever environment was made last."""
@@ -121,9 +139,10 @@ def _make(gym_id: str, arguments: dict[str, Any], imports: Sequence[str]) -> gym
         raise InputError(
             f"{error} If a package of yours registers {gym_id}, add --import MODULE"
         ) from None
-    fixed = {"render_mode": "rgb_array", "disable_env_checker": True}
+    usual: dict[str, Any] = {"max_episode_steps": limit}
+    fixed: dict[str, Any] = {"render_mode": "rgb_array", "disable_env_checker": True}
     try:
-        env = gymnasium.make(gym_id, **{"max_episode_steps": limit} | arguments | fixed)
+        env = gymnasium.make(gym_id, **usual | arguments | fixed)
     except (gymnasium.error.Error, TypeError, ImportError) as error:
         raise InputError(f"cannot make {gym_id} with RGB rendering: {error}") from None
     if "rgb_array" not in env.metadata.get("render_modes", ()):

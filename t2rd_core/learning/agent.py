@@ -62,6 +62,10 @@ class Agent(nn.Module):
         super().__init__()
         self.settings, self.sizes, self.device = settings, sizes, device
         self._state_critic = settings.critic_input == "state"
+        if settings.offset_weight and sizes.state < OFFSET_SIZE:
+            raise InputError(
+                "this task's state holds no offset from a goal; set offset_weight to 0"
+            )
         self._augmenter = Augmenter(settings, device)
 
         self.method = method = _make_method(settings, sizes)

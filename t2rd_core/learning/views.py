@@ -63,12 +63,16 @@ class Views:
 
     @cached_property
     def _restyle(self) -> Restyle:
+        return self._augmenter.draw(self._restyled_count, self.batch.rng)
+
+    @property
+    def _restyled_count(self) -> int:
         share = self._settings.strong_share if self.batch.has("paired_image") else 1.0
-        return self._augmenter.draw(round(len(self.batch) * share), self.batch.rng)
+        return round(len(self.batch) * share)
 
     def _paired(self, stacks: Tensor) -> Tensor:
         images = self._cut(stacks)
-        if count := round(len(images) * self._settings.strong_share):
+        if count := self._restyled_count:
             images[:count] = self._restyle(images[:count])
         return images
 

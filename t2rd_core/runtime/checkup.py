@@ -73,6 +73,7 @@ class Snapshot:
     tolerance: Mapping[str, float]
     images: Topic
     image_topics: list[str] = field(default_factory=list)
+    rgb: np.ndarray | None = None  # the newest picture
     picture: str = ""  # such as "640x480 rgb8"
     picture_problem: str | None = None
     lens: Lens | None = None

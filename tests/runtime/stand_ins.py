@@ -66,8 +66,8 @@ def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, **info)
         }}""")
     black = np.zeros((SIZE_PX, SIZE_PX, 3 * frames), np.uint8)
     case = KnownCase.of(black, np.zeros(3) if proprio else None, -np.ones(axes))
-    fields = {"robot": robot(task), **info}
-    metadata = PolicyInfo("tiny", "t2rd/Tiny-v0", {}, SIZE_PX, case, **fields)
+    fields = {"robot": robot(task), "env_settings": {}, **info}
+    metadata = PolicyInfo("tiny", "t2rd/Tiny-v0", crop_px=SIZE_PX, known_case=case, **fields)
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
     onnx.save(model, path)
     return str(path)

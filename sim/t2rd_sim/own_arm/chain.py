@@ -6,6 +6,7 @@ from math import isfinite
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
+from trimesh.exchange.stl import export_stl
 from trimesh.transformations import euler_from_matrix
 
 from t2rd_sim.arm import xml_numbers
@@ -23,7 +24,7 @@ _PARALLEL = 0.99
 class Chain:
     """An `Arm`. Each moving link's frame lies at its joint, and at zero has the base's axes."""
 
-    ready_pose_rad = None
+    ready_pose_rad: tuple[float, ...] | None = None
 
     def __init__(self, description: Description, base_frame: str, flange_frame: str) -> None:
         self.name, self.base_frame, self.flange_frame = description.name, base_frame, flange_frame
@@ -57,7 +58,7 @@ class Chain:
         self.notices = tuple(notices)
 
     def mesh_files(self) -> dict[str, bytes]:
-        return {f"{name}.stl": shape.mesh.export(file_type="stl") for name, shape in self._named()}
+        return {f"{name}.stl": export_stl(shape.mesh) for name, shape in self._named()}
 
     def mjcf_assets(self) -> str:
         return "".join(

@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -79,7 +79,7 @@ def thinned(shapes: list[Shape], faces_per_m2: float) -> list[Shape]:
         by_colour[tuple(np.round(shape.rgb, 2).tolist())].append(shape.mesh)
     kept = []
     for rgb, meshes in by_colour.items():
-        mesh = trimesh.util.concatenate(meshes)
+        mesh = cast(Trimesh, trimesh.util.concatenate(meshes))
         faces = max(_LEAST_FACES, round(mesh.area * faces_per_m2))
         if len(mesh.faces) > faces:
             mesh = _reduced(mesh, faces)

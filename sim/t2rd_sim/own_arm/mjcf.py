@@ -70,7 +70,8 @@ def _links_of(model: Any, body: Any, name: str, parent: str) -> dict[str, Link]:
 
 def _shapes(model: Any, names: list[str]) -> dict[str, list[Shape]]:
     """Without the world's own, since the cell has its floor and table."""
-    shown, hidden = defaultdict(list), defaultdict(list)
+    shown: dict[str, list[Shape]] = defaultdict(list)
+    hidden: dict[str, list[Shape]] = defaultdict(list)
     for geom in map(model.geom, range(model.ngeom)):
         if geom.bodyid[0] and (mesh := _mesh(model, geom)):
             rgba = model.mat_rgba[geom.matid[0]] if geom.matid[0] >= 0 else geom.rgba

@@ -1,0 +1,211 @@
+"""`t2rd align`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from t2rd_cli import output
+from t2rd_cli.scoring import check_new_file
+from t2rd_cli.world import add_moved_robot_flag, whereabouts
+from t2rd_core.alignment import overlay, sheet
+from t2rd_core.alignment.advice import Correction, with_camera
+from t2rd_core.alignment.locate import locate_camera
+from t2rd_core.calibration import read_calibration
+from t2rd_core.errors import InputError
+from t2rd_core.pictures import read_picture
+from t2rd_core.runtime import checkup
+from t2rd_core.runtime.arm import Topic
+from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
+from t2rd_core.runtime.perception import robot_of
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.settings import Settings
+from t2rd_core.scene import Numbers, Xy
+
+if TYPE_CHECKING:
+    from t2rd_sim.cell import Cell
+
+_LISTEN_S = 1.0
+
+
+class _Options(Settings):
+    image_topic: Topic | None
+    fov_deg: float | None = Field(gt=5, lt=170)
+    sheet_at_m: Xy | None
+    sheet_yaw_deg: float
+    sheet_width_mm: float = Field(ge=50, le=2000)
+    joints_rad: Numbers | None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("policy", nargs="?", help="an .onnx file, or reach or peg for the shipped ones")
+    add("--write-sheet", type=Path, metavar="FILE", help="write the sheet to print, and no more")
+    add("--pattern", choices=sheet.PATTERNS, default="aruco", help="of that sheet (aruco)")
+    add("--photo", type=Path, metavar="FILE", help="the camera's picture of the sheet")
+    add("--image-topic", help="or take the picture, and its CameraInfo, from ROS")
+    add("--calibration", type=Path, metavar="FILE", help="the camera's, as ROS writes it")
+    add("--fov-deg", help="or its vertical field of view, which is less exact")
+    add("--sheet-at-m", nargs=2, metavar=("X", "Y"), help="its centre (the goal area's middle)")
+    add("--sheet-yaw-deg", default=0, help="its turn about z, from how it is marked (0)")
+    add("--sheet-width-mm", default=sheet.WIDTH_MM, help="of the pattern as printed (%(default)s)")
+    add("--joints-rad", nargs="+", metavar="Q", help="where the arm is (the start pose)")
+    add_moved_robot_flag(parser)
+    add("--overlay", type=Path, metavar="FILE", help="(POLICY_align.png)")
+    add("--write-scene", type=Path, metavar="FILE", help="with the camera where it is, to retrain")
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.write_sheet:
+        return _write_sheet(args)
+    options = _Options.checked({name: vars(args)[name] for name in _Options.model_fields}, "align")
+    if not args.policy or bool(args.photo) == bool(options.image_topic):
+        raise InputError("give a policy with --photo or --image-topic; or --write-sheet sheet.pdf")
+    check_new_file(args.overlay, (".png", ".jpg"))
+    check_new_file(args.write_scene)
+    policy = Policy(args.policy, "cpu")
+    robot = robot_of(policy)
+    if robot.camera_on_wrist and not options.joints_rad:
+        raise InputError("a wrist camera moves with the arm, so give the arm's --joints-rad too")
+    rgb, lens = _picture(args, options, policy)
+
+    from t2rd_sim.camera import project
+    from t2rd_sim.factory import make_cell, rebuild_cell
+    from t2rd_sim.preview import plain_view, view_warnings
+
+    cell = rebuild_cell(policy.info, args.robot)
+    cell.pose_joints(options.joints_rad or robot.start_joint_positions_rad)
+    centre_m = options.sheet_at_m or tuple(np.mean(cell.scene.goal_xy_m, 0).round(3).tolist())
+    placement = sheet.Placement(centre_m, options.sheet_yaw_deg, options.sheet_width_mm)
+    fix, trained = locate_camera(rgb, lens, placement), cell.camera_pose(cell.camera_mount)
+    correction = Correction.between(fix.camera, trained)
+
+    overlay_path = args.overlay or Path(f"{policy.path.stem}_align.png")
+    outline = project(placement.outline_m(fix.pattern), trained, robot.camera_fov_deg)
+    cell.hide_goal()
+    simulated = plain_view(cell, overlay.SIDE_PX)
+    picture = overlay.overlay(rgb, lens, robot.camera_fov_deg, simulated, outline)
+    Image.fromarray(picture).save(overlay_path)
+    narrow = narrow_lens_report(lens, robot.camera_fov_deg, FOV_SLACK_DEG)
+    warnings: list[str] = []
+    if args.write_scene:
+        mount = cell.flange.inverse().carrying(fix.camera) if robot.camera_on_wrist else fix.camera
+        scene = with_camera(cell.scene, mount, lens.fov_deg if narrow else robot.camera_fov_deg)
+        args.write_scene.write_text(scene.to_yaml())
+        stored = policy.info.env_settings | whereabouts(args) | {"scene": scene.given}
+        warnings = view_warnings(make_cell(robot.task, stored), policy.image_size_px)
+
+    errors = correction.errors | (
+        {"fov_error_deg": robot.camera_fov_deg - lens.fov_deg} if narrow else {}
+    )
+    limits = {name: policy.info.tolerance.get(name) for name in errors}
+    beyond = [name for name, limit in limits.items() if limit is not None and errors[name] > limit]
+    result = {
+        "position_m": (fix.camera.position_m + (0, 0, robot.table_height_m)).tolist(),
+        "orientation_xyzw": fix.camera.orientation_xyzw.tolist(),
+        "sheet_at_m": centre_m,
+        "corners": fix.corners,
+        "misfit_px": fix.misfit_px,
+        "move_m": correction.move_m.tolist(),
+        "turn_deg": correction.turn_deg.tolist(),
+        "advice": correction.in_words() + ([narrow] if narrow else []),
+        "errors": errors,
+        "limits": limits,
+        "beyond_limits": beyond,
+        "warnings": warnings,
+        "overlay": str(overlay_path),
+        "retrain": _train_command(policy, cell, args) if args.write_scene else None,
+    }
+    (output.print_json if args.json else _print)(result)
+    return 1 if warnings or (beyond and not args.write_scene) else 0
+
+
+def _write_sheet(args: argparse.Namespace) -> int:
+    check_new_file(args.write_sheet, (".pdf", ".png"))
+    sheet.write_sheet(args.pattern, args.write_sheet)
+    if args.json:
+        output.print_json({"sheet": str(args.write_sheet)})
+    else:
+        output.stdout.print(
+            f"Wrote {args.write_sheet}. Print it at 100%, and tape it to the table with its lines "
+            "along the x and y of the arm's base. --sheet-at-m then says where its centre is."
+        )
+    return 0
+
+
+def _picture(args: argparse.Namespace, options: _Options, policy: Policy) -> tuple[Any, Lens]:
+    lens = None
+    if options.image_topic:
+        rgb, lens = _from_ros(options.image_topic, policy)
+    else:
+        rgb = read_picture(args.photo)
+    if args.calibration:
+        lens = read_calibration(args.calibration)
+    elif options.fov_deg:
+        lens = Lens.ideal(rgb.shape[1], rgb.shape[0], options.fov_deg)
+    if lens is None:
+        raise InputError("the lens is unknown; give --calibration FILE, or at least --fov-deg")
+    return rgb, lens.resized(rgb.shape[1], rgb.shape[0])
+
+
+def _from_ros(topic: str, policy: Policy) -> tuple[np.ndarray, Lens | None]:
+    if find_spec("rclpy") is None:
+        raise InputError("--image-topic needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash`")
+    from t2rd_ros.survey import survey
+
+    snapshot = checkup.Snapshot(robot_of(policy), {}, checkup.Topic(topic))
+    survey(snapshot, None, _LISTEN_S, "/", use_sim_time=False)
+    if snapshot.rgb is None:
+        others = ", ".join(snapshot.image_topics) or "none"
+        problem = snapshot.picture_problem or f"nothing came; the image topics are {others}"
+        raise InputError(f"no picture from {snapshot.images.name}: {problem}")
+    if snapshot.lens_problem:
+        output.stderr.print(f"Ignoring CameraInfo: {snapshot.lens_problem}")
+    return snapshot.rgb, None if snapshot.lens_problem else snapshot.lens
+
+
+def _train_command(policy: Policy, cell: Cell, args: argparse.Namespace) -> str:
+    stored = policy.info.env_settings | whereabouts(args)
+    words = ["t2rd-train", "--task", cell.robot.task, "--scene", str(args.write_scene)]
+    for name in ("robot", "tool_frame", "base_frame"):
+        words += [f"--{name.replace('_', '-')}", stored[name]] if name in stored else []
+    return shlex.join([*words, "--out", f"runs/{args.write_scene.stem}"])
+
+
+def _print(result: dict[str, Any]) -> None:
+    say = output.stdout.print
+    say(
+        "With the sheet's centre at ({:g}, {:g}) m, ".format(*result["sheet_at_m"])
+        + "the camera is at ({:.3f}, {:.3f}, {:.3f}) m ".format(*result["position_m"])
+        + f"({result['corners']} corners fit to {result['misfit_px']:.2f} px)."
+    )
+    say("To put it where it was in training, stand behind it and:")
+    for line in result["advice"] or ["leave it"]:
+        say(f"  {line}")
+    rows = [
+        (
+            name,
+            f"{error:.3f}" if name.endswith("_m") else f"{error:.1f}",
+            "unknown" if result["limits"][name] is None else f"{result['limits'][name]:g}",
+            "too much" if name in result["beyond_limits"] else "",
+        )
+        for name, error in result["errors"].items()
+    ]
+    output.print_table(("", "error", "the policy's limit", ""), rows)
+    if None in result["limits"].values():
+        say("`t2rd tolerance POLICY --write FILE` measures the limits.")
+    say(f"The overlay is {result['overlay']}.")
+    if result["retrain"]:
+        for warning in result["warnings"]:
+            say(f"From where it is: {warning}")
+        say(f"To train for where it is: {result['retrain']}")
+    elif result["beyond_limits"]:
+        say("Or leave it, and retrain with the file that --write-scene writes.")

@@ -1,0 +1,1 @@
+"""Find a real camera from a printed sheet, and compare it with the trained one."""

@@ -1,0 +1,108 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from alignment import LENS, SHEET_AT_M, moved_camera, photograph, printed, save_example
+from PIL import Image
+
+from t2rd_cli.main import main
+from t2rd_core.alignment import sheet
+from t2rd_core.alignment.advice import Correction
+from t2rd_core.alignment.locate import locate_camera
+from t2rd_core.policy_file import copy_with_info
+from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.policy import Policy
+from t2rd_sim.cell import Cell
+
+PHOTO = "--photo photo.png --calibration camera.yaml".split()
+
+
+def assert_close(found, truth):
+    step = found.step_to(truth)
+    assert np.linalg.norm(step[:3]) < 0.005 and np.degrees(np.linalg.norm(step[3:])) < 0.5
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(("pattern", "yaw_deg"), [("aruco", 0), ("aruco", 100), ("charuco", 0)])
+def test_the_pose_is_recovered_through_noise_and_distortion(pattern, yaw_deg):
+    rng = np.random.default_rng(1)
+    camera = moved_camera(rng, 0.1, 10)
+    rgb = photograph(camera, printed(pattern), rng, yaw_deg)
+    fix = locate_camera(rgb, LENS, sheet.Placement(SHEET_AT_M, yaw_deg))
+    assert fix.pattern == pattern
+    assert_close(fix.camera, camera)
+
+
+def test_the_advice_is_for_someone_behind_the_camera():
+    trained = Cell("reach").camera_mount  # faces -x, so that +y is to its right
+    astray = Pose(trained.position_m + (0.03, 0.02, -0.01), trained.rotation)
+    moves = ["move 2.0 cm left", "move 3.0 cm forward", "move 1.0 cm up"]
+    assert Correction.between(astray, trained).in_words() == moves
+
+    def advice(turn_rad):
+        return Correction.between(trained.moved(np.append([0, 0, 0], turn_rad)), trained).in_words()
+
+    assert advice([0, -0.1, 0]) == ["tilt 5.7° up"]  # about -y, a camera that faces -x dips
+    assert advice([0, 0, 0.1])[0].endswith("right")  # about z, it turns to the left
+    assert advice(0.1 * trained.rotation[:, 2]) == ["roll 5.7° anticlockwise"]
+
+
+def test_a_moved_camera_fails_and_its_scene_rebuilds_it(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    save_example(tmp_path, camera := moved_camera(rng, 0.15, 15), rng)
+    assert main(["align", "reach", *PHOTO]) == 1
+    assert re.search(r"camera_shift_m +0.1[45]\d +0.12 +too much", capsys.readouterr().out)
+    assert Image.open("reach_align.png").size == (1152, 384)
+
+    assert main(["align", "reach", *PHOTO, "--write-scene", "my cell.yaml", "--json"]) == 0
+    assert "--scene 'my cell.yaml'" in json.loads(capsys.readouterr().out)["retrain"]
+    assert_close(Cell("reach", scene="my cell.yaml").camera_mount, camera)
+    assert main(["align", "reach", *PHOTO, "--write-scene", "my cell.yaml"]) == 2
+
+
+def test_a_wrist_cameras_scene_is_in_the_flanges_frame(tmp_path, capsys):
+    scene = {"camera_on_wrist": True, "table_height_m": -0.05}
+    cell, shipped = Cell("peg", scene=scene), Policy("peg", "cpu")
+    settings = shipped.info.env_settings | {"scene": scene}
+    info = replace(shipped.info, robot=cell.robot, env_settings=settings)
+    copy_with_info(shipped.path, info, tmp_path / "wrist.onnx")
+    cell.reset(np.array([0.47, 0.0, 0.3]), np.zeros(2))
+    mount = cell.camera_mount.moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
+    camera = cell.camera_pose(mount)
+    save_example(tmp_path, camera, np.random.default_rng(0))
+    assert main(["align", "wrist.onnx", *PHOTO]) == 2
+    assert "--joints-rad" in capsys.readouterr().err
+    joints = ["--joints-rad", *(f"{angle:.6f}" for angle in cell.joint_positions_rad)]
+    main(["align", "wrist.onnx", *PHOTO, *joints, "--write-scene", "wrist.yaml"])
+    assert "the lens is too narrow" in capsys.readouterr().out
+    assert_close(Cell("peg", scene="wrist.yaml").camera_mount, mount)
+
+
+def test_the_sheet_prints_at_its_true_size(tmp_path):
+    assert main("align --write-sheet sheet.pdf".split()) == 0
+    box = re.search(rb"MediaBox \[ 0 0 (\S+) (\S+) \]", (tmp_path / "sheet.pdf").read_bytes())
+    assert [float(points) / 72 * 25.4 for points in box.groups()] == pytest.approx([297, 210])
+    dark_columns = np.flatnonzero(printed("aruco")[500] == 0)
+    assert (np.ptp(dark_columns) + 1) / sheet.PX_PER_MM == sheet.WIDTH_MM
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--photo or --image-topic"),
+        ("--photo blank.png", "--calibration FILE"),
+        ("--photo blank.png --fov-deg 50", "found 0 of the sheet's corners"),
+        ("--photo blank.png --fov-deg 50 --sheet-at-m 550 0", "sheet_at_m is '550'"),
+        ("--photo none.png --fov-deg 50", "cannot read the picture none.png"),
+    ],
+)
+def test_bad_input_is_named(flags, message, capsys):
+    Image.new("RGB", (64, 48), "grey").save("blank.png")
+    assert main(["align", "reach", *flags.split()]) == 2
+    assert message in capsys.readouterr().err
