@@ -15,8 +15,8 @@ from pydantic import Field
 from t2rd_cli import output
 from t2rd_cli.scoring import check_new_file
 from t2rd_cli.world import add_moved_robot_flag, whereabouts
-from t2rd_core.alignment import overlay, sheet
-from t2rd_core.alignment.advice import Correction, with_camera
+from t2rd_core.alignment import sheet
+from t2rd_core.alignment.advice import Correction
 from t2rd_core.alignment.locate import locate_camera
 from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
@@ -77,28 +77,25 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("a wrist camera moves with the arm, so give the arm's --joints-rad too")
     rgb, lens = _picture(args, options, policy)
 
-    from t2rd_sim.camera import project
+    from t2rd_sim.aligning import draw_overlay, scene_for
     from t2rd_sim.factory import make_cell, rebuild_cell
-    from t2rd_sim.preview import plain_view, view_warnings
+    from t2rd_sim.preview import view_warnings
 
     cell = rebuild_cell(policy.info, args.robot)
     cell.pose_joints(options.joints_rad or robot.start_joint_positions_rad)
     centre_m = options.sheet_at_m or tuple(np.mean(cell.scene.goal_xy_m, 0).round(3).tolist())
     placement = sheet.Placement(centre_m, options.sheet_yaw_deg, options.sheet_width_mm)
-    fix, trained = locate_camera(rgb, lens, placement), cell.camera_pose(cell.camera_mount)
-    correction = Correction.between(fix.camera, trained)
+    fix = locate_camera(rgb, lens, placement)
+    correction = Correction.between(fix.camera, cell.camera_pose(cell.camera_mount))
 
     overlay_path = args.overlay or Path(f"{policy.path.stem}_align.png")
-    outline = project(placement.outline_m(fix.pattern), trained, robot.camera_fov_deg)
-    cell.hide_goal()
-    simulated = plain_view(cell, overlay.SIDE_PX)
-    picture = overlay.overlay(rgb, lens, robot.camera_fov_deg, simulated, outline)
-    Image.fromarray(picture).save(overlay_path)
+    Image.fromarray(draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern))).save(
+        overlay_path
+    )
     narrow = narrow_lens_report(lens, robot.camera_fov_deg, FOV_SLACK_DEG)
     warnings: list[str] = []
     if args.write_scene:
-        mount = cell.flange.inverse().carrying(fix.camera) if robot.camera_on_wrist else fix.camera
-        scene = with_camera(cell.scene, mount, lens.fov_deg if narrow else robot.camera_fov_deg)
+        scene = scene_for(cell, fix.camera, lens)
         args.write_scene.write_text(scene.to_yaml())
         stored = policy.info.env_settings | whereabouts(args) | {"scene": scene.given}
         warnings = view_warnings(make_cell(robot.task, stored), policy.image_size_px)

@@ -147,6 +147,8 @@ def load_scene(given: Any) -> Scene:
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
     values = dict(given)
+    if empty := [key for key in ("goal_rgb", "peg_rgb") if values.get(key, True) is None]:
+        raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
     if calibration := values.pop("camera_calibration", None):
         if "camera_fov_deg" in values:
             raise InputError(f"{source}: give camera_calibration or camera_fov_deg, not both")

@@ -22,6 +22,7 @@ from t2rd_core.runtime.checkup import ArmSnapshot, Endpoint, Snapshot, Topic
 from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
+from t2rd_core.runtime.motion import check_link_lengths
 from t2rd_ros import messages
 from t2rd_ros.arm_link import JOINT_QOS
 from t2rd_ros.subscription import MatchedSubscription
@@ -109,7 +110,8 @@ class _Surveyor(Node):
             snapshot.lens_problem = str(error)
         try:
             if arm and self._urdf is not None:
-                kinematics_of(arm.settings, self._urdf)
+                kinematics = kinematics_of(arm.settings, self._urdf)
+                check_link_lengths(arm.settings, snapshot.robot, kinematics)
         except InputError as error:
             assert arm is not None
             arm.description_problem = str(error)

@@ -176,6 +176,7 @@ class Cell:
 
     def _choose_posture(self) -> None:
         given_rad, ready_rad = self.scene.start_joints_rad, self.arm.ready_pose_rad
+        # Our own arm is known to reach all of our own workspace.
         if ready_rad and all(name.startswith("camera") for name in self.scene.given):
             self._ik.hold(np.array(ready_rad), yaw_rad=0.0)
             return

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from t2rd_core.catalogue import GYM_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import FrameStack, prepare_image
+from t2rd_sim import GYM_ID
 from t2rd_sim.robotics import register_robotics
 
 MAX_EPISODE_STEPS = 1000  # of an environment that has no limit of its own
@@ -124,8 +125,9 @@ class GymEnv(gymnasium.Env):
 
 def _make(gym_id: str, arguments: dict[str, Any], imports: Sequence[str]) -> gymnasium.Env:
     # The id may come from a file, and Gymnasium would import the module in `module:Name`.
-    if ":" in gym_id:
-        raise InputError(f"an id cannot name a module, as {gym_id!r} does; use --import MODULE")
+    # Our own wrapper would import whatever its arguments name.
+    if ":" in gym_id or gym_id == GYM_ID:
+        raise InputError(f"the id {gym_id!r} could cause an import; use --import MODULE")
     for module in imports:
         try:
             importlib.import_module(module)

@@ -82,13 +82,14 @@ class Upright:
 
     def _anywhere(self, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
         """Best first: the joints high up, near the base and far from their limits."""
-        low, high = np.clip(self._limits_rad, -pi, pi)
+        middle_rad = self._model.jnt_range.mean(1)
+        low, high = np.clip(self._limits_rad, middle_rad - pi, middle_rad + pi)
         found: dict[tuple[float, ...], tuple[float, np.ndarray, float]] = {}
         # The same guesses always, so that an arm and a scene give one pose.
         guesses_rad = np.random.default_rng(0).uniform(low, high, (_GUESSES, len(low)))
         for index, guess_rad in enumerate(guesses_rad):
             yaw_rad = index % 4 * pi / 2
-            self.hold((low + high) / 2, yaw_rad)
+            self.hold(middle_rad, yaw_rad)
             self._data.qpos = guess_rad
             self.update_frames()
             self._solve(start_m, _SEARCH_STEPS)

@@ -58,21 +58,21 @@ def locate_camera(rgb: np.ndarray, lens: Lens, placement: Placement) -> Fix:
 
 
 def _find_corners(grey: np.ndarray, pattern: str) -> tuple[np.ndarray, np.ndarray]:
-    """[N, 2] places in the pattern, and the same in the picture."""
+    """[N, 2] places in the pattern, and the same in the picture: the markers', and the squares'."""
     sheet, options = board(pattern), cv2.aruco.DetectorParameters()
     options.adaptiveThreshWinSizeMax, options.adaptiveThreshWinSizeStep = 63, 20
-    corners_px: Any
+    pairs: list[tuple[Any, Any]] = []
     if pattern == "charuco":
-        detector = cv2.aruco.CharucoDetector(sheet, detectorParams=options)
-        corners_px, ids, *_ = detector.detectBoard(grey)
-    else:
-        options.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG
-        corners_px, ids, _ = cv2.aruco.ArucoDetector(sheet.getDictionary(), options).detectMarkers(
-            grey
-        )
-    if ids is None or not len(ids):
-        return np.empty((0, 2)), np.empty((0, 2))
-    places_mm, seen_px = sheet.matchImagePoints(corners_px, ids)
-    if places_mm is None:
-        return np.empty((0, 2)), np.empty((0, 2))
-    return places_mm.reshape(-1, 3)[:, :2].astype(float), seen_px.reshape(-1, 2).astype(float)
+        seen, ids, *_ = cv2.aruco.CharucoDetector(sheet, detectorParams=options).detectBoard(grey)
+        if ids is not None:
+            pairs.append((sheet.getChessboardCorners()[ids.ravel()], seen))
+    options.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG  # fits whole edges
+    markers, ids, _ = cv2.aruco.ArucoDetector(sheet.getDictionary(), options).detectMarkers(grey)
+    known = dict(zip(np.ravel(sheet.getIds()), sheet.getObjPoints(), strict=True))
+    if ids is not None:
+        pairs += [
+            (known[n], seen) for n, seen in zip(ids.ravel(), markers, strict=True) if n in known
+        ]
+    places_mm = [place[:2] for places, _ in pairs for place in places]
+    seen_px = [place for _, seen in pairs for place in seen.reshape(-1, 2)]
+    return np.array(places_mm, float), np.array(seen_px, float)

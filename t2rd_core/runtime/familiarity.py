@@ -38,5 +38,5 @@ def _shows(image: np.ndarray, rgb: Sequence[float]) -> bool:
     pixels = image.reshape(-1, 3).astype(np.float32)
     sums = pixels.sum(axis=1, keepdims=True)
     shares = pixels / np.maximum(sums, 1)
-    matches = np.abs(shares - np.divide(rgb, sum(rgb))).max(axis=1) < _SAME_COLOUR
+    matches = np.abs(shares - np.divide(rgb, sum(rgb) or 1)).max(axis=1) < _SAME_COLOUR
     return bool((matches & (sums[:, 0] > _MIN_COLOUR_SUM)).any())

@@ -67,7 +67,7 @@ class ArmMotion:
         self, arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics, joints: JointTracker
     ) -> None:
         self._arm, self._robot, self._kinematics, self._joints = arm, robot, kinematics, joints
-        _check_link_lengths(arm, robot, kinematics)
+        check_link_lengths(arm, robot, kinematics)
         self._workspace_m = arm.workspace_m(robot)
         start_m = robot.start_position_m + arm.table_origin_m
         self._start = Pose.of(start_m.tolist(), robot.flange_orientation_xyzw)
@@ -188,7 +188,7 @@ class ArmMotion:
         return direction * math.atan2(sine, now @ goal)
 
 
-def _check_link_lengths(arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics) -> None:
+def check_link_lengths(arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics) -> None:
     """A UR3 has the very joints and frames of a UR10."""
     if robot.flange_frame is None or arm.allow_other_arm:
         return

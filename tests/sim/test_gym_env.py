@@ -48,7 +48,7 @@ def test_actions_are_scaled_and_pictures_stacked():
 def test_two_fetch_environments_side_by_side_each_draw_their_own_goal():
     settings = resolve({"task": "gym:FetchReachDense-v4"})
     first = make_env(GYM_ID, **settings.training_env)
-    alone, info = first.reset(seed=1)
+    alone, _ = first.reset(seed=1)
     with make_env(GYM_ID, **settings.policy_env | {"image_size_px": 16}) as second:
         assert second.reset(seed=2)[1] == {}
         assert (first.reset(seed=1)[0] == alone).all()
@@ -83,4 +83,6 @@ def test_an_id_never_causes_an_import(tmp_path, monkeypatch):
         resolve({"task": "gym:planted:Dial-v0"})
     with pytest.raises(InputError, match="--import"):
         make_env(GYM_ID, gym_id="planted:Dial-v0")
+    with pytest.raises(InputError, match="--import"):
+        make_env(GYM_ID, gym_id=GYM_ID, gym_arguments={"gym_id": "Dial-v0", "imports": ["planted"]})
     assert "planted" not in sys.modules

@@ -48,6 +48,7 @@ def test_a_calibration_beside_the_scene_gives_the_field_of_view_and_is_not_neede
     ("scene", "message"),
     [
         ({"table_hieght_m": 0}, "did you mean table_height_m"),
+        (yaml.safe_load("goal_rgb: #2040e0"), "starts a comment"),
         ({"disc_radius_m": 35}, "disc_radius_m is 35"),
         ({"workspace_max_xy_m": [0.2, 0.3]}, "must exceed"),
         ({"goal_max_xy_m": [0.9, 0.2]}, "inside the workspace"),
