@@ -90,14 +90,14 @@ class _NewestFrameAndMotion(nn.Module):
         self._frames = frames
         channels = torch.eye(3 * frames)
         mix = torch.cat([channels[-3:], _MOTION_GAIN * (channels[3:] - channels[:-3])]) / 128
-        self.register_buffer("mix", mix, persistent=False)
+        self.register_buffer("mix", mix[:, :, None, None], persistent=False)
         self.register_buffer("offsets", -channels[:3].sum(0), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         if self._frames == 1:
             return (images / 128).sub_(1)
-        # One product over each pixel's channels is several times faster than slices of them.
-        return F.linear(images.permute(0, 2, 3, 1), self.mix, self.offsets).permute(0, 3, 1, 2)
+        # This is several times faster than slices of the channels, or a matrix product over them.
+        return F.conv2d(images, self.mix, self.offsets)
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
