@@ -65,7 +65,7 @@ _FAST_FROM_PIXELS = _NO_LABELS | {
 }
 _FAST_PEG_FROM_PIXELS = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
 _FAST_BENCHMARK = {
-    "steps": 24_000,
+    "steps": 28_000,
     "envs": 4,
     "learning_rate": 2e-3,
     "discount": 0.97,
