@@ -6,8 +6,8 @@ import csv
 from functools import cache
 from typing import NamedTuple
 
-from t2rd_core.settings import PATHS, Settings
-from t2rd_core.studies.results import Row, what_is_learned
+from t2rd_core.settings import PATHS
+from t2rd_core.studies.results import Row, identity
 from t2rd_core.studies.sweep_file import plan, sweeps_folder
 
 
@@ -24,23 +24,19 @@ def published_beside(row: Row, look: str, preferred_source: str = "") -> Publish
         return None
     if settings.uses_stand_in(settings.look) or row.adapted != bool(row.runs[0].scores.adapted):
         return None
-    found = _figures().get((_identity(settings), look), [])
+    found = _figures().get((identity(settings, PATHS), look), [])
     return min(found, key=lambda figure: figure.source != preferred_source, default=None)
 
 
-def _identity(settings: Settings) -> tuple:
-    return tuple(value for name, value in what_is_learned(settings).items() if name not in PATHS)
-
-
 @cache
-def _figures() -> dict[tuple[tuple, str], list[Published]]:
+def _figures() -> dict[tuple[str, str], list[Published]]:
     lines = list(csv.DictReader((sweeps_folder() / "published.csv").read_text().splitlines()))
     identities = {
-        (source, run.variant, run.settings.task): _identity(run.settings)
+        (source, run.variant, run.settings.task): identity(run.settings, PATHS)
         for source in {line["sweep"] for line in lines}
         for run in plan(sweeps_folder() / f"{source}.yaml", {"seeds": 0})
     }
-    figures: dict[tuple[tuple, str], list[Published]] = {}
+    figures: dict[tuple[str, str], list[Published]] = {}
     for line in lines:
         key = (identities[line["sweep"], line["variant"], line["task"]], line["look"])
         figure = Published(float(line["mean"]), float(line["sd"]), line["sweep"])

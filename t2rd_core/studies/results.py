@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,7 +84,13 @@ def looks_in(rows: list[Row]) -> list[str]:
 
 
 def what_is_learned(settings: Settings) -> dict[str, Any]:
-    return settings.model_dump(exclude={"seed", *INCIDENTAL})
+    return settings.model_dump(mode="json", exclude={"seed", *INCIDENTAL})
+
+
+def identity(settings: Settings, ignored: Iterable[str] = ()) -> str:
+    """Equal for runs that differ only in their seed. It is text, as some settings are mappings."""
+    learned = what_is_learned(settings)
+    return json.dumps({key: learned[key] for key in learned.keys() - ignored}, sort_keys=True)
 
 
 def gather(root: Path) -> Results:
@@ -96,7 +104,7 @@ def gather(root: Path) -> Results:
             if scores is None:
                 raise InputError("not finished")
             key = TableKey(settings.task, settings.look, settings.preset, settings.protocol)
-            seeds = groups[key][(settings.label, *what_is_learned(settings).values())]
+            seeds = groups[key][settings.label, identity(settings)]
             if settings.seed in seeds:
                 raise InputError("repeats the settings and the seed of another run")
             seeds[settings.seed] = Run(settings, scores, folder.read_metrics())

@@ -52,7 +52,7 @@ def test_eval_repeats_the_closing_test(run, capsys):
     [
         (["eval", "--textures", "."], "try --videos"),
         (["eval", "--adapt"], "does not adapt"),
-        (["tolerance"], "benchmark task"),
+        (["tolerance"], "no cell to vary"),
         (["analyze", "--look", "unseen"], "unknown look"),
     ],
 )
