@@ -21,7 +21,7 @@ from t2rd_sim.factory import make_env
 @pytest.mark.parametrize("method", method_names())
 @pytest.mark.parametrize("preset", [{"protocol": "papers"}, PAPER | {"frames": 3}])
 def test_every_method_exports_the_same_kind_of_file(tmp_path, method, preset):
-    agent, _ = agent_and_replay(method=method, **preset)
+    agent, _ = agent_and_replay(method=method, precision="float32", **preset)
     with make_env(ENV_IDS["reach"], look="plain", **agent.settings.policy_env) as env:
         export_weights(agent.pilot.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
         image = env.reset(seed=99)[0]
