@@ -84,7 +84,7 @@ _FAST_FETCH_REACH = {
     "return_steps": 1,
     "envs": 8,
     "test_episodes": 200,
-    "steps": 16_000,
+    "steps": 32_000,
     "training_episode_steps": 10,
     "auxiliary_every": 8,
     "auxiliary_batch_size": 32,
@@ -168,8 +168,7 @@ def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> V
 
 def _usual_protocol(run: RunSettings) -> str:
     """Most methods learn through critics that read pictures, which `fast` drops for deployment."""
-    is_tuned = run.in_cell or (run.gym_id or "").startswith(_FETCH_REACH_ID)
-    deploys = run.preset == "fast" and is_tuned and run.method in ("t2rd", "sac")
+    deploys = run.preset == "fast" and run.in_cell and run.method in ("t2rd", "sac")
     return "deployment" if deploys else "papers"
 
 

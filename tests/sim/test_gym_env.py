@@ -46,7 +46,7 @@ def test_actions_are_scaled_and_pictures_stacked():
 
 
 def test_two_fetch_environments_side_by_side_each_draw_their_own_goal():
-    settings = resolve({"task": "gym:FetchReachDense-v4"})
+    settings = resolve({"task": "gym:FetchReachDense-v4", "protocol": "deployment"})
     first = make_env(GYM_ID, **settings.training_env)
     alone, _ = first.reset(seed=1)
     with make_env(GYM_ID, **settings.policy_env | {"image_size_px": 16}) as second:
