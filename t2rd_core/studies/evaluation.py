@@ -109,8 +109,9 @@ class Evaluator:
         self._pool = ProcessPoolExecutor(self._processes, context, initializer=_start_worker)
 
     def score(self, policy_path: Path, episodes: int, seed: int = 0, **env_settings: Any) -> Score:
-        # Small shares keep the cores evenly busy and let Ctrl-C through soon.
-        count = min(episodes, max(self._processes, episodes // 25))
+        # Small shares keep the cores evenly busy and let Ctrl-C through soon. But each builds a
+        # simulator of its own, which takes longer than a few episodes.
+        count = min(1 + episodes // 4, max(self._processes, episodes // 25))
         shares = [s.tolist() for s in np.array_split(np.arange(seed, seed + episodes), count)]
         work = partial(_run_share, policy_path, partial(self._rebuild_env, **env_settings))
         try:

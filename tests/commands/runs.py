@@ -8,7 +8,8 @@ import time
 T2RD = [sys.executable, "-m", "t2rd_cli"]
 TINY = (
     "--device cpu --envs 2 --warmup-steps 60 --image-size-px 16 --encoder-channels 8 "
-    "--batch-size 8 --auxiliary-batch-size 4 --test-episodes 2 --validation-episodes 0"
+    "--batch-size 8 --auxiliary-batch-size 4 --test-episodes 2 --validation-episodes 0 "
+    "--video-episodes 0"
 ).split()
 
 

@@ -43,7 +43,7 @@ def test_a_policy_rebuilds_its_cell_and_asks_for_an_arm_that_moved(tmp_path, cap
     urdf = write_urdf(tmp_path)
     (scene := tmp_path / "scene.yaml").write_text("camera_on_wrist: yes\ngoal_rgb: [0, 1, 0]")
     own = ["--robot", urdf.relative_to(tmp_path), "--tool-frame", "tool0", "--scene", scene.name]
-    done = t2rd("train", "--out", "run", *TINY, "--steps", 60, "--video-episodes", 0, *own)
+    done = t2rd("train", "--out", "run", *TINY, "--steps", 60, *own)
     assert "The six starts at" in done.stderr
     info = Policy(tmp_path / "run").info
     assert (info.robot.joint_names, info.robot.goal_rgb) == (JOINTS, (0, 1, 0))
@@ -75,7 +75,7 @@ def test_an_environment_from_the_users_module_trains_and_is_scored(tmp_path, mon
     (tmp_path / "my_lab.py").write_text(_MODULE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     own = ["--task", "gym:lab/Lamp-v0", "--gym-arguments", "{pay: 2}", "--import", "my_lab"]
-    t2rd("train", *TINY, "--steps", 80, "--video-episodes", 0, *own)
+    t2rd("train", *TINY, "--steps", 80, *own)
     score = json.loads(
         t2rd("eval", "runs/lab/Lamp-v0", "--episodes", 1, *own[-2:], "--json").stdout
     )

@@ -32,16 +32,16 @@ def weights(path):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "my [run] é"
-    done = t2rd("train", "--out", folder, *TINY, *PEG, *VALIDATED, "--json")
+    done = t2rd("train", "--out", folder, *TINY, *PEG, *VALIDATED, "--video-episodes", 1, "--json")
     return folder, done
 
 
 def test_the_learner_learns(tmp_path):
     """No constant action succeeds in over a tenth of episodes."""
-    brief = "--steps 4000 --look plain --image-size-px 32 --validation-episodes 0 --test-episodes 1"
-    t2rd("train", "--out", tmp_path, *brief.split())
-    score = json.loads(t2rd("eval", tmp_path, "--look", "plain", "--episodes", 30, "--json").stdout)
-    assert score["success_rate"] >= 0.6
+    brief = "--steps 4000 --look plain --image-size-px 32 --validation-episodes 0"
+    test = "--test-looks plain --test-episodes 30 --video-episodes 0"
+    t2rd("train", "--out", tmp_path, *brief.split(), *test.split())
+    assert Policy(tmp_path).info.results["plain"]["success_rate"] >= 0.6
 
 
 def test_a_run_leaves_its_policy_settings_curves_and_video(run):
@@ -57,7 +57,7 @@ def test_a_run_leaves_its_policy_settings_curves_and_video(run):
     assert {"loss/critic", "loss/consistency", "validation/return", "test/unseen/success"} <= set(
         curves
     )
-    assert cv2.VideoCapture(str(folder / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 150
+    assert cv2.VideoCapture(str(folder / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 50
 
 
 def test_the_checkpoint_with_the_best_validation_is_kept(run):
