@@ -32,7 +32,7 @@ def weights(path):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "my [run] é"
-    done = t2rd("train", "--out", folder, *TINY, *PEG, *VALIDATED, "--video-episodes", 1, "--json")
+    done = t2rd("train", "--out", folder, *TINY, *PEG, *VALIDATED, "--video-episodes", 3, "--json")
     return folder, done
 
 
@@ -57,7 +57,7 @@ def test_a_run_leaves_its_policy_settings_curves_and_video(run):
     assert {"loss/critic", "loss/consistency", "validation/return", "test/unseen/success"} <= set(
         curves
     )
-    assert cv2.VideoCapture(str(folder / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 50
+    assert cv2.VideoCapture(str(folder / "video.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 150
 
 
 def test_the_checkpoint_with_the_best_validation_is_kept(run):
