@@ -28,7 +28,7 @@ setup(
     package_data={
         "t2rd_config": ["*.yaml", "sweeps/*"],
         "t2rd_core.studies": ["*.html"],
-        "t2rd_models": ["*.onnx"],
+        "t2rd_models": ["*.onnx", "*.safetensors"],
         "t2rd_sim": ["*.xml"],
     },
     data_files=[
@@ -42,6 +42,7 @@ setup(
     install_requires=[
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
+        "example-robot-data",
         "fast-simplification",
         "filelock",
         "gymnasium>=1.1",
@@ -85,7 +86,7 @@ setup(
         ],
         "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
         "ray": ["ray"],
-        "benchmarks": ["stable-baselines3"],
+        "benchmarks": ["mitsuba", "stable-baselines3"],
     },
     entry_points={
         "console_scripts": [
