@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from t2rd_core.evaluation import Evaluator, record_video
     from t2rd_core.runtime.policy import Policy
-    from t2rd_core.studies.evaluation import Evaluator, record_video
     from t2rd_sim.factory import rebuild_env
 
     check_new_file(args.video)

@@ -10,7 +10,7 @@ from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, check_new_file
 from t2rd_cli.world import whereabouts
 from t2rd_core.errors import InputError
-from t2rd_core.studies.evaluation import Evaluator, Score
+from t2rd_core.evaluation import Evaluator, Score
 from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
 
 

@@ -10,9 +10,9 @@ import pytest
 from runs import t2rd
 
 from t2rd_cli.main import main
+from t2rd_core.evaluation import Episode, Score
 from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime.policy import Policy, find_policy
-from t2rd_core.studies.evaluation import Episode, Score
 from t2rd_core.studies.tolerance import sweep
 
 
@@ -112,7 +112,7 @@ def test_tolerance_finds_a_limit_plots_it_and_writes_it_into_a_copy(tmp_path):
         ("t2rd_sim.env", {"torch", "rclpy"}),
         ("t2rd_core.learning.run", {"t2rd_sim", "mujoco", "rclpy"}),
         ("t2rd_core.learning.workers", {"torch"}),
-        ("t2rd_core.studies.evaluation", {"torch", "t2rd_sim"}),
+        ("t2rd_core.evaluation", {"torch", "t2rd_sim"}),
     ],
 )
 def test_the_packages_keep_to_their_layers(module, forbidden):

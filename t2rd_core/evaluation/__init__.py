@@ -1,0 +1,7 @@
+"""Rollouts and scores. Training and the studies both use them; they import neither."""
+
+from t2rd_core.evaluation.evaluator import Evaluator, RebuildEnv
+from t2rd_core.evaluation.rollouts import Actor, record_video, run_episode
+from t2rd_core.evaluation.scores import Episode, Score
+
+__all__ = ["Actor", "Episode", "Evaluator", "RebuildEnv", "Score", "record_video", "run_episode"]
