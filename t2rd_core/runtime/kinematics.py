@@ -119,8 +119,15 @@ class Kinematics:
         )
         jacobian = self._twist_to_base @ in_world[:, self._columns]
         preferred_rad = np.zeros(len(joints_rad)) if preferred_rad is None else preferred_rad
-        rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, step - jacobian @ preferred_rad)
-        return preferred_rad + rest @ jacobian
+        return damped_step_rad(jacobian, step, preferred_rad)
+
+
+def damped_step_rad(
+    jacobian: np.ndarray, step: np.ndarray, preferred_rad: np.ndarray
+) -> np.ndarray:
+    """The joint motion nearest to `preferred_rad` that makes `step`; `jacobian` is [6, joints]."""
+    rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, step - jacobian @ preferred_rad)
+    return preferred_rad + rest @ jacobian
 
 
 def kinematics_of(arm: ArmSettings, urdf: str) -> Kinematics:

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# Commands go out, and the limits act, once a tick, in the simulator as on an arm. It puts five
+# commands within MoveIt Servo's time-out of 0.1 s.
+TICK_S = 0.02
 # Speed towards a face of the workspace is at most this many times the distance left. The approach
 # is exponential, so an arm that lags by 50 ms still does not overshoot the face.
 APPROACH_RATE_PER_S = 5.0

@@ -9,11 +9,10 @@ from enum import Enum
 import numpy as np
 
 from t2rd_core.runtime import safety
+from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
 from t2rd_core.runtime.robot import RobotSpec
 
-# Five commands within MoveIt Servo's time-out of 0.1 s, and the rate that policies train at.
-TICK_S = 0.02
 # A late tick or a clock that leaps forward must not become one long step.
 MAX_STEP_S = 0.1
 # Controllers may subscribe best effort, so one stop could be lost.
