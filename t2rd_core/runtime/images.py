@@ -17,6 +17,15 @@ def prepare_image(rgb: np.ndarray, size_px: int) -> np.ndarray:
     return cv2.resize(square, (size_px, size_px), interpolation=cv2.INTER_AREA)
 
 
+def resize_square(stack: np.ndarray, size_px: int) -> np.ndarray:
+    """A square picture, or several side by side on the channel axis, at another size."""
+    if len(stack) == size_px:
+        return stack
+    how = cv2.INTER_AREA if len(stack) > size_px else cv2.INTER_CUBIC
+    frames = np.dsplit(stack, stack.shape[2] // 3)  # OpenCV's area mean takes four channels at most
+    return np.dstack([cv2.resize(frame, (size_px, size_px), interpolation=how) for frame in frames])
+
+
 class FrameStack:
     """The newest `frames` pictures side by side on the channel axis, oldest first."""
 

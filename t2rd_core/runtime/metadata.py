@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from t2rd_core import migrations
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import PolicySpec
 
 METADATA_KEY = "t2rd"
-FORMAT_VERSION = 1
+FORMAT_VERSION = migrations.POLICY.version
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,30 @@ class KnownCase:
     image_base64: str
     tool_position_m: list[float] | None
     action: list[float]
+    others_base64: dict[str, str] = field(default_factory=dict)  # any further inputs, by name
 
     @classmethod
     def of(
-        cls, image: np.ndarray, tool_position_m: np.ndarray | None, action: np.ndarray
+        cls,
+        image: np.ndarray,
+        tool_position_m: np.ndarray | None,
+        action: np.ndarray,
+        **others: np.ndarray,
     ) -> KnownCase:
         position = None if tool_position_m is None else tool_position_m.tolist()
-        return cls(base64.b64encode(image.tobytes()).decode(), position, action.tolist())
+        return cls(
+            _encoded(image), position, action.tolist(), {k: _encoded(v) for k, v in others.items()}
+        )
 
     def image(self, shape: tuple[int, ...]) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.image_base64), np.uint8).reshape(shape)
+        return _decoded(self.image_base64, "uint8", shape)
+
+    def others(self, spec: PolicySpec) -> dict[str, np.ndarray]:
+        return {
+            item.name: _decoded(self.others_base64[item.name], item.dtype, item.shape)
+            for item in spec.inputs
+            if item.name in self.others_base64
+        }
 
 
 @dataclass(frozen=True)
@@ -46,25 +62,31 @@ class PolicyInfo:
     results: dict[str, Any] = field(default_factory=dict)  # look -> score
     # Factor -> the largest error at which the policy still worked, from `t2rd tolerance`.
     tolerance: dict[str, float] = field(default_factory=dict)
+    spec: PolicySpec | None = None  # `Policy.spec` has it even where the file does not
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        return json.dumps(migrations.POLICY.stamped(asdict(self)))
 
     @classmethod
     def from_json(cls, text: str) -> PolicyInfo:
         try:
-            fields = dict(json.loads(text))
-            version = fields.pop("format_version")
-            if version == FORMAT_VERSION:
-                fields["known_case"] = KnownCase(**fields["known_case"])
-                if fields.get("robot") is not None:
-                    fields["robot"] = RobotSpec(**_lists_to_tuples(fields["robot"]))
-                return cls(**fields)
+            fields = migrations.POLICY.upgraded(json.loads(text), "it")
+            fields["known_case"] = KnownCase(**fields["known_case"])
+            if fields.get("robot") is not None:
+                fields["robot"] = RobotSpec(**_lists_to_tuples(fields["robot"]))
+            if fields.get("spec") is not None:
+                fields["spec"] = PolicySpec.from_dict(fields["spec"])
+            return cls(**fields)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"its metadata is damaged ({error}); export it again") from error
-        raise InputError(
-            f"it has format version {version}, and this T2RD reads {FORMAT_VERSION}; upgrade T2RD"
-        )
+
+
+def _encoded(array: np.ndarray) -> str:
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def _decoded(text: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
 
 
 def _lists_to_tuples(fields: dict[str, Any]) -> dict[str, Any]:

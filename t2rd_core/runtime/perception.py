@@ -52,6 +52,8 @@ class Pacer:
 class Decision:
     image: np.ndarray  # what the policy saw: uint8 RGB, its newest frame
     velocity_m_s: np.ndarray
+    keypoints: np.ndarray | None = None  # both as in `PolicyOutput`
+    confidence: np.ndarray | None = None
 
 
 class Perception:
@@ -84,10 +86,12 @@ class Perception:
         if time_s - self._previous_s > IMAGE_TIMEOUT_S:
             self._stack.clear()  # frames from before a gap would look like a jump
         self._previous_s = time_s
-        action = self.policy.act(self._stack.push(image), tool_position_m)
+        action, keypoints, confidence = self.policy.observe(
+            self._stack.push(image), tool_position_m
+        )
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(action), action, np.nan)
-        return Decision(image, self.robot.velocity_m_s(action))
+        return Decision(image, self.robot.velocity_m_s(action), keypoints, confidence)
 
 
 class FreezeTimer:

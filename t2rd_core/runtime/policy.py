@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import sys
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
 
 from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import METADATA_KEY, PolicyInfo
+from t2rd_core.runtime.spec import (
+    ACTION,
+    CONFIDENCE,
+    IMAGE,
+    KEYPOINTS,
+    TOOL_POSITION,
+    Input,
+    PolicySpec,
+)
 
 SHIPPED = ("reach", "peg")
 DEVICES = ("auto", "cpu", "cuda")
@@ -24,6 +36,14 @@ CUDA_REMEDY = (
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
 _ONLY_FATAL_LOGS = 4
+
+
+class PolicyOutput(NamedTuple):
+    """What the file does not give is None."""
+
+    action: np.ndarray  # in [-1, 1]
+    keypoints: np.ndarray | None = None  # [K, 2], the picture's edges at -1 and 1; the tool first
+    confidence: np.ndarray | None = None  # from 0 to 1, that the tool and the goal are in view
 
 
 def find_policy(name: str | Path) -> Path:
@@ -45,57 +65,73 @@ class Policy:
         if device not in DEVICES:
             raise InputError(f"unknown device {device!r}; choose from {', '.join(DEVICES)}")
         self.path = find_policy(name)
-        self._session = _open_session(self.path, device)
-        self.provider: str = self._session.get_providers()[0]
+        if device == "cpu" or not _has_cuda():
+            self._load([CPU])
+        else:
+            self._load_on_cuda(demanded=device == "cuda")
         if device == "cuda" and self.provider != CUDA:
             raise InputError(CUDA_REMEDY)
+
+    def observe(
+        self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
+    ) -> PolicyOutput:
+        """For one square uint8 RGB picture of any size. `others` are further inputs, by name."""
+        given = {IMAGE: image, TOOL_POSITION: tool_position_m, **others}
+        for item in self.spec.inputs:
+            self._bind(item.name, _fitted(item, given.get(item.name)))
+        for name in self._outputs:
+            self._binding.bind_output(name)
+        self._session.run_with_iobinding(self._binding)
+        outputs = zip(self._outputs, self._binding.copy_outputs_to_cpu(), strict=True)
+        return PolicyOutput(**{name: batch[0] for name, batch in outputs})
+
+    def act(
+        self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
+    ) -> np.ndarray:
+        """The action of `observe`."""
+        return self.observe(image, tool_position_m, **others).action
+
+    def _load_on_cuda(self, demanded: bool) -> None:
+        if hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+        try:
+            self._load([CUDA, CPU])
+        except Exception as error:  # a missing cuDNN shows only at the first convolution
+            self._load([CPU])  # which raises if the fault is the file's
+            cause = " ".join(str(error).split())
+            if demanded:
+                raise InputError(f"{CUDA_REMEDY} ({cause})") from error
+            logging.getLogger(__name__).warning("CUDA failed, so the CPU runs it: %s", cause)
+
+    def _load(self, providers: list[str]) -> None:
+        self._session = _open_session(self.path, providers)
+        self.provider: str = self._session.get_providers()[0]
         self._binding = self._session.io_binding()
         self._bound: dict[str, ort.OrtValue] = {}
-
-        inputs = {item.name: item.shape for item in self._session.get_inputs()}
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        if METADATA_KEY not in metadata or "image" not in inputs:
-            raise InputError(f"{self.path} is not a T2RD policy; make one with `t2rd-train`")
-        try:
-            self.info = PolicyInfo.from_json(metadata[METADATA_KEY])
-        except InputError as error:
-            raise InputError(f"cannot use {self.path}: {error}") from error
-        self.image_shape: tuple[int, ...] = tuple(inputs["image"][1:])
+        self.info, self.spec = _read_metadata(self._session, self.path)
+        shapes = self.spec.shapes
+        self._outputs = [name for name in (ACTION, KEYPOINTS, CONFIDENCE) if name in shapes]
+        self.image_shape = shapes[IMAGE]
         self.image_size_px = self.image_shape[0]
         self.frames = self.image_shape[2] // 3
-        self.needs_tool_position = "tool_position" in inputs
+        self.needs_tool_position = TOOL_POSITION in shapes
         self._check_known_case()
 
-    def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray:
-        """The action in [-1, 1] for one uint8 RGB image of `image_shape`."""
-        inputs = {"image": np.ascontiguousarray(image[None])}
-        if self.needs_tool_position:
-            if tool_position_m is None:
-                raise InputError(
-                    "this policy was trained with --proprio and needs the tool position"
-                )
-            inputs["tool_position"] = np.array([tool_position_m], np.float32)
-        self._bind(inputs)
-        self._session.run_with_iobinding(self._binding)
-        return self._binding.copy_outputs_to_cpu()[0][0]
-
-    def _bind(self, inputs: dict[str, np.ndarray]) -> None:
+    def _bind(self, name: str, batch: np.ndarray) -> None:
         """Inputs keep their place on the device, so that a call allocates nothing there."""
-        place = "cuda" if self.provider == CUDA else "cpu"
-        for name, value in inputs.items():
-            if name in self._bound:
-                self._bound[name].update_inplace(value)
-            else:
-                self._bound[name] = ort.OrtValue.ortvalue_from_numpy(value.copy(), place, 0)
-                self._binding.bind_ortvalue_input(name, self._bound[name])
-        self._binding.bind_output("action")
+        if name in self._bound:
+            self._bound[name].update_inplace(batch)
+        else:
+            place = "cuda" if self.provider == CUDA else "cpu"
+            self._bound[name] = ort.OrtValue.ortvalue_from_numpy(batch.copy(), place, 0)
+            self._binding.bind_ortvalue_input(name, self._bound[name])
 
     def _check_known_case(self) -> None:
         """Doubles as the warm-up: on CUDA the first call searches for convolution kernels."""
         case = self.info.known_case
         try:
             position = None if case.tool_position_m is None else np.array(case.tool_position_m)
-            action = self.act(case.image(self.image_shape), position)
+            action = self.act(case.image(self.image_shape), position, **case.others(self.spec))
             same = np.allclose(action, case.action, rtol=0, atol=KNOWN_CASE_TOLERANCE)
         except (ValueError, TypeError) as error:
             raise InputError(f"{self.path} is damaged ({error}); export it again") from error
@@ -107,18 +143,50 @@ class Policy:
             )
 
 
-def _open_session(path: Path, device: str) -> ort.InferenceSession:
+def _fitted(item: Input, value: np.ndarray | None) -> np.ndarray:
+    """A batch of one, as the graph takes it."""
+    if value is None:
+        if item.name == TOOL_POSITION:
+            raise InputError("this policy was trained with --proprio and needs the tool position")
+        raise InputError(f"this policy also needs the input {item.name}")
+    if not item.is_picture:
+        return np.array([value], np.float32)
+    side_px, _, channels = item.shape
+    if value.dtype != np.uint8 or value.shape[1:] != (len(value), channels):
+        raise InputError(
+            f"{item.name} must be a square uint8 picture with {channels} channels, not "
+            f"{value.dtype} {list(value.shape)}; `prepare_image` cuts one from a camera's"
+        )
+    return np.ascontiguousarray(resize_square(value, side_px)[None])
+
+
+def _read_metadata(session: ort.InferenceSession, path: Path) -> tuple[PolicyInfo, PolicySpec]:
+    inputs = {item.name: tuple(item.shape[1:]) for item in session.get_inputs()}
+    outputs = {item.name: tuple(item.shape[1:]) for item in session.get_outputs()}
+    metadata = session.get_modelmeta().custom_metadata_map
+    if METADATA_KEY not in metadata or IMAGE not in inputs or ACTION not in outputs:
+        raise InputError(f"{path} is not a T2RD policy; make one with `t2rd-train`")
+    try:
+        info = PolicyInfo.from_json(metadata[METADATA_KEY])
+    except InputError as error:
+        raise InputError(f"cannot use {path}: {error}") from error
+    if info.spec is None:
+        # The graph need not state the action's length, but the stored case shows it.
+        outputs[ACTION] = np.shape(info.known_case.action) or (0,)
+        return info, PolicySpec.of(inputs, outputs, info.robot)
+    described = {item.name: item.shape for item in info.spec.inputs}
+    if described != inputs or not info.spec.shapes.keys() <= inputs.keys() | outputs.keys():
+        raise InputError(f"the metadata of {path} describes another network; export it again")
+    return info, info.spec
+
+
+def _open_session(path: Path, providers: list[str]) -> ort.InferenceSession:
     options = ort.SessionOptions()
     # The default, a spinning thread on every core, would starve an arm's real-time controller.
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A CUDA provider that cannot load logs in red and carries on; we report the outcome ourselves.
     ort.set_default_logger_severity(_ONLY_FATAL_LOGS)
-    providers = [CPU]
-    if device != "cpu" and CUDA in ort.get_available_providers() and _has_nvidia_driver():
-        if hasattr(ort, "preload_dlls"):
-            ort.preload_dlls()
-        providers.insert(0, CUDA)
     try:
         # From bytes, so that the file cannot pull in other files as external weights.
         session = ort.InferenceSession(path.read_bytes(), options, providers=providers)
@@ -128,9 +196,9 @@ def _open_session(path: Path, device: str) -> ort.InferenceSession:
     return session
 
 
-def _has_nvidia_driver() -> bool:
+def _has_cuda() -> bool:
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return False
-    return True
+    return CUDA in ort.get_available_providers()

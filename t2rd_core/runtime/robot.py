@@ -44,6 +44,8 @@ class RobotSpec:
     fingertips_m: Vector | None = None  # from the flange, without a peg
     base_frame: str | None = None  # these two only of an arm from the user's file
     flange_frame: str | None = None
+    keypoint_names: tuple[str, ...] = ()  # the tool's tip first
+    extra_actions: tuple[str, ...] = ()  # entries of the action after the axes, such as "gripper"
 
     def __post_init__(self) -> None:
         if self.action_axes not in ("xy", "xyz"):
@@ -64,10 +66,27 @@ class RobotSpec:
     def start_position_m(self) -> np.ndarray:
         return (np.array(self.start_min_m) + np.array(self.start_max_m)) / 2
 
+    @property
+    def half_view(self) -> float:
+        """How far the picture's edge lies from the optical axis, at a depth of 1."""
+        return math.tan(math.radians(self.camera_fov_deg) / 2)
+
+    def in_camera_m(self, points_m: np.ndarray) -> np.ndarray:
+        """[..., 3] points in the trained camera's optical frame."""
+        *axis, w = self.camera_orientation_xyzw
+        offsets_m = np.subtract(points_m, self.camera_position_m)
+        twice = 2 * np.cross(offsets_m, axis)  # turning by the inverse of the camera's quaternion
+        return offsets_m + w * twice + np.cross(twice, axis)
+
+    def in_picture(self, points_m: np.ndarray) -> np.ndarray:
+        """[..., 2] places as keypoints have them: x right, y down, the edges at -1 and 1."""
+        optical_m = self.in_camera_m(points_m)
+        return optical_m[..., :2] / (np.maximum(optical_m[..., 2:], 1e-3) * self.half_view)
+
     def velocity_m_s(self, action: np.ndarray) -> np.ndarray:
         """The [x, y, z] velocity that an action asks for; zero on axes it does not control."""
-        velocity = np.zeros(len(AXES))
-        velocity[: len(self.action_axes)] = np.clip(action, -1.0, 1.0)
+        velocity, axes = np.zeros(len(AXES)), len(self.action_axes)
+        velocity[:axes] = np.clip(action[:axes] if self.extra_actions else action, -1.0, 1.0)
         return velocity * self.max_speed_m_s
 
     def limiter(self) -> VelocityLimiter:
