@@ -63,6 +63,7 @@ class Scene(Settings):
     start_max_xy_m: Xy | None = None
     start_joints_rad: Numbers | None = None
     fingertips_m: Point | None = None
+    gripper_joints: dict[str, Number] = Field(default_factory=dict)  # radians or metres
 
     goal_rgb: Colour | None = None
     disc_radius_m: Size = 0.035

@@ -2,10 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+from t2rd_core.errors import InputError
+from t2rd_sim.drawing import DRAWING, FACES
+from t2rd_sim.gl import mujoco
+
+SERVO_LAG_S = 0.03
+
+
+class Outfit(NamedTuple):
+    """How an arm is drawn, and how its gripper stands."""
+
+    drawing: int = DRAWING
+    faces: int = FACES
+    finger_gap_m: float = 0.0  # the width of what the task has it hold
+    gripper_joints: tuple[tuple[str, float], ...] = ()  # the scene's word, which comes first
+
+
+USUAL_OUTFIT = Outfit()
 
 
 class Arm(Protocol):
@@ -21,21 +39,40 @@ class Arm(Protocol):
     ready_pose_rad: tuple[float, ...] | None  # None where it has to be searched for
     notices: tuple[str, ...]
 
-    def mesh_files(self) -> dict[str, bytes]: ...
+    def add_to(self, spec: Any, base: Any) -> Any:
+        """Build it on the MjSpec's body `base`, and give its body named `hand`.
 
-    def mjcf_assets(self) -> str:
-        """The names of the materials of its surface begin with `arm`."""
+        Each joint has a position servo of its own name. Its materials' names begin with `arm`.
+        """
         ...
-
-    def mjcf_body(self, tool: str, finger_gap_m: float) -> str:
-        """The body tree, with a body named `hand` that holds the MJCF `tool`."""
-        ...
-
-    def mjcf_actuators(self) -> str: ...
 
     def urdf(self) -> str:
         """The chain from the base to the flange, as in `robot_description`."""
         ...
+
+
+def add_servo(spec: Any, joint: str, stiffness: float, most_effort: float | None = None) -> None:
+    """With `most_effort`, its force is limited, and its target to the joint's range."""
+    servo = spec.add_actuator(spec.find_default("servo"), name=joint, target=joint)
+    servo.trntype, servo.gainprm[0] = mujoco.mjtTrn.mjTRN_JOINT, stiffness
+    servo.biasprm[1:3] = (-stiffness, -stiffness * SERVO_LAG_S)
+    if most_effort is not None:
+        servo.forcerange, servo.ctrlrange = (-most_effort, most_effort), spec.joint(joint).range
+
+
+def check_gripper_joints(
+    positions: Mapping[str, float], ranges: Mapping[str, tuple[float, float]]
+) -> None:
+    for name, position in positions.items():
+        if name not in ranges:
+            known = f"choose from {', '.join(ranges)}" if ranges else "this arm has none"
+            raise InputError(f"gripper_joints: {name!r} is no joint that can be set; {known}")
+        lower, upper = ranges[name]
+        if not lower - 1e-3 <= position <= upper + 1e-3:
+            raise InputError(
+                f"gripper_joints: {name} goes from {lower:g} to {upper:g} (radians or metres), "
+                f"not to {position:g}"
+            )
 
 
 def xml_numbers(numbers: Iterable[float]) -> str:

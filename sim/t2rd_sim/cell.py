@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from importlib import resources
-from string import Template
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,25 +13,27 @@ from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.scene import load_scene
 from t2rd_sim import mount
-from t2rd_sim.arm import Arm, xml_numbers
+from t2rd_sim.arm import Arm, Outfit
+from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
 from t2rd_sim.ik import Upright
+from t2rd_sim.model import MAX_TEXTURE_PX as MAX_TEXTURE_PX
+from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
+from t2rd_sim.model import build_model
 from t2rd_sim.panda import Panda
 from t2rd_sim.tasks import make_task
 
 CONTROL_RATE_HZ = 10.0
 MAX_SPEED_M_S = 0.25
 MAX_ACCELERATION_M_S2 = 1.5
-MAX_TEXTURE_PX = 256
-# Enough for a view and its paired view, so that switching between them uploads nothing.
-TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
 
-_TABLE_MARGIN_M, _TABLE_AROUND_BASE_M = 0.19, 0.18
 _WORKSPACE_SCALES = (0.9, 1.2, 0.8, 0.7, 1.5, 0.55, 0.45, 0.35)  # tried for a suggestion
 _UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
+# The search takes half a second, and a worker builds many cells with one arm.
+_POSTURES: WeakKeyDictionary[Arm, dict[Any, tuple[np.ndarray, float]]] = WeakKeyDictionary()
 
 
 class Cell:
@@ -45,14 +46,21 @@ class Cell:
         tool_frame: str | None = None,
         base_frame: str | None = None,
         scene: str | dict[str, Any] | None = None,
+        drawing: int = DRAWING,
+        faces: int = FACES,
     ) -> None:
+        if drawing not in DRAWINGS:
+            raise InputError(f"drawing {drawing!r} is not one of {DRAWINGS}; upgrade T2RD")
+        self.drawing = drawing
         self.scene = load_scene(scene or {})
         self.task = make_task(task, self.scene)
-        self.arm = _load_arm(robot, tool_frame, base_frame)
+        gripper_joints = tuple(self.scene.gripper_joints.items())
+        outfit = Outfit(drawing, faces, self.task.finger_gap_m, gripper_joints)
+        self.arm = _load_arm(robot, tool_frame, base_frame, outfit)
         self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
         self._tool_offset_m = (self._fingertips_m + beyond_m).round(6)
-        self.model = self._build_model()
+        self.model = build_model(self.scene, self.arm, self.task, self._tool_offset_m)
         self.data = mujoco.MjData(self.model)
         self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
         self._ik = Upright(self.model, self.data)
@@ -177,14 +185,20 @@ class Cell:
     def _choose_posture(self) -> None:
         given_rad, ready_rad = self.scene.start_joints_rad, self.arm.ready_pose_rad
         # Our own arm is known to reach all of our own workspace.
-        if ready_rad and all(name.startswith("camera") for name in self.scene.given):
+        if ready_rad and all(name.startswith(("camera", "gripper")) for name in self.scene.given):
             self._ik.hold(np.array(ready_rad), yaw_rad=0.0)
             return
         guess = given_rad or ready_rad
         guess_rad = self._one_for_each_joint(guess) if guess else None
-        if not (
-            missed_m := self._ik.find_start(self._start_m.mean(0), self._workspace_m, guess_rad)
-        ):
+        known = _POSTURES.setdefault(self.arm, {})
+        question: tuple[Any, ...] = (self._start_m.tobytes(), self._workspace_m.tobytes(), guess)
+        question += (self._tool_offset_m.tobytes(), self.scene.table_height_m)
+        if question in known:
+            self._ik.hold(*known[question])
+            return
+        missed_m = self._ik.find_start(self._start_m.mean(0), self._workspace_m, guess_rad)
+        if not missed_m:
+            known[question] = (self._ik.ready_pose_rad, self._ik.yaw_rad)
             return
         places = ", ".join(dict.fromkeys(f"({x:.2f}, {y:.2f}) m" for x, y, _ in missed_m))
         remedy = "change workspace_min_xy_m and workspace_max_xy_m in a --scene file"
@@ -198,35 +212,6 @@ class Cell:
         raise InputError(
             f"with its tool pointing down, the {self.arm.name} cannot reach {places}; {remedy}"
         )
-
-    def _build_model(self) -> mujoco.MjModel:
-        scene, arm, on_wrist = self.scene, self.arm, self.scene.camera_on_wrist
-        low_m, high_m = np.array(scene.workspace_min_xy_m), np.array(scene.workspace_max_xy_m)
-        table_low_m = np.minimum(low_m - _TABLE_MARGIN_M, -_TABLE_AROUND_BASE_M)
-        table_high_m = np.maximum(high_m + _TABLE_MARGIN_M, _TABLE_AROUND_BASE_M)
-        camera = '<camera name="policy"/>'
-        tool = f"""<frame pos="{xml_numbers(self.arm.flange_in_hand @ self._tool_offset_m)}">
-            <site name="tool" group="5"/>{self.task.tool_mjcf}</frame>{camera * on_wrist}"""
-        xml = Template((resources.files("t2rd_sim") / "cell.xml").read_text()).substitute(
-            surfaces="".join(
-                f'<texture name="{name}" type="2d" builtin="flat" width="{MAX_TEXTURE_PX}" '
-                f'height="{MAX_TEXTURE_PX}"/><material name="{name}" texture="{name}"/>'
-                for name in TEXTURE_SLOTS
-            ),
-            middle_xy=xml_numbers((low_m + high_m) / 2),
-            table_xy=xml_numbers((table_low_m + table_high_m) / 2),
-            table_half_size=xml_numbers((table_high_m - table_low_m) / 2),
-            base_height=-scene.table_height_m,
-            camera_on_stand=camera * (not on_wrist),
-            nearest=0.01 if on_wrist else 0.05,
-            goal_rgb=xml_numbers(self.task.goal_rgb),
-            peg_rgb=xml_numbers(scene.peg_rgb),
-            goal=self.task.goal_mjcf,
-            arm_assets=arm.mjcf_assets(),
-            arm=arm.mjcf_body(tool, self.task.finger_gap_m),
-            actuators=arm.mjcf_actuators(),
-        )
-        return mujoco.MjModel.from_xml_string(xml, arm.mesh_files())
 
     def _describe(self, task: str) -> RobotSpec:
         """With the arm at its start."""
@@ -260,12 +245,14 @@ class Cell:
         )
 
 
-def _load_arm(file: str | None, tool_frame: str | None, base_frame: str | None) -> Arm:
+def _load_arm(
+    file: str | None, tool_frame: str | None, base_frame: str | None, outfit: Outfit
+) -> Arm:
     if file is None:
-        return Panda()
+        return Panda(outfit)
     from t2rd_sim.own_arm.load import load_own_arm  # its mesh readers are slow to import
 
-    return load_own_arm(file, tool_frame, base_frame)
+    return load_own_arm(file, tool_frame, base_frame, outfit)
 
 
 def _with_heights(

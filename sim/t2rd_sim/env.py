@@ -16,6 +16,7 @@ from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance
 from t2rd_sim.camera import Camera, expose
 from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
+from t2rd_sim.drawing import DRAWING, FACES
 from t2rd_sim.looks import Look, random_light
 from t2rd_sim.textures import random_texture
 from t2rd_sim.variation import Varier
@@ -60,9 +61,11 @@ class CellEnv(gymnasium.Env):
         tool_frame: str | None = None,
         base_frame: str | None = None,
         scene: str | dict[str, Any] | None = None,
+        drawing: int = DRAWING,
+        faces: int = FACES,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
-        self.cell = Cell(task, robot, tool_frame, base_frame, scene)
+        self.cell = Cell(task, robot, tool_frame, base_frame, scene, drawing, faces)
         self.robot = self.cell.robot
         self._look = Look(look, textures, self.robot.goal_rgb)
         self._varier = Varier(bounds, self.cell.scene, variation_at_bounds)

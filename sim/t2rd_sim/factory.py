@@ -16,7 +16,7 @@ from t2rd_sim import ENV_IDS, GYM_ID
 if TYPE_CHECKING:
     from t2rd_sim.cell import Cell
 
-_OF_CELL = ("robot", "tool_frame", "base_frame", "scene")
+_OF_CELL = ("robot", "tool_frame", "base_frame", "scene", "drawing")
 _OF_GYM = ("gym_id", "gym_arguments", "gym_camera")
 _STORED_SETTINGS = {"image_size_px", "frames", "proprio", "action_repeat", *_OF_CELL, *_OF_GYM}
 _SAME_POSE_RAD = 2e-3

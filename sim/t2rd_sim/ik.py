@@ -32,7 +32,7 @@ class Upright:
         self.hold(np.zeros(model.nv), 0.0)
 
     def hold(self, ready_pose_rad: np.ndarray, yaw_rad: float) -> None:
-        self.ready_pose_rad = ready_pose_rad
+        self.ready_pose_rad, self.yaw_rad = ready_pose_rad, yaw_rad
         self.hand_wxyz = np.array([0.0, cos(yaw_rad / 2), sin(yaw_rad / 2), 0.0])
 
     def update_frames(self) -> None:

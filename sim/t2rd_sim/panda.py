@@ -1,13 +1,16 @@
-"""The Franka Panda: one table of its published kinematics, written as MJCF and as URDF."""
+"""The Franka Panda: one table of its published kinematics, as a MuJoCo model and as URDF."""
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import pi
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2rd_sim.assets import robotics_assets
+from t2rd_sim.arm import SERVO_LAG_S, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
+from t2rd_sim.assets import example_robots, robotics_assets
+from t2rd_sim.drawing.parts import Part, cached, draw
 
 
 class Joint(NamedTuple):
@@ -34,14 +37,36 @@ FLANGE_OFFSET_M = 0.107
 READY_POSE_RAD = (0.0, -0.2, 0.0, -2.4, 0.0, 2.2, pi / 4)
 
 _STIFFNESS_N_M_PER_RAD = (4500, 4500, 3500, 3500, 2000, 2000, 2000)
-_SERVO_LAG_S = 0.03
+FINGER_JOINT, FINGER_TRAVEL_M, FINGER_ROOT_M = "panda_finger_joint1", 0.04, 0.0584
 _MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
+_HAND, _FINGER = 8, 9
+_HIDDEN_GROUP = 3
 
 
 def mesh_files() -> dict[str, bytes]:
-    """The low-polygon collision meshes, which draw many times faster than the visual ones."""
+    """The low-polygon collision meshes. They give the links' inertia, and are drawing 1."""
     folder = robotics_assets() / "kitchen_franka" / "franka_assets" / "meshes" / "collision"
     return {f"{name}.stl": (folder / f"{name}.stl").read_bytes() for name in _MESHES}
+
+
+@lru_cache(maxsize=4)
+def _parts(faces: int) -> list[Part]:
+    """Franka's visual meshes. A part's `link` counts through `_MESHES`."""
+    folder = example_robots() / "panda_description" / "meshes" / "visual"
+    paths = [folder / f"{name}.dae" for name in _MESHES]
+
+    def make() -> list[Part]:  # its imports are slow, and seldom needed
+        from t2rd_sim.drawing.thinning import ARM_WEIGHT, FINGER_WEIGHT, HAND_WEIGHT, Piece, thin
+        from t2rd_sim.own_arm.meshes import read_mesh
+
+        weights = {_HAND - 1: HAND_WEIGHT / 3, _HAND: HAND_WEIGHT, _FINGER: FINGER_WEIGHT}
+        pieces = [
+            Piece(link, read_mesh(path, (1, 1, 1)), weights.get(link, ARM_WEIGHT))
+            for link, path in enumerate(paths)
+        ]
+        return thin(pieces, faces)
+
+    return cached(repr(("panda", faces, [path.stat().st_size for path in paths])).encode(), make)
 
 
 def mjcf_assets() -> str:
@@ -70,7 +95,7 @@ def mjcf_body(tool: str, finger_gap_m: float) -> str:
 
 def mjcf_actuators() -> str:
     return "".join(
-        f'<position joint="{name}" kp="{stiffness}" kv="{stiffness * _SERVO_LAG_S}" '
+        f'<position joint="{name}" kp="{stiffness}" kv="{stiffness * SERVO_LAG_S}" '
         f'inheritrange="1" forcerange="{-joint.torque_n_m} {joint.torque_n_m}"/>'
         for name, joint, stiffness in zip(JOINT_NAMES, JOINTS, _STIFFNESS_N_M_PER_RAD, strict=True)
     )
@@ -110,8 +135,43 @@ class Panda:
     ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
     notices: tuple[str, ...] = ()
 
-    mesh_files = staticmethod(mesh_files)
-    mjcf_assets = staticmethod(mjcf_assets)
-    mjcf_body = staticmethod(mjcf_body)
-    mjcf_actuators = staticmethod(mjcf_actuators)
     urdf = staticmethod(urdf)
+
+    def __init__(self, outfit: Outfit = USUAL_OUTFIT) -> None:
+        self._outfit, given = outfit, dict(outfit.gripper_joints)
+        check_gripper_joints(given, {FINGER_JOINT: (0.0, FINGER_TRAVEL_M)})
+        self._finger_m = given.get(FINGER_JOINT, outfit.finger_gap_m / 2)
+
+    def add_to(self, spec: Any, base: Any) -> Any:
+        spec.assets = mesh_files()
+        for name in _MESHES:
+            spec.add_mesh(name=name, file=f"{name}.stl")
+        body = base
+        self._add_link(spec, body, 0, "link0", mass_kg=1.0)
+        for n, (name, joint) in enumerate(zip(JOINT_NAMES, JOINTS, strict=True), start=1):
+            place = {
+                "pos": np.array(joint.origin_m.split(), float),
+                "euler": (joint.roll_rad, 0, 0),
+            }
+            body = body.add_body(name=f"panda_link{n}", gravcomp=1, **place)
+            body.add_joint(name=name, range=(joint.lower_rad, joint.upper_rad), armature=0.1)
+            add_servo(spec, name, _STIFFNESS_N_M_PER_RAD[n - 1], joint.torque_n_m)
+            self._add_link(spec, body, n, f"link{n}", joint.link_mass_kg)
+        place = {"pos": (0, 0, FLANGE_OFFSET_M), "euler": (0, 0, -pi / 4)}
+        hand = body.add_body(name="hand", gravcomp=1, **place)
+        self._add_link(spec, hand, _HAND, "hand", mass_kg=0.73)
+        for name, side, turn_rad in (("finger_left", 1, 0.0), ("finger_right", -1, pi)):
+            place = {"pos": (0, side * self._finger_m, FINGER_ROOT_M), "euler": (0, 0, turn_rad)}
+            self._add_link(spec, hand, _FINGER, name, mass_kg=0.015, **place)
+        return hand
+
+    def _add_link(
+        self, spec: Any, body: Any, link: int, name: str, mass_kg: float, **place: Any
+    ) -> None:
+        hull = body.add_geom(
+            spec.find_default("arm"), meshname=_MESHES[link], mass=mass_kg, **place
+        )
+        if self._outfit.drawing > 1:
+            hull.group = _HIDDEN_GROUP
+            parts = [part for part in _parts(self._outfit.faces) if part.link == link]
+            draw(spec, body, parts, name, **place)

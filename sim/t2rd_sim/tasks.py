@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import hypot, tanh
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.scene import Scene
+from t2rd_sim.gl import mujoco
 
 Point = tuple[float, float, float]
 
@@ -25,9 +26,9 @@ class Task(Protocol):
     workspace_height_m: tuple[float, float]
     goal_rgb: tuple[float, ...]
     goal_width_m: float
-    tool_mjcf: str  # in a frame at the tool's tip, whose z points down
-    goal_mjcf: str
     goal_landmarks_m: tuple[Point, ...]  # in the goal's frame
+
+    def build(self, spec: Any, goal: Any, tool: Any) -> None: ...
 
     def succeeded(self, offset_m: np.ndarray) -> bool: ...
 
@@ -58,14 +59,15 @@ class Reach:
     finger_gap_m = 0.0
     start_height_m = (HOVER_M, HOVER_M)
     workspace_height_m = (0.02, 0.04)
-    tool_mjcf = ""
     goal_landmarks_m: tuple[Point, ...] = ((0.0, 0.0, 0.0),)
 
     def __init__(self, scene: Scene) -> None:
         self.goal_rgb = scene.goal_rgb or (0.9, 0.05, 0.05)
         self.goal_width_m = 2 * scene.disc_radius_m
-        size = f"{scene.disc_radius_m} 0.002"
-        self.goal_mjcf = f'<geom type="cylinder" size="{size}" material="goal"/>'
+
+    def build(self, spec: Any, goal: Any, tool: Any) -> None:
+        size = (self.goal_width_m / 2, 0.002, 0)
+        goal.add_geom(type=mujoco.mjtGeom.mjGEOM_CYLINDER, size=size, material="goal")
 
     def succeeded(self, offset_m: np.ndarray) -> bool:
         return hypot(*offset_m[:2]) < self.SUCCESS_RADIUS_M
@@ -78,18 +80,6 @@ class Reach:
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
         return (rng.uniform(-0.06, 0.06), rng.uniform(-0.06, 0.06), self.HOVER_M)
-
-
-def _box_mjcf(opening_m: float, height_m: float, thickness_m: float) -> str:
-    middle, outer = (opening_m + thickness_m) / 2, opening_m / 2 + thickness_m
-    walls = [(side * middle, 0.0, thickness_m / 2, outer) for side in (-1, 1)]
-    walls += [(0.0, side * middle, outer, thickness_m / 2) for side in (-1, 1)]
-    floor = f'<geom type="box" size="{outer} {outer} 0.002" material="goal"/>'
-    return floor + "".join(
-        f'<geom class="solid" type="box" pos="{x} {y} {height_m / 2}" '
-        f'size="{half_x} {half_y} {height_m / 2}" material="goal"/>'
-        for x, y, half_x, half_y in walls
-    )
 
 
 class PegInBox:
@@ -110,16 +100,24 @@ class PegInBox:
         self.workspace_height_m = (round(rim_m / 5, 6), round(rim_m + 0.09, 6))
         self.goal_rgb = scene.goal_rgb or (0.7, 0.08, 0.08)
         self.goal_width_m = self._opening_m + 2 * self.WALL_THICKNESS_M
-        half_length_m = (scene.peg_length_m + self.GRIPPED_M) / 2
-        self.tool_mjcf = (
-            f'<geom class="solid" type="cylinder" pos="0 0 {-half_length_m}" '
-            f'size="{self._radius_m} {half_length_m}" mass="0.05" material="peg"/>'
-        )
-        self.goal_mjcf = _box_mjcf(self._opening_m, rim_m, self.WALL_THICKNESS_M)
         half_m = self.goal_width_m / 2
         self.goal_landmarks_m: tuple[Point, ...] = tuple(
             (x, y, rim_m) for x in (half_m, -half_m) for y in (-half_m, half_m)
         )
+
+    def build(self, spec: Any, goal: Any, tool: Any) -> None:
+        solid, kinds = spec.find_default("solid"), mujoco.mjtGeom
+        half_m = (self.tool_length_m + self.GRIPPED_M) / 2
+        peg = tool.add_geom(solid, type=kinds.mjGEOM_CYLINDER, mass=0.05, material="peg")
+        peg.pos, peg.size = (0, 0, -half_m), (self._radius_m, half_m, 0)
+        box = {"type": kinds.mjGEOM_BOX, "material": "goal"}
+        wall_m, z = self.WALL_THICKNESS_M, self._rim_m / 2
+        middle, outer = (self._opening_m + wall_m) / 2, self._opening_m / 2 + wall_m
+        goal.add_geom(size=(outer, outer, 0.002), **box)
+        for side in (-1, 1):
+            goal.add_geom(solid, pos=(side * middle, 0, z), size=(wall_m / 2, outer, z), **box)
+        for side in (-1, 1):
+            goal.add_geom(solid, pos=(0, side * middle, z), size=(outer, wall_m / 2, z), **box)
 
     def _over_opening(self, offset_m: np.ndarray) -> bool:
         return bool(max(abs(offset_m[0]), abs(offset_m[1])) < self._opening_m / 2)

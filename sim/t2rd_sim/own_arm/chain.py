@@ -1,20 +1,31 @@
-"""The user's arm as a serial chain. Whatever else has a joint, such as a gripper, stays at zero."""
+"""The user's arm as a serial chain. Whatever else has a joint, such as a gripper, stands still."""
 
 from __future__ import annotations
 
 from math import isfinite
+from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
-from trimesh.exchange.stl import export_stl
-from trimesh.transformations import euler_from_matrix
+from trimesh.transformations import euler_from_matrix, translation_matrix
 
-from t2rd_sim.arm import xml_numbers
+from t2rd_sim.arm import USUAL_OUTFIT, Outfit, add_servo, xml_numbers
+from t2rd_sim.drawing.parts import Part, cached, draw
+from t2rd_sim.drawing.thinning import (
+    ARM_WEIGHT,
+    FINGER_WEIGHT,
+    HAND_WEIGHT,
+    Piece,
+    fingerprint,
+    thin,
+)
+from t2rd_sim.gl import mujoco
 from t2rd_sim.own_arm.description import Description, Shape
+from t2rd_sim.own_arm.gripper import finger_links, gripper_positions
 from t2rd_sim.own_arm.meshes import thinned
 
-_FACES = 3000  # of the whole arm
-_STIFFNESS, _SERVO_LAG_S = 3000.0, 0.03  # as the Panda's, since a file's masses cannot be trusted
+_FACES_OF_DRAWING_1 = 3000
+_STIFFNESS = 3000.0  # as the Panda's, since a file's masses cannot be trusted
 _HAND_HEIGHT_M = 0.06  # above the fingertips, where the hand's ends are taken
 _FINGER_RADIUS_M = 0.06  # what lies further from the tool's axis is no finger
 _BARE_LINK_RADIUS_M = 0.03
@@ -26,7 +37,13 @@ class Chain:
 
     ready_pose_rad: tuple[float, ...] | None = None
 
-    def __init__(self, description: Description, base_frame: str, flange_frame: str) -> None:
+    def __init__(
+        self,
+        description: Description,
+        base_frame: str,
+        flange_frame: str,
+        outfit: Outfit = USUAL_OUTFIT,
+    ) -> None:
         self.name, self.base_frame, self.flange_frame = description.name, base_frame, flange_frame
         to_base = np.linalg.inv(description.pose_at_zero(base_frame))
         poses = {name: to_base @ description.pose_at_zero(name) for name in description.links}
@@ -44,50 +61,44 @@ class Chain:
         self._hand_axes = self._flange[:3, :3] @ self.flange_in_hand.T
 
         shapes, notices = description.read_shapes()
-        carried: list[list[Shape]] = [[] for _ in origins_m]
-        for name, parts in shapes.items():
-            index = len(set(description.way_to(name)) & set(moved))
-            for part in parts:
-                mesh = part.mesh.apply_transform(poses[name]).apply_translation(-origins_m[index])
-                carried[index].append(Shape(mesh, part.rgb))
-        self.fingertips_m, self.hand_ends_m = self._measure_hand(carried[-1])
-        area_m2 = sum(shape.mesh.area for parts in carried for shape in parts)
-        self._shapes = [thinned(parts, _FACES / max(area_m2, 1e-6)) for parts in carried]
-        if not area_m2:
+        positions: dict[str, float] = {}
+        if outfit.drawing > 1:
+            hand = description.pose_at_zero(flange_frame)
+            hand[:3, :3] = hand[:3, :3] @ self.flange_in_hand.T
+            positions, more = gripper_positions(description, shapes, moved[-1], hand, outfit)
+            positions = {k: v for k, v in positions.items() if k not in self.joint_names}
+            notices = notices + more
+        pieces, fingers = [], finger_links(description, moved[-1])
+        for name, own in shapes.items():
+            link = len(set(description.way_to(name)) & set(moved))
+            pose = (
+                translation_matrix(-origins_m[link]) @ to_base @ description.pose(name, positions)
+            )
+            weight = HAND_WEIGHT if link == len(moved) else ARM_WEIGHT
+            placed = [shape.moved(pose) for shape in own]
+            pieces.append(Piece(link, placed, FINGER_WEIGHT if name in fingers else weight))
+        self.fingertips_m, self.hand_ends_m = self._measure_hand(_carried(pieces, len(moved)))
+        self._parts = _parts(pieces, outfit)
+        if not self._parts:
             notices.append("No link has a shape, so the arm is drawn as rods.")
         self.notices = tuple(notices)
 
-    def mesh_files(self) -> dict[str, bytes]:
-        return {f"{name}.stl": export_stl(shape.mesh) for name, shape in self._named()}
-
-    def mjcf_assets(self) -> str:
-        return "".join(
-            f'<mesh name="{name}" file="{name}.stl" inertia="shell"/>'
-            f'<material name="{name}" rgba="{xml_numbers(shape.rgb)} 1"/>'
-            for name, shape in self._named()
-        )
-
-    def mjcf_body(self, tool: str, finger_gap_m: float) -> str:
-        axes = xml_numbers(self._hand_axes.T[:2].ravel())
-        body = f'<body name="hand" pos="{xml_numbers(self._flange[:3, 3])}" xyaxes="{axes}" '
-        body += f'gravcomp="1">{tool}</body>'
-        for n, joint in reversed(list(enumerate(self._joints))):
-            kind = "slide" if joint.kind == "prismatic" else "hinge"
-            limits = f'range="{joint.lower} {joint.upper}"' if self._is_limited(n) else ""
-            body = f"""
-            <body pos="{xml_numbers(self._steps_m[n])}" gravcomp="1">
-              <inertial pos="0 0 0" mass="2" diaginertia="0.01 0.01 0.01"/>
-              <joint name="joint{n}" type="{kind}" axis="{xml_numbers(self._axes[n])}" {limits}
-                     armature="0.1"/>
-              {self._geoms(n + 1)}{body}
-            </body>"""
-        return f"<body>{self._geoms(0)}{body}</body>"
-
-    def mjcf_actuators(self) -> str:
-        return "".join(
-            f'<position joint="joint{n}" kp="{_STIFFNESS}" kv="{_STIFFNESS * _SERVO_LAG_S}"/>'
-            for n in range(len(self._joints))
-        )
+    def add_to(self, spec: Any, base: Any) -> Any:
+        body = base
+        self._draw(spec, body, 0)
+        for n, joint in enumerate(self._joints):
+            body = body.add_body(name=f"link{n + 1}", pos=self._steps_m[n], gravcomp=1)
+            body.mass, body.inertia, body.ipos = 2, (0.01, 0.01, 0.01), (0, 0, 0)
+            body.explicitinertial = True
+            hinge = body.add_joint(name=joint.name, axis=self._axes[n], armature=0.1)
+            if joint.kind == "prismatic":
+                hinge.type = mujoco.mjtJoint.mjJNT_SLIDE
+            if self._is_limited(n):
+                hinge.range = (joint.lower, joint.upper)
+            add_servo(spec, joint.name, _STIFFNESS)
+            self._draw(spec, body, n + 1)
+        axes = self._hand_axes.T[:2].ravel()
+        return body.add_body(name="hand", pos=self._flange[:3, 3], xyaxes=axes, gravcomp=1)
 
     def urdf(self) -> str:
         names = [self.base_frame, *(f"moved_by_{name}" for name in self.joint_names)]
@@ -115,19 +126,12 @@ class Chain:
         joint = self._joints[n]
         return isfinite(joint.upper - joint.lower) and joint.lower < joint.upper
 
-    def _named(self) -> list[tuple[str, Shape]]:
-        links = enumerate(self._shapes)
-        return [(f"arm{n}_{k}", shape) for n, parts in links for k, shape in enumerate(parts)]
-
-    def _geoms(self, link: int) -> str:
-        if any(self._shapes):
-            names = (f"arm{link}_{k}" for k in range(len(self._shapes[link])))
-            return "".join(f'<geom class="arm" mesh="{name}" material="{name}"/>' for name in names)
+    def _draw(self, spec: Any, body: Any, link: int) -> None:
+        draw(spec, body, [part for part in self._parts if part.link == link], f"link{link}")
         end_m = (*self._steps_m, self._flange[:3, 3])[link]
-        if np.linalg.norm(end_m) < 1e-3:
-            return ""
-        rod = f'type="cylinder" size="{_BARE_LINK_RADIUS_M}" fromto="0 0 0 {xml_numbers(end_m)}"'
-        return f'<geom {rod} material="arm"/>'
+        if not self._parts and np.linalg.norm(end_m) > 1e-3:
+            rod = body.add_geom(type=mujoco.mjtGeom.mjGEOM_CYLINDER, material="arm")
+            rod.size[0], rod.fromto = _BARE_LINK_RADIUS_M, (0, 0, 0, *end_m)
 
     def _find_hand_axes(self) -> np.ndarray:
         """The tool points along the flange's z, unless the last joint rolls about another axis."""
@@ -149,3 +153,21 @@ class Chain:
         across_m = np.diag([*half_widths_m, 0])[half_widths_m.round(3).argmax()]
         ends_m = np.array([-across_m, across_m]) + (0, 0, length_m - _HAND_HEIGHT_M)
         return tuple((round(length_m, 4) * self.flange_in_hand[2] + 0.0).tolist()), ends_m
+
+
+def _carried(pieces: list[Piece], link: int) -> list[Shape]:
+    return [shape for piece in pieces if piece.link == link for shape in piece.shapes]
+
+
+def _parts(pieces: list[Piece], outfit: Outfit) -> list[Part]:
+    if outfit.drawing > 1:
+        key = b"".join([str(outfit.faces).encode(), *fingerprint(pieces)])
+        return cached(key, lambda: thin(pieces, outfit.faces))
+    area_m2 = sum(shape.mesh.area for piece in pieces for shape in piece.shapes)
+    parts = []
+    for link in sorted({piece.link for piece in pieces}):
+        for shape in thinned(_carried(pieces, link), _FACES_OF_DRAWING_1 / max(area_m2, 1e-6)):
+            corners_m = shape.mesh.triangles.reshape(-1, 3).astype(np.float32)
+            vertices_m, faces = np.unique(corners_m, axis=0, return_inverse=True)
+            parts.append(Part(link, shape.rgb, vertices_m, faces.reshape(-1, 3)))
+    return parts

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
+from PIL import Image
 from trimesh import Trimesh
+from trimesh.transformations import rotation_matrix, translation_matrix
 
 Colour = tuple[float, ...]
 PLAIN_RGB = (0.8, 0.8, 0.8)
+_TEXTURE_PX = 256
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,31 @@ class Joint:
     lower: float = -inf  # rad, or m for a prismatic joint
     upper: float = inf
     speed_per_s: float = 0.0  # 0 is unknown
+    is_driven: bool = True  # by a motor, and not only by other joints
+    slides: bool = False
+
+    def motion(self, position: float) -> np.ndarray:
+        """[4, 4]"""
+        if self.slides:
+            return translation_matrix(position * self.axis)
+        return rotation_matrix(position, self.axis)
 
 
 @dataclass(frozen=True)
 class Shape:
     mesh: Trimesh  # in its link's frame
     rgb: Colour
+    texture: np.ndarray | None = None  # uint8 RGB, in place of `rgb`
+    uv: np.ndarray | None = None  # [F, 3, 2], from the texture's top left corner
+
+    def moved(self, matrix: np.ndarray) -> Shape:
+        # trimesh reverses the corners of a mirrored mesh's faces.
+        uv = self.uv[:, ::-1] if self.uv is not None and np.linalg.det(matrix) < 0 else self.uv
+        return replace(self, mesh=self.mesh.copy().apply_transform(matrix), uv=uv)
+
+
+def small_texture(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.convert("RGB").resize((_TEXTURE_PX,) * 2, Image.Resampling.BOX))
 
 
 @dataclass(frozen=True)
@@ -45,6 +67,8 @@ class Description:
     base_frame: str  # unless the user names another
     # Reading meshes is slow, so it waits until the frames have been checked. Also gives notices.
     read_shapes: Callable[[], tuple[dict[str, list[Shape]], list[str]]]
+    # From some joints' positions to those and the positions of the joints that are tied to them.
+    follow: Callable[[dict[str, float]], dict[str, float]] = dict
 
     def way_to(self, link: str) -> list[str]:
         """The links from the root to this one."""
@@ -52,8 +76,13 @@ class Description:
         return [link] if parent is None else [*self.way_to(parent), link]
 
     def pose_at_zero(self, link: str) -> np.ndarray:
-        """[4, 4], in the root's frame."""
+        return self.pose(link, {})
+
+    def pose(self, link: str, positions: dict[str, float]) -> np.ndarray:
+        """[4, 4], in the root's frame. Joints that are not named stand at zero."""
         pose = np.eye(4)
-        for name in self.way_to(link):
-            pose = pose @ self.links[name].placement
+        for part in map(self.links.__getitem__, self.way_to(link)):
+            pose = pose @ part.placement
+            if part.joint and part.joint.name in positions:
+                pose = pose @ part.joint.motion(positions[part.joint.name])
         return pose

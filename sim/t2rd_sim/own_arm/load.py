@@ -9,22 +9,27 @@ from xml.etree import ElementTree
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import MIN_JOINTS
+from t2rd_sim.arm import USUAL_OUTFIT, Outfit
 from t2rd_sim.own_arm.chain import Chain
 from t2rd_sim.own_arm.description import Description
 from t2rd_sim.own_arm.mjcf import read_mjcf
 from t2rd_sim.own_arm.urdf import read_urdf
 
 
-def load_own_arm(file: str, tool_frame: str | None, base_frame: str | None) -> Chain:
+def load_own_arm(
+    file: str, tool_frame: str | None, base_frame: str | None, outfit: Outfit = USUAL_OUTFIT
+) -> Chain:
     path = Path(file).expanduser().absolute()
     try:
-        return _load(path, path.read_bytes(), tool_frame, base_frame)
+        return _load(path, path.read_bytes(), tool_frame, base_frame, outfit)
     except OSError as error:
         raise InputError(f"cannot read the arm's file {path}: {error.strerror}") from None
 
 
-@lru_cache(maxsize=2)  # a worker builds many cells with the same arm
-def _load(path: Path, content: bytes, tool_frame: str | None, base_frame: str | None) -> Chain:
+@lru_cache(maxsize=32)  # a worker builds many cells with the same arm
+def _load(
+    path: Path, content: bytes, tool_frame: str | None, base_frame: str | None, outfit: Outfit
+) -> Chain:
     description = _describe(path, content)
     if tool_frame is None:
         raise InputError(
@@ -49,7 +54,7 @@ def _load(path: Path, content: bytes, tool_frame: str | None, base_frame: str | 
             f"{len(joints)} joints move {tool_frame}, and holding a tool upright takes {MIN_JOINTS}"
             f"; give --tool-frame a frame at the arm's end: {_ends(description)}"
         )
-    return Chain(description, base_frame, tool_frame)
+    return Chain(description, base_frame, tool_frame, outfit)
 
 
 def _describe(path: Path, content: bytes) -> Description:

@@ -1,4 +1,4 @@
-"""Find, read and thin out the meshes that a URDF names."""
+"""Find and read the meshes that a URDF names, and thin them out as drawing 1 does."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 import trimesh
 from trimesh import Trimesh
 
-from t2rd_sim.own_arm.description import Colour, Shape
+from t2rd_sim.own_arm.description import Colour, Shape, small_texture
 
 _LEAST_FACES = 16
 _FINEST_CELL_M, _SLACK = 0.004, 2
@@ -57,23 +57,36 @@ def read_mesh(path: Path, usual_rgb: Colour) -> list[Shape]:
     if not parts:
         raise UnusableMesh(f"{path} holds no surface")
     return [
-        Shape(Trimesh(part.vertices * to_metres, part.faces), _colour(part.visual) or usual_rgb)
+        Shape(
+            Trimesh(part.vertices * to_metres, part.faces),
+            _colour(part.visual) or usual_rgb,
+            *_texture(part),
+        )
         for part in parts
     ]
+
+
+def _picture(visual: Any) -> Any:
+    material = getattr(visual, "material", None)
+    return getattr(material, "image", None) or getattr(material, "baseColorTexture", None)
+
+
+def _texture(part: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
+    if (picture := _picture(part.visual)) is None or part.visual.uv is None:
+        return None, None
+    return small_texture(picture), part.visual.uv[part.faces][..., :2] * (1, -1) + (0, 1)
 
 
 def _colour(visual: Any) -> Colour | None:
     if visual.kind != "texture":
         return tuple(visual.main_color[:3] / 255) if visual.defined else None
-    material = visual.material
-    picture = getattr(material, "image", None) or getattr(material, "baseColorTexture", None)
-    if picture is not None:
+    if (picture := _picture(visual)) is not None:
         return tuple(np.asarray(picture.convert("RGB")).mean((0, 1)) / 255)
-    return tuple(material.main_color[:3] / 255)
+    return tuple(visual.material.main_color[:3] / 255)
 
 
 def thinned(shapes: list[Shape], faces_per_m2: float) -> list[Shape]:
-    """One mesh for each colour. A CPU draws a vendor's 100,000 faces too slowly to train on."""
+    """One mesh for each colour. It can lose a link, but policies were trained on what it gives."""
     by_colour = defaultdict(list)
     for shape in shapes:
         by_colour[tuple(np.round(shape.rgb, 2).tolist())].append(shape.mesh)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from copy import copy
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import trimesh
+from PIL import Image
 from trimesh import Trimesh
 from trimesh.transformations import quaternion_matrix, translation_matrix
 
 from t2rd_core.errors import InputError
 from t2rd_sim.gl import mujoco
-from t2rd_sim.own_arm.description import Description, Joint, Link, Shape
+from t2rd_sim.own_arm.description import Description, Joint, Link, Shape, small_texture
 
 _JOINT_KINDS = ("free", "ball", "prismatic", "revolute")  # in the order of mjtJoint
 _SHOWN_GROUPS = 3  # MuJoCo's viewer hides the others, where collision shapes are kept
+_PINNED_KG, _SETTLING_STEPS = 1e6, 600
 
 
 def read_mjcf(path: Path) -> Description:
@@ -34,7 +38,53 @@ def read_mjcf(path: Path) -> Description:
     for site in map(model.site, range(model.nsite)):
         if site.name and site.name not in links:
             links[site.name] = Link(names[site.bodyid[0]], _pose(site))
-    return Description(spec.modelname, links, names[0], lambda: (_shapes(model, names), notices))
+    follow = partial(_follow, model) if model.neq else dict
+    return Description(
+        spec.modelname, links, names[0], lambda: (_shapes(model, names), notices), follow
+    )
+
+
+def _joint_name(joint: Any) -> str:
+    return joint.name or f"joint{joint.id}"
+
+
+def _follow(model: Any, positions: dict[str, float]) -> dict[str, float]:
+    """A linkage is held by equalities, springs and limits together, so it is simulated."""
+    model, off = copy(model), mujoco.mjtDisableBit
+    for effect in (off.mjDSBL_CONTACT, off.mjDSBL_GRAVITY, off.mjDSBL_ACTUATION):
+        model.opt.disableflags |= int(effect)
+    joints = {_joint_name(joint): joint for joint in map(model.joint, range(model.njnt))}
+    places, dofs = (
+        [getattr(joints[name], address)[0] for name in positions]
+        for address in ("qposadr", "dofadr")
+    )
+    model.dof_armature[dofs] = _PINNED_KG
+    # What carries a pinned joint would otherwise recoil.
+    carriers = {dof for pinned in dofs for dof in _dofs_above(model, pinned)}
+    model.dof_armature[list(carriers)] = _PINNED_KG
+    data, wished = mujoco.MjData(model), np.array(list(positions.values()))
+    for step in range(_SETTLING_STEPS):
+        share = min(1.0, 2 * step / _SETTLING_STEPS)
+        data.qpos[places] = share * wished + (1 - share) * model.qpos0[places]
+        data.qvel *= 0.9
+        mujoco.mj_step(model, data)
+    return {name: float(data.qpos[joint.qposadr[0]]) for name, joint in joints.items()} | positions
+
+
+def _dofs_above(model: Any, dof: int) -> list[int]:
+    parent = model.dof_parentid[dof]
+    return [] if parent < 0 else [parent, *_dofs_above(model, parent)]
+
+
+def _is_driven(model: Any, joint: Any) -> bool:
+    """By an actuator, directly or through a fixed tendon. A file may have no actuators at all."""
+    kinds, targets = model.actuator_trntype, model.actuator_trnid[:, 0]
+    driven = list(targets[kinds == int(mujoco.mjtTrn.mjTRN_JOINT)])
+    for tendon in targets[kinds == int(mujoco.mjtTrn.mjTRN_TENDON)]:
+        wraps = slice(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
+        is_joint = model.wrap_type[wraps] == int(mujoco.mjtWrap.mjWRAP_JOINT)
+        driven += list(model.wrap_objid[wraps][is_joint])
+    return joint.id in driven or not model.nu
 
 
 def _drop_missing_meshes(spec: Any, path: Path) -> list[str]:
@@ -54,13 +104,10 @@ def _links_of(model: Any, body: Any, name: str, parent: str) -> dict[str, Link]:
     for joint in map(model.joint, range(body.jntadr[0], body.jntadr[0] + body.jntnum[0])):
         kind, zero = _JOINT_KINDS[joint.type[0]], joint.qpos0[0]
         lower, upper = joint.range if joint.limited[0] else (-inf, inf)
-        own = Joint(joint.name or f"joint{joint.id}", kind, joint.axis.copy(), lower, upper)
+        driven, slides = _is_driven(model, joint), kind == "prismatic"
+        own = Joint(_joint_name(joint), kind, joint.axis.copy(), lower, upper, 0.0, driven, slides)
         # The file shows the body with the joint at `ref`, which need not be zero.
-        to_zero = (
-            trimesh.transformations.rotation_matrix(-zero, own.axis)
-            if kind == "revolute"
-            else translation_matrix(-zero * own.axis * (kind == "prismatic"))
-        )
+        to_zero = own.motion(-zero if kind in ("revolute", "prismatic") else 0.0)
         links[f"{name} at {own.name}"] = Link(
             parent, placement @ translation_matrix(joint.pos) @ to_zero, own
         )
@@ -76,9 +123,21 @@ def _shapes(model: Any, names: list[str]) -> dict[str, list[Shape]]:
         if geom.bodyid[0] and (mesh := _mesh(model, geom)):
             rgba = model.mat_rgba[geom.matid[0]] if geom.matid[0] >= 0 else geom.rgba
             group = shown if geom.group[0] < _SHOWN_GROUPS and rgba[3] else hidden
-            shape = Shape(mesh.apply_transform(_pose(geom)), tuple(rgba[:3].tolist()))
-            group[names[geom.bodyid[0]]].append(shape)
+            shape = Shape(mesh, tuple(rgba[:3].tolist()), *_texture(model, geom))
+            group[names[geom.bodyid[0]]].append(shape.moved(_pose(geom)))
     return dict(hidden | shown)
+
+
+def _texture(model: Any, geom: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
+    material, mesh = geom.matid[0], geom.dataid[0]
+    index = model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB] if material >= 0 else -1
+    if index < 0 or mesh < 0 or model.mesh_texcoordadr[mesh] < 0 or model.tex_nchannel[index] < 3:
+        return None, None
+    shape = (model.tex_height[index], model.tex_width[index], model.tex_nchannel[index])
+    pixels = model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape)
+    texture = small_texture(Image.fromarray(pixels)) * model.mat_rgba[material, :3]
+    corners = model.mesh_facetexcoord[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    return texture.astype(np.uint8), model.mesh_texcoord[model.mesh_texcoordadr[mesh] + corners]
 
 
 def _mesh(model: Any, geom: Any) -> Trimesh | None:

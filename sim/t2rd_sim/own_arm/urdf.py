@@ -19,7 +19,7 @@ from t2rd_sim.own_arm.meshes import UnusableMesh, find_mesh, read_mesh
 
 def read_urdf(robot: Element, path: Path) -> Description:
     try:
-        links = _read_links(robot)
+        links, mimics = _read_links(robot), _read_mimics(robot)
     except (ValueError, KeyError) as error:
         raise InputError(f"{path} is not a valid URDF ({error}); try `check_urdf` on it") from None
     (base,) = (name for name, link in links.items() if link.parent is None)
@@ -27,7 +27,32 @@ def read_urdf(robot: Element, path: Path) -> Description:
     if base == "world" and len(mounted) == 1:
         base = mounted[0]
     name = robot.get("name") or path.stem
-    return Description(name, links, base, partial(_read_shapes, robot, path))
+    shapes = partial(_read_shapes, robot, path)
+    return Description(name, links, base, shapes, partial(_follow, mimics))
+
+
+def _read_mimics(robot: Element) -> dict[str, tuple[str, float, float]]:
+    """Each one's leader, multiplier and offset."""
+    return {
+        joint.attrib["name"]: (
+            mimic.attrib["joint"],
+            float(mimic.get("multiplier", 1)),
+            float(mimic.get("offset", 0)),
+        )
+        for joint in robot.findall("joint")
+        if (mimic := joint.find("mimic")) is not None
+    }
+
+
+def _follow(
+    mimics: dict[str, tuple[str, float, float]], positions: dict[str, float]
+) -> dict[str, float]:
+    for _ in mimics:  # a leader may itself follow another
+        positions = positions | {
+            name: factor * positions.get(leader, 0.0) + offset
+            for name, (leader, factor, offset) in mimics.items()
+        }
+    return positions
 
 
 def _read_links(robot: Element) -> dict[str, Link]:
@@ -58,9 +83,9 @@ def _read_joint(joint: Element) -> Joint | None:
     )
     if kind == "continuous":
         kind, lower, upper = "revolute", -inf, inf
-    if joint.find("mimic") is not None:
-        kind = "mimic"
-    return Joint(name, kind, axis / np.linalg.norm(axis), lower, upper, speed)
+    slides, is_driven = kind == "prismatic", joint.find("mimic") is None
+    axis /= np.linalg.norm(axis)
+    return Joint(name, kind if is_driven else "mimic", axis, lower, upper, speed, is_driven, slides)
 
 
 def _read_shapes(robot: Element, path: Path) -> tuple[dict[str, list[Shape]], list[str]]:
@@ -98,7 +123,7 @@ def _shapes_of(
         except (UnusableMesh, ValueError, KeyError) as error:
             problem = str(error)
         else:
-            shapes += [Shape(part.mesh.apply_transform(origin), part.rgb) for part in parts]
+            shapes += [part.moved(origin) for part in parts]
     return shapes, problem
 
 
@@ -106,7 +131,7 @@ def _geometry(element: Element, rgb: Colour, path: Path) -> list[Shape]:
     if element.tag == "mesh":
         scale = _numbers(element, "scale", "1 1 1")
         parts = read_mesh(find_mesh(element.attrib["filename"], path), rgb)
-        return [Shape(part.mesh.apply_scale(scale * np.ones(3)), part.rgb) for part in parts]
+        return [part.moved(np.diag([*scale * np.ones(3), 1])) for part in parts]
     if element.tag == "box":
         return [Shape(trimesh.creation.box(_numbers(element, "size", "")), rgb)]
     if element.tag not in ("sphere", "cylinder", "capsule"):

@@ -1,0 +1,50 @@
+"""Puts the room, the arm, the task's objects and the cameras together as one MuJoCo model."""
+
+from __future__ import annotations
+
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from t2rd_core.scene import Scene
+from t2rd_sim.arm import Arm
+from t2rd_sim.gl import mujoco
+from t2rd_sim.tasks import Task
+
+MAX_TEXTURE_PX = 256
+# Enough for a view and its paired view, so that switching between them uploads nothing.
+TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
+_TABLE_MARGIN_M, _TABLE_AROUND_BASE_M = 0.19, 0.18
+_NEAREST_TO_WRIST_M = 0.01
+
+
+def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -> mujoco.MjModel:
+    spec = _room(scene)
+    spec.add_material(name="goal", rgba=(*task.goal_rgb, 1))
+    spec.add_material(name="peg", rgba=(*scene.peg_rgb, 1))
+    goal = spec.worldbody.add_body(name="goal", mocap=True)
+    hand = arm.add_to(spec, spec.worldbody.add_body(name="base", pos=(0, 0, -scene.table_height_m)))
+    tip_m = arm.flange_in_hand @ tool_offset_m
+    hand.add_site(name="tool", pos=tip_m, group=5)
+    (hand if scene.camera_on_wrist else spec.worldbody).add_camera(name="policy")
+    if scene.camera_on_wrist:
+        spec.visual.map.znear = _NEAREST_TO_WRIST_M
+    task.build(spec, goal, hand.add_frame(pos=tip_m))
+    return spec.compile()
+
+
+def _room(scene: Scene) -> Any:
+    spec = mujoco.MjSpec.from_string((resources.files("t2rd_sim") / "cell.xml").read_text())
+    low_m, high_m = np.array(scene.workspace_min_xy_m), np.array(scene.workspace_max_xy_m)
+    spec.stat.center = (*(low_m + high_m) / 2, 0.1)
+    low_m = np.minimum(low_m - _TABLE_MARGIN_M, -_TABLE_AROUND_BASE_M)
+    high_m = np.maximum(high_m + _TABLE_MARGIN_M, _TABLE_AROUND_BASE_M)
+    table = spec.geom("table")
+    table.pos[:2], table.size[:2] = (low_m + high_m) / 2, (high_m - low_m) / 2
+    for name in TEXTURE_SLOTS:
+        texture = spec.add_texture(name=name, width=MAX_TEXTURE_PX, height=MAX_TEXTURE_PX)
+        texture.type = mujoco.mjtTexture.mjTEXTURE_2D
+        texture.builtin = mujoco.mjtBuiltin.mjBUILTIN_FLAT
+        spec.add_material(name=name).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    return spec

@@ -1,0 +1,105 @@
+"""Where the joints that are not the arm's stand: as the scene says, or closed on what is held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import isfinite
+
+import numpy as np
+import trimesh
+
+from t2rd_sim.arm import Outfit, check_gripper_joints
+from t2rd_sim.own_arm.description import Description, Shape
+
+_MOST_MOTORS = 3  # beyond that it is a hand, which has no one way to close
+_PAD_LENGTH_M = 0.02
+_SAMPLES, _STEPS = 3000, 17
+
+Positions = dict[str, float]
+
+
+def gripper_positions(
+    description: Description,
+    shapes: dict[str, list[Shape]],
+    last_link: str,
+    hand: np.ndarray,
+    outfit: Outfit,
+) -> tuple[Positions, list[str]]:
+    """Also gives notices. `hand` is the hand's [4, 4] pose in the root's frame, at zero."""
+    links, on_arm = description.links, description.way_to(last_link)
+    joints = {name: link.joint for name, link in links.items() if link.joint and name not in on_arm}
+    ranges = {j.name: (j.lower, j.upper) for j in joints.values() if j.kind != "mimic"}
+    if given := dict(outfit.gripper_joints):
+        check_gripper_joints(given, ranges)
+        return description.follow(given), []
+
+    motors = {
+        joint.name: ranges[joint.name]
+        for name, joint in joints.items()
+        if joint.is_driven and last_link in description.way_to(name)
+        if isfinite(joint.upper - joint.lower) and joint.lower < joint.upper
+    }
+    fingers = {name: shapes[name] for name in finger_links(description, last_link) & set(shapes)}
+    if not motors or not any(fingers.values()):
+        return {}, []
+    if len(motors) > _MOST_MOTORS:
+        return {}, [f"{', '.join(motors)} stay at zero; a scene's gripper_joints sets them."]
+    closed = _closed(motors, _surface(description, fingers, hand), outfit.finger_gap_m)
+    words = ", ".join(f"{name}: {position:.3g}" for name, position in closed.items())
+    notice = f"The gripper is drawn closed, as by gripper_joints: {{{words}}}."
+    return description.follow(closed), [notice] * any(closed.values())
+
+
+def finger_links(description: Description, last_link: str) -> set[str]:
+    """Those that a further joint moves, beyond the arm's last."""
+    ways = {name: description.way_to(name) for name in description.links}
+    return {
+        name
+        for name, way in ways.items()
+        if last_link in way
+        and any(description.links[link].joint for link in way[way.index(last_link) + 1 :])
+    }
+
+
+def _surface(
+    description: Description, fingers: dict[str, list[Shape]], hand: np.ndarray
+) -> Callable[[Positions], np.ndarray]:
+    """Gives points all over the fingers, in the hand's frame, for the motors' positions."""
+    samples_m = [
+        (name, trimesh.sample.sample_surface(shape.mesh, _SAMPLES, seed=0)[0])
+        for name in sorted(fingers)
+        for shape in fingers[name]
+    ]
+
+    def points_m(motors: Positions) -> np.ndarray:
+        positions, to_hand = description.follow(motors), np.linalg.inv(hand)
+        poses = {name: to_hand @ description.pose(name, positions) for name in fingers}
+        return np.vstack([trimesh.transform_points(m, poses[name]) for name, m in samples_m])
+
+    return points_m
+
+
+def _closed(
+    motors: dict[str, tuple[float, float]], surface: Callable[[Positions], np.ndarray], gap_m: float
+) -> Positions:
+    """A motor closes towards the limit that brings the fingers nearer to the tool's axis."""
+
+    def spread_m(name: str, position: float) -> float:
+        return np.hypot(*surface({name: position}).T[:2]).mean()
+
+    ends = np.array(
+        [sorted(limits, key=lambda end: spread_m(name, end)) for name, limits in motors.items()]
+    )
+
+    def opened(share: float) -> Positions:
+        return dict(zip(motors, (ends @ (1 - share, share)).tolist(), strict=True))
+
+    def opening_m(share: float) -> float:
+        x, y, z = surface(opened(share)).T
+        return 2 * np.hypot(x, y)[z > z.max() - _PAD_LENGTH_M].min()
+
+    if not gap_m:
+        return opened(0.0)
+    shares = np.linspace(0, 1, _STEPS)
+    openings_m = np.maximum.accumulate([opening_m(share) for share in shares])
+    return opened(float(np.interp(gap_m, openings_m, shares)))
