@@ -20,6 +20,8 @@ class Variation(Settings):
     """Turn of the camera about its axis."""
     fov_error_deg: float = Field(0.0, ge=0, le=40)
     """Error of the field of view."""
+    fov_wider_deg: float = Field(0.0, ge=0, le=40)
+    """A lens this much wider, with no calibration to crop it by."""
     exposure_stops: float = Field(0.0, ge=0, le=8)
     """Pixel values are doubled or halved this many times."""
     white_balance: float = Field(0.0, ge=0, le=1)
@@ -38,6 +40,22 @@ class Variation(Settings):
     """Colour error of the disc, the box and the peg, with RGB from 0 to 1."""
     clutter: int = Field(0, ge=0, le=100)
     """Objects on the table."""
+    tone_curve: float = Field(0.0, ge=0, le=3)
+    """Gamma, contrast and saturation are doubled or halved this many times."""
+    soft_shadow: float = Field(0.0, ge=0, le=1)
+    """Darkening by the arm's soft shadow and by uneven light; 1 is black."""
+    highlights: float = Field(0.0, ge=0, le=1)
+    """Gloss of the arm and the objects, and glare on the table; 1 is white."""
+    arm_finish: float = Field(0.0, ge=0, le=1)
+    """Colour error of each of the arm's materials, with RGB from 0 to 1."""
+    attachments: int = Field(0, ge=0, le=30)
+    """Things fixed to the hand, such as tags, cables and cameras; half as many at the base."""
+    dull_share: float = Field(0.0, ge=0, le=1)
+    """Share of appearances whose table is plain: white, grey, black or like wood."""
+    look_alikes: int = Field(0, ge=0, le=30)
+    """Objects in the goal's colour but not its shape, and as many in the arm's."""
+    goal_cover: float = Field(0.0, ge=0, le=1)
+    """Share of the goal's width that an object covers."""
     delay_s: float = Field(0.0, ge=0, le=2)
     """Time from a picture to the command that it causes."""
     speed_error: float = Field(0.0, ge=0, le=1)

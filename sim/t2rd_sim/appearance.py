@@ -25,6 +25,8 @@ class Light:
     diffuse_rgb: Triple = (0.55, 0.55, 0.55)
     ambient: float = 0.45
     shadows: bool = False
+    soft_shadow: float = 0.0  # how dark the table is in the middle of the hand's, from 0 to 1
+    gloss: float = 0.0  # of the arm and the objects
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,23 @@ class Sensor:
     gain_rgb: Triple = (1.0, 1.0, 1.0)  # exposure and white balance
     blur_px: float = 0.0  # standard deviation, in the policy's pixels
     noise_levels: float = 0.0  # standard deviation, of 255
+    gamma: float = 1.0
+    contrast: float = 1.0
+    saturation: float = 1.0
+    # Light that no rasteriser gives, laid over the picture.
+    shading: tuple[float, ...] = ()  # gains on a square grid, row by row
+    glare: tuple[float, float, float, float] | None = None  # x, y, radius, and strength to 1
 
 
 class Clutter(NamedTuple):
-    """An object on the table that is seen but not touched."""
+    """An object that is seen but not touched."""
 
     shape: str  # "box", "cylinder" or "ellipsoid"
     position_m: Triple
     half_size_m: Triple
     yaw_rad: float
     rgb: Triple
+    roll_rad: float = 0.0  # about its own x axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +66,12 @@ class Appearance:
     arm_gain_rgb: Triple = (1.0, 1.0, 1.0)
     goal_shift_rgb: Triple = (0.0, 0.0, 0.0)  # the disc or the box
     peg_shift_rgb: Triple = (0.0, 0.0, 0.0)
-    clutter: tuple[Clutter, ...] = ()
+    clutter: tuple[Clutter, ...] = ()  # in the base frame; what would lie on the goal is left out
+    on_hand: tuple[Clutter, ...] = ()  # from the fingertips, with z pointing out of the arm
+    on_base: tuple[Clutter, ...] = ()  # in the base frame
+    on_goal: tuple[Clutter, ...] = ()  # from the goal's centre
+    arm_shifts_rgb: tuple[Triple, ...] = ()  # for the arm's materials in turn
+    hidden: tuple[str, ...] = ()  # "arm" with all that it holds, or "peg" alone
 
 
 def triple(values: np.ndarray) -> Triple:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from math import cos, dist, radians, sin, tan
 
 import cv2
 import numpy as np
 
 from t2rd_core.runtime.kinematics import Pose
-from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor
+from t2rd_sim.appearance import Appearance, CameraError, Clutter, Light
 from t2rd_sim.cell import TEXTURE_SLOTS, Cell
 from t2rd_sim.gl import mujoco
 from t2rd_sim.renderer import Renderer
+from t2rd_sim.sensor import expose as expose
 
 _SHAPES = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,
@@ -22,6 +24,9 @@ _SHAPES = {
 _OPTICAL_TO_MUJOCO = np.diag([1.0, -1.0, -1.0])
 _CLEAR_AROUND_GOAL_M = 0.12  # clutter that would lie on the goal is left out
 _NEAREST_M = 0.01
+_SHADOW_RINGS = 4
+_BASE = Pose(np.zeros(3), np.eye(3))
+_UNSEEN_GROUP = 5
 
 
 class Camera:
@@ -42,7 +47,12 @@ class Camera:
             for surface in ("table", "floor", "wall")
         }
         self._slots: dict[str, np.ndarray | None] = dict.fromkeys(TEXTURE_SLOTS)
-        self._clutter: tuple[Clutter, ...] = ()
+        model, self._groups = self._model, self._model.geom_group.copy()
+        self._parts = {
+            "arm": model.body_rootid[model.geom_bodyid] == model.body("hand").rootid[0],
+            "peg": model.geom_matid == model.material("peg").id,
+        }
+        self._shown: Appearance | None = None
         self._error: CameraError | None = None
         self._aim(CameraError())
 
@@ -59,20 +69,35 @@ class Camera:
         model.light_diffuse[0] = light.diffuse_rgb
         model.vis.headlight.ambient[:] = light.ambient
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = light.shadows
-        for material in self._arm_materials:
-            self._paint(material, gain=appearance.arm_gain_rgb)
+        model.light_specular[0] = light.gloss
+        shifts_rgb = cycle(appearance.arm_shifts_rgb or [(0.0, 0.0, 0.0)])
+        for material, shift_rgb in zip(self._arm_materials, shifts_rgb, strict=False):
+            self._paint(material, appearance.arm_gain_rgb, shift_rgb)
         self._paint("goal", shift=appearance.goal_shift_rgb)
         self._paint("peg", shift=appearance.peg_shift_rgb)
-        self._clutter = appearance.clutter
+        model.geom_group[:] = self._groups
+        for part in appearance.hidden:
+            model.geom_group[self._parts[part]] = _UNSEEN_GROUP
+        self._shown = appearance
         self._aim(appearance.camera)
 
     def render(self, width_px: int, height_px: int) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
-        return self._renderer.render(self._cell.data, width_px, height_px, self._add_clutter)
+        return self._renderer.render(self._cell.data, width_px, height_px, self._add_props)
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
         return project(points_m, self._cell.camera_pose(self._mount), self._model.cam_fovy[0])
+
+    def in_sight(self, points_m: np.ndarray, slack_m: np.ndarray) -> np.ndarray:
+        """Which points the last square picture shows, or has less than `slack_m` under a surface."""
+        places, pose = self.project(points_m), self._cell.camera_pose(self._mount)
+        side_px = self._renderer.size_px[0]
+        pixels_xy = ((places + 1) / 2 * side_px).clip(0, side_px - 1).astype(int)
+        depths_m = (points_m - pose.position_m) @ pose.rotation[:, 2]
+        return (np.abs(places).max(1) < 1) & (
+            self._renderer.depths_m(pixels_xy) > depths_m - slack_m
+        )
 
     def close(self) -> None:
         self._renderer.close()
@@ -93,6 +118,7 @@ class Camera:
     ) -> None:
         index = self._model.material(material).id
         self._model.mat_rgba[index, :3] = (self._base_rgb[index] * gain + shift).clip(0, 1)
+        self._model.mat_specular[index] = 1.0  # so that the light alone sets the gloss
 
     def _aim(self, error: CameraError) -> None:
         if error == self._error:
@@ -107,22 +133,58 @@ class Camera:
         self._model.cam_pos[0] = in_body.position_m
         self._model.cam_fovy[0] = robot.camera_fov_deg + error.fov_deg
 
-    def _add_clutter(self) -> None:
-        goal_xy_m = self._cell.goal_position_m[:2]
-        for item in self._clutter:
-            if dist(item.position_m[:2], goal_xy_m) < _CLEAR_AROUND_GOAL_M:
-                continue
-            x, y, z = item.half_size_m
-            c, s = cos(item.yaw_rad), sin(item.yaw_rad)
-            mujoco.mjv_initGeom(
-                self._scene.geoms[self._scene.ngeom],
-                _SHAPES[item.shape],
-                np.array((x, z, z) if item.shape == "cylinder" else (x, y, z)),
-                np.array(item.position_m),
-                np.array([c, -s, 0, s, c, 0, 0, 0, 1]),
-                np.array([*item.rgb, 1], np.float32),
-            )
-            self._scene.ngeom += 1
+    def _add_props(self) -> None:
+        cell, shown = self._cell, self._shown
+        if shown is None:
+            return
+        goal_m = cell.goal_position_m
+        for item in shown.clutter:
+            # A large one keeps its edge as far away as a small one.
+            clear_m = _CLEAR_AROUND_GOAL_M + max(0.0, max(item.half_size_m[:2]) - 0.05)
+            if dist(item.position_m[:2], goal_m[:2]) >= clear_m:
+                self._add(item, _BASE)
+        for item in shown.on_goal:
+            self._add(item, Pose(goal_m * (1, 1, 0), _BASE.rotation))
+        for item in shown.on_base:
+            self._add(item, _BASE)
+        if "arm" in shown.hidden or not (shown.on_hand or shown.light.soft_shadow):
+            return
+        fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
+        hand = Pose(fingertips_m, cell.data.body("hand").xmat.reshape(3, 3))
+        for item in () if cell.robot.camera_on_wrist else shown.on_hand:  # they would blind it
+            self._add(item, hand)
+        if shown.light.soft_shadow:
+            self._add_soft_shadow(fingertips_m, shown.light)
+
+    def _add_soft_shadow(self, fingertips_m: np.ndarray, light: Light) -> None:
+        """Nested translucent ovals, since a shadow map is hard-edged and takes a second pass."""
+        direction = np.array(light.direction)
+        height_m = fingertips_m[2] + 0.05
+        x, y, _ = fingertips_m + direction * height_m / max(-direction[2], 0.3)
+        for ring in range(_SHADOW_RINGS):
+            size_m = (0.04 + 0.3 * height_m) * (0.6 + 0.35 * ring)
+            oval = Clutter("ellipsoid", (x, y, 0.003), (1.3 * size_m, size_m, 1e-4), 0.0, (0, 0, 0))
+            self._add(oval, _BASE, opacity=light.soft_shadow / _SHADOW_RINGS)
+
+    def _add(self, item: Clutter, frame: Pose, opacity: float = 1.0) -> None:
+        if self._scene.ngeom == self._scene.maxgeom:
+            return
+        x, y, z = item.half_size_m
+        c, s = cos(item.yaw_rad), sin(item.yaw_rad)
+        cr, sr = cos(item.roll_rad), sin(item.roll_rad)
+        turn = np.array([[c, -s * cr, s * sr], [s, c * cr, -c * sr], [0, sr, cr]])
+        geom = self._scene.geoms[self._scene.ngeom]
+        mujoco.mjv_initGeom(
+            geom,
+            _SHAPES[item.shape],
+            np.array((x, z, z) if item.shape == "cylinder" else (x, y, z)),
+            frame.position_m + frame.rotation @ item.position_m,
+            (frame.rotation @ turn).ravel(),
+            np.array([*item.rgb, opacity], np.float32),
+        )
+        if opacity < 1:
+            geom.transparent, geom.specular, geom.category = True, 0.0, mujoco.mjtCatBit.mjCAT_DECOR
+        self._scene.ngeom += 1
 
 
 def misplaced(mount: Pose, error: CameraError) -> Pose:
@@ -134,16 +196,3 @@ def project(points_m: np.ndarray, camera: Pose, fov_deg: float) -> np.ndarray:
     """What lies behind the camera comes out far beyond the picture's edge."""
     optical_m = (points_m - camera.position_m) @ camera.rotation
     return optical_m[:, :2] / (optical_m[:, 2:].clip(_NEAREST_M) * tan(radians(fov_deg) / 2))
-
-
-def expose(image: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:
-    """What an imperfect camera makes of a rendered picture."""
-    if sensor == Sensor():
-        return image
-    levels = cv2.transform(image, np.diag(sensor.gain_rgb))
-    if sensor.blur_px:
-        levels = cv2.GaussianBlur(levels, (0, 0), sensor.blur_px)
-    if sensor.noise_levels:
-        noise = rng.standard_normal(levels.size, dtype=np.float32).reshape(levels.shape)
-        levels = cv2.addWeighted(levels, 1.0, noise, sensor.noise_levels, 0.0, dtype=cv2.CV_8U)
-    return levels

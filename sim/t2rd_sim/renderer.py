@@ -11,7 +11,7 @@ import numpy as np
 
 from t2rd_sim.gl import mujoco, open_context
 
-_MAX_GEOMS = 200
+_SPARE_GEOMS = 300  # for what `decorate` adds
 
 
 class Renderer:
@@ -21,12 +21,12 @@ class Renderer:
         self._model = model
         self._gl = open_context()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self.scene = mujoco.MjvScene(model, maxgeom=_MAX_GEOMS)
+        self.scene = mujoco.MjvScene(model, maxgeom=model.ngeom + _SPARE_GEOMS)
         self._options = mujoco.MjvOption()
         self._view = mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._view.fixedcamid = 0
-        self._size_px = (0, 0)
+        self.size_px = (0, 0)
         # EGL shuts down at exit, after which freeing a context would print errors.
         atexit.register(self.close)
 
@@ -44,8 +44,8 @@ class Renderer:
     ) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view. `decorate` adds to `scene`."""
         self._gl.make_current()
-        if self._size_px != (width_px, height_px):
-            self._size_px = (width_px, height_px)
+        if self.size_px != (width_px, height_px):
+            self.size_px = (width_px, height_px)
             mujoco.mjr_resizeOffscreen(width_px, height_px, self._context)
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mj_camlight(self._model, data)
@@ -59,6 +59,17 @@ class Renderer:
         bottom_up = np.empty((height_px, width_px, 3), np.uint8)
         mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
         return cv2.flip(bottom_up, 0)
+
+    def depths_m(self, pixels_xy: np.ndarray) -> np.ndarray:
+        """How far along the optical axis the last picture's surface lies at [N, 2] pixels."""
+        width_px, height_px = self.size_px
+        bottom_up = np.empty((height_px, width_px), np.float32)
+        self._gl.make_current()
+        viewport = mujoco.MjrRect(0, 0, width_px, height_px)
+        mujoco.mjr_readPixels(None, bottom_up, viewport, self._context)
+        near_m, far_m = self.scene.camera[0].frustum_near, self.scene.camera[0].frustum_far
+        buffered = bottom_up[::-1][pixels_xy[:, 1], pixels_xy[:, 0]]
+        return near_m / (1 - buffered * (1 - near_m / far_m))
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -26,6 +26,18 @@ def random_texture(rng: np.random.Generator, goal_rgb: Sequence[float] = RED) ->
     return _with_patches_like(goal_rgb, texture, rng) if has_patches else texture
 
 
+def dull_texture(rng: np.random.Generator) -> np.ndarray:
+    """What most real tables are: one quiet colour, with a faint grain or mottling."""
+    level = rng.choice((rng.uniform(15, 240), rng.uniform(170, 250)))
+    warmth = rng.uniform(0.1, 0.45) * (rng.random() < 0.5)
+    rgb = level * (1 - warmth * np.array([0, rng.uniform(0.5, 0.9), 1.4]))
+    along, across = rng.integers(2, 8), rng.integers(4, 100)
+    grain = cv2.resize(rng.standard_normal((along, across), dtype=np.float32), (SIZE_PX, SIZE_PX))
+    grain = np.rot90(_warp(grain, rng) if rng.random() < 0.3 else grain, rng.integers(2))
+    gains = 1 + 0.15 * rng.random() ** 2 * grain[..., None]
+    return cv2.convertScaleAbs(gains * (rgb + rng.normal(0, 6, 3)).clip(0).astype(np.float32))
+
+
 def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
     """[S, S, 3] float32 of unit variance, whose octaves each have `slope` times the amplitude."""
     total = rng.standard_normal((4, 4, 3), dtype=np.float32)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import cos, pi, radians, sin
+from typing import NamedTuple
 
 import numpy as np
 
 from t2rd_core.scene import Scene
 from t2rd_core.variation import Variation
-from t2rd_sim.appearance import Appearance, CameraError, Clutter, Sensor, random_direction, triple
+from t2rd_sim import props
+from t2rd_sim.appearance import Appearance, CameraError, Sensor, random_direction, triple
+from t2rd_sim.textures import RED, dull_texture
 
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
 _PROMPT_SHARE = 0.2
-_CLUTTER_SHAPES = ("box", "cylinder", "ellipsoid")
+_COVERED_SHARE = 0.2
+_MATERIALS = 8
 _CLUTTER_MARGIN_M = 0.14  # around the workspace
 
 
@@ -26,10 +31,25 @@ class Response:
     lag_s: float = 0.0  # a first-order time constant, on top of the servos' own
 
 
+class GoalShape(NamedTuple):
+    """What look-alikes and covers need to know. The defaults are the usual disc."""
+
+    rgb: Sequence[float] = RED
+    width_m: float = 0.07
+    top_m: float = 0.002
+
+
 class Varier:
     """Draws errors up to the variation's bounds or, with `at_bounds`, of exactly that size."""
 
-    def __init__(self, variation: Variation, scene: Scene, at_bounds: bool = False) -> None:
+    def __init__(
+        self,
+        variation: Variation,
+        scene: Scene,
+        at_bounds: bool = False,
+        goal: GoalShape | None = None,
+    ) -> None:
+        self._goal = goal or GoalShape()
         self._bounds = variation
         self._at_bounds = at_bounds
         workspace_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
@@ -44,6 +64,9 @@ class Varier:
     def _signed(self, bound: float, rng: np.random.Generator) -> float:
         return self._size(bound, rng) * (1 if rng.random() < 0.5 else -1)
 
+    def _count(self, bound: int, rng: np.random.Generator) -> int:
+        return bound if self._at_bounds else int(rng.integers(bound + 1))
+
     def response(self, rng: np.random.Generator) -> Response:
         is_late = self._at_bounds or rng.random() >= _PROMPT_SHARE
         return Response(
@@ -57,11 +80,14 @@ class Varier:
         bounds = self._bounds
         shift_m = triple(self._vector(bounds.camera_shift_m, rng))
         pitch, yaw = self._vector(radians(bounds.camera_tilt_deg), rng, dimensions=2)
-        return CameraError(
+        error = CameraError(
             shift_m=shift_m if bounds.camera_shift_m else of_look.shift_m,
             turn_rad=(pitch, yaw, self._signed(radians(bounds.camera_roll_deg), rng)),
             fov_deg=self._signed(bounds.fov_error_deg, rng),
         )
+        if bounds.fov_wider_deg and (self._at_bounds or rng.random() < 0.5):
+            error = replace(error, fov_deg=error.fov_deg + self._size(bounds.fov_wider_deg, rng))
+        return error
 
     def style(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
         """Varies all that leaves the task's objects where they are in the picture."""
@@ -77,27 +103,60 @@ class Varier:
             direction = (sin(tilt) * cos(around), sin(tilt) * sin(around), -cos(tilt))
             light = replace(light, direction=direction)
         arm_gain = 1 - self._size(bounds.arm_shade, rng) * rng.uniform(0.8, 1.0, 3)
-        count = bounds.clutter if self._at_bounds else rng.integers(bounds.clutter + 1)
-        return replace(
+        count = self._count(bounds.clutter, rng)
+        appearance = replace(
             appearance,
             light=light,
             sensor=sensor,
             arm_gain_rgb=triple(arm_gain),
             goal_shift_rgb=triple(self._vector(bounds.goal_shade, rng)),
             peg_shift_rgb=triple(self._vector(bounds.goal_shade, rng)),
-            clutter=_random_clutter(int(count), self._clutter_xy_m, rng),
+            clutter=props.clutter(count, self._clutter_xy_m, rng),
         )
+        return self._with_props(self._with_finish(appearance, rng), rng)
 
+    # Below, a factor of zero draws no number, so that a seed's episodes under the other factors
+    # stay the ones that stored scores were measured on.
 
-def _random_clutter(
-    count: int, area_xy_m: np.ndarray, rng: np.random.Generator
-) -> tuple[Clutter, ...]:
-    half_sizes_m = 0.008 + rng.random((count, 3)) * (0.042, 0.042, 0.027)
-    places_m = rng.uniform(area_xy_m[0], area_xy_m[1], (count, 2))
-    shapes = rng.integers(len(_CLUTTER_SHAPES), size=count)
-    return tuple(
-        Clutter(_CLUTTER_SHAPES[shape], (x, y, size[2]), triple(size), pi * turn, (r, g, b))
-        for shape, (x, y), size, (turn, r, g, b) in zip(
-            shapes, places_m.tolist(), half_sizes_m, rng.random((count, 4)).tolist(), strict=True
-        )
-    )
+    def _with_finish(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
+        bounds, light, sensor = self._bounds, appearance.light, appearance.sensor
+        if bounds.tone_curve:
+            gamma, contrast, saturation = (2 ** self._signed(bounds.tone_curve, rng) for _ in "gcs")
+            sensor = replace(sensor, gamma=gamma, contrast=contrast, saturation=saturation)
+        if bounds.soft_shadow:
+            light = replace(light, soft_shadow=self._size(bounds.soft_shadow, rng))
+            depth = self._size(bounds.soft_shadow, rng)
+            gains = 1 + depth * (1 / 3 - rng.random(rng.integers(2, 7) ** 2))
+            sensor = replace(sensor, shading=tuple(gains.tolist()))
+        if bounds.highlights:
+            light = replace(light, gloss=self._size(bounds.highlights, rng))
+            x, y, radius = rng.uniform((-1, -1, 0.05), (1, 1, 0.6))
+            strength = self._size(bounds.highlights, rng) * self._size(1.0, rng)
+            sensor = replace(sensor, glare=(x, y, radius, strength))
+        if bounds.arm_finish:
+            size = self._size(bounds.arm_finish, rng)
+            shifts = rng.uniform(-1, 1, (_MATERIALS, 1)) + rng.normal(0, 0.3, (_MATERIALS, 3))
+            appearance = replace(appearance, arm_shifts_rgb=tuple(map(triple, size * shifts)))
+        if bounds.dull_share and rng.random() < bounds.dull_share:
+            appearance = replace(appearance, table=dull_texture(rng))
+        return replace(appearance, light=light, sensor=sensor)
+
+    def _with_props(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
+        bounds, goal, area_m = self._bounds, self._goal, self._clutter_xy_m
+        if bounds.attachments:
+            count = self._count(bounds.attachments, rng)
+            appearance = replace(
+                appearance,
+                on_hand=tuple(part for _ in range(count) for part in props.on_hand(rng)),
+                on_base=tuple(props.on_base(rng) for _ in range(count // 2)),
+            )
+        if bounds.look_alikes:
+            clutter = list(appearance.clutter)
+            for _ in range(self._count(bounds.look_alikes, rng)):
+                clutter += [props.like_goal(goal.rgb, area_m, rng), *props.like_arm(area_m, rng)]
+            appearance = replace(appearance, clutter=tuple(clutter))
+        if bounds.goal_cover and (self._at_bounds or rng.random() < _COVERED_SHARE):
+            share = self._size(bounds.goal_cover, rng)
+            cover = props.on_goal(share, goal.width_m, goal.top_m, rng)
+            appearance = replace(appearance, on_goal=(cover,))
+        return appearance

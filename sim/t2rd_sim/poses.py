@@ -1,0 +1,136 @@
+"""Labelled pictures of poses that no policy visits, from which the keypoint encoder learns.
+
+In a policy's episodes the tool is beside the goal most of the time, so an encoder that saw only
+those would put it there whenever it failed to find it. These pictures need no physics.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import radians
+from typing import NamedTuple
+
+import numpy as np
+
+from t2rd_core.runtime.images import prepare_image
+from t2rd_core.variation import Variation
+from t2rd_sim import props
+from t2rd_sim.appearance import Appearance, CameraError
+from t2rd_sim.camera import Camera
+from t2rd_sim.cell import Cell
+from t2rd_sim.gl import mujoco
+from t2rd_sim.looks import Look
+from t2rd_sim.sensor import expose
+from t2rd_sim.variation import GoalShape, Varier
+
+SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
+UNSURE = 0.5  # in `in_view`: too little shows to call it seen, and too much to call it missing
+TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
+
+_NEAR_GOAL_SHARE, _UPRIGHT_SHARE = 0.25, 0.3
+_NO_GOAL_SHARE, _COVERED_SHARE, _NO_ARM_SHARE, _NO_PEG_SHARE = 0.1, 0.05, 0.06, 0.05
+_MARGIN_M, _HIGHEST_M = 0.03, 0.3
+_TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
+_INSIDE_HAND_M, _UNDER_SURFACE_M = 0.1, 0.012
+_RING = np.array([(np.cos(turn), np.sin(turn), 0.0) for turn in np.arange(8) * np.pi / 4])
+
+
+class Labelled(NamedTuple):
+    image: np.ndarray  # uint8 RGB
+    keypoints: np.ndarray  # [K, 2], with the picture's edges at -1 and 1
+    in_view: np.ndarray  # [K]: 1, 0 or UNSURE, the same for all of the tool's and of the goal's
+
+
+def goal_shape(cell: Cell) -> GoalShape:
+    top_m = (cell.landmarks_m()[TOOL_KEYPOINTS:, 2] - cell.goal_position_m[2]).max()
+    return GoalShape(cell.robot.goal_rgb, cell.task.goal_width_m, max(top_m, 0.002))
+
+
+def photograph(
+    camera: Camera, appearance: Appearance, size_px: int, rng: np.random.Generator
+) -> np.ndarray:
+    camera.show(appearance)
+    side_px = size_px * SUPERSAMPLING
+    return expose(prepare_image(camera.render(side_px, side_px), size_px), appearance.sensor, rng)
+
+
+def in_view(cell: Cell, camera: Camera) -> np.ndarray:
+    """For each keypoint, whether the camera's last picture shows the thing that it belongs to."""
+    landmarks_m = cell.landmarks_m()
+    tool_m, goal_m = landmarks_m[:TOOL_KEYPOINTS], landmarks_m[TOOL_KEYPOINTS:]
+    tool_m = np.vstack([tool_m, tool_m.mean(0), (tool_m[0] + tool_m.mean(0)) / 2])
+    ring_m = goal_m.mean(0) + 0.4 * cell.task.goal_width_m * _RING
+    slack_m = np.repeat([_INSIDE_HAND_M, _UNDER_SURFACE_M], [len(tool_m), len(ring_m)])
+    seen = camera.in_sight(np.vstack([tool_m, ring_m]), slack_m)
+    shares = seen[: len(tool_m)].mean(), seen[len(tool_m) :].mean()
+    verdicts = [1.0 if share > 0.35 else UNSURE if share else 0.0 for share in shares]
+    return np.repeat(verdicts, [TOOL_KEYPOINTS, len(goal_m)]).astype(np.float32)
+
+
+class PoseSampler:
+    """Moves `cell` about, so give it one of its own."""
+
+    def __init__(self, cell: Cell, variation: Variation, look: str, size_px: int) -> None:
+        self.cell, self.camera = cell, Camera(cell)
+        self._goal = goal_shape(cell)
+        self._varier = Varier(variation, cell.scene, goal=self._goal)
+        self._look, self._size_px = Look(look, goal_rgb=cell.robot.goal_rgb), size_px
+        self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
+
+    def sample(self, rng: np.random.Generator, camera: CameraError | None = None) -> Labelled:
+        """From the cell's own camera with the variation's errors, unless `camera` is given."""
+        self._pose(rng)
+        appearance = self._look.sample(rng)
+        camera = camera or self._varier.camera(appearance.camera, rng)
+        appearance = self._varier.style(replace(appearance, camera=camera), rng)
+
+        tool_draw, goal_draw = rng.random(2)
+        if tool_draw < _NO_ARM_SHARE:
+            appearance = replace(appearance, hidden=("arm",))
+        elif tool_draw < _NO_ARM_SHARE + _NO_PEG_SHARE and self._holds_peg:
+            appearance = replace(appearance, hidden=("peg",))
+        has_goal = goal_draw >= _NO_GOAL_SHARE + _COVERED_SHARE
+        if not has_goal:
+            self.cell.hide_goal()
+        if goal_draw < _COVERED_SHARE:
+            cover = props.on_goal(1.0, self._goal.width_m, self._goal.top_m, rng)
+            appearance = replace(appearance, on_goal=(cover,))
+
+        image = photograph(self.camera, appearance, self._size_px, rng)
+        shown = in_view(self.cell, self.camera)
+        if appearance.hidden:
+            shown[: TOOL_KEYPOINTS if "arm" in appearance.hidden else 1] = 0.0
+        shown[TOOL_KEYPOINTS:] *= has_goal
+        keypoints = self.camera.project(self.cell.landmarks_m())
+        return Labelled(image, keypoints.astype(np.float32), shown)
+
+    def close(self) -> None:
+        self.camera.close()
+
+    def _pose(self, rng: np.random.Generator) -> None:
+        cell, robot = self.cell, self.cell.robot
+        low_m = np.subtract(robot.workspace_min_m, (_MARGIN_M, _MARGIN_M, 0))
+        high_m = np.add(robot.workspace_max_m, _MARGIN_M)
+        tool_m, goal_m = rng.uniform(low_m, high_m, (2, 3))
+        if rng.random() < _NEAR_GOAL_SHARE:
+            cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
+            cell.move_near_goal(rng)
+            return
+        is_upright = rng.random() < _UPRIGHT_SHARE
+        if not is_upright:
+            tool_m[2] = rng.uniform(low_m[2], _HIGHEST_M * (high_m - low_m)[:2].max() / 0.58)
+        cell.reset(tool_m, goal_m[:2])
+        if is_upright:
+            return
+        joints_rad = cell.joint_positions_rad + self._elbow_swing_rad(rng)
+        joints_rad[-3:-1] += rng.normal(0, _TILT_RAD / 1.5, 2)
+        joints_rad[-1] += rng.normal(0, _TURN_RAD)
+        cell.pose_joints((joints_rad + np.pi) % (2 * np.pi) - np.pi)
+
+    def _elbow_swing_rad(self, rng: np.random.Generator) -> np.ndarray:
+        """A motion that leaves the hand where it is; none on an arm with no joint to spare."""
+        model, count = self.cell.model, len(self.cell.robot.joint_names)
+        jacobian = np.zeros((6, model.nv))
+        mujoco.mj_jacSite(model, self.cell.data, jacobian[:3], jacobian[3:], model.site("tool").id)
+        spare = np.linalg.svd(jacobian[:, jacobian.any(0)][:, :count])[2][6:]
+        return rng.normal(0, _ELBOW_RAD, len(spare)) @ spare if len(spare) else np.zeros(count)

@@ -1,0 +1,105 @@
+"""The keypoint detector: a small U-Net that says where each keypoint is, and whether it shows.
+
+It is fully convolutional, so weights that were pretrained at one picture size serve at any other.
+"""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+STRIDE_PX = 4
+CHANNELS, WINDOW_PX = 32, 80  # of pretraining
+WEIGHTS_VERSION = 1
+_SHARPNESS = 2.0
+_MISS_WEIGHT = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
+_PRESENCE_WEIGHT = 2.0
+_JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class UNet(nn.Module):
+    """Fine features place a point. Coarse ones tell it from a look-alike, and cost little."""
+
+    def __init__(self, frames: int, channels: int) -> None:
+        super().__init__()
+        fine, middle, coarse = channels, 3 * channels // 2, 3 * channels
+        self.fine = nn.Sequential(
+            _block(3 * frames, fine // 2, kernel=4, stride=2),
+            _block(fine // 2, fine, stride=2),
+            _block(fine, fine),
+        )
+        self.middle = nn.Sequential(_block(fine, middle, stride=2), _block(middle, middle))
+        self.coarse = _block(middle, coarse, stride=2)
+        self.context = nn.Sequential(_block(coarse, coarse), _block(coarse, coarse))
+        self.from_coarse = _block(coarse, middle, kernel=1)
+        self.merge_middle = nn.Sequential(_block(middle, middle), _block(middle, fine, kernel=1))
+        self.merge_fine = _block(fine, fine)
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.fine(images)
+        middle = self.middle(fine)
+        coarse = self.coarse(middle)
+        coarse = self.from_coarse(coarse + self.context(coarse))
+        middle = self.merge_middle(middle + F.interpolate(coarse, middle.shape[2:]))
+        return self.merge_fine(fine + F.interpolate(middle, fine.shape[2:]))
+
+
+class Detector(nn.Module):
+    """Each cell of a grid votes, for each keypoint, on whether it holds it and on where."""
+
+    cell_centres: Tensor
+
+    def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
+        super().__init__()
+        self.layers = UNet(frames, channels)
+        self.votes = nn.Conv2d(channels, 3 * keypoints, 1)
+        cells = window_px // STRIDE_PX
+        self._shape = (-1, keypoints, 3, cells * cells)
+        self._cell_width = 2 / cells
+        line = (torch.arange(cells) + 0.5) * self._cell_width - 1
+        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy")).flatten(1)
+        self.register_buffer("cell_centres", centres_xy, persistent=False)
+        with torch.no_grad():
+            self.votes.bias[::3] = -6.0  # hardly any cell holds a keypoint
+
+    def normalised_filters(self) -> list[Tensor]:
+        return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]
+
+    def locate(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Keypoints [B, K, 2], with the window's edges at -1 and 1, and that they show, [B, K].
+
+        Only the cells around the peak count, so that a look-alike cannot drag a keypoint its way.
+        """
+        logits, places = self._read(maps)
+        peaks = self.cell_centres.T[logits.argmax(-1)]
+        weights = (_SHARPNESS * logits - self._cells_away(peaks) / 4).softmax(-1)
+        return (weights[:, :, None] * places).sum(-1), logits.logsumexp(-1).sigmoid()
+
+    def loss(self, maps: Tensor, truth: Tensor, in_view: Tensor) -> Tensor:
+        """`in_view` [B, K] is 1, 0, or 0.5 where the place is taught but no verdict is."""
+        logits, places = self._read(maps)
+        # A keypoint beyond the edge is still placed, from the rest of the thing that it is on.
+        in_view = torch.where(truth.abs().amax(-1) < 1, in_view, in_view.clamp(max=0.5))
+        truth = truth.clamp(-_JUST_OUTSIDE, _JUST_OUTSIDE)
+        nearby = (-2 * self._cells_away(truth)).softmax(-1)
+        miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
+        place = (nearby * (_MISS_WEIGHT * miss_cells - logits.log_softmax(-1))).sum(-1)
+        verdict = F.binary_cross_entropy_with_logits(
+            logits.logsumexp(-1), in_view, reduction="none"
+        )
+        return ((in_view > 0) * place + _PRESENCE_WEIGHT * (in_view != 0.5) * verdict).mean()
+
+    def _cells_away(self, points: Tensor) -> Tensor:
+        """[B, K, cells]: the squared distance of each cell from each point."""
+        return ((self.cell_centres - points[..., None]) / self._cell_width).square().sum(2)
+
+    def _read(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits [B, K, cells] and the places voted for, [B, K, 2, cells]."""
+        votes = maps.reshape(self._shape).contiguous()
+        return votes[:, :, 0], self.cell_centres + self._cell_width * votes[:, :, 1:]
