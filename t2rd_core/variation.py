@@ -41,7 +41,7 @@ class Variation(Settings):
     clutter: int = Field(0, ge=0, le=100)
     """Objects on the table."""
     tone_curve: float = Field(0.0, ge=0, le=3)
-    """Gamma, contrast and saturation are doubled or halved this many times."""
+    """Gamma, contrast and saturation are doubled or halved this many times, after auto-exposure."""
     soft_shadow: float = Field(0.0, ge=0, le=1)
     """Darkening by the arm's soft shadow and by uneven light; 1 is black."""
     highlights: float = Field(0.0, ge=0, le=1)

@@ -34,6 +34,7 @@ class Sensor:
     gain_rgb: Triple = (1.0, 1.0, 1.0)  # exposure and white balance
     blur_px: float = 0.0  # standard deviation, in the policy's pixels
     noise_levels: float = 0.0  # standard deviation, of 255
+    auto_exposure: float = 0.0  # how far the mean level is brought to mid grey, from 0 to 1
     gamma: float = 1.0
     contrast: float = 1.0
     saturation: float = 1.0

@@ -10,6 +10,7 @@ import numpy as np
 from t2rd_sim.appearance import Sensor
 
 _LEVELS = np.linspace(0, 1, 256)
+_MID_GREY, _DARKEST_MEAN = 120.0, 50.0
 
 
 def expose(image: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:
@@ -18,7 +19,8 @@ def expose(image: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.nd
     if sensor.shading or sensor.glare:
         image = _lit(image, sensor)
     saturation = sensor.saturation * np.eye(3) + (1 - sensor.saturation) / 3
-    levels = cv2.transform(image, saturation @ np.diag(sensor.gain_rgb))
+    gain = (_MID_GREY / max(sum(cv2.mean(image)) / 3, _DARKEST_MEAN)) ** sensor.auto_exposure
+    levels = cv2.transform(image, gain * saturation @ np.diag(sensor.gain_rgb))
     if (sensor.gamma, sensor.contrast) != (1, 1):
         levels = cv2.LUT(levels, _tone_curve(sensor.gamma, sensor.contrast))
     if sensor.blur_px:

@@ -123,6 +123,7 @@ class Varier:
         if bounds.tone_curve:
             gamma, contrast, saturation = (2 ** self._signed(bounds.tone_curve, rng) for _ in "gcs")
             sensor = replace(sensor, gamma=gamma, contrast=contrast, saturation=saturation)
+            sensor = replace(sensor, auto_exposure=rng.uniform(0.4, 1.0))
         if bounds.soft_shadow:
             light = replace(light, soft_shadow=self._size(bounds.soft_shadow, rng))
             depth = self._size(bounds.soft_shadow, rng)

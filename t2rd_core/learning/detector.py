@@ -85,7 +85,8 @@ class Detector(nn.Module):
         """`in_view` [B, K] is 1, 0, or 0.5 where the place is taught but no verdict is."""
         logits, places = self._read(maps)
         # A keypoint beyond the edge is still placed, from the rest of the thing that it is on.
-        in_view = torch.where(truth.abs().amax(-1) < 1, in_view, in_view.clamp(max=0.5))
+        placed, reach = in_view > 0, truth.abs().amax(-1)
+        in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
         truth = truth.clamp(-_JUST_OUTSIDE, _JUST_OUTSIDE)
         nearby = (-2 * self._cells_away(truth)).softmax(-1)
         miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
@@ -93,7 +94,7 @@ class Detector(nn.Module):
         verdict = F.binary_cross_entropy_with_logits(
             logits.logsumexp(-1), in_view, reduction="none"
         )
-        return ((in_view > 0) * place + _PRESENCE_WEIGHT * (in_view != 0.5) * verdict).mean()
+        return (placed * place + _PRESENCE_WEIGHT * (in_view != 0.5) * verdict).mean()
 
     def _cells_away(self, points: Tensor) -> Tensor:
         """[B, K, cells]: the squared distance of each cell from each point."""
