@@ -70,9 +70,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
     note = output.STAND_IN_NOTE if stand_in else ""
     output.stdout.print(f"{args.policy} on {args.textures or look}: {score}{note}")
-    if score.final_speed_m_s is not None:
-        speed_mm_s = 1000 * score.final_speed_m_s
-        output.stdout.print(f"In the last second of a success it moves at {speed_mm_s:.1f} mm/s.")
+    for line in score.details():
+        output.stdout.print(line)
     return 0
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
 from t2rd_core.evaluation.scores import Episode
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, as_inputs
 from t2rd_core.runtime.video import VideoWriter
 
-_FINAL_STEPS = 10
+FINAL_STEPS = 10  # the last second
 
 
 class Actor(Protocol):
@@ -23,21 +24,28 @@ class Actor(Protocol):
 def run_episode(
     policy: Actor, env: gymnasium.Env, seed: int, on_step: Callable[[], None] = lambda: None
 ) -> Episode:
-    observation, info = env.reset(seed=seed)
-    total_reward, speeds_m_s, over = 0.0, [], False
+    observation, _ = env.reset(seed=seed)
+    total_reward, infos, over = 0.0, [], False
     while not over:
         on_step()
-        if isinstance(observation, dict):
-            action = policy.act(observation["image"], observation["tool_position"])
-        else:
-            action = policy.act(observation)
+        inputs = as_inputs(observation)
+        action = policy.act(inputs.pop(IMAGE), inputs.pop(TOOL_POSITION, None), **inputs)
         observation, reward, terminated, truncated, info = env.step(action)
         total_reward += float(reward)
+        infos.append(info)
         over = terminated or truncated
-        if "speed_m_s" in info:
-            speeds_m_s.append(info["speed_m_s"])
-    final_speed_m_s = float(np.mean(speeds_m_s[-_FINAL_STEPS:])) if speeds_m_s else None
-    return Episode(info.get("is_success"), total_reward, final_speed_m_s)
+    return summarise(infos, total_reward)
+
+
+def summarise(infos: list[dict[str, Any]], total_reward: float) -> Episode:
+    """From the `info` of each step."""
+    speeds_m_s = [info["speed_m_s"] for info in infos[-FINAL_STEPS:] if "speed_m_s" in info]
+    final_speed_m_s = float(np.mean(speeds_m_s)) if speeds_m_s else None
+    episode = Episode(infos[-1].get("is_success"), total_reward, final_speed_m_s)
+    episode.final_error_m = infos[-1].get("error_m")
+    forces_n = (info["peak_force_n"] for info in infos if "peak_force_n" in info)
+    episode.peak_force_n = max(forces_n, default=None)
+    return episode
 
 
 def record_video(policy: Policy, env: gymnasium.Env, seeds: Iterable[int], path: Path) -> None:

@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+GENTLE_FORCE_N = 30.0
 
-class Episode(NamedTuple):
+
+class _Returns(NamedTuple):
     success: bool | None
     total_reward: float
     final_speed_m_s: float | None  # the mean over the last steps
+
+
+class Episode(_Returns):
+    """Unpacks to those three values; the others are attributes only."""
+
+    final_error_m: float | None = None  # from the tool to the goal
+    peak_force_n: float | None = None
+    outcome: str | None = None  # the node's word for how the run ended, if it ran as the node
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    p95: float
+
+    @classmethod
+    def of(cls, values: list[float]) -> Spread | None:
+        return cls(*np.percentile(values, (50, 95)).tolist()) if values else None
 
 
 @dataclass(frozen=True)
@@ -23,6 +44,10 @@ class Score:
     mean_return: float
     episodes: int
     final_speed_m_s: float | None  # the median over successful episodes
+    final_error_m: Spread | None = None
+    peak_force_n: Spread | None = None
+    gentle_share: float | None = None  # of episodes that stay under GENTLE_FORCE_N
+    outcomes: dict[str, int] | None = None  # episodes by `Episode.outcome`
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> Score:
@@ -34,8 +59,40 @@ class Score:
         successes = [episode for episode in episodes if episode.success]
         low, high = binomtest(len(successes), count).proportion_ci(method="wilson")
         speeds = [e.final_speed_m_s for e in successes if e.final_speed_m_s is not None]
-        speed = float(np.median(speeds)) if speeds else None
-        return cls(len(successes) / count, (float(low), float(high)), mean_return, count, speed)
+        errors_m = [e.final_error_m for e in episodes if e.final_error_m is not None]
+        forces_n = [e.peak_force_n for e in episodes if e.peak_force_n is not None]
+        return cls(
+            success_rate=len(successes) / count,
+            ci95=(float(low), float(high)),
+            mean_return=mean_return,
+            episodes=count,
+            final_speed_m_s=float(np.median(speeds)) if speeds else None,
+            final_error_m=Spread.of(errors_m),
+            peak_force_n=Spread.of(forces_n),
+            gentle_share=float(np.mean(np.less(forces_n, GENTLE_FORCE_N))) if forces_n else None,
+            outcomes=dict(Counter(e.outcome for e in episodes if e.outcome).most_common()) or None,
+        )
+
+    def details(self) -> list[str]:
+        """A sentence for each figure that `str` leaves out."""
+        lines = []
+        if error := self.final_error_m:
+            lines.append(
+                f"Final error: {1000 * error.median:.1f} mm median, "
+                f"{1000 * error.p95:.1f} mm at the 95th percentile."
+            )
+        if force := self.peak_force_n:
+            lines.append(
+                f"Peak force: {force.median:.0f} N median, {force.p95:.0f} N at the 95th "
+                f"percentile; under {GENTLE_FORCE_N:.0f} N in {self.gentle_share:.0%} of episodes."
+            )
+        if self.final_speed_m_s is not None:
+            speed_mm_s = 1000 * self.final_speed_m_s
+            lines.append(f"In the last second of a success it moves at {speed_mm_s:.1f} mm/s.")
+        if self.outcomes:
+            counts = ", ".join(f"{count} {name}" for name, count in self.outcomes.items())
+            lines.append(f"The node's outcomes: {counts}.")
+        return lines
 
     def __str__(self) -> str:
         if self.success_rate is None or self.ci95 is None:
