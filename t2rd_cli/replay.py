@@ -1,4 +1,4 @@
-"""`t2rd replay`: run a policy over a ROS 2 bag or a video, without ROS."""
+"""`t2rd replay`: run a policy over a ROS 2 bag, a video or pictures, without ROS."""
 
 from __future__ import annotations
 
@@ -15,25 +15,45 @@ from t2rd_core.runtime.replay import CSV_NAME, VIDEO_NAME, replay
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", help="a policy file, or reach or peg")
-    parser.add_argument("recording", type=Path, help="a bag's folder, .mcap or .db3, or a video")
+    parser.add_argument(
+        "recording",
+        type=Path,
+        help="a bag's folder, .mcap or .db3, a video, or a folder of pictures",
+    )
     parser.add_argument("--out", type=Path, help="the folder to write to; default: NAME_replay")
     parser.add_argument("--topic", help="the image topic, if the bag has several")
-    parser.add_argument("--arm", help="an arm's YAML file: read the tool's position from the bag")
+    parser.add_argument(
+        "--arm", help="an arm's YAML file: compare the seen tool with the bag's joints"
+    )
     parser.add_argument("--device", choices=DEVICES, default="auto")
     output.add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     policy = Policy(args.policy, args.device)
-    arm = load_arm(args.arm, robot_of(policy)) if args.arm else None
+    robot = robot_of(policy)
+    arm = load_arm(args.arm, robot) if args.arm else None
     recording = args.recording.expanduser()
     folder = (args.out or Path(f"{recording.resolve().stem}_replay")).expanduser()
-    summary = replay(policy, read_frames(recording, args.topic, arm), folder)
+    frames = read_frames(recording, args.topic, arm, robot.control_rate_hz)
+    summary = replay(policy, frames, folder)
     table, video = folder / CSV_NAME, folder / VIDEO_NAME
     if args.json:
         output.print_json({**vars(summary), "csv": str(table), "video": str(video)})
         return 0
     output.stdout.print(f"{summary.commands} commands from {summary.frames} frames")
+    for name, count in summary.seen.items():
+        output.stdout.print(f"the policy sees the {name} in {count / summary.commands:.0%} of them")
+    if summary.seen_tool_error_mm:
+        output.stdout.print(
+            "the seen tool is {median:.0f} mm from where the joints and the trained camera put it "
+            "(median; {p95:.0f} mm at the 95th percentile)".format(**summary.seen_tool_error_mm)
+        )
+    elif arm:
+        cause = "the joints never put the tool in the picture"
+        if not policy.spec.keypoints:
+            cause = "this policy gives no keypoints"
+        output.stdout.print(f"the seen tool is not compared with the joints: {cause}")
     for warning, count in summary.warnings.items():
         output.stdout.print(f"{count} times: {warning}")
     output.stdout.print(f"wrote {table} and {video}")

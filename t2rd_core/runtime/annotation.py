@@ -1,16 +1,17 @@
-"""Draw what the policy intends on what it saw."""
+"""Draw what the policy found, and what it intends, on what it saw."""
 
 from __future__ import annotations
 
 import cv2
 import numpy as np
 
-from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.perception import Decision
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import IN_VIEW
 
 SIDE_PX = 320
 ARROW_RGB = (0, 255, 0)
+TOOL_RGB, KEYPOINT_RGB, DOUBTED_RGB = (0, 255, 255), (255, 255, 0), (150, 150, 150)
 _ARROW_S = 0.5  # the arrow ends where the tool would be after this long
 
 
@@ -25,22 +26,31 @@ def annotate(
     if robot.camera_on_wrist:  # it sees the tool in the same place wherever that is
         tool_position_m = robot.start_position_m
     ends_m = np.array([tool_position_m, tool_position_m + decision.velocity_m_s * _ARROW_S])
-    speed = "{:+.2f} {:+.2f} {:+.2f} m/s".format(*decision.velocity_m_s)
+    figures = "{:+.2f} {:+.2f} {:+.2f} m/s".format(*decision.velocity_m_s)
+    if decision.confidence is not None:
+        figures += "  tool {:.2f} goal {:.2f}".format(*decision.confidence)
     for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):
         if np.isfinite(ends_m).all():
-            tail_px, head_px = _project_px(ends_m, robot)
+            tail_px, head_px = _pixels(robot.in_picture(ends_m))
             cv2.arrowedLine(picture, tail_px, head_px, colour, thickness, cv2.LINE_AA, 0, 0.25)
-    for text, top_px in ((caption, 0), (speed, SIDE_PX - 20)):
+    _draw_keypoints(picture, decision)
+    for text, top_px in ((caption, 0), (figures, SIDE_PX - 20)):
         picture[top_px : top_px + 20] //= 3
-        cv2.putText(picture, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255,) * 3)
+        cv2.putText(picture, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.38, (255,) * 3)
     return picture
 
 
-def _project_px(points_m: np.ndarray, robot: RobotSpec) -> list[list[int]]:
-    *axis, w = robot.camera_orientation_xyzw
-    offsets_m = points_m - robot.camera_position_m
-    twice = 2 * np.cross(offsets_m, axis)  # turning by the inverse of the camera's quaternion
-    optical_m = offsets_m + w * twice + np.cross(twice, axis)
-    pixels = optical_m @ Lens.ideal(SIDE_PX, SIDE_PX, robot.camera_fov_deg).matrix.T
-    places_px = pixels[:, :2] / np.maximum(pixels[:, 2:], 1e-3)
-    return places_px.clip(-SIDE_PX, 2 * SIDE_PX).round().astype(int).tolist()
+def _draw_keypoints(picture: np.ndarray, decision: Decision) -> None:
+    """The tool's tip is the large ring, and it is grey while the policy doubts that it sees it."""
+    if decision.keypoints is None or not np.isfinite(decision.keypoints).all():
+        return
+    tip_px, *others_px = _pixels(decision.keypoints)
+    doubted = decision.confidence is not None and decision.confidence[0] < IN_VIEW
+    rings = [(place_px, 4, KEYPOINT_RGB) for place_px in others_px]
+    for place_px, radius_px, rgb in (*rings, (tip_px, 8, DOUBTED_RGB if doubted else TOOL_RGB)):
+        cv2.circle(picture, place_px, radius_px, (0, 0, 0), 4, cv2.LINE_AA)
+        cv2.circle(picture, place_px, radius_px, rgb, 2, cv2.LINE_AA)
+
+
+def _pixels(places: np.ndarray) -> list[list[int]]:
+    return ((places.clip(-3, 3) + 1) * SIDE_PX / 2 - 0.5).round().astype(int).tolist()

@@ -1,7 +1,8 @@
-"""Read frames from a ROS 2 bag or a video, with no ROS installed."""
+"""Read frames from a ROS 2 bag, a video or a folder of pictures, with no ROS installed."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +15,15 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from t2rd_core.errors import InputError
+from t2rd_core.pictures import find_pictures, read_picture
 from t2rd_core.runtime.arm import ArmSettings
-from t2rd_core.runtime.encodings import IMAGE_TYPES, decode
+from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 
 _BAG_SUFFIXES = (".mcap", ".db3")
+_PICTURE_SIDE_PX = 512  # twice the largest picture that a policy takes
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,39 @@ class Frame:
     decode: Callable[[], np.ndarray]  # to uint8 RGB; put off, since most frames are passed over
     lens: Lens | None = None
     tool_position_m: np.ndarray | None = None  # in the policy's frame
+    name: str | None = None  # of a picture in a folder
 
 
-def read_frames(path: Path, topic: str | None, arm: ArmSettings | None) -> Iterator[Frame]:
+def read_frames(
+    path: Path, topic: str | None, arm: ArmSettings | None, picture_rate_hz: float = 10.0
+) -> Iterator[Frame]:
+    """The pictures of a folder have no times, so they are dealt out at `picture_rate_hz`."""
     if not path.exists():
-        raise InputError(f"there is no {path}; give a bag's folder, an .mcap or .db3, or a video")
+        raise InputError(f"there is no {path}; give a bag, a video or a folder of pictures")
     if path.name == "metadata.yaml":
         path = path.parent
-    if path.is_dir() or path.suffix in _BAG_SUFFIXES:
+    files = path.iterdir() if path.is_dir() else [path]
+    if any(file.suffix in _BAG_SUFFIXES or file.name == "metadata.yaml" for file in files):
         return _guarded_bag_frames(path, topic, arm)
     if topic or arm:
-        raise InputError(f"{path} is a video, which has neither topics nor an arm")
-    return _video_frames(path)
+        raise InputError(f"{path} is not a bag, so it has neither topics nor an arm")
+    return _picture_frames(path, picture_rate_hz) if path.is_dir() else _video_frames(path)
+
+
+def _picture_frames(folder: Path, rate_hz: float) -> Iterator[Frame]:
+    def with_padded_numbers(path: Path) -> str:  # so that 2.png comes before 10.png
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+
+    for index, path in enumerate(sorted(find_pictures(folder), key=with_padded_numbers)):
+        name = str(path.relative_to(folder.expanduser()))
+        yield Frame(index / rate_hz, partial(_decode_picture, path), name=name)
+
+
+def _decode_picture(path: Path) -> np.ndarray:
+    try:
+        return read_picture(path, _PICTURE_SIDE_PX)
+    except InputError as error:
+        raise BadFrame(str(error)) from error
 
 
 def _video_frames(path: Path) -> Iterator[Frame]:

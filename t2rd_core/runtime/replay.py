@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from t2rd_core.errors import InputError
 from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
@@ -17,10 +19,13 @@ from t2rd_core.runtime.encodings import BadFrame
 from t2rd_core.runtime.perception import Decision, Pacer, Perception
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.recordings import Frame
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import IN_VIEW, PolicySpec
+from t2rd_core.runtime.tool_check import seen_tool_error_m, tool_should_be_in_view
 from t2rd_core.runtime.video import VideoWriter
 
 CSV_NAME, VIDEO_NAME = "commands.csv", "annotated.mp4"
-COLUMNS = ("time_s", "vx_m_s", "vy_m_s", "vz_m_s", "warning")
+COLUMNS = ("time_s", "vx_m_s", "vy_m_s", "vz_m_s", "warning")  # every table begins with these
 
 
 @dataclass
@@ -28,6 +33,9 @@ class Summary:
     frames: int = 0
     commands: int = 0
     warnings: Counter[str] = field(default_factory=Counter)  # text -> frames
+    # These two stay empty if the policy does not say what it sees.
+    seen: Counter[str] = field(default_factory=Counter)  # "tool" or "goal" -> frames
+    seen_tool_error_mm: dict[str, float] = field(default_factory=dict)  # "median" and "p95"
 
 
 def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
@@ -36,21 +44,29 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists already; choose another folder with --out")
     perception, summary = Perception(policy), Summary()
-    robot = perception.robot
+    robot, errors_mm = perception.robot, []
     with tempfile.TemporaryDirectory() as scratch:
         with (
             Path(scratch, CSV_NAME).open("w", newline="") as table,
             VideoWriter(Path(scratch, VIDEO_NAME), robot.control_rate_hz) as video,
         ):
             rows = csv.writer(table)
-            rows.writerow(COLUMNS)
             for frame, decision in _decisions(perception, frames, summary):
                 oddity = familiarity.find_unfamiliar(decision.image, robot.goal_rgb)
                 if oddity:
                     summary.warnings[familiarity.WARNINGS[oddity]] += 1
-                numbers = (frame.time_s, *decision.velocity_m_s)
-                rows.writerow([*(f"{number:.4f}" for number in numbers), oddity or ""])
-                caption = f"{frame.time_s:.1f} s  {oddity or ''}"
+                values = (frame.time_s, *decision.velocity_m_s, oddity)
+                row = dict(zip(COLUMNS, values, strict=True))
+                row |= _sightings(policy.spec, decision, summary)
+                if decision.keypoints is not None:
+                    row["seen_tool_error_mm"] = _tool_error_mm(robot, decision.keypoints, frame)
+                    errors_mm.append(row["seen_tool_error_mm"])
+                if frame.name:
+                    row["picture"] = frame.name
+                if summary.commands == 1:
+                    rows.writerow(map(_cell, row))
+                rows.writerow(map(_cell, row.values()))
+                caption = f"{frame.name or f'{frame.time_s:.1f} s'}  {oddity or ''}"
                 video.write(annotate(decision, robot, caption, frame.tool_position_m))
         if not summary.commands:
             raise InputError(
@@ -59,7 +75,34 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
         folder.mkdir(parents=True, exist_ok=True)
         for name in (CSV_NAME, VIDEO_NAME):
             shutil.move(Path(scratch, name), folder / name)
+    if known_mm := [error_mm for error_mm in errors_mm if error_mm is not None]:
+        median_mm, p95_mm = np.percentile(known_mm, (50, 95)).round(1).tolist()
+        summary.seen_tool_error_mm = {"median": median_mm, "p95": p95_mm}
     return summary
+
+
+def _sightings(spec: PolicySpec, decision: Decision, summary: Summary) -> dict[str, float]:
+    columns = {}
+    if decision.confidence is not None:
+        for name, confidence in zip(spec.confidence, decision.confidence.tolist(), strict=True):
+            columns[f"{name}_confidence"] = confidence
+            summary.seen[name] += confidence >= IN_VIEW
+    if decision.keypoints is not None:
+        for name, (x, y) in zip(spec.keypoints, decision.keypoints.tolist(), strict=True):
+            columns |= {f"{name}_x": x, f"{name}_y": y}
+    return columns
+
+
+def _tool_error_mm(robot: RobotSpec, keypoints: np.ndarray, frame: Frame) -> float | None:
+    if frame.tool_position_m is None or not tool_should_be_in_view(robot, frame.tool_position_m):
+        return None
+    return 1000 * seen_tool_error_m(robot, keypoints, frame.tool_position_m)
+
+
+def _cell(value: float | str | None) -> str | None:
+    if isinstance(value, str):  # a spreadsheet would take such a name for a formula
+        return f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
+    return None if value is None else f"{value:.4f}"
 
 
 def _decisions(

@@ -19,3 +19,7 @@ def seen_tool_error_m(
     sight = np.append(keypoints[0] * robot.half_view, 1.0)
     tool_m = robot.in_camera_m(tool_position_m)
     return float(np.linalg.norm(tool_m - sight * (tool_m @ sight) / (sight @ sight)))
+
+
+def tool_should_be_in_view(robot: RobotSpec, tool_position_m: np.ndarray) -> bool:
+    return robot.camera_on_wrist or bool(np.abs(robot.in_picture(tool_position_m)).max() < 1)

@@ -7,7 +7,7 @@ import pytest
 from stand_ins import picture_asking, robot, scene, write_policy
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.annotation import ARROW_RGB, SIDE_PX, annotate
+from t2rd_core.runtime.annotation import ARROW_RGB, DOUBTED_RGB, SIDE_PX, TOOL_RGB, annotate
 from t2rd_core.runtime.familiarity import find_unfamiliar
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, camera_info_topic, rectify
@@ -127,3 +127,11 @@ def test_the_arrow_points_where_the_tool_would_go(velocity_m_s, axis):
     shift_px = centres[1] - centres[0]
     assert shift_px[axis] > SIDE_PX / 16
     assert abs(shift_px[1 - axis]) < 2
+
+
+@pytest.mark.parametrize(("confidence", "rgb"), [(0.9, TOOL_RGB), (0.1, DOUBTED_RGB)])
+def test_the_seen_tool_is_ringed(confidence, rgb):
+    image, keypoints = np.zeros((48, 48, 3), np.uint8), np.array([[0.5, -0.25], [-0.5, 0.5]])
+    decision = Decision(image, np.zeros(3), keypoints, np.array([confidence, 1]))
+    ring = (annotate(decision, robot(), "")[:-20] == rgb).all(axis=2)
+    assert np.argwhere(ring).mean(axis=0) / SIDE_PX == pytest.approx([0.375, 0.75], abs=0.005)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
+from seeing import write_seeing_policy
 from stand_ins import compress, encode, picture_asking, robot, write_policy
 
 from t2rd_cli.main import main
@@ -109,16 +110,55 @@ def test_topics_are_offered_and_earlier_results_are_kept(replay, tmp_path):
     assert_replayed(tmp_path / "out")
 
 
-def test_a_policy_that_reads_the_tool_gets_it_from_the_bag(replay, tmp_path):
-    policy = write_policy(tmp_path / "proprio.onnx", proprio=True)
+def write_bag_of_arm_at_start(path, picture):
     joints = {"position": np.array(robot().start_joint_positions_rad)}
     joints |= {"name": list(panda.JOINT_NAMES), "velocity": np.zeros(0), "effort": np.zeros(0)}
     topics = {
         "/robot_description": [TYPES.types["std_msgs/msg/String"](panda.urdf())],
         "/joint_states": [message("JointState", **joints)],
-        "/image": [image(encode(picture_asking(), "rgb8"))] * 10,
+        "/image": [image(encode(picture, "rgb8"))] * 10,
     }
-    bag = write_bag(tmp_path / "bag", topics)
+    return write_bag(path, topics)
+
+
+def read_rows(folder):
+    with (folder / "commands.csv").open() as table:
+        return list(csv.DictReader(table))
+
+
+@pytest.mark.parametrize("bump_m", [0.0, 0.05])
+def test_the_seen_tool_is_compared_with_the_joints(replay, tmp_path, bump_m):
+    x, y = robot().in_picture(robot().start_position_m + (0, bump_m, 0))
+    bag = write_bag_of_arm_at_start(tmp_path / "bag", picture_asking(x, y, 0.8))
+    policy = write_seeing_policy(tmp_path / "seeing.onnx")
+    result = json.loads(replay(bag, "--arm", "sim", "--json", policy=policy)[1].out)
+    assert result["seen_tool_error_mm"]["median"] == pytest.approx(1000 * bump_m, abs=3)
+    assert result["seen"] == {"tool": result["commands"], "goal": 0}
+    row = read_rows(tmp_path / "out")[-1]
+    assert list(row)[:5] == ["time_s", "vx_m_s", "vy_m_s", "vz_m_s", "warning"]
+    expected = {"tool_x": x, "goal_y": -y, "tool_confidence": 0.9, "goal_confidence": 0.1}
+    assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=0.01)
+    assert float(row["seen_tool_error_mm"]) == pytest.approx(1000 * bump_m, abs=3)
+
+
+def test_every_picture_of_a_folder_is_replayed_in_order(replay, tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    for name, x in [("10.png", 0.8), ("2.jpg", -0.4), ("=1+1.png", 0.0)]:
+        cv2.imwrite(str(folder / name), picture_asking(x)[..., ::-1])
+    (folder / "3.png").write_bytes(b"cut short")
+    status, printed = replay(folder)
+    assert status == 0 and "3.png" in printed.out
+    assert [row["picture"] for row in read_rows(tmp_path / "out")] == [
+        "2.jpg",
+        "10.png",
+        "'=1+1.png",
+    ]
+    np.testing.assert_allclose(read_commands(tmp_path / "out")[:, 1], [-0.1, 0.2, 0], atol=0.01)
+
+
+def test_a_policy_that_reads_the_tool_gets_it_from_the_bag(replay, tmp_path):
+    policy = write_policy(tmp_path / "proprio.onnx", proprio=True)
+    bag = write_bag_of_arm_at_start(tmp_path / "bag", picture_asking())
     status, printed = replay(bag, policy=policy)
     assert status == 2 and "--arm" in printed.err
     assert replay(bag, "--arm", "sim", policy=policy)[0] == 0

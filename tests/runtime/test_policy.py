@@ -1,0 +1,112 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from seeing import write_seeing_policy
+from stand_ins import picture_asking, robot, write_policy
+
+from t2rd_core.errors import InputError
+from t2rd_core.policy_file import copy_with_info
+from t2rd_core.runtime import policy as policy_module
+from t2rd_core.runtime.metadata import KnownCase
+from t2rd_core.runtime.policy import CPU, CUDA, Policy
+from t2rd_core.runtime.spec import PolicySpec
+from t2rd_core.runtime.tool_check import seen_tool_error_m
+from t2rd_sim.camera import project
+from t2rd_sim.cell import Cell
+
+
+@pytest.mark.parametrize("side_px", [9, 16, 50])
+def test_a_square_stack_of_any_size_is_taken(tmp_path, side_px):
+    policy = Policy(write_policy(tmp_path / "a.onnx", frames=2), "cpu")
+    stack = np.dstack([picture_asking(x, -0.2, shape=(side_px, side_px)) for x in (0.6, -0.6)])
+    assert policy.act(stack) == pytest.approx([0.6, -0.2], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((16, 20, 3), np.uint8), np.zeros((16, 16), np.uint8), np.zeros((16, 16, 3))]
+)
+def test_any_other_picture_is_refused(tmp_path, image):
+    with pytest.raises(InputError, match="square uint8 picture with 3 channels"):
+        Policy(write_policy(tmp_path / "a.onnx"), "cpu").act(image)
+
+
+def test_outputs_come_by_name_and_are_not_overwritten_by_the_next_call(tmp_path):
+    policy = Policy(write_seeing_policy(tmp_path / "a.onnx"), "cpu")
+    first = policy.observe(picture_asking(0.5, -0.25, 0.8, shape=(16, 16)))
+    policy.observe(picture_asking(shape=(16, 16)))
+    np.testing.assert_allclose(first.keypoints, [[0.5, -0.25], [-0.5, 0.25]], atol=0.01)
+    np.testing.assert_allclose(first.confidence, [0.9, 0.1], atol=0.01)
+
+
+def test_a_second_camera_is_a_second_input(tmp_path):
+    path = write_policy(tmp_path / "a.onnx")
+    info, model = Policy(path, "cpu").info, onnx.load(path)
+    wrist = onnx.helper.make_tensor_value_info(
+        "wrist_image", onnx.TensorProto.UINT8, ["N", 8, 8, 3]
+    )
+    model.graph.input.append(wrist)
+    model.graph.node[0].input[0] = "wrist_image"
+    onnx.save(model, path)
+    black, white = np.zeros((16, 16, 3), np.uint8), np.full((8, 8, 3), 255, np.uint8)
+    spec = PolicySpec.of({"image": black.shape, "wrist_image": white.shape}, {"action": [2]}, None)
+    case = KnownCase.of(black, None, np.ones(2), wrist_image=white)
+    copy_with_info(tmp_path / "a.onnx", replace(info, spec=spec, known_case=case), tmp_path / "b")
+    policy = Policy(tmp_path / "b", "cpu")
+    assert policy.spec == spec and policy.act(black, wrist_image=black).tolist() == [-1, -1]
+    with pytest.raises(InputError, match="needs the input wrist_image"):
+        policy.act(black)
+
+
+def test_metadata_of_another_network_is_refused(tmp_path):
+    plain = Policy(write_policy(tmp_path / "a.onnx"), "cpu")
+    info = Policy(write_seeing_policy(tmp_path / "b.onnx"), "cpu").info
+    assert json.loads(info.to_json())["spec"]["confidence"] == ["tool", "goal"]
+    copy_with_info(plain.path, info, plain.path)
+    with pytest.raises(InputError, match="describes another network"):
+        Policy(plain.path, "cpu")
+
+
+def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, monkeypatch, caplog):
+    """Without cuDNN a session opens on CUDA, and only a convolution throws."""
+    open_session = policy_module._open_session
+
+    def fail(binding):
+        raise RuntimeError("Conv node:\nlibcudnn.so.9: cannot open shared object file")
+
+    def open_without_cudnn(path, providers):
+        session = open_session(path, [CPU])
+        if CUDA in providers:
+            session.run_with_iobinding = fail
+        return session
+
+    monkeypatch.setattr(policy_module, "_has_cuda", lambda: True)
+    monkeypatch.setattr(policy_module, "_open_session", open_without_cudnn)
+    path = write_policy(tmp_path / "a.onnx")
+    assert Policy(path).act(picture_asking(0.5, shape=(16, 16)))[0] == pytest.approx(0.5, abs=0.01)
+    (line,) = caplog.messages
+    assert "CPU" in line and "Conv node: libcudnn" in line
+    with pytest.raises(InputError, match="CUDA was demanded.*libcudnn"):
+        Policy(path, "cuda")
+
+
+@pytest.mark.parametrize("on_wrist", [False, True])
+def test_the_seen_tool_is_compared_across_the_line_of_sight(on_wrist):
+    cell = Cell("reach", scene={"camera_on_wrist": on_wrist})
+    cell.reset(np.array([0.6, 0.15, 0.03]), np.zeros(2))
+    tool_m, camera = cell.tool_position_m, cell.camera_pose(cell.camera_mount)
+    along = (tool_m - camera.position_m) / np.linalg.norm(tool_m - camera.position_m)
+    across = np.cross(along, camera.rotation[:, 1])
+    across /= np.linalg.norm(across)
+    for shift_m, expected_m in [(0.1 * along, 0), (0.02 * across, 0.02)]:
+        seen = project((tool_m + shift_m)[None], camera, cell.robot.camera_fov_deg)
+        assert seen_tool_error_m(cell.robot, seen, tool_m) == pytest.approx(expected_m, abs=5e-4)
+
+
+def test_a_gripper_is_an_entry_of_the_action_and_no_velocity():
+    gripping = replace(robot("peg"), extra_actions=("gripper",))
+    spec = PolicySpec.of({"image": (16, 16, 3)}, {"action": (4,)}, gripping)
+    assert [entry.name for entry in spec.action] == ["vx", "vy", "vz", "gripper"]
+    assert gripping.velocity_m_s(np.array([1, 0, -1, 1])).tolist() == [0.25, 0, -0.25]
