@@ -40,8 +40,10 @@ class Format:
 
 
 def _policy_1_to_2(info: Content) -> Content:
-    """`Policy` takes `spec` from the graph."""
-    return info
+    """An arm's policy knows the cell as it was drawn then. `Policy` takes `spec` from the graph."""
+    if info.get("robot") is None:
+        return info
+    return info | {"env_settings": info["env_settings"] | {"drawing": 1}}
 
 
 POLICY = Format(_policy_1_to_2)  # the metadata in policy.onnx
