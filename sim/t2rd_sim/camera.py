@@ -90,7 +90,7 @@ class Camera:
         return project(points_m, self._cell.camera_pose(self._mount), self._model.cam_fovy[0])
 
     def in_sight(self, points_m: np.ndarray, slack_m: np.ndarray) -> np.ndarray:
-        """Which points the last square picture shows, or has less than `slack_m` under a surface."""
+        """Which points the last square picture shows, or has within `slack_m` of a surface."""
         places, pose = self.project(points_m), self._cell.camera_pose(self._mount)
         side_px = self._renderer.size_px[0]
         pixels_xy = ((places + 1) / 2 * side_px).clip(0, side_px - 1).astype(int)

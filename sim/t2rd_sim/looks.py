@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,13 @@ class Look:
             return Appearance(table, floor, wall)
         shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
         return Appearance(table, floor, wall, random_light(rng), CameraError(triple(shift_m)))
+
+    def after(self, old: Appearance, rng: np.random.Generator) -> Appearance:
+        """A cheap new draw: the table, which fills most of a picture, is new, and older ones move
+        outwards. The camera stays."""
+        if self._fixed and not self._photos:
+            return replace(self._fixed, camera=old.camera)
+        return Appearance(self._surface(rng), old.table, old.floor, random_light(rng), old.camera)
 
     def _surface(self, rng: np.random.Generator) -> np.ndarray:
         if not self._photos:

@@ -11,6 +11,7 @@ import numpy as np
 
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import CameraError, triple
+from t2rd_sim.assets import example_robots
 from t2rd_sim.cell import Cell
 from t2rd_sim.poses import TOOL_KEYPOINTS, UNSURE, Labelled, PoseSampler
 
@@ -40,17 +41,31 @@ _VARIATION = Variation(
     look_alikes=4,
     goal_cover=0.55,
 )
-_PANDA_SHARE, _OWN_COLOURS_SHARE, _WRIST_SHARE, _USUAL_STAND_SHARE = 0.7, 0.15, 0.05, 0.25
+_PANDA_SHARE, _OWN_COLOURS_SHARE, _WRIST_SHARE, _USUAL_STAND_SHARE = 0.78, 0.15, 0.05, 0.25
 _OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.15, 0.04
 
 
 class OtherArm(NamedTuple):
     file: str  # in example-robot-data
     tool_frame: str
-    scene: dict[str, Any] = {}
+    workspace_min_xy_m: tuple[float, float]
+    workspace_max_xy_m: tuple[float, float]
+    lifts_peg: bool = True
 
 
-OTHER_ARMS: tuple[OtherArm, ...] = ()
+OTHER_ARMS = (
+    OtherArm("ur_description/urdf/ur5_gripper.urdf", "tool0", (0.29, -0.26), (0.71, 0.26)),
+    OtherArm("ur_description/urdf/ur10_robot.urdf", "tool0", (0.29, -0.26), (0.71, 0.26)),
+    OtherArm("ur_description/urdf/ur3_gripper.urdf", "tool0", (0.2, -0.17), (0.42, 0.17)),
+    OtherArm("xarm_description/urdf/xarm7.urdf", "link_eef", (0.26, -0.23), (0.6, 0.23)),
+    OtherArm("z1_description/urdf/z1.urdf", "link06", (0.2, -0.18), (0.43, 0.18), False),
+    OtherArm(
+        "kinova_description/robots/kinova.urdf", "j2s6s200_end_effector", (0.26, -0.23), (0.6, 0.23)
+    ),
+    OtherArm(
+        "so_arm_description/urdf/so101.urdf", "gripper_frame_link", (0.12, -0.1), (0.25, 0.1), False
+    ),
+)
 
 
 def draw_pictures(seed: int, count: int, size_px: int, faces: int) -> Labelled:
@@ -64,18 +79,21 @@ def draw_pictures(seed: int, count: int, size_px: int, faces: int) -> Labelled:
 
 
 def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
-    task, scene = ("reach", "peg")[rng.integers(2)], {}
+    task = ("reach", "peg")[rng.integers(2)]
+    scene: dict[str, Any] = {}
     if rng.random() < _OWN_COLOURS_SHARE:
         vivid = rng.permutation([rng.uniform(0.6, 1), rng.uniform(0, 1), rng.uniform(0, 0.3)])
-        scene = {
-            "goal_rgb": vivid.tolist(),
-            "peg_rgb": rng.random(3).tolist(),
-            "disc_radius_m": rng.uniform(0.02, 0.05),
-        }
-    if rng.random() < _PANDA_SHARE or not OTHER_ARMS:
-        return Cell(task, scene=scene | {"camera_on_wrist": rng.random() < _WRIST_SHARE})
+        scene["goal_rgb"], scene["peg_rgb"] = vivid.tolist(), rng.random(3).tolist()
+        scene["disc_radius_m"] = rng.uniform(0.02, 0.05)
+    if rng.random() < _PANDA_SHARE:
+        scene["camera_on_wrist"] = rng.random() < _WRIST_SHARE
+        if task == "reach" and rng.random() < _OPEN_FINGERS_SHARE:
+            scene["gripper_joints"] = {"panda_finger_joint1": rng.uniform(0, _FINGER_TRAVEL_M)}
+        return Cell(task, scene=scene, faces=faces)
     arm = OTHER_ARMS[rng.integers(len(OTHER_ARMS))]
-    return Cell(task, arm.file, arm.tool_frame, scene=scene | arm.scene)
+    scene["workspace_min_xy_m"], scene["workspace_max_xy_m"] = arm[2:4]
+    file = str(example_robots() / arm.file)
+    return Cell(task if arm.lifts_peg else "reach", file, arm.tool_frame, scene=scene, faces=faces)
 
 
 def _sample(sampler: PoseSampler, rng: np.random.Generator) -> Labelled:

@@ -75,14 +75,15 @@ class PoseSampler:
         self._goal = goal_shape(cell)
         self._varier = Varier(variation, cell.scene, goal=self._goal)
         self._look, self._size_px = Look(look, goal_rgb=cell.robot.goal_rgb), size_px
+        self._last: Appearance | None = None
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 
     def sample(self, rng: np.random.Generator, camera: CameraError | None = None) -> Labelled:
         """From the cell's own camera with the variation's errors, unless `camera` is given."""
         self._pose(rng)
-        appearance = self._look.sample(rng)
-        camera = camera or self._varier.camera(appearance.camera, rng)
-        appearance = self._varier.style(replace(appearance, camera=camera), rng)
+        appearance = self._look.after(self._last, rng) if self._last else self._look.sample(rng)
+        camera = camera or self._varier.camera(CameraError(), rng)
+        self._last = appearance = self._varier.style(replace(appearance, camera=camera), rng)
 
         tool_draw, goal_draw = rng.random(2)
         if tool_draw < _NO_ARM_SHARE:

@@ -6,6 +6,7 @@ import math
 import multiprocessing
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from t2rd_core.learning.detector import CHANNELS, WEIGHTS_VERSION, WINDOW_PX, De
 from t2rd_core.learning.muon import Muon
 
 PICTURE_PX = WINDOW_PX + 8  # so that each window of it is another picture
-_PICTURES_PER_CELL = 400
+_PICTURES_PER_CELL = 500
 _MUON_RATE, _ADAM_RATE, _WARM_UP_SHARE = 0.015, 3e-3, 0.02
 _REPORTS = 20
 
@@ -37,12 +38,12 @@ def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> 
     # Spawned, because a GL display does not survive a fork.
     with multiprocessing.get_context("spawn").Pool(processes) as pool:
         jobs = [(draw, seed, count, PICTURE_PX) for seed in range(math.ceil(most / count))]
-        for part in pool.imap_unordered(_call, jobs):
-            parts.append(part)
-            if len(parts) % 100 == 0:
-                say(f"Rendered {len(parts) * count} pictures.")
-            if time.monotonic() > deadline_s:
-                break
+        results = pool.imap_unordered(_call, jobs)
+        with suppress(StopIteration, multiprocessing.TimeoutError):
+            while True:
+                parts.append(results.next(max(0, deadline_s - time.monotonic()) if parts else None))
+                if len(parts) % 100 == 0:
+                    say(f"Rendered {len(parts) * count} pictures.")
     return [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
 
 
