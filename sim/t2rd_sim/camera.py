@@ -81,9 +81,9 @@ class Camera:
         self._shown = appearance
         self._aim(appearance.camera)
 
-    def render(self, width_px: int, height_px: int) -> np.ndarray:
+    def render(self, width_px: int, height_px: int, camera: str | int = 0) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
-        return self._renderer.render(self._cell.data, width_px, height_px, self._add_props)
+        return self._renderer.render(self._cell.data, width_px, height_px, self._add_props, camera)
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
@@ -151,7 +151,8 @@ class Camera:
             return
         fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
         hand = Pose(fingertips_m, cell.data.body("hand").xmat.reshape(3, 3))
-        for item in () if cell.robot.camera_on_wrist else shown.on_hand:  # they would blind it
+        has_wrist_camera = self._model.cam_bodyid.any()
+        for item in () if has_wrist_camera else shown.on_hand:  # they would blind it
             self._add(item, hand)
         if shown.light.soft_shadow:
             self._add_soft_shadow(fingertips_m, shown.light)

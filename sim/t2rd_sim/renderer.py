@@ -1,4 +1,4 @@
-"""Draws a MuJoCo model from its first camera."""
+"""Draws a MuJoCo model from one of its cameras."""
 
 from __future__ import annotations
 
@@ -25,7 +25,6 @@ class Renderer:
         self._options = mujoco.MjvOption()
         self._view = mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        self._view.fixedcamid = 0
         self.size_px = (0, 0)
         # EGL shuts down at exit, after which freeing a context would print errors.
         atexit.register(self.close)
@@ -40,7 +39,12 @@ class Renderer:
         mujoco.mjr_uploadTexture(model, self._context, index)
 
     def render(
-        self, data: Any, width_px: int, height_px: int, decorate: Callable[[], None] = lambda: None
+        self,
+        data: Any,
+        width_px: int,
+        height_px: int,
+        decorate: Callable[[], None] = lambda: None,
+        camera: str | int = 0,
     ) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view. `decorate` adds to `scene`."""
         self._gl.make_current()
@@ -48,6 +52,7 @@ class Renderer:
             self.size_px = (width_px, height_px)
             mujoco.mjr_resizeOffscreen(width_px, height_px, self._context)
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._view.fixedcamid = self._model.camera(camera).id
         mujoco.mj_camlight(self._model, data)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
