@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from t2rd_core.errors import InputError
 
-CELL_TASKS = ("reach", "peg")
+# The one registry of the cell's tasks: t2rd_sim/tasks/NAME.py has the class, and t2rd/CLASS-v0 is
+# its Gymnasium id.
+CELL_TASK_CLASSES = {"reach": "Reach", "peg": "PegInBox"}
+CELL_TASKS = tuple(CELL_TASK_CLASSES)
+DRAWN_ARM_FILE = "drawn_arm.npz"  # in the folder of a run with the user's own arm
 # dm_control's domain and task, with the action repeat that the papers use.
 BENCHMARK_REPEATS = {
     "walker-walk": 4,
@@ -50,7 +54,17 @@ BENCHMARK_LOOKS = Looks((DMC_GB_LOOKS[0], *DISTRACTOR_LOOKS), DMC_GB_LOOKS[1:])
 GYM_LOOKS = Looks(("own",), ())
 
 
+def is_own_task(task: str) -> bool:
+    """The user's own task for the cell goes by the name of its file, such as push.py."""
+    return task.endswith(".py") and not task.startswith(GYM_PREFIX)
+
+
+def is_cell_task(task: str) -> bool:
+    """Whether it is a task for the arm, and neither a benchmark's nor a gym:ID."""
+    return task in CELL_TASKS or is_own_task(task)
+
+
 def looks_of(task: str) -> Looks:
     if task.startswith(GYM_PREFIX):
         return GYM_LOOKS
-    return CELL_LOOKS if task in CELL_TASKS else BENCHMARK_LOOKS
+    return CELL_LOOKS if is_cell_task(task) else BENCHMARK_LOOKS

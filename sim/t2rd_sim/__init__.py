@@ -5,14 +5,14 @@ import sys
 
 import gymnasium
 
-from t2rd_core.catalogue import BENCHMARK_REPEATS
+from t2rd_core.catalogue import BENCHMARK_REPEATS, CELL_TASK_CLASSES
 
 # MuJoCo and Mesa read these once, when they load.
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # helper threads only slow small pictures down
 
-CELL_IDS = {"reach": "t2rd/Reach-v0", "peg": "t2rd/PegInBox-v0"}
+CELL_IDS = {task: f"t2rd/{name}-v0" for task, name in CELL_TASK_CLASSES.items()}
 BENCHMARK_IDS = {
     task: f"t2rd/{task.title().replace('-', '').replace('_', '')}-v0" for task in BENCHMARK_REPEATS
 }
@@ -21,6 +21,9 @@ ENV_IDS = CELL_IDS | BENCHMARK_IDS
 for _task, _id in ENV_IDS.items():
     _class = "env:CellEnv" if _task in CELL_IDS else "benchmark.env:BenchmarkEnv"
     gymnasium.register(_id, entry_point=f"t2rd_sim.{_class}", kwargs={"task": _task})
+
+OWN_TASK_ID = "t2rd/OwnTask-v0"  # takes a subclass of `t2rd_sim.tasks.Task` as `task`
+gymnasium.register(OWN_TASK_ID, entry_point="t2rd_sim.env:CellEnv")
 
 GYM_ID = "t2rd/Gym-v0"  # takes the id of the environment that it shows as `gym_id`
 gymnasium.register(GYM_ID, entry_point="t2rd_sim.gym_env:GymEnv")

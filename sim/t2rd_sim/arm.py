@@ -12,6 +12,7 @@ from t2rd_sim.drawing import DRAWING, FACES
 from t2rd_sim.gl import mujoco
 
 SERVO_LAG_S = 0.03
+GRIPPER = "gripper"  # the joint and the servo of fingers that move, and their entry in an action
 
 
 class Outfit(NamedTuple):
@@ -21,6 +22,7 @@ class Outfit(NamedTuple):
     faces: int = FACES
     finger_gap_m: float = 0.0  # the width of what the task has it hold
     gripper_joints: tuple[tuple[str, float], ...] = ()  # the scene's word, which comes first
+    fingers_move: bool = False  # by servos, and with pads that touch things
 
 
 USUAL_OUTFIT = Outfit()
@@ -38,6 +40,7 @@ class Arm(Protocol):
     hand_ends_m: np.ndarray  # [2, 3]: points that a camera can find, in the hand's frame
     ready_pose_rad: tuple[float, ...] | None  # None where it has to be searched for
     notices: tuple[str, ...]
+    lost_shapes: tuple[str, ...]  # the notices of meshes that could not be drawn
 
     def add_to(self, spec: Any, base: Any) -> Any:
         """Build it on the MjSpec's body `base`, and give its body named `hand`.
@@ -58,6 +61,13 @@ def add_servo(spec: Any, joint: str, stiffness: float, most_effort: float | None
     servo.biasprm[1:3] = (-stiffness, -stiffness * SERVO_LAG_S)
     if most_effort is not None:
         servo.forcerange, servo.ctrlrange = (-most_effort, most_effort), spec.joint(joint).range
+
+
+def one_for_each_joint(arm: Arm, positions_rad: Iterable[float]) -> np.ndarray:
+    names, positions = arm.joint_names, np.array(list(positions_rad))
+    if len(positions) != len(names) or not (np.abs(positions) <= 2 * np.pi + 0.01).all():
+        raise InputError(f"give one position in radians for each of {', '.join(names)}")
+    return positions
 
 
 def check_gripper_joints(

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.scene import load_scene
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.scene import Scene, load_scene
 from t2rd_sim import mount
-from t2rd_sim.arm import Arm, Outfit
+from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
 from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
-from t2rd_sim.ik import Upright
+from t2rd_sim.ik import IkSolver
+from t2rd_sim.model import CAMERAS, build_model
 from t2rd_sim.model import MAX_TEXTURE_PX as MAX_TEXTURE_PX
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
-from t2rd_sim.model import build_model
 from t2rd_sim.panda import Panda
-from t2rd_sim.tasks import make_task
+from t2rd_sim.posture import hold_posture
+from t2rd_sim.tasks import Task, make_task
 
 CONTROL_RATE_HZ = 10.0
 MAX_SPEED_M_S = 0.25
@@ -29,11 +30,10 @@ MAX_ACCELERATION_M_S2 = 1.5
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
 
-_WORKSPACE_SCALES = (0.9, 1.2, 0.8, 0.7, 1.5, 0.55, 0.45, 0.35)  # tried for a suggestion
+_EXPERT_GAIN_PER_S = 3.0
+_ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
 _UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
-# The search takes half a second, and a worker builds many cells with one arm.
-_POSTURES: WeakKeyDictionary[Arm, dict[Any, tuple[np.ndarray, float]]] = WeakKeyDictionary()
 
 
 class Cell:
@@ -41,7 +41,7 @@ class Cell:
 
     def __init__(
         self,
-        task: str,
+        task: str | type[Task],
         robot: str | None = None,
         tool_frame: str | None = None,
         base_frame: str | None = None,
@@ -55,7 +55,9 @@ class Cell:
         self.scene = load_scene(scene or {})
         self.task = make_task(task, self.scene)
         gripper_joints = tuple(self.scene.gripper_joints.items())
-        outfit = Outfit(drawing, faces, self.task.finger_gap_m, gripper_joints)
+        outfit = Outfit(
+            drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
+        )
         self.arm = _load_arm(robot, tool_frame, base_frame, outfit)
         self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
@@ -63,20 +65,33 @@ class Cell:
         self.model = build_model(self.scene, self.arm, self.task, self._tool_offset_m)
         self.data = mujoco.MjData(self.model)
         self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
-        self._ik = Upright(self.model, self.data)
+        self._goal_m = self.data.mocap_pos[self.model.body("goal").mocapid[0]]
+        self._ik = IkSolver(self.model, self.data, self.arm.joint_names)
+        self._servos = [self.model.actuator(name).id for name in self.arm.joint_names]
+        # Nothing that is fixed gives way, so pressing on it is what `contact_force_n` counts.
+        roots = self.model.body_rootid[self.model.geom_bodyid]
+        is_free = np.isin(roots, self.model.body_rootid[self.model.jnt_bodyid])
+        self._sides = np.where(
+            roots == self.model.body("base").id, _ARM, ~is_free * _FIXED
+        ).tolist()
+        self._peak_force_n = 0.0
         self._target_m = np.zeros(3)
 
         self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
         workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
         self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
-        self._choose_posture()
+        hold_posture(self._ik, self.arm, self.scene, self._start_m.mean(0), self._workspace_m)
         self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
         self.camera_mount = (
             mount.on_wrist(self.scene, self.flange, self._tool_offset_m)
             if self.scene.camera_on_wrist
             else mount.on_stand(self.scene)
         )
-        self.robot = self._describe(task)
+        self.cameras = {IMAGE: CAMERAS[IMAGE]}  # by the policy's input
+        if self.task.has_wrist_camera:
+            self.cameras[WRIST_IMAGE] = CAMERAS[WRIST_IMAGE]
+            self._aim_wrist_camera()
+        self.robot = self._describe(task if isinstance(task, str) else task.name or task.__name__)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -101,11 +116,11 @@ class Cell:
 
     @property
     def joint_positions_rad(self) -> np.ndarray:
-        return self.data.qpos.copy()
+        return self._ik.positions_rad
 
     @property
     def joint_velocities_rad_s(self) -> np.ndarray:
-        return self.data.qvel.copy()
+        return self.data.qvel[self._ik.dof_indices]
 
     @property
     def tool_position_m(self) -> np.ndarray:
@@ -113,46 +128,76 @@ class Cell:
 
     @property
     def goal_position_m(self) -> np.ndarray:
-        return self.data.mocap_pos[0].copy()
+        return self._goal_m.copy()
 
     @property
     def offset_m(self) -> np.ndarray:
-        return self._tool.xpos - self.data.mocap_pos[0]
+        return self._tool.xpos - self._goal_m
+
+    @property
+    def opening(self) -> float:
+        """Of a task's gripper, from -1 (closed) to 1 (open)."""
+        return float(2 * self.data.joint(GRIPPER).qpos[0] / self.model.joint(GRIPPER).range[1] - 1)
 
     def succeeded(self) -> bool:
-        return self.task.succeeded(self.offset_m)
+        return bool(self.task.is_success(self))
 
     def contact_force_n(self) -> float:
+        """With which the arm and its tool press on the table and on other fixed things."""
+        if not self.data.ncon:
+            return 0.0
         total_n, wrench = 0.0, np.zeros(6)
-        for index in range(self.data.ncon):
-            mujoco.mj_contactForce(self.model, self.data, index, wrench)
-            total_n += wrench[0]
-        return total_n
+        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
+            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
+                mujoco.mj_contactForce(self.model, self.data, index, wrench)
+                total_n += wrench[0]
+        return float(total_n)
+
+    def take_peak_force_n(self) -> float:
+        """The largest contact force in any physics step since the last call or reset."""
+        peak_n, self._peak_force_n = self._peak_force_n, 0.0
+        return peak_n
+
+    def tool_keypoints_m(self) -> dict[str, np.ndarray]:
+        """The tip, and two points on the hand, or on its grip where a wrist camera sees no more."""
+        to_base = self._hand.xmat.reshape(3, 3).T
+        right_m, left_m = (
+            self._tool.xpos + _GRIP_LANDMARKS_M @ to_base
+            if self.scene.camera_on_wrist
+            else self._hand.xpos + self.arm.hand_ends_m @ to_base
+        )
+        return {"tool_tip": self.tool_position_m, "hand_right": right_m, "hand_left": left_m}
 
     def landmarks_m(self) -> np.ndarray:
-        """[K, 3]: the tool, two points on the hand or its grip, then the goal's landmarks."""
-        to_base = self._hand.xmat.reshape(3, 3).T
-        hand = self._hand.xpos + self.arm.hand_ends_m @ to_base
-        if self.scene.camera_on_wrist:  # it cannot see the hand's ends
-            hand = self._tool.xpos + _GRIP_LANDMARKS_M @ to_base
-        goal = self.data.mocap_pos[0] + self.task.goal_landmarks_m
-        return np.vstack([self._tool.xpos, hand, goal])
+        """[K, 3]: the task's keypoints, in the order of `robot.keypoint_names`."""
+        return np.array(list(self.task.keypoints_m(self).values()))
+
+    def action_towards(self, place_m: np.ndarray) -> np.ndarray:
+        """The part of an action that moves the tool there, more slowly as it arrives."""
+        wish_m_s = _EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
+        return (wish_m_s / MAX_SPEED_M_S).clip(-1, 1)[: len(self.task.action_axes)]
 
     def start_episode(self, rng: np.random.Generator) -> None:
-        tool_m = rng.uniform(self.robot.start_min_m, self.robot.start_max_m)
-        self.reset(tool_m, rng.uniform(*self.scene.goal_xy_m))
+        mujoco.mj_resetData(self.model, self.data)
+        self.task.reset(self, rng)
+        self._ik.update_frames()
 
     def move_near_goal(self, rng: np.random.Generator) -> None:
-        goal_m = self.goal_position_m
-        self.reset(goal_m + self.task.near_offset_m(rng), goal_m[:2])
+        self.task.start_near(self, rng)
+        self._ik.update_frames()
 
     def reset(self, tool_position_m: np.ndarray, goal_xy_m: np.ndarray) -> None:
-        """Put the arm at rest with its tool at the given place."""
+        """Put all at rest, the tool at that place and a gripper open. Free objects stay put."""
+        qpos = self.data.qpos.copy()
         mujoco.mj_resetData(self.model, self.data)
-        self.data.mocap_pos[0] = (*goal_xy_m, 0.0)
+        self.data.qpos, self._goal_m[:], self._peak_force_n = qpos, (*goal_xy_m, 0.0), 0.0
+        if self.task.has_gripper:
+            self.set_gripper(1.0)
+            fingers = self.model.body_parentid[self.model.jnt_bodyid] == self._hand.id
+            self.data.qpos[self.model.jnt_qposadr[fingers]] = self.data.actuator(GRIPPER).ctrl
         self._target_m = np.array(tool_position_m, dtype=float)
         self._ik.place(self._target_m)
-        self.data.ctrl = self.data.qpos
+        self.set_joint_targets(self._ik.positions_rad)
 
     def move_tool(self, velocity_m_s: np.ndarray, dt_s: float) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
@@ -161,57 +206,34 @@ class Cell:
         self.set_joint_targets(self._ik.towards(self._target_m))
 
     def set_joint_targets(self, positions_rad: np.ndarray) -> None:
-        self.data.ctrl = positions_rad
+        self.data.ctrl[self._servos] = positions_rad
+
+    def set_gripper(self, opening: float) -> None:
+        self.data.actuator(GRIPPER).ctrl = self.model.joint(GRIPPER).range[1] * (opening + 1) / 2
 
     def advance(self, dt_s: float) -> None:
-        mujoco.mj_step(self.model, self.data, nstep=round(dt_s / self.model.opt.timestep))
+        for _ in range(round(dt_s / self.model.opt.timestep)):
+            mujoco.mj_step(self.model, self.data)
+            self._peak_force_n = max(self._peak_force_n, self.contact_force_n())
         self._ik.update_frames()
 
     def hide_goal(self) -> None:
         """Until the next reset."""
-        self.data.mocap_pos[0, 2] = _UNDER_THE_FLOOR_M
+        self._goal_m[2] = _UNDER_THE_FLOOR_M
         self._ik.update_frames()
 
     def pose_joints(self, positions_rad: Iterable[float]) -> None:
-        self.data.qpos = self.data.ctrl = self._one_for_each_joint(positions_rad)
-        self._ik.update_frames()
+        self._ik.pose(one_for_each_joint(self.arm, positions_rad))
+        self.set_joint_targets(self._ik.positions_rad)
 
-    def _one_for_each_joint(self, positions_rad: Iterable[float]) -> np.ndarray:
-        names, positions = self.arm.joint_names, np.array(list(positions_rad))
-        if len(positions) != len(names) or not (np.abs(positions) <= 2 * np.pi + 0.01).all():
-            raise InputError(f"give one position in radians for each of {', '.join(names)}")
-        return positions
-
-    def _choose_posture(self) -> None:
-        given_rad, ready_rad = self.scene.start_joints_rad, self.arm.ready_pose_rad
-        # Our own arm is known to reach all of our own workspace.
-        if ready_rad and all(name.startswith(("camera", "gripper")) for name in self.scene.given):
-            self._ik.hold(np.array(ready_rad), yaw_rad=0.0)
-            return
-        guess = given_rad or ready_rad
-        guess_rad = self._one_for_each_joint(guess) if guess else None
-        known = _POSTURES.setdefault(self.arm, {})
-        question: tuple[Any, ...] = (self._start_m.tobytes(), self._workspace_m.tobytes(), guess)
-        question += (self._tool_offset_m.tobytes(), self.scene.table_height_m)
-        if question in known:
-            self._ik.hold(*known[question])
-            return
-        missed_m = self._ik.find_start(self._start_m.mean(0), self._workspace_m, guess_rad)
-        if not missed_m:
-            known[question] = (self._ik.ready_pose_rad, self._ik.yaw_rad)
-            return
-        places = ", ".join(dict.fromkeys(f"({x:.2f}, {y:.2f}) m" for x, y, _ in missed_m))
-        remedy = "change workspace_min_xy_m and workspace_max_xy_m in a --scene file"
-        for scale in _WORKSPACE_SCALES:
-            start_m, box_m = (m * (scale, scale, 1) for m in (self._start_m, self._workspace_m))
-            if not self._ik.find_start(start_m.mean(0), box_m.round(2), guess_rad):
-                remedy += ", say to {} and {}".format(*box_m[:, :2].round(2).tolist())
-                break
-        else:
-            remedy += f", or its {'start_joints_rad' if given_rad else 'table_height_m'}"
-        raise InputError(
-            f"with its tool pointing down, the {self.arm.name} cannot reach {places}; {remedy}"
-        )
+    def _aim_wrist_camera(self) -> None:
+        """The second camera sits where a scene's only camera would by default."""
+        on_flange = mount.on_wrist(Scene(camera_on_wrist=True), self.flange, self._tool_offset_m)
+        pose = Pose(np.zeros(3), self.arm.flange_in_hand).carrying(on_flange)
+        camera = self.model.camera(CAMERAS[WRIST_IMAGE])
+        camera.pos, camera.fovy = pose.position_m, mount.WRIST_FOV_DEG
+        # MuJoCo's cameras look along -z with y up.
+        mujoco.mju_mat2Quat(camera.quat, (pose.rotation * (1, -1, -1)).ravel())
 
     def _describe(self, task: str) -> RobotSpec:
         """With the arm at its start."""
@@ -230,7 +252,7 @@ class Cell:
             workspace_max_m=_rounded(self._workspace_m[1]),
             start_min_m=_rounded(self._start_m[0]),
             start_max_m=_rounded(self._start_m[1]),
-            start_joint_positions_rad=_rounded(self.data.qpos),
+            start_joint_positions_rad=_rounded(self._ik.positions_rad),
             flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
             tool_offset_m=_rounded(self._tool_offset_m),
             goal_rgb=self.task.goal_rgb,
@@ -242,6 +264,8 @@ class Cell:
             base_frame=self.arm.base_frame if is_own else None,
             flange_frame=self.arm.flange_frame if is_own else None,
             fingertips_m=self._fingertips_m,
+            keypoint_names=tuple(self.task.keypoints_m(self)),
+            extra_actions=(GRIPPER,) * self.task.has_gripper,
         )
 
 

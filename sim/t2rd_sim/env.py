@@ -1,8 +1,8 @@
-"""Reach and peg-in-box as Gymnasium environments."""
+"""A task in the cell as a Gymnasium environment."""
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,25 +12,23 @@ import numpy as np
 from gymnasium import spaces
 
 from t2rd_core.runtime.images import FrameStack, prepare_image
+from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance
 from t2rd_sim.camera import Camera, expose
 from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
 from t2rd_sim.drawing import DRAWING, FACES
 from t2rd_sim.looks import Look, random_light
+from t2rd_sim.tasks import Task
+from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
 from t2rd_sim.textures import random_texture
 from t2rd_sim.variation import Varier
 
-EPISODE_STEPS = 50
-TICK_S = 0.02  # the limits and the IK run at the rate at which the node repeats commands
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
 RENDER_SIZE_PX = 320
 
-_EFFORT_COST = 0.2
-_CONTACT_COST = 0.4
-_FULL_CONTACT_N = 30.0
-_EXPERT_GAIN_PER_S = 3.0
 _JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 
 
@@ -45,7 +43,7 @@ class CellEnv(gymnasium.Env):
 
     def __init__(
         self,
-        task: str,
+        task: str | type[Task],
         look: str = "random",
         textures: str | None = None,
         image_size_px: int = 48,
@@ -75,14 +73,17 @@ class CellEnv(gymnasium.Env):
         self._size_px = image_size_px
         self._near_start_share = near_start_share
         self._proprio, self._paired, self._labels = proprio, paired, labels
-        self._frames, self._paired_frames = FrameStack(frames), FrameStack(frames)
+        self._frames: dict[str, FrameStack] = defaultdict(partial(FrameStack, frames))
 
-        self.action_space = spaces.Box(-1.0, 1.0, (len(self.robot.action_axes),), np.float32)
-        image_space = spaces.Box(0, 255, (image_size_px, image_size_px, 3 * frames), np.uint8)
-        position_space = spaces.Box(-1.5, 1.5, (3,), np.float32)
-        self.observation_space = (
-            spaces.Dict(image=image_space, tool_position=position_space) if proprio else image_space
-        )
+        entries = len(self.robot.action_axes) + len(self.robot.extra_actions)
+        self.action_space = spaces.Box(-1.0, 1.0, (entries,), np.float32)
+        shape = (image_size_px, image_size_px, 3 * frames)
+        inputs: dict[str, Any] = {
+            name: spaces.Box(0, 255, shape, np.uint8) for name in self.cell.cameras
+        }
+        if proprio:
+            inputs[TOOL_POSITION] = spaces.Box(-1.5, 1.5, (3,), np.float32)
+        self.observation_space = spaces.Dict(inputs) if len(inputs) > 1 else inputs[IMAGE]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -93,49 +94,48 @@ class CellEnv(gymnasium.Env):
             np.random.default_rng(child) for child in self.np_random.integers(2**63, size=4)
         )
         self.cell.start_episode(task_rng)
-        self._response = self._varier.response(task_rng)
+        self.response = self._varier.response(task_rng)
         if task_rng.random() < self._near_start_share:
             self.cell.move_near_goal(task_rng)
         appearance = self._look.sample(look_rng)
         appearance = replace(appearance, camera=self._varier.camera(appearance.camera, look_rng))
-        self._appearance = self._varier.style(appearance, look_rng)
-        self._pair = self._appearance
+        self.appearance = self._varier.style(appearance, look_rng)
+        self._pair = self.appearance
 
         self._steps = 0
         self._limiter.reset()
         self._velocity_m_s = np.zeros(3)
-        self._in_transit = deque([np.zeros(3)] * round(self._response.delay_s / TICK_S))
+        self._in_transit = deque([(np.zeros(3), 1.0)] * round(self.response.delay_s / TICK_S))
         self._recent_wishes_m_s = deque([np.zeros(3)] * 2, maxlen=2)
         self._frames.clear()
-        self._paired_frames.clear()
-        return self._observe()
+        return self.observe()
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not np.isfinite(action).all():
             raise ValueError(f"the action {action} is not finite")
-        wish_m_s = self.robot.velocity_m_s(action)
+        action, task = np.clip(action, -1.0, 1.0, dtype=float), self.cell.task
+        wish_m_s = self.robot.velocity_m_s(action[: len(task.action_axes)])
         self._recent_wishes_m_s.append(wish_m_s)
         for _ in range(TICKS_PER_STEP):
-            self._tick(wish_m_s)
+            self._in_transit.append((wish_m_s, action[-1]))
+            self._tick(*self._in_transit.popleft())
         self._steps += 1
-        observation, info = self._observe()
-        effort = np.sum(np.square(wish_m_s / self.robot.max_speed_m_s)) / len(action)
-        contact = min(1.0, self.cell.contact_force_n() / _FULL_CONTACT_N)
-        reward = (2 * self.cell.task.progress(self.cell.offset_m) + info["is_success"]) / 3
-        reward -= _EFFORT_COST * effort + _CONTACT_COST * contact
-        return observation, float(reward), False, self._steps >= EPISODE_STEPS, info
+        observation, info = self.observe()
+        reward = float(task.reward(self.cell, action))
+        return observation, reward, False, self._steps >= task.episode_steps, info
 
     def redraw(self, look: str, seed: int) -> Any:
         """The present state, at rest, in a new draw of a look but from the same camera pose."""
         appearance = Look(look, goal_rgb=self.robot.goal_rgb).sample(np.random.default_rng(seed))
-        self._appearance = replace(appearance, camera=self._appearance.camera)
-        self._frames.clear()
-        return self._observe()[0]
+        self.appearance = replace(appearance, camera=self.appearance.camera)
+        for name in self.cell.cameras:
+            self._frames[name].clear()
+        return self.observe()[0]
 
     def render(self) -> Any:
         if self.render_mode != "rgb_array":
             return None
-        self._camera.show(self._appearance)
+        self._camera.show(self.appearance)
         return self._camera.render(RENDER_SIZE_PX, RENDER_SIZE_PX)
 
     def close(self) -> None:
@@ -143,42 +143,47 @@ class CellEnv(gymnasium.Env):
 
     def expert_action(self) -> np.ndarray:
         """What a scripted controller that knows the true state would do."""
-        offset_m = self.cell.offset_m
-        wish_m_s = _EXPERT_GAIN_PER_S * (self.cell.task.waypoint_m(offset_m) - offset_m)
-        action = (wish_m_s / self.robot.max_speed_m_s).clip(-1, 1)
-        return action[: len(self.robot.action_axes)].astype(np.float32)
+        return np.asarray(self.cell.task.expert(self.cell), np.float32)
 
-    def _tick(self, wish_m_s: np.ndarray) -> None:
-        self._in_transit.append(wish_m_s)
-        command = self._limiter.step(self._in_transit.popleft(), self.cell.tool_position_m, TICK_S)
-        share = TICK_S / (TICK_S + self._response.lag_s)
-        self._velocity_m_s += share * (self._response.speed_gain * command - self._velocity_m_s)
+    def _tick(self, wish_m_s: np.ndarray, opening: float) -> None:
+        if self.cell.task.has_gripper:
+            self.cell.set_gripper(opening)
+        command = self._limiter.step(wish_m_s, self.cell.tool_position_m, TICK_S)
+        share = TICK_S / (TICK_S + self.response.lag_s)
+        self._velocity_m_s += share * (self.response.speed_gain * command - self._velocity_m_s)
         self.cell.move_tool(self._velocity_m_s, TICK_S)
         self.cell.advance(TICK_S)
 
-    def _observe(self) -> tuple[Any, dict[str, Any]]:
-        image = self._frames.push(self._picture(self._appearance, self._sensor_rng))
-        position_m = self.cell.tool_position_m.astype(np.float32)
+    def observe(self) -> tuple[Any, dict[str, Any]]:
+        """Take the next pictures of the cell as it stands, in `appearance`."""
+        inputs = self._pictures(self.appearance, self._sensor_rng)
+        if self._proprio:
+            inputs[TOOL_POSITION] = self.cell.tool_position_m.astype(np.float32)
         info: dict[str, Any] = {
             "is_success": self.cell.succeeded(),
             "speed_m_s": float(np.linalg.norm(self._velocity_m_s)),
+            "error_m": float(self.cell.task.error_m(self.cell)),
+            "peak_force_n": self.cell.take_peak_force_n(),
         }
         if self._paired:
             self._pair = self._next_pair()
-            info["paired_image"] = self._paired_frames.push(
-                self._picture(self._pair, self._pair_rng)
-            )
+            info |= self._pictures(self._pair, self._pair_rng, prefix="paired_")
         if self._labels:
             info["state"] = self._state()
             places = self._camera.project(self.cell.landmarks_m())
             info["keypoints"] = places.clip(-_JUST_OUTSIDE, _JUST_OUTSIDE).astype(np.float32)
-        return ({"image": image, "tool_position": position_m} if self._proprio else image), info
+        return (inputs if len(inputs) > 1 else inputs[IMAGE]), info
 
-    def _picture(self, appearance: Appearance, rng: np.random.Generator) -> np.ndarray:
+    def _pictures(
+        self, appearance: Appearance, rng: np.random.Generator, prefix: str = ""
+    ) -> dict[str, np.ndarray]:
         self._camera.show(appearance)
-        side_px = self._size_px * SUPERSAMPLING
-        image = prepare_image(self._camera.render(side_px, side_px), self._size_px)
-        return expose(image, appearance.sensor, rng)
+        side_px, stacks = self._size_px * SUPERSAMPLING, {}
+        for name, camera in self.cell.cameras.items():
+            drawn = self._camera.render(side_px, side_px, camera)
+            image = expose(prepare_image(drawn, self._size_px), appearance.sensor, rng)
+            stacks[prefix + name] = self._frames[prefix + name].push(image)
+        return stacks
 
     def _next_pair(self) -> Appearance:
         """The table, which fills most of the picture, is new; older tables move outwards."""
@@ -190,11 +195,10 @@ class CellEnv(gymnasium.Env):
         return self._varier.style(new, rng)
 
     def _state(self) -> np.ndarray:
-        """All that the future depends on, each part scaled to about 1. The offset comes first."""
-        top_speed_m_s, response = self.robot.max_speed_m_s, self._response
+        """All that the future depends on, each part scaled to about 1."""
+        top_speed_m_s, response = self.robot.max_speed_m_s, self.response
         parts = (
-            self.cell.offset_m / 0.1,
-            (self.cell.tool_position_m - self.robot.start_position_m) / 0.2,
+            self.cell.task.state(self.cell),
             self._velocity_m_s / top_speed_m_s,
             *(wish_m_s / top_speed_m_s for wish_m_s in self._recent_wishes_m_s),
             (response.delay_s / 0.2, response.lag_s / 0.1, (response.speed_gain - 1) / 0.3),

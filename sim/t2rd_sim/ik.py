@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import atan2, cos, hypot, pi, sin
 
 import numpy as np
 
+from t2rd_core.runtime.kinematics import damped_step_rad
 from t2rd_core.runtime.safety import JOINT_MARGIN_RAD
 from t2rd_sim.gl import mujoco
 
-_DAMPING = 1e-4 * np.eye(6)
 _POSTURE_GAIN = 0.1
 _MAX_STEP_RAD = 0.3
 _SETTLING_STEPS, _SEARCH_STEPS, _GUESSES = 8, 40, 120
@@ -21,15 +21,29 @@ _STRIDE_M = 0.02
 _SINKS_IN_M = 0.005
 
 
-class Upright:
+class IkSolver:
     """Works on the cell's own state. With a `yaw_rad` of 0 the hand's x axis is the base's."""
 
-    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, data: mujoco.MjData, joint_names: Sequence[str] | None = None
+    ) -> None:
         self._model, self._data = model, data
         self._hand, self._tool = data.body("hand"), data.site("tool")
+        self.tool_in_hand_m = model.site("tool").pos
+        self._joints = [model.joint(key).id for key in joint_names or range(model.njnt)]
+        self.qpos_indices = model.jnt_qposadr[self._joints]
+        self.dof_indices = model.jnt_dofadr[self._joints]
         self._jacobian = np.zeros((6, model.nv))
         self._error = np.zeros(6)
-        self.hold(np.zeros(model.nv), 0.0)
+        self.hold(np.zeros(len(self._joints)), 0.0)
+
+    @property
+    def positions_rad(self) -> np.ndarray:
+        return self._data.qpos[self.qpos_indices]
+
+    def pose(self, positions_rad: np.ndarray) -> None:
+        self._data.qpos[self.qpos_indices] = positions_rad
+        self.update_frames()
 
     def hold(self, ready_pose_rad: np.ndarray, yaw_rad: float) -> None:
         self.ready_pose_rad, self.yaw_rad = ready_pose_rad, yaw_rad
@@ -46,14 +60,13 @@ class Upright:
         mujoco.mju_subQuat(turn_in_hand_rad, self.hand_wxyz, self._hand.xquat)
         mujoco.mju_rotVecQuat(error[3:], turn_in_hand_rad, self._hand.xquat)
         error[:3] = target_m - self._tool.xpos
-        posture_rad = _POSTURE_GAIN * (self.ready_pose_rad - self._data.qpos)
-        rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, error - jacobian @ posture_rad)
-        return self._data.qpos + posture_rad + rest @ jacobian
+        now_rad = self.positions_rad
+        posture_rad = _POSTURE_GAIN * (self.ready_pose_rad - now_rad)
+        return now_rad + damped_step_rad(jacobian[:, self.dof_indices], error, posture_rad)
 
     def place(self, target_m: np.ndarray) -> None:
         """Go there from the ready pose, in strides, so as to stay in its configuration."""
-        self._data.qpos = self.ready_pose_rad
-        self.update_frames()
+        self.pose(self.ready_pose_rad)
         for waypoint_m in self._waypoints(target_m, 5 * _STRIDE_M):
             self._solve(waypoint_m, 1)
         self._solve(target_m, _SETTLING_STEPS)
@@ -73,16 +86,15 @@ class Upright:
         return min(misses, key=len, default=[start_m])
 
     def _near(self, guess_rad: np.ndarray, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        self._data.qpos = guess_rad
-        self.update_frames()
+        self.pose(guess_rad)
         yaw_rad = atan2(self._hand.xmat[3], self._hand.xmat[0])
         self.hold(guess_rad, yaw_rad)
         self.place(start_m)
-        return [(self._data.qpos.copy(), yaw_rad)] if self._is_fit() else []
+        return [(self.positions_rad, yaw_rad)] if self._is_fit() else []
 
     def _anywhere(self, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
         """Best first: the joints high up, near the base and far from their limits."""
-        middle_rad = self._model.jnt_range.mean(1)
+        middle_rad = self._model.jnt_range[self._joints].mean(1)
         low, high = np.clip(self._limits_rad, middle_rad - pi, middle_rad + pi)
         found: dict[tuple[float, ...], tuple[float, np.ndarray, float]] = {}
         # The same guesses always, so that an arm and a scene give one pose.
@@ -90,22 +102,20 @@ class Upright:
         for index, guess_rad in enumerate(guesses_rad):
             yaw_rad = index % 4 * pi / 2
             self.hold(middle_rad, yaw_rad)
-            self._data.qpos = guess_rad
-            self.update_frames()
+            self.pose(guess_rad)
             self._solve(start_m, _SEARCH_STEPS)
-            self.ready_pose_rad = self._data.qpos.copy()
+            self.ready_pose_rad = self.positions_rad
             self._solve(start_m, _SETTLING_STEPS)
             if self._is_fit():
-                pose_rad = self._data.qpos.copy()
+                pose_rad = self.positions_rad
                 off_centre = np.mean(((2 * pose_rad - low - high) / (high - low)) ** 2)
-                *out_m, up_m = self._data.xanchor.mean(0)
+                *out_m, up_m = self._data.xanchor[self._joints].mean(0)
                 cost = off_centre + 0.1 * (index % 2) + 5 * hypot(*out_m) - 10 * up_m
                 found[tuple(pose_rad.round(1))] = (cost, pose_rad, yaw_rad)
         return [pose[1:] for pose in sorted(found.values(), key=lambda pose: pose[0])]
 
     def _can_walk_to(self, target_m: np.ndarray) -> bool:
-        self._data.qpos = self.ready_pose_rad
-        self.update_frames()
+        self.pose(self.ready_pose_rad)
         for waypoint_m in self._waypoints(target_m, _STRIDE_M):
             self._solve(waypoint_m, 4)
             if not self._is_fit():
@@ -118,17 +128,21 @@ class Upright:
 
     def _solve(self, target_m: np.ndarray, steps: int) -> None:
         for _ in range(steps):
-            step_rad = self.towards(target_m) - self._data.qpos
-            self._data.qpos += step_rad / max(1.0, np.abs(step_rad).max() / _MAX_STEP_RAD)
-            self.update_frames()
+            step_rad = self.towards(target_m) - self.positions_rad
+            step_rad /= max(1.0, np.abs(step_rad).max() / _MAX_STEP_RAD)
+            self.pose(self.positions_rad + step_rad)
 
     def _is_fit(self) -> bool:
         """It has arrived, with all joints above the table and within the node's limits."""
         low, high = self._limits_rad
-        room_rad = np.minimum(self._data.qpos - low, high - self._data.qpos).min()
-        above_table = self._data.xanchor[1:, 2].min() > -_SINKS_IN_M
+        room_rad = np.minimum(self.positions_rad - low, high - self.positions_rad).min()
+        above_table = self._data.xanchor[self._joints[1:], 2].min() > -_SINKS_IN_M
         return np.abs(self._error).max() < _ARRIVED and room_rad > JOINT_MARGIN_RAD and above_table
 
     @property
     def _limits_rad(self) -> np.ndarray:
-        return np.where(self._model.jnt_limited, self._model.jnt_range.T, [[-np.inf], [np.inf]])
+        limited, ranges = self._model.jnt_limited[self._joints], self._model.jnt_range[self._joints]
+        return np.where(limited, ranges.T, [[-np.inf], [np.inf]])
+
+
+Upright = IkSolver

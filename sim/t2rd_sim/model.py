@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.scene import Scene
 from t2rd_sim.arm import Arm
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks import Task
 
+CAMERAS = {IMAGE: "policy", WRIST_IMAGE: "wrist"}  # the camera behind each of a policy's inputs
 MAX_TEXTURE_PX = 256
 # Enough for a view and its paired view, so that switching between them uploads nothing.
 TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
@@ -27,11 +30,16 @@ def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -
     hand = arm.add_to(spec, spec.worldbody.add_body(name="base", pos=(0, 0, -scene.table_height_m)))
     tip_m = arm.flange_in_hand @ tool_offset_m
     hand.add_site(name="tool", pos=tip_m, group=5)
-    (hand if scene.camera_on_wrist else spec.worldbody).add_camera(name="policy")
-    if scene.camera_on_wrist:
+    (hand if scene.camera_on_wrist else spec.worldbody).add_camera(name=CAMERAS[IMAGE])
+    if task.has_wrist_camera:
+        hand.add_camera(name=CAMERAS[WRIST_IMAGE])
+    if scene.camera_on_wrist or task.has_wrist_camera:
         spec.visual.map.znear = _NEAREST_TO_WRIST_M
     task.build(spec, goal, hand.add_frame(pos=tip_m))
-    return spec.compile()
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot build the cell: {' '.join(str(error).split())}") from None
 
 
 def _room(scene: Scene) -> Any:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2rd_sim.arm import SERVO_LAG_S, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
+from t2rd_sim.arm import GRIPPER, SERVO_LAG_S, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
 from t2rd_sim.assets import example_robots, robotics_assets
 from t2rd_sim.drawing.parts import Part, cached, draw
+from t2rd_sim.gl import mujoco
 
 
 class Joint(NamedTuple):
@@ -41,6 +42,8 @@ FINGER_JOINT, FINGER_TRAVEL_M, FINGER_ROOT_M = "panda_finger_joint1", 0.04, 0.05
 _MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
 _HAND, _FINGER = 8, 9
 _HIDDEN_GROUP = 3
+_PAD_HALF_SIZE_M, _PAD_MIDDLE_M = (0.00875, 0.0076, 0.00925), (0.0, 0.0076, 0.04525)
+_GRIP_STIFFNESS_N_PER_M, _GRIP_N = 2000.0, 20.0
 
 
 def mesh_files() -> dict[str, bytes]:
@@ -134,6 +137,7 @@ class Panda:
     hand_ends_m = np.array([(0.0, -0.085, 0.04), (0.0, 0.085, 0.04)])
     ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
     notices: tuple[str, ...] = ()
+    lost_shapes: tuple[str, ...] = ()
 
     urdf = staticmethod(urdf)
 
@@ -160,10 +164,34 @@ class Panda:
         place = {"pos": (0, 0, FLANGE_OFFSET_M), "euler": (0, 0, -pi / 4)}
         hand = body.add_body(name="hand", gravcomp=1, **place)
         self._add_link(spec, hand, _HAND, "hand", mass_kg=0.73)
+        if self._outfit.fingers_move:
+            self._add_gripper(spec, hand)
+            return hand
         for name, side, turn_rad in (("finger_left", 1, 0.0), ("finger_right", -1, pi)):
             place = {"pos": (0, side * self._finger_m, FINGER_ROOT_M), "euler": (0, 0, turn_rad)}
             self._add_link(spec, hand, _FINGER, name, mass_kg=0.015, **place)
         return hand
+
+    def _add_gripper(self, spec: Any, hand: Any) -> None:
+        """One servo drives the left finger, and the right one mirrors it."""
+        for name, joint, turn_rad in (
+            ("finger_left", GRIPPER, 0.0),
+            ("finger_right", "mirror", pi),
+        ):
+            finger = hand.add_body(name=name, pos=(0, 0, FINGER_ROOT_M), euler=(0, 0, turn_rad))
+            slide = finger.add_joint(name=joint, type=mujoco.mjtJoint.mjJNT_SLIDE, axis=(0, 1, 0))
+            slide.range, slide.armature, finger.gravcomp = (0, FINGER_TRAVEL_M), 0.5, 1
+            self._add_link(spec, finger, _FINGER, name, mass_kg=0.015)
+            pad = finger.add_geom(spec.find_default("pad"), pos=_PAD_MIDDLE_M)
+            pad.size, pad.group = _PAD_HALF_SIZE_M, _HIDDEN_GROUP
+        tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1="mirror", name2=GRIPPER)
+        tie.data[:5], tie.solref = (0, 1, 0, 0, 0), (0.01, 1)
+        add_servo(spec, GRIPPER, _GRIP_STIFFNESS_N_PER_M, 2 * _GRIP_N)
+        spec.add_exclude(bodyname1="finger_left", bodyname2="finger_right")
+        spec.option.cone, spec.option.impratio = (
+            mujoco.mjtCone.mjCONE_ELLIPTIC,
+            10,
+        )  # or grips creep
 
     def _add_link(
         self, spec: Any, body: Any, link: int, name: str, mass_kg: float, **place: Any

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.spec import IMAGE, as_inputs
 from t2rd_sim.camera import Camera, project
 from t2rd_sim.cell import Cell
 from t2rd_sim.looks import Look
@@ -52,7 +53,7 @@ def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
         observation, _ = env.reset(seed=seed + index)
         for _ in range(rng.integers(_MOST_STEPS) * (index % 2)):
             observation, *_ = env.step(env.get_wrapper_attr("expert_action")())
-        stack = observation["image"] if isinstance(observation, dict) else observation
+        stack = as_inputs(observation)[IMAGE]
         size = (_TILE_PX, _TILE_PX)
         tiles.append(cv2.resize(stack[..., -3:], size, interpolation=cv2.INTER_NEAREST))
     grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])

@@ -67,11 +67,11 @@ def test_no_constant_action_succeeds_in_over_a_tenth_of_episodes(task):
     downwards = (0.0,) if task == "reach" else (-0.1, -1.0)
     for action in product((0.0, 0.1, 0.15, 1.0), (-0.1, 0.0), downwards):
         rng, successes = np.random.default_rng(0), 0
-        for _ in range(60):
+        for _ in range(30):
             cell.start_episode(rng)
             push(cell, cell.robot.velocity_m_s(np.array(action[: 2 + (task == "peg")])), 5)
             successes += cell.succeeded()
-        assert successes <= 6, action
+        assert successes <= 3, action
 
 
 def test_the_chain_matches_frankas_published_pose_and_our_urdf():

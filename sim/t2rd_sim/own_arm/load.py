@@ -12,13 +12,17 @@ from t2rd_core.runtime.arm import MIN_JOINTS
 from t2rd_sim.arm import USUAL_OUTFIT, Outfit
 from t2rd_sim.own_arm.chain import Chain
 from t2rd_sim.own_arm.description import Description
+from t2rd_sim.own_arm.drawn import DrawnArm
 from t2rd_sim.own_arm.mjcf import read_mjcf
 from t2rd_sim.own_arm.urdf import read_urdf
 
 
 def load_own_arm(
     file: str, tool_frame: str | None, base_frame: str | None, outfit: Outfit = USUAL_OUTFIT
-) -> Chain:
+) -> DrawnArm:
+    """From a URDF, an MJCF, or the copy that a run keeps."""
+    if outfit.fingers_move:
+        raise InputError("this task opens and closes a gripper, which only the built-in Panda can")
     path = Path(file).expanduser().absolute()
     try:
         return _load(path, path.read_bytes(), tool_frame, base_frame, outfit)
@@ -29,7 +33,9 @@ def load_own_arm(
 @lru_cache(maxsize=32)  # a worker builds many cells with the same arm
 def _load(
     path: Path, content: bytes, tool_frame: str | None, base_frame: str | None, outfit: Outfit
-) -> Chain:
+) -> DrawnArm:
+    if path.suffix == ".npz":
+        return _load_copy(path, outfit)
     description = _describe(path, content)
     if tool_frame is None:
         raise InputError(
@@ -54,7 +60,21 @@ def _load(
             f"{len(joints)} joints move {tool_frame}, and holding a tool upright takes {MIN_JOINTS}"
             f"; give --tool-frame a frame at the arm's end: {_ends(description)}"
         )
-    return Chain(description, base_frame, tool_frame, outfit)
+    arm = Chain(description, base_frame, tool_frame, outfit)
+    arm.source = str(path)
+    return arm
+
+
+def _load_copy(path: Path, outfit: Outfit) -> DrawnArm:
+    arm = DrawnArm.load(path)
+    if outfit._replace(faces=arm.outfit.faces) == arm.outfit:
+        return arm
+    if not Path(arm.source).is_file() or Path(arm.source).suffix == path.suffix:
+        raise InputError(
+            f"{path} has the gripper as it stood in training. To draw it otherwise, say where "
+            f"{Path(arm.source).name} is with --robot FILE"
+        )
+    return load_own_arm(arm.source, arm.flange_frame, arm.base_frame, outfit)
 
 
 def _describe(path: Path, content: bytes) -> Description:

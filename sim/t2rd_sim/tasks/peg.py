@@ -1,95 +1,29 @@
-"""What reach and peg-in-box each consist of: objects, success, reward and a scripted expert.
-
-`offset_m` is always the tool's position minus the goal's, and the goal lies on the table top.
-"""
+"""Peg in box: put a peg that the fingers hold into an open box."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from math import hypot, tanh
-from typing import Any, Protocol
+from math import hypot
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2rd_core.errors import InputError
 from t2rd_core.scene import Scene
 from t2rd_sim.gl import mujoco
+from t2rd_sim.tasks.task import OffsetTask, Point, closeness
 
-Point = tuple[float, float, float]
-
-
-class Task(Protocol):
-    action_axes: str
-    tool_length_m: float  # beyond the fingertips
-    finger_gap_m: float
-    start_height_m: tuple[float, float]
-    workspace_height_m: tuple[float, float]
-    goal_rgb: tuple[float, ...]
-    goal_width_m: float
-    goal_landmarks_m: tuple[Point, ...]  # in the goal's frame
-
-    def build(self, spec: Any, goal: Any, tool: Any) -> None: ...
-
-    def succeeded(self, offset_m: np.ndarray) -> bool: ...
-
-    def progress(self, offset_m: np.ndarray) -> float:
-        """The dense part of the reward, from 0 to 1."""
-        ...
-
-    def waypoint_m(self, offset_m: np.ndarray) -> Point:
-        """The offset that the scripted expert heads for next."""
-        ...
-
-    def near_offset_m(self, rng: np.random.Generator) -> Point:
-        """A free place close to the goal, for training episodes to start from."""
-        ...
+if TYPE_CHECKING:
+    from t2rd_sim.cell import Cell
 
 
-def _closeness(path_m: float) -> float:
-    """One slope that is felt across the table, and one that rewards the last centimetres."""
-    return 1 - (tanh(4 * path_m) + tanh(15 * path_m)) / 2
-
-
-class Reach:
-    SUCCESS_RADIUS_M = 0.03
-    HOVER_M = 0.03
-
-    action_axes = "xy"
-    tool_length_m = 0.0
-    finger_gap_m = 0.0
-    start_height_m = (HOVER_M, HOVER_M)
-    workspace_height_m = (0.02, 0.04)
-    goal_landmarks_m: tuple[Point, ...] = ((0.0, 0.0, 0.0),)
-
-    def __init__(self, scene: Scene) -> None:
-        self.goal_rgb = scene.goal_rgb or (0.9, 0.05, 0.05)
-        self.goal_width_m = 2 * scene.disc_radius_m
-
-    def build(self, spec: Any, goal: Any, tool: Any) -> None:
-        size = (self.goal_width_m / 2, 0.002, 0)
-        goal.add_geom(type=mujoco.mjtGeom.mjGEOM_CYLINDER, size=size, material="goal")
-
-    def succeeded(self, offset_m: np.ndarray) -> bool:
-        return hypot(*offset_m[:2]) < self.SUCCESS_RADIUS_M
-
-    def progress(self, offset_m: np.ndarray) -> float:
-        return _closeness(hypot(*offset_m[:2]))
-
-    def waypoint_m(self, offset_m: np.ndarray) -> Point:
-        return (0.0, 0.0, self.HOVER_M)
-
-    def near_offset_m(self, rng: np.random.Generator) -> Point:
-        return (rng.uniform(-0.06, 0.06), rng.uniform(-0.06, 0.06), self.HOVER_M)
-
-
-class PegInBox:
+class PegInBox(OffsetTask):
     WALL_THICKNESS_M = 0.01
     GRIPPED_M = 0.0334  # of the peg's length
     FUNNEL_HEIGHT_M = 0.04
 
-    action_axes = "xyz"
+    goal_rgb = (0.7, 0.08, 0.08)
 
     def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
         self._radius_m, self._opening_m = scene.peg_radius_m, scene.box_opening_m
         self._play_m = self._opening_m / 2 - self._radius_m
         self._rim_m = rim_m = scene.box_height_m
@@ -98,12 +32,13 @@ class PegInBox:
         self.finger_gap_m = 2 * self._radius_m
         self.start_height_m = (round(rim_m + 0.04, 6), round(rim_m + 0.07, 6))
         self.workspace_height_m = (round(rim_m / 5, 6), round(rim_m + 0.09, 6))
-        self.goal_rgb = scene.goal_rgb or (0.7, 0.08, 0.08)
         self.goal_width_m = self._opening_m + 2 * self.WALL_THICKNESS_M
         half_m = self.goal_width_m / 2
-        self.goal_landmarks_m: tuple[Point, ...] = tuple(
-            (x, y, rim_m) for x in (half_m, -half_m) for y in (-half_m, half_m)
-        )
+        self.goal_keypoints_m = {  # as the arm's base sees them
+            f"rim_{depth}_{side}": (x, y, rim_m)
+            for depth, x in (("far", half_m), ("near", -half_m))
+            for side, y in (("right", -half_m), ("left", half_m))
+        }
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
         solid, kinds = spec.find_default("solid"), mujoco.mjtGeom
@@ -125,16 +60,21 @@ class PegInBox:
     def succeeded(self, offset_m: np.ndarray) -> bool:
         return self._over_opening(offset_m) and bool(offset_m[2] < self._rim_m * 2 / 3)
 
+    def error_m(self, cell: Cell) -> float:
+        """From the box's axis, at the depth that the expert goes to or below it."""
+        x, y, z = cell.offset_m
+        return hypot(x, y, max(0.0, z - self._inserted_m))
+
     def progress(self, offset_m: np.ndarray) -> float:
         """By the length of the way in, which leads down a funnel over the opening."""
         sideways_m, above_rim_m = hypot(*offset_m[:2]), offset_m[2] - self._rim_m
         if above_rim_m < 0 and self._over_opening(offset_m):
-            return _closeness(abs(offset_m[2] - self._inserted_m))
+            return closeness(abs(offset_m[2] - self._inserted_m))
         # A peg below the funnel has to climb first, or it would graze the rim.
         funnel_m = min(self.FUNNEL_HEIGHT_M, max(0.0, sideways_m - self._play_m / 2))
         climb_m = max(0.0, funnel_m - above_rim_m)
         to_opening_m = climb_m + hypot(sideways_m, above_rim_m + climb_m)
-        return _closeness(to_opening_m + self._rim_m - self._inserted_m)
+        return closeness(to_opening_m + self._rim_m - self._inserted_m)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         lined_up = hypot(*offset_m[:2]) < self._play_m * 0.75
@@ -147,12 +87,3 @@ class PegInBox:
         over_wall = to_wall_m < self._radius_m + self.WALL_THICKNESS_M / 2
         lowest_m = self._rim_m if over_wall else self._inserted_m
         return (x, y, rng.uniform(lowest_m, self._above_rim_m))
-
-
-TASKS: dict[str, Callable[[Scene], Task]] = {"reach": Reach, "peg": PegInBox}
-
-
-def make_task(name: str, scene: Scene) -> Task:
-    if name not in TASKS:
-        raise InputError(f"unknown task {name!r}; choose from {', '.join(TASKS)}")
-    return TASKS[name](scene)
