@@ -73,23 +73,23 @@ def with_random_steps(given: dict[str, Any]) -> Trainer:
 def parts(given: dict[str, Any], seconds_to_run: float = 20.0) -> None:
     trainer = with_random_steps(given)
     settings = trainer.settings
-    agent, rng, seconds = trainer.agent, np.random.default_rng(0), Counter()
+    learner, rng, seconds = trainer.learner, np.random.default_rng(0), Counter()
     passes: list[tuple[torch.Tensor, bool]] = []
-    for encoder in (module for module in agent.modules() if isinstance(module, Encoder)):
+    for encoder in (module for module in learner.modules() if isinstance(module, Encoder)):
         encoder.register_forward_hook(lambda _, x, out: passes.append((x[0], out.z.requires_grad)))
     for method, name in STAGES.items():
-        setattr(agent, method, timed(seconds, name, getattr(agent, method)))
+        setattr(learner, method, timed(seconds, name, getattr(learner, method)))
     beat = settings.actor_every * settings.auxiliary_every
 
     def updates() -> None:
         passes.clear()
         for index in range(beat):
-            agent.update(trainer.replay, index, rng)
+            learner.update(trainer.replay, index, rng)
 
     def bare_passes() -> None:
         for images, trains in passes[:]:
             with torch.set_grad_enabled(trains):
-                maps = agent.method.encoder(images).maps
+                maps = learner.method.encoder(images).maps
             if trains:
                 maps.sum().backward()
 
@@ -112,7 +112,7 @@ def compiled(given: dict[str, Any], updates: int = 200) -> None:
     rng, first, later = np.random.default_rng(0), Counter(), Counter()
     for index in range(-4, updates):
         for mode, trainer in trainers.items():
-            update = timed(first if index < 0 else later, mode, trainer.agent.update)
+            update = timed(first if index < 0 else later, mode, trainer.learner.update)
             update(trainer.replay, index, rng)
     stdout.print(f"compiling took {first['always'] - first['never']:.0f} s")
     stdout.print(f"compiled update / plain update = {later['always'] / later['never']:.2f}")

@@ -28,9 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_import_flag(parser)
     output.add_json_flag(parser)
     fast, paper = resolve({}), resolve({"preset": "paper"})
+    listed = set()
     for group in GROUPS:
         section = parser.add_argument_group((group.__doc__ or "").rstrip("."))
         for name, field in group.model_fields.items():
+            if name in listed:
+                continue
+            listed.add(name)
             value, paper_value = _as_typed(getattr(fast, name)), _as_typed(getattr(paper, name))
             same = value == paper_value or name == "preset"
             default = value if same else f"{value}; paper: {paper_value}"

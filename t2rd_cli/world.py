@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from t2rd_cli import output
 
 if TYPE_CHECKING:
-    from t2rd_core.learning.examiner import Simulator
+    from t2rd_core.learning.run_evaluator import Simulator
     from t2rd_core.settings import Settings
 
 
@@ -36,7 +36,7 @@ def whereabouts(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def simulator_for(settings: Settings, imports: Sequence[str]) -> Simulator:
-    from t2rd_core.learning.examiner import Simulator
+    from t2rd_core.learning.run_evaluator import Simulator
     from t2rd_sim import ENV_IDS, GYM_ID
     from t2rd_sim.factory import make_env, rebuild_env
 

@@ -8,13 +8,15 @@ from typing import Any
 from t2rd_core.catalogue import VIDEO_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml
-from t2rd_core.methods import check_method
+from t2rd_core.idle_settings import idle_settings
+from t2rd_core.method_registry import check_method
+from t2rd_core.migrations import CONFIG
 from t2rd_core.pictures import find_pictures
 from t2rd_core.presets import preset_values
 from t2rd_core.scene import load_scene
 from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = CONFIG.version
 # These do not change what the saved networks and replay mean.
 CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
 
@@ -41,7 +43,7 @@ def check_files(settings: Settings) -> None:
 
 
 def check_resumable(stored: Settings, wanted: Settings) -> None:
-    fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME
+    fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME - set(idle_settings(stored))
     # What training draws on may move, but not take the place of what is built in.
     drawn_on = ["overlays", "robot", *(["videos"] if stored.look in VIDEO_LOOKS else [])]
     fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
@@ -60,7 +62,7 @@ def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    return read_yaml(path, FORMAT_VERSION)
+    return read_yaml(path, CONFIG)
 
 
 def to_yaml(settings: Settings) -> str:

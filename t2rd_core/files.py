@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import yaml
 
 from t2rd_core.errors import InputError
+from t2rd_core.migrations import Format
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def check_version(path: Path, found: object, known: int) -> None:
         )
 
 
-def read_yaml(path: Path, version: int | None = None) -> dict[str, Any]:
+def read_yaml(path: Path, version: int | Format | None = None) -> dict[str, Any]:
     """Keys may be spelled like flags. A file that names no version is taken for this one."""
     try:
         values = yaml.safe_load(path.expanduser().read_bytes())
@@ -45,6 +46,8 @@ def read_yaml(path: Path, version: int | None = None) -> dict[str, Any]:
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form `setting: value`")
     values = like_settings(values or {})
+    if isinstance(version, Format):
+        return version.upgraded(version.stamped(values), path)
     if version is not None:
         check_version(path, values.pop("format_version", version), version)
     return values

@@ -6,6 +6,7 @@ format's steps. A step never changes afterwards. tests/released holds files to t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -46,9 +47,25 @@ def _policy_1_to_2(info: Content) -> Content:
     return info | {"env_settings": info["env_settings"] | {"drawing": 1}}
 
 
+def _config_1_to_2(config: Content) -> Content:
+    """A run goes on as it began. A file that someone typed takes today's defaults."""
+    if not {"label", "checkpoint_every_s", "tlda_grid", "lag_s"} <= config.keys():
+        return config
+    return {"drawing": 1} | config
+
+
+def _checkpoint_1_to_2(checkpoint: Content) -> Content:
+    """The policy network has its new name, and an offset head that is not trained is gone."""
+    weights, (critic, actor, *others) = map(checkpoint["agent"].get, ("weights", "optimisers"))
+    weights = {re.sub(r"^pilot\.", "policy.", name): weight for name, weight in weights.items()}
+    if 8 not in actor["state"]:  # its two weights came after the actor's eight
+        actor = {"state": {i - 2 * (i > 8): state for i, state in actor["state"].items()}}
+    return checkpoint | {"agent": {"weights": weights, "optimisers": [critic, actor, *others]}}
+
+
 POLICY = Format(_policy_1_to_2)  # the metadata in policy.onnx
-CONFIG = Format()  # a run's config.yaml
-CHECKPOINT = Format()
+CONFIG = Format(_config_1_to_2)  # a run's config.yaml
+CHECKPOINT = Format(_checkpoint_1_to_2)
 SCORES = Format()
 SCENE = Format()
 ARM = Format()

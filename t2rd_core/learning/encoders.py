@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -17,9 +17,17 @@ _SHARPNESS = 3.0
 _MISS_WEIGHT = 6.0  # control needs fractions of a pixel, and finding the right cell is easy
 
 
-class Encoding(NamedTuple):
+@dataclass
+class Encoding:
+    """Unpacks as `z, maps`. Only an encoder that finds keypoints gives the other two."""
+
     z: Tensor
     maps: Tensor  # the last convolution's output
+    keypoints: Tensor | None = None  # [B, K, 2], with the window's edges at -1 and 1
+    confidence: Tensor | None = None  # [B, 2], that the tool and that the goal are in view
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.z, self.maps))
 
 
 class Encoder(nn.Module):
@@ -153,7 +161,8 @@ class KeypointEncoder(Encoder):
         points = self.keypoints(maps)
         # Control needs small differences between points, so those are what z holds, magnified.
         content = torch.cat([2 * points[:, :1], 5 * (points[:, 1:] - points[:, :1])], dim=1)
-        return Encoding(torch.cat([content.flatten(1), features.mean((2, 3))], dim=1), maps)
+        z = torch.cat([content.flatten(1), features.mean((2, 3))], dim=1)
+        return Encoding(z, maps, points)
 
     def normalised_filters(self) -> list[Tensor]:
         return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]

@@ -34,6 +34,10 @@ def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
     return settings.encoder == "paper" and torch.cpu._is_avx512_bf16_supported()
 
 
+def compiles(settings: Settings, device: torch.device) -> bool:
+    return settings.compile == "always" or (settings.compile == "auto" and device.type == "cuda")
+
+
 def free_memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]

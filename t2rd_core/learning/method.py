@@ -17,7 +17,7 @@ from t2rd_core.learning.encoders import (
     small_encoder,
 )
 from t2rd_core.learning.networks import Projection
-from t2rd_core.learning.replay import Batch
+from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.learning.views import Views
 from t2rd_core.settings import Settings
 
@@ -97,6 +97,16 @@ class Method(nn.Module):
     def model_width(self) -> int:
         """Of the hidden layers of a method's own small models."""
         return min(256, self.settings.hidden_size)
+
+    @property
+    def reads_clean_pictures(self) -> bool:
+        """Whether the auxiliary losses do. If nothing does, the replay buffer leaves them out."""
+        return type(self).auxiliary_losses is not Method.auxiliary_losses
+
+    @property
+    def heads_of_actor_alone(self) -> list[nn.Module]:
+        """A head that the critics read too is theirs to train, as in the papers."""
+        return [] if self.actor_head is self.critic_head else [self.actor_head]
 
     def make_encoder(self, sizes: Sizes) -> Encoder:
         settings = self.settings

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
-from t2rd_core.learning.encoders import KeypointEncoder
 from t2rd_core.learning.method import Method
-from t2rd_core.learning.muon import Muon
 from t2rd_core.settings import Settings
 
 # The keypoint rates fall with the root of the steps from here on. The actor learns on the
@@ -28,22 +26,17 @@ class Optimisers:
         actor_parts: list[nn.Module],
         log_alpha: Tensor,
         method: Method,
+        for_keypoints: Sequence[Optimizer] = (),
     ) -> None:
-        self._settings = settings
-        self._for_keypoints: list[Optimizer] = []
-        if settings.keypoint_weight and isinstance(method.encoder, KeypointEncoder):
-            if settings.muon_learning_rate:
-                filters = method.encoder.normalised_filters()
-                self._for_keypoints.append(Muon(filters, settings.muon_learning_rate))
-            rate = settings.keypoint_learning_rate
-            self._for_keypoints.append(_adam([method.encoder], rate, self._for_keypoints))
-        auxiliary = _adam([method], settings.auxiliary_learning_rate, self._for_keypoints)
+        """`for_keypoints` take the weights of a supervised encoder from the auxiliary optimiser."""
+        self._settings, self._for_keypoints = settings, for_keypoints
+        auxiliary = adam([method], settings.auxiliary_learning_rate, self._for_keypoints)
         temperature = Adam(
             [log_alpha], settings.temperature_learning_rate, (0.5, 0.999), fused=True
         )
         self._by_loss: dict[str, list[Optimizer]] = {
-            "critic": [_adam(critic_parts, settings.learning_rate)],
-            "actor": [_adam(actor_parts, settings.learning_rate)],
+            "critic": [adam(critic_parts, settings.learning_rate)],
+            "actor": [adam(actor_parts, settings.learning_rate)],
             "temperature": [temperature],
             "auxiliary": [auxiliary, *self._for_keypoints],
         }
@@ -72,14 +65,15 @@ class Optimisers:
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
         for optimiser, state in zip(self._all, states, strict=True):
-            optimiser.load_state_dict(state)
+            # The rates come from the settings and the schedule.
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state["state"]})
 
 
 def _weights_of(optimisers: Iterable[Optimizer]) -> list[Tensor]:
     return [weight for optimiser in optimisers for weight in optimiser.param_groups[0]["params"]]
 
 
-def _adam(parts: list[nn.Module], rate: float, others: Iterable[Optimizer] = ()) -> Adam:
+def adam(parts: list[nn.Module], rate: float, others: Iterable[Optimizer] = ()) -> Adam:
     """For the parts' trainable weights, but for those that other optimisers have."""
     taken = set(_weights_of(others))
     weights = (w for w in nn.ModuleList(parts).parameters() if w.requires_grad and w not in taken)

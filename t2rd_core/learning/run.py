@@ -15,14 +15,14 @@ from typing import Any, Protocol
 import gymnasium
 
 from t2rd_core.errors import CheckFailed, Interrupted
-from t2rd_core.learning.examiner import Examiner, Simulator, Weights
+from t2rd_core.evaluation import Score
+from t2rd_core.learning.adaptation import score_adapting
 from t2rd_core.learning.export import export_weights
 from t2rd_core.learning.method import Sizes
+from t2rd_core.learning.run_evaluator import RunEvaluator, Simulator, Weights
 from t2rd_core.learning.run_folder import MetricsLog, RunFolder, Scores
 from t2rd_core.learning.trainer import Trainer
 from t2rd_core.settings import Settings
-from t2rd_core.studies.adaptation import score_adapting
-from t2rd_core.studies.evaluation import Score
 
 LOG_EVERY_STEPS = 400
 _HISTORY_SHARES = (0.0, 0.1, 0.25, 0.5)  # of the run, at which `t2rd analyze` finds weights
@@ -70,9 +70,9 @@ class _Run:
         self._started_s = time.monotonic() - (saved["elapsed_s"] if saved else 0.0)
         self._best: dict[str, Any] | None = saved["best"] if saved else None
         self._history: dict[int, Weights] = saved.get("history", {}) if saved else {}
-        self._examiner = Examiner(settings, simulator, stack)
+        self._evaluator = RunEvaluator(settings, simulator, stack)
         training_env = partial(simulator.make_env, **settings.training_env)
-        (action_size,) = self._examiner.env.action_space.shape or ()
+        (action_size,) = self._evaluator.env.action_space.shape or ()
         trainer = Trainer(settings, training_env, action_size, saved)
         self._trainer = stack.enter_context(closing(trainer))
         self._saved_steps = self._trainer.steps
@@ -83,7 +83,7 @@ class _Run:
         self._log = stack.enter_context(closing(log))
         reporter.say(
             f"Training {settings.method} on {settings.task} ({settings.preset} preset, "
-            f"{settings.protocol} protocol, {trainer.agent.device}) from step {trainer.steps} in "
+            f"{settings.protocol} protocol, {trainer.learner.device}) from step {trainer.steps} in "
             f"{folder.path}. The replay needs {trainer.replay_bytes / 1e9:.2f} GB."
         )
 
@@ -108,7 +108,7 @@ class _Run:
                     self._validate()
                 if self._test_is_due(before) and not stop.is_set():
                     self._write_metrics()
-                    self._write_scores(self._examiner.test(self._weights(), trainer.agent.sizes))
+                    self._write_scores(self._evaluator.test(self._weights(), trainer.learner.sizes))
                 is_due = time.monotonic() - saved_at_s >= settings.checkpoint_every_s
                 if is_due or stop.is_set() or trainer.steps >= settings.steps:
                     saved_at_s = time.monotonic()
@@ -120,16 +120,16 @@ class _Run:
         trainer.close()
 
     def finish(self) -> Scores:
-        settings, folder, agent = self._settings, self._folder, self._trainer.agent
+        settings, folder, learner = self._settings, self._folder, self._trainer.learner
         self._reporter.say(f"Exporting, and measuring on {', '.join(settings.test_looks)}.")
-        exported = self._examiner.publish(self._kept_weights(), agent.sizes, folder.policy)
+        exported = self._evaluator.publish(self._kept_weights(), learner.sizes, folder.policy)
         self._write_scores(exported)
         adapted = {}
-        for look in settings.test_looks if agent.method.adapts else ():
+        for look in settings.test_looks if learner.method.adapts else ():
             with self._simulator.make_env(**settings.policy_env, **settings.look_env(look)) as env:
-                adapted[look] = score_adapting(agent, env, settings.test_episodes)
+                adapted[look] = score_adapting(learner, env, settings.test_episodes)
         if settings.video_episodes:
-            self._examiner.film(folder.policy, folder.video)
+            self._evaluator.film(folder.policy, folder.video)
         scores = Scores(self._trainer.steps, self._elapsed_s(), exported, adapted)
         folder.write_scores(scores)
         return scores
@@ -152,14 +152,14 @@ class _Run:
     def _validate(self) -> None:
         self._write_metrics()
         weights = self._weights()
-        score = self._examiner.validate(weights, self._trainer.agent.sizes)
+        score = self._evaluator.validate(weights, self._trainer.learner.sizes)
         self._write_scores({"validation": score}, prefix="")
         self._reporter.say(f"Step {self._trainer.steps}, validation: {score}")
         if self._best is None or score.mean_return >= self._best["mean_return"]:
             self._best = {"mean_return": score.mean_return, "weights": weights}
 
     def _weights(self) -> Weights:
-        weights = self._trainer.agent.pilot.state_dict()
+        weights = self._trainer.learner.policy.state_dict()
         return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
     def _kept_weights(self) -> Weights:
@@ -190,7 +190,7 @@ class _Run:
             "pilot": self._kept_weights(),
             "best": self._best,
             "history": self._history,
-            "sizes": asdict(self._trainer.agent.sizes),
+            "sizes": asdict(self._trainer.learner.sizes),
             "elapsed_s": self._elapsed_s(),
             "metrics_bytes": self._log.size_bytes,
         }

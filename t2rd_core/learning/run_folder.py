@@ -13,17 +13,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from t2rd_core.config import read_config, resolve, to_yaml
 from t2rd_core.errors import InputError
-from t2rd_core.files import check_version, replacing
+from t2rd_core.evaluation import Score
+from t2rd_core.files import replacing
+from t2rd_core.migrations import CHECKPOINT, SCORES
 from t2rd_core.settings import Settings
-from t2rd_core.studies.evaluation import Score
 
-CHECKPOINT_VERSION = 1
-SCORES_VERSION = 1
+CHECKPOINT_VERSION = CHECKPOINT.version
+SCORES_VERSION = SCORES.version
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A finished run's closing test, by look."""
+    """A finished run's final evaluation, by look."""
 
     steps: int
     elapsed_s: float
@@ -69,16 +70,14 @@ class RunFolder:
 
     def write_scores(self, scores: Scores) -> None:
         with replacing(self.scores) as file:
-            fields = {"format_version": SCORES_VERSION, **asdict(scores)}
-            file.write(json.dumps(fields, indent=1).encode())
+            file.write(json.dumps(SCORES.stamped(asdict(scores)), indent=1).encode())
 
     def read_scores(self) -> Scores | None:
         """None until the run has finished."""
         if not self.scores.exists():
             return None
         try:
-            fields = json.loads(self.scores.read_bytes())
-            check_version(self.scores, fields["format_version"], SCORES_VERSION)
+            fields = SCORES.upgraded(json.loads(self.scores.read_bytes()), self.scores)
             return TypeAdapter(Scores).validate_python(fields)
         except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
             raise InputError(f"{self.scores} is damaged; remove it and resume the run") from None
@@ -96,7 +95,7 @@ class RunFolder:
 
         with replacing(self.checkpoint) as file:
             try:
-                torch.save({"format_version": CHECKPOINT_VERSION, **state}, file)
+                torch.save(CHECKPOINT.stamped(state), file)
             except RuntimeError as error:
                 # torch buries the error of a failed write under one of its own.
                 if isinstance(error.__context__, OSError):
@@ -110,11 +109,9 @@ class RunFolder:
             return None
         try:
             state = torch.load(self.checkpoint, "cpu", weights_only=True, mmap=True)
-            version = state["format_version"]
+            return CHECKPOINT.upgraded(state, self.checkpoint)
         except (RuntimeError, OSError, pickle.UnpicklingError, KeyError, TypeError, IndexError):
             raise InputError(f"{self.checkpoint} is damaged or is not a T2RD checkpoint") from None
-        check_version(self.checkpoint, version, CHECKPOINT_VERSION)
-        return state
 
     def load_existing(self) -> dict[str, Any]:
         if (saved := self.load()) is None:

@@ -13,9 +13,9 @@ import torch
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.learning import hardware
-from t2rd_core.learning.agent import Agent
+from t2rd_core.learning.learner import Learner, make_learner
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.replay import Replay, replay_bytes
+from t2rd_core.learning.replay_buffer import ReplayBuffer, replay_bytes
 from t2rd_core.learning.workers import Step, Workers
 from t2rd_core.settings import Settings
 
@@ -54,16 +54,21 @@ class Trainer:
         self._workers = Workers(make_env, seeds, processes)
         try:
             self._step = self._workers.receive()
-            self.agent = Agent(settings, _sizes(self._step, action_size), self._device)
+            self.learner = make_learner(settings, _sizes(self._step, action_size), self._device)
             if not saved:
-                self.agent.load_pretrained()
+                self.learner.load_pretrained()
             self.replay = self._make_replay()
         except BaseException:
             self.close()
             raise
         if saved:
-            self.agent.restore(saved["agent"])
+            self.learner.restore(saved["agent"])
             self.replay.load_state_dict(saved["replay"])
+
+    @property
+    def agent(self) -> Learner:
+        """The name of `learner` in 0.1."""
+        return self.learner
 
     @property
     def recent_outcome(self) -> dict[str, float]:
@@ -77,10 +82,11 @@ class Trainer:
         self._workers.send(step["action"])
         self.replay.add(step)
         if self.steps >= settings.warmup_steps:
-            self.agent.optimisers.schedule(self.steps)
+            self.learner.optimisers.schedule(self.steps)
             # The first time round, this is the burst that makes up for the warm-up.
             while self.updates < self.steps * settings.updates_per_step and not interrupted():
-                for name, value in self.agent.update(self.replay, self.updates, self._rng).items():
+                metrics = self.learner.update(self.replay, self.updates, self._rng)
+                for name, value in metrics.items():
                     self._sums[name].append(value)
                 self.updates += 1
         self._step = self._workers.receive()
@@ -91,7 +97,7 @@ class Trainer:
         metrics = {name: torch.stack(values).mean().item() for name, values in self._sums.items()}
         self._sums.clear()
         broken = [name for name, value in metrics.items() if not np.isfinite(value)]
-        if broken or not all(weight.isfinite().all() for weight in self.agent.parameters()):
+        if broken or not all(weight.isfinite().all() for weight in self.learner.parameters()):
             raise CheckFailed(
                 f"{broken[0] if broken else 'a weight'} is not finite at step {self.steps}; "
                 "a lower learning rate may help"
@@ -102,7 +108,7 @@ class Trainer:
         return {
             "steps": self.steps,
             "updates": self.updates,
-            "agent": self.agent.snapshot(),
+            "agent": self.learner.snapshot(),
             "replay": self.replay.state_dict(),
         }
 
@@ -114,30 +120,28 @@ class Trainer:
         return self._device.type == "cuda"
 
     def _with_actions(self, step: Step) -> Step:
-        action, z = self.agent.act(step)
+        action, z = self.learner.act(step)
         if not np.isfinite(action).all():
             self.take_metrics()  # names the loss that broke first
             raise CheckFailed(f"an action is not finite at step {self.steps}")
         if self.steps < self.settings.warmup_steps:
             action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
-        return (
-            step | {"action": action} | ({"features": z} if self.settings.stored_features else {})
-        )
+        return step | {"action": action, "features": z}
 
-    def _make_replay(self) -> Replay:
+    def _make_replay(self) -> ReplayBuffer:
         settings = self.settings
         # A short run needs no full ring. First pictures of episodes take places too.
         steps = max(settings.steps, self.steps)
         capacity = min(settings.replay_capacity, 2 * steps + 1000 * settings.envs)
-        example = self._with_actions(self._step)
-        self.replay_bytes = replay_bytes(example, capacity)
+        example, unread = self._with_actions(self._step), self.learner.unread_columns
+        self.replay_bytes = replay_bytes(example, capacity, unread)
         free_bytes = hardware.free_memory_bytes(self._device)
         if self.replay_bytes > free_bytes:
             raise InputError(
                 f"the replay needs {self.replay_bytes / 1e9:.1f} GB, and {free_bytes / 1e9:.1f} GB "
                 f"are free on {self._device}; lower --replay-capacity"
             )
-        return Replay(example, capacity, self._device)
+        return ReplayBuffer(example, capacity, self._device, unread)
 
     def _count(self, step: Step) -> None:
         self.steps += int(np.sum(~step["first"]))

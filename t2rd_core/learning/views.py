@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from t2rd_core.learning.augment import Augmenter, Restyle, cut_windows
-from t2rd_core.learning.replay import Batch
+from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.settings import Settings
 
 

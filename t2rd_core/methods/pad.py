@@ -1,6 +1,6 @@
 """PAD (Hansen et al.): an inverse model shares the first convolutions, and needs no reward.
 
-So it can go on training them in the test look, which studies/adaptation.py does.
+So it can go on training them in the test look, which learning/adaptation.py does.
 """
 
 from __future__ import annotations

@@ -56,7 +56,14 @@ class T2rd(Method):
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         size, width = settings.mu_size, self.model_width
-        self.target_encoder = frozen_copy(self.encoder)
+        # Stored features stand in for the target encoder, but only on the clean view.
+        self._has_target_encoder = (
+            not settings.stored_features
+            or settings.prediction == "non_cross"
+            or settings.reconstruction in ("alternative", "dual")
+        )
+        if self._has_target_encoder:
+            self.target_encoder = frozen_copy(self.encoder)
         self.target_head = frozen_copy(self.actor_head)
         self.predictor = batch_normalised(size, size) if settings.predictor else nn.Identity()
         self.reconstructor = (
@@ -65,6 +72,12 @@ class T2rd(Method):
             else mlp(2 * size, width, self.encoder.size)
         )
         self.dynamics = mlp(size + sizes.action, width, width, size)
+
+    @property
+    def reads_clean_pictures(self) -> bool:
+        if type(self).auxiliary_losses is not T2rd.auxiliary_losses:
+            return True
+        return self.settings.online_style or self.settings.reconstruction in ("non_cross", "pixel")
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         shared = DualHead(self.encoder, self.settings.mu_size)
@@ -91,7 +104,8 @@ class T2rd(Method):
 
     def after_auxiliary_step(self) -> None:
         follow(self.target_head, self.actor_head, self.settings.ema_rate)
-        follow(self.target_encoder, self.encoder, self.settings.ema_rate)
+        if self._has_target_encoder:
+            follow(self.target_encoder, self.encoder, self.settings.ema_rate)
 
     def _reconstruction_loss(self, batch: AuxiliaryBatch, content: Tensor, z: Tensor) -> Tensor:
         kind, views = self.settings.reconstruction, batch.views

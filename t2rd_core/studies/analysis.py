@@ -45,8 +45,8 @@ class Analysis:
         self._steps_apart = 2 if settings.in_cell else 4
         history = saved.get("history", {}) | {saved["steps"]: saved["pilot"]}
         sizes = Sizes(**saved["sizes"])
-        self._pilots = {step: load_pilot(w, settings, sizes) for step, w in history.items()}
-        self._pilot = self._pilots[saved["steps"]]
+        self._networks = {step: load_pilot(w, settings, sizes) for step, w in history.items()}
+        self._network = self._networks[saved["steps"]]
 
     def drawings(self) -> Iterator[Drawing]:
         torch.manual_seed(0)
@@ -56,7 +56,7 @@ class Analysis:
         yield "attention", *self._attention()
 
     def _states(self) -> tuple[Figure, dict[str, Any]]:
-        mu = probes.encode(self._pilot, self._grid.flatten(0, 1)).mu
+        mu = probes.encode(self._network, self._grid.flatten(0, 1)).mu
         states = np.arange(STATES).repeat(self._backgrounds)
         silhouette = float(silhouette_score(mu.numpy(), states))
         figure = Figure(figsize=(5.5, 5.5), layout="constrained")
@@ -70,47 +70,49 @@ class Analysis:
 
     def _spread(self) -> tuple[Figure, dict[str, Any]]:
         windows = self._windows(self._redrawn(0, [self._look] * 2 * self._backgrounds))
-        figure = Figure(figsize=(2.3 * len(self._pilots) + 3.8, 2.9), layout="constrained")
+        figure = Figure(figsize=(2.3 * len(self._networks) + 3.8, 2.9), layout="constrained")
         *panels, curve = figure.subplots(
-            1, len(self._pilots) + 1, width_ratios=[1] * len(self._pilots) + [1.5]
+            1, len(self._networks) + 1, width_ratios=[1] * len(self._networks) + [1.5]
         )
         spreads: dict[str, list[float]] = {}
-        for panel, (step, pilot) in zip(panels, self._pilots.items(), strict=True):
-            code = probes.encode(pilot, windows)
+        for panel, (step, network) in zip(panels, self._networks.items(), strict=True):
+            code = probes.encode(network, windows)
             parts = {name: part for name, part in code._asdict().items() if part.numel()}
             places = np.split(_tsne(torch.cat(list(parts.values()))), len(parts))
             for (name, part), points in zip(parts.items(), places, strict=True):
                 panel.scatter(*points.T, s=8)
                 spreads.setdefault(f"{name} over backgrounds", []).append(probes.spread(part))
-            over_states = probes.spread(probes.encode(pilot, self._grid[:, 0]).mu)
+            over_states = probes.spread(probes.encode(network, self._grid[:, 0]).mu)
             spreads.setdefault("mu over states", []).append(over_states)
             panel.set(xticks=[], yticks=[], xlabel=f"step {step:,}")
         for name, values in spreads.items():
             style = {"color": "0.4", "linestyle": "--"} if name == "mu over states" else {}
             label = name.replace("mu", "μ").replace("epsilon", "ε")
-            curve.plot(list(self._pilots), values, marker=".", label=label, **style)  # type: ignore[arg-type]
+            curve.plot(list(self._networks), values, marker=".", label=label, **style)  # type: ignore[arg-type]
         curve.set(xlabel="step", ylabel="standard deviation", ylim=0)
         curve.legend(fontsize=8)
         figure.suptitle(
             f"One state on {len(windows)} backgrounds of {self._named(self._look)}: t-SNE, "
             "which keeps no scale, and the spread itself"
         )
-        return figure, {"steps": list(self._pilots), **spreads}
+        return figure, {"steps": list(self._networks), **spreads}
 
     def _reconstruction(self) -> tuple[Figure, dict[str, Any]]:
         observations: list[Any] = []
         while len(observations) < _DECODER_PICTURES_PER_STEP * self._decoder_steps:
             seed = 1000 + len(observations)
             observations += probes.roll_out(
-                self._pilot, self._env, seed, STATES * self._steps_apart
+                self._network, self._env, seed, STATES * self._steps_apart
             )
-        decoder = probes.fit_decoder(self._pilot, self._windows(observations), self._decoder_steps)
+        decoder = probes.fit_decoder(
+            self._network, self._windows(observations), self._decoder_steps
+        )
         clean = self._windows([self._reach_state(state) for state in range(_EXAMPLES)])
         augmenter = Augmenter(self._settings, torch.device("cpu"))
         rng = np.random.default_rng(0)
         augmented = torch.cat([augmenter.draw(1, rng)(window) for window in clean.split(1)])
-        epsilon = probes.encode(self._pilot, clean).epsilon
-        content = probes.encode(self._pilot, augmented).mu
+        epsilon = probes.encode(self._network, clean).epsilon
+        content = probes.encode(self._network, augmented).mu
         rebuilt = 255 * decoder(torch.cat([content, epsilon], dim=1))
         rows = {"clean": clean, "augmented": augmented}
         if epsilon.numel():
@@ -125,10 +127,10 @@ class Analysis:
     def _attention(self) -> tuple[Figure, dict[str, Any]]:
         looks = list(dict.fromkeys((self._settings.look, *self._settings.test_looks, self._look)))
         images, positions = probes.inputs_of(self._redrawn(1, looks))
-        windows = self._pilot.window(images)
+        windows = self._network.window(images)
         rows = dict.fromkeys(("picture", "last\nconvolution", "pixels"), windows)
         figure, panels = _sheet(rows, "What the action depends on")
-        for row, heats in enumerate(probes.attention(self._pilot, windows, positions), start=1):
+        for row, heats in enumerate(probes.attention(self._network, windows, positions), start=1):
             for panel, heat in zip(panels[row], heats, strict=True):
                 panel.imshow(heat.numpy(), cmap="inferno", alpha=0.75, vmin=0)
         for panel, look in zip(panels[0], looks, strict=True):
@@ -143,7 +145,7 @@ class Analysis:
 
     def _reach_state(self, state: int) -> Any:
         steps = (1 + state) * self._steps_apart
-        return probes.roll_out(self._pilot, self._env, state, steps)[-1]
+        return probes.roll_out(self._network, self._env, state, steps)[-1]
 
     def _redrawn(self, state: int, looks: list[str]) -> list[Any]:
         self._reach_state(state)
@@ -153,7 +155,7 @@ class Analysis:
         return observations
 
     def _windows(self, observations: list[Any]) -> Tensor:
-        return self._pilot.window(probes.inputs_of(observations)[0])
+        return self._network.window(probes.inputs_of(observations)[0])
 
     def _named(self, look: str) -> str:
         return f"{look} (stand-in)" if self._settings.uses_stand_in(look) else look

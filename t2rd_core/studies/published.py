@@ -10,6 +10,8 @@ from t2rd_core.settings import PATHS
 from t2rd_core.studies.results import Row, identity
 from t2rd_core.studies.sweep_file import plan, sweeps_folder
 
+_IGNORED = (*PATHS, "drawing")
+
 
 class Published(NamedTuple):
     mean: float
@@ -24,7 +26,7 @@ def published_beside(row: Row, look: str, preferred_source: str = "") -> Publish
         return None
     if settings.uses_stand_in(settings.look) or row.adapted != bool(row.runs[0].scores.adapted):
         return None
-    found = _figures().get((identity(settings, PATHS), look), [])
+    found = _figures().get((identity(settings, _IGNORED), look), [])
     return min(found, key=lambda figure: figure.source != preferred_source, default=None)
 
 
@@ -32,7 +34,7 @@ def published_beside(row: Row, look: str, preferred_source: str = "") -> Publish
 def _figures() -> dict[tuple[str, str], list[Published]]:
     lines = list(csv.DictReader((sweeps_folder() / "published.csv").read_text().splitlines()))
     identities = {
-        (source, run.variant, run.settings.task): identity(run.settings, PATHS)
+        (source, run.variant, run.settings.task): identity(run.settings, _IGNORED)
         for source in {line["sweep"] for line in lines}
         for run in plan(sweeps_folder() / f"{source}.yaml", {"seeds": 0})
     }

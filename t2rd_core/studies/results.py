@@ -13,9 +13,10 @@ import numpy as np
 from scipy import stats
 
 from t2rd_core.errors import InputError
+from t2rd_core.evaluation import Score
+from t2rd_core.idle_settings import idle_settings
 from t2rd_core.learning.run_folder import RunFolder, Scores
 from t2rd_core.settings import INCIDENTAL, Settings
-from t2rd_core.studies.evaluation import Score
 
 
 class Estimate(NamedTuple):
@@ -84,7 +85,7 @@ def looks_in(rows: list[Row]) -> list[str]:
 
 
 def what_is_learned(settings: Settings) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude={"seed", *INCIDENTAL})
+    return settings.model_dump(mode="json", exclude={"seed", *INCIDENTAL, *idle_settings(settings)})
 
 
 def identity(settings: Settings, ignored: Iterable[str] = ()) -> str:
@@ -127,7 +128,9 @@ def _labelled(groups: list[list[Run]]) -> list[Row]:
     rows = []
     for runs, (name, own) in zip(groups, named, strict=True):
         namesakes = [values for other, values in named if other == name]
-        differing = [key for key in own if any(values[key] != own[key] for values in namesakes)]
+        differing = [
+            key for key in own if any(values.get(key, own[key]) != own[key] for values in namesakes)
+        ]
         label = " ".join([name, *(f"{key}={own[key]}" for key in differing)])
         rows.append(Row(label, runs))
         if runs[0].scores.adapted:

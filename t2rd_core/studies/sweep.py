@@ -8,11 +8,11 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from t2rd_core.config import check_resumable, to_yaml
+from t2rd_core.config import check_resumable, resolve, to_yaml
 from t2rd_core.errors import InputError
 from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.studies.sweep_file import PlannedRun
@@ -76,6 +76,7 @@ def sweep(
     for run in runs:
         job = Job(run.name, out.expanduser().absolute() / run.name, train_module)
         try:
+            run = _as_begun(run, RunFolder(job.folder))
             if is_finished(run, RunFolder(job.folder)):
                 yield Outcome(run.name, "skipped")
                 continue
@@ -86,6 +87,17 @@ def sweep(
         job.config.write_text(to_yaml(run.settings))
         jobs.append(job)
     yield from runner(jobs)
+
+
+def _as_begun(run: PlannedRun, folder: RunFolder) -> PlannedRun:
+    """A run that an earlier T2RD began keeps the defaults of its day."""
+    if not folder.config.exists():
+        return run
+    stored = folder.read_settings()
+    if stored.drawing == run.settings.drawing:
+        return run
+    values = stored.model_dump() | run.given | {"cores": run.settings.cores}
+    return replace(run, settings=resolve(values))
 
 
 def is_finished(run: PlannedRun, folder: RunFolder) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from itertools import product
 from pathlib import Path
@@ -12,9 +12,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from t2rd_core.config import read_config, resolve, with_absolute_paths
+from t2rd_core.config import resolve, with_absolute_paths
 from t2rd_core.errors import InputError
-from t2rd_core.files import like_settings
+from t2rd_core.files import like_settings, read_yaml
+from t2rd_core.migrations import SWEEP
 from t2rd_core.runtime.settings import Settings as Checked
 from t2rd_core.settings import Settings
 
@@ -50,6 +51,7 @@ class PlannedRun:
     name: str  # its folder within the sweep's
     variant: str
     settings: Settings
+    given: dict[str, Any] = field(default_factory=dict, compare=False)  # what the sweep sets
 
 
 def sweeps_folder() -> Path:
@@ -70,7 +72,7 @@ def find_sweep(name: str) -> Path:
 def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
     """Seed by seed, so that a sweep that is cut short has every row. Overrides beat the file."""
     lists = {key: overrides[key] for key in ("tasks", "seeds") if key in overrides}
-    sweep = SweepFile.checked(read_config(path) | lists, str(path))
+    sweep = SweepFile.checked(read_yaml(path, SWEEP) | lists, str(path))
     common = {key: value for key, value in overrides.items() if key not in lists}
     variants = {method: {"method": method} for method in sweep.methods} | sweep.variants
     for values in (sweep.settings, sweep.grid, common, *variants.values()):
@@ -86,7 +88,7 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
             given = {"label": label, "video_episodes": 0} | with_absolute_paths(given)
             settings = resolve(given, f"{path}, {label}")
             name = f"{_folder_name(settings.task)}/{_folder_name(label)}/seed-{seed}"
-            runs.append(PlannedRun(name, variant, settings))
+            runs.append(PlannedRun(name, variant, settings, given))
     name, count = Counter(run.name for run in runs).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: {count} runs would share the folder {name}; rename or drop one")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from t2rd_core.studies.evaluation import Score
+from t2rd_core.evaluation import Score
 
 WORKS, FAILS = 0.8, 0.5  # success rates
 

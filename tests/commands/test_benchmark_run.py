@@ -10,7 +10,7 @@ from torch import nn
 
 from t2rd_cli.main import main
 from t2rd_core.config import resolve
-from t2rd_core.learning.agent import make_pilot
+from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.studies.probes import attention
@@ -74,7 +74,7 @@ def test_analyze_draws_four_pictures(run, capsys):
 
 def test_attention_finds_the_only_place_that_a_head_reads():
     torch.manual_seed(0)
-    pilot = make_pilot(resolve({"method": "drq", "image_size_px": 32}), Sizes(action=2))
+    pilot = make_policy_network(resolve({"method": "drq", "image_size_px": 32}), Sizes(action=2))
     first = next(layer for layer in pilot.head.modules() if isinstance(layer, nn.Linear))
     first.weight.data.view(len(first.weight), 4, 4, -1)[:, :3] = 0  # all but the bottom row
     for heat in attention(pilot, 255 * torch.rand(1, 3, 32, 32), None):

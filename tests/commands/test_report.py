@@ -6,8 +6,8 @@ import pytest
 
 from t2rd_cli.main import main
 from t2rd_core.config import resolve
+from t2rd_core.evaluation import Score
 from t2rd_core.learning.run_folder import RunFolder, Scores
-from t2rd_core.studies.evaluation import Score
 
 
 def write_run(path, returns, adapted=None, **given):

@@ -48,7 +48,7 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
         ("steps: [", [], "not valid YAML"),
         ("- a list", [], "setting: value"),
         ("steps: !!python/object/apply:os.getpid []", [], "not valid YAML"),
-        ("format_version: 2", [], "format version 2"),
+        ("format_version: 99", [], "format version 99"),
         ("steps: 10", ["--steps", "0"], "steps is"),
         ("", ["--discount", "nan"], "discount is"),
         ("", ["--task", "pegg"], "the tasks are reach, peg"),

@@ -14,7 +14,7 @@ from t2rd_cli.main import main
 from t2rd_core.config import resolve
 from t2rd_core.errors import CheckFailed
 from t2rd_core.learning import export
-from t2rd_core.learning.agent import make_pilot
+from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.runtime.policy import Policy
@@ -125,7 +125,7 @@ def test_a_replay_beyond_the_machine_is_refused_at_the_start(tmp_path):
 @pytest.mark.parametrize("given", [{}, {"preset": "paper"}, {"preset": "paper", "method": "sac"}])
 def test_the_file_holds_the_encoder_the_mu_head_and_the_actors_mean_only(tmp_path, given):
     settings, path = resolve(given), tmp_path / "policy.onnx"
-    pilot = make_pilot(settings, Sizes(action=2, keypoints=4))
+    pilot = make_policy_network(settings, Sizes(action=2, keypoints=4))
     with make_env(ENV_IDS["reach"], **settings.policy_env) as env:
         export.export_policy(pilot, settings, env, path)
     model = onnx.load(path)
@@ -146,10 +146,10 @@ def test_an_export_that_disagrees_with_torch_is_not_written(tmp_path, monkeypatc
     settings, trace = resolve({}), export._trace
 
     def trace_another(pilot, *arguments):
-        return trace(make_pilot(settings, Sizes(action=2, keypoints=4)).eval(), *arguments)
+        return trace(make_policy_network(settings, Sizes(action=2, keypoints=4)).eval(), *arguments)
 
     monkeypatch.setattr(export, "_trace", trace_another)
-    pilot = make_pilot(settings, Sizes(action=2, keypoints=4))
+    pilot = make_policy_network(settings, Sizes(action=2, keypoints=4))
     with make_env(ENV_IDS["reach"]) as env, pytest.raises(CheckFailed):
         export.export_policy(pilot, settings, env, tmp_path / "policy.onnx")
     assert not list(tmp_path.iterdir())

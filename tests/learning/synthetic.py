@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from t2rd_core.config import resolve
-from t2rd_core.learning.agent import Agent
+from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.replay import Replay
+from t2rd_core.learning.replay_buffer import ReplayBuffer
 
 SIZES = Sizes(action=2, state=6, keypoints=3)
 SMALL = {"batch_size": 4, "auxiliary_batch_size": 4, "encoder_channels": 8, "hidden_size": 16}
@@ -14,11 +14,12 @@ SMALL |= {"tlda_grid": 2, "trp_horizon": 3}
 PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48, "shift_px": 0}
 
 
-def agent_and_replay(device="cpu", **given):
+def agent_and_replay(device="cpu", lean=False, **given):
+    """With `lean` the replay buffer has only the columns that it would have in a run."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     settings = resolve(SMALL | {"compile": "never"} | given)
-    agent = Agent(settings, SIZES, torch.device(device))
+    agent = make_learner(settings, SIZES, torch.device(device))
     shape = (2, settings.image_size_px, settings.image_size_px, 3 * settings.frames)
 
     def step(index):
@@ -29,7 +30,7 @@ def agent_and_replay(device="cpu", **given):
         step["action"], step["features"] = agent.act(step)
         return step | {"terminal": np.zeros(2, bool), "first": np.full(2, index == 0)}
 
-    replay = Replay(step(0), 100, agent.device)
+    replay = ReplayBuffer(step(0), 100, agent.device, agent.unread_columns if lean else ())
     for index in range(12):
         replay.add(step(index))
     return agent, replay

@@ -8,11 +8,11 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from t2rd_core.config import resolve
-from t2rd_core.learning.agent import Agent
-from t2rd_core.learning.encoders import KeypointEncoder
+from t2rd_core.learning.encoders import Encoder, KeypointEncoder
+from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.muon import orthogonalised
 from t2rd_core.learning.networks import Actor
-from t2rd_core.methods import method_names
+from t2rd_core.method_registry import method_names
 
 ON_PICTURES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
 VARIANTS = {
@@ -22,6 +22,12 @@ VARIANTS = {
     "critics on mu": {"critic_input": "mu", "proprio": True},
     "state critics on pictures": {"stored_features": False},
     "small encoder": ON_PICTURES | {"encoder": "small", "keypoint_weight": 0},
+    "keypoints and critics on pictures": ON_PICTURES,
+    "untaught keypoints": ON_PICTURES | {"keypoint_weight": 0, "offset_weight": 0},
+    "state critics, small encoder": {"protocol": "papers", "critic_input": "state"},
+    "curl with the offset": {"method": "curl", "offset_weight": 1},
+    "one render": {"paired": False, "return_steps": 2},
+    "dual with keypoints": {"reconstruction": "dual", "online_style": True},
     "bfloat16": {"precision": "bfloat16"},
     "three-step returns": {"protocol": "papers", "return_steps": 3},
     "bit with keypoints": {"method": "bit", "protocol": "deployment"},
@@ -53,8 +59,8 @@ class NoReadBack(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_an_update_trains_the_whole_pilot_and_reads_nothing_back(variant):
-    agent, replay = agent_and_replay(**VARIANTS[variant])
+def test_an_update_trains_the_whole_policy_and_reads_nothing_back(variant):
+    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
     metrics = {}
     with NoReadBack():
         updates(agent, replay)
@@ -63,8 +69,28 @@ def test_an_update_trains_the_whole_pilot_and_reads_nothing_back(variant):
     assert all(value.isfinite() for value in metrics.values())
 
 
+@pytest.mark.parametrize("variant", ["fast", "sac with keypoints", "critics on mu", "fast t2rd"])
+def test_every_stored_column_is_read_and_every_encoder_runs(variant):
+    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
+    read, ran, take = {"tool_position"}, set(), replay._take
+    replay._take = lambda name, places: read.add(name) or take(name, places)
+    encoders = {part for part in agent.modules() if isinstance(part, Encoder)}
+    for encoder in encoders:
+        encoder.register_forward_hook(lambda module, *_: ran.add(module))
+    updates(agent, replay)
+    assert read == set(replay._columns) and ran == encoders
+
+
+def test_the_old_name_makes_either_learner():
+    from t2rd_core.learning.agent import Agent
+
+    made = [Agent(resolve({"method": name}), SIZES, torch.device("cpu")) for name in ("sac", "drq")]
+    assert [type(agent).__name__ for agent in made] == ["PrivilegedLearner", "PixelLearner"]
+    assert all(isinstance(agent, Agent) and agent.pilot is agent.policy for agent in made)
+
+
 def test_the_paper_preset_has_the_papers_networks():
-    method = Agent(resolve({"preset": "paper"}), SIZES, torch.device("cpu")).method
+    method = make_learner(resolve({"preset": "paper"}), SIZES, torch.device("cpu")).method
     assert sum(isinstance(m, torch.nn.Conv2d) for m in method.encoder.modules()) == 11
     assert method.encoder.size == 14_112
     assert method.actor_head.trunk[0].out_features == 200

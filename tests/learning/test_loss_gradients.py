@@ -5,7 +5,7 @@ import pytest
 import torch
 from synthetic import PAPER, agent_and_replay
 
-from t2rd_core.methods import method_names
+from t2rd_core.method_registry import method_names
 
 CONTENT = "encoder trunk content predictor"
 BIT = "encoder projector predictor inverse_model"
@@ -53,7 +53,7 @@ def reached_weights(**given):
         reached[name] = {
             k.removeprefix("method.")
             for k, g in zip(weights, gradients, strict=True)
-            if g is not None
+            if g is not None and g.any()
         }
     return reached
 

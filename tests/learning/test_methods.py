@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from synthetic import PAPER, SIZES, agent_and_replay, changed_parts
 
 from t2rd_core.errors import InputError
+from t2rd_core.learning.adaptation import score_adapting
 from t2rd_core.learning.export import export_weights
-from t2rd_core.methods import method_names
+from t2rd_core.method_registry import method_names
 from t2rd_core.methods.pieg import HUB_MODEL
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.studies.adaptation import score_adapting
 from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
 
@@ -23,10 +23,10 @@ from t2rd_sim.factory import make_env
 def test_every_method_exports_the_same_kind_of_file(tmp_path, method, preset):
     agent, _ = agent_and_replay(method=method, precision="float32", **preset)
     with make_env(ENV_IDS["reach"], look="plain", **agent.settings.policy_env) as env:
-        export_weights(agent.pilot.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
+        export_weights(agent.policy.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
         image = env.reset(seed=99)[0]
     policy = Policy(tmp_path / "a.onnx", "cpu")
-    action = agent.pilot.eval()(torch.from_numpy(image[None]))[0][0].detach()
+    action = agent.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
     assert policy.info.method == method and policy.info.robot is not None
     assert policy.act(image) == pytest.approx(action.numpy(), abs=1e-3)
 

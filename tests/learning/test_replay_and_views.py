@@ -16,7 +16,7 @@ from t2rd_core.learning.augment import (
     random_convolution,
 )
 from t2rd_core.learning.overlay import Overlay
-from t2rd_core.learning.replay import Replay, replay_bytes
+from t2rd_core.learning.replay_buffer import ReplayBuffer, replay_bytes
 from t2rd_core.learning.views import Views
 
 CPU = torch.device("cpu")
@@ -31,7 +31,7 @@ def counting_step(row, frames=3):
 
 
 def filled(rows, capacity):
-    replay = Replay(counting_step(0), capacity, CPU)
+    replay = ReplayBuffer(counting_step(0), capacity, CPU)
     for row in range(rows):
         replay.add(counting_step(row))
     return replay
@@ -58,6 +58,18 @@ def test_segments_stay_inside_one_episode_and_add_up_its_rewards(rows):
     assert torch.equal(batch.following().now("image")[:, 0, 0, -1].float(), start + 3)
     assert torch.equal(batch.actions()[..., 0], start[:, None] + torch.arange(3))
     assert torch.allclose(batch.discounted_return(0.5), 1.75 * start + 1 + 2 / 2 + 3 / 4)
+
+
+@pytest.mark.parametrize("rows", [14, 47])
+def test_n_step_returns_are_cut_short_so_that_an_episodes_last_action_is_learned(rows):
+    batch = filled(rows, capacity=40).sample(300, np.random.default_rng(0), steps=3, cut=True)
+    start = batch.now("reward")
+    lengths = (4 - start % 5).clamp(max=3)
+    assert set((start % 5).tolist()) == {0, 1, 2, 3}
+    assert torch.equal(batch.following().now("image")[:, 0, 0, -1].float(), start + lengths)
+    rewards = sum((later <= lengths) * (start + later) / 2 ** (later - 1) for later in (1, 2, 3))
+    assert torch.allclose(batch.discounted_return(0.5), rewards)
+    assert torch.allclose(batch.end_discount(0.5), 0.5**lengths)
 
 
 def test_segments_longer_than_any_episode_are_refused():

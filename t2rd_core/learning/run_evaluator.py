@@ -11,12 +11,12 @@ from typing import Any
 
 import gymnasium
 
+from t2rd_core.evaluation import Evaluator, RebuildEnv, Score, record_video
 from t2rd_core.learning.export import export_weights
 from t2rd_core.learning.method import Sizes
 from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings import Settings
-from t2rd_core.studies.evaluation import Evaluator, RebuildEnv, Score, record_video
 
 _VALIDATION_SEED = 10**9  # far from the seeds of test episodes
 Weights = dict[str, Any]
@@ -30,7 +30,7 @@ class Simulator:
     rebuild_env: RebuildEnv
 
 
-class Examiner:
+class RunEvaluator:
     def __init__(self, settings: Settings, simulator: Simulator, stack: ExitStack) -> None:
         self._settings, self._simulator = settings, simulator
         # Each look is built once now, so that a wrong folder is not found out only at the end.

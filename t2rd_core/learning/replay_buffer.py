@@ -1,7 +1,8 @@
-"""The replay: each picture once, as uint8, on the learner's device."""
+"""The replay buffer: each picture once, as uint8, on the learner's device."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,31 +13,34 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.workers import Step
 
 _PICTURES = ("image", "paired_image")
-_LABELS = ("state", "keypoints")
-_STORED = (*_PICTURES, *_LABELS, "tool_position", "features", "action", "reward", "terminal")
+_BOOKKEEPING = ("first", "last", "is_success")
 _MAX_DRAWS = 1000
 
+Later = int | np.ndarray  # steps after a start: the same for all, or each one's own
 
-def _stored_parts(step: Step) -> Step:
+
+def _stored_parts(step: Step, unread: Collection[str] = ()) -> Step:
     """Of a stack only the newest picture is kept; the others are in the rows before."""
     return {
         name: values[..., -3:] if name in _PICTURES else values
         for name, values in step.items()
-        if name in _STORED
+        if name not in _BOOKKEEPING and name not in unread
     }
 
 
-def replay_bytes(example: Step, capacity: int) -> int:
-    return capacity * sum(values[0].nbytes for values in _stored_parts(example).values())
+def replay_bytes(example: Step, capacity: int, unread: Collection[str] = ()) -> int:
+    return capacity * sum(values[0].nbytes for values in _stored_parts(example, unread).values())
 
 
-class Replay:
+class ReplayBuffer:
     """A ring of rows, each with one observation per environment and the action taken on it.
 
     What decides which rows can be drawn stays on the host, so drawing never waits for a GPU.
     """
 
-    def __init__(self, example: Step, capacity: int, device: torch.device) -> None:
+    def __init__(
+        self, example: Step, capacity: int, device: torch.device, unread: Collection[str] = ()
+    ) -> None:
         self._envs = len(example["image"])
         self._frames = example["image"].shape[-1] // 3
         self._rows = capacity // self._envs
@@ -46,38 +50,47 @@ class Replay:
         self._episode_step = np.zeros(slots, np.int64)
         self._columns = {
             name: torch.as_tensor(values).new_empty((slots, *values.shape[1:]), device=device)
-            for name, values in _stored_parts(example).items()
+            for name, values in _stored_parts(example, unread).items()
         }
 
     def add(self, step: Step) -> None:
         slots, before = self._row_slots(self._added), self._row_slots(self._added - 1)
         self._episode_step[slots] = np.where(step["first"], 0, self._episode_step[before] + 1)
-        for name, values in _stored_parts(step).items():
-            self._columns[name][slots] = torch.as_tensor(values)
+        parts = _stored_parts(step)
+        for name, column in self._columns.items():
+            column[slots] = torch.as_tensor(parts[name])
         self._added += 1
 
     def sample(
-        self, size: int, rng: np.random.Generator, newest_share: float = 1.0, steps: int = 1
+        self,
+        size: int,
+        rng: np.random.Generator,
+        newest_share: float = 1.0,
+        steps: int = 1,
+        cut: bool = False,
     ) -> Batch:
         """Uniform over segments of `steps` transitions that stay within one episode.
 
-        They come from the newest share of all that was ever added.
+        They come from the newest share of all that was ever added. With `cut`, any transition
+        starts one, and it is cut short at the episode's end, so the last actions are learned too.
         """
+        least = 1 if cut else steps
         wanted_rows = max(round(self._added * newest_share), 2 * steps + 1)
         rows = min(wanted_rows, self._added, self._rows - self._frames)
         low, high = (self._added - rows) * self._envs, (self._added - steps) * self._envs
         starts, unfit = np.zeros(size, np.int64), np.ones(size, bool)
         for _ in range(_MAX_DRAWS if low < high else 0):
             starts[unfit] = rng.integers(low, high, unfit.sum())
-            unfit = self._episode_step[self._wrap(starts + steps * self._envs)] < steps
+            unfit = self._episode_step[self._wrap(starts + least * self._envs)] < least
             if not unfit.any():
-                return Batch(self, starts, rng, steps)
+                lengths = self._lengths(starts, steps) if least < steps else None
+                return Batch(self, starts, rng, steps, lengths=lengths)
         raise InputError(
             f"the replay holds no {steps} steps in a row of one episode; lower return_steps or "
             "trp_horizon, or raise warmup_steps"
         )
 
-    def read(self, name: str, starts: np.ndarray, later: int) -> Tensor:
+    def read(self, name: str, starts: np.ndarray, later: Later) -> Tensor:
         """A column at `later` steps after each start. Pictures come as whole stacks."""
         places = starts + later * self._envs
         if name not in _PICTURES or self._frames == 1:
@@ -105,6 +118,11 @@ class Replay:
         for name, column in self._columns.items():
             column[:used] = state["columns"][name]
 
+    def _lengths(self, starts: np.ndarray, most: int) -> np.ndarray:
+        laters = np.arange(1, most + 1)
+        episode_steps = self._episode_step[self._wrap(starts[:, None] + laters * self._envs)]
+        return (episode_steps >= laters).sum(axis=1)
+
     def _row_slots(self, row: int) -> slice:
         start = row % self._rows * self._envs
         return slice(start, start + self._envs)
@@ -122,7 +140,7 @@ class Columns(Protocol):
 
     def has(self, name: str) -> bool: ...
 
-    def read(self, name: str, starts: np.ndarray, later: int) -> Tensor: ...
+    def read(self, name: str, starts: np.ndarray, later: Later) -> Tensor: ...
 
 
 class Batch:
@@ -134,11 +152,14 @@ class Batch:
         starts: np.ndarray,
         rng: np.random.Generator,
         steps: int = 1,
-        later: int = 0,
+        later: Later = 0,
+        lengths: np.ndarray | None = None,
     ) -> None:
+        """`lengths` has each segment's transitions, where some may have fewer than `steps`."""
         self.rng = rng  # for choices that are made on the host
         self.steps = steps
         self._replay, self._starts, self._later = replay, starts, later
+        self._lengths, self._end = lengths, later + (steps if lengths is None else lengths)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -151,11 +172,11 @@ class Batch:
 
     def next(self, name: str) -> Tensor:
         """At the segment's end. Its last reward and its terminal flag are found here."""
-        return self._replay.read(name, self._starts, self._later + self.steps)
+        return self._replay.read(name, self._starts, self._end)
 
     def following(self) -> Batch:
         """The segments' ends, as the `now` of a batch that has no steps."""
-        return Batch(self._replay, self._starts, self.rng, 0, self._later + self.steps)
+        return Batch(self._replay, self._starts, self.rng, 0, self._end)
 
     def actions(self) -> Tensor:
         """[B, steps, A]."""
@@ -165,8 +186,20 @@ class Batch:
         if self.steps == 1:
             return self.next("reward")
         rewards = self._along("reward", first=1)
-        return rewards @ discount ** torch.arange(self.steps, device=rewards.device)
+        laters = torch.arange(self.steps, device=rewards.device)
+        if self._lengths is not None:
+            rewards = rewards * (laters < self._lengths_beside(rewards)[:, None])
+        return rewards @ discount**laters
+
+    def end_discount(self, discount: float) -> Tensor | float:
+        """The weight of the value at each segment's end."""
+        if self._lengths is None:
+            return discount**self.steps
+        return discount ** self._lengths_beside(self.next("reward"))
+
+    def _lengths_beside(self, values: Tensor) -> Tensor:
+        return torch.from_numpy(np.asarray(self._lengths)).to(values.device, non_blocking=True)
 
     def _along(self, name: str, first: int) -> Tensor:
-        laters = range(self._later + first, self._later + first + self.steps)
+        laters = (self._later + first + step for step in range(self.steps))
         return torch.stack([self._replay.read(name, self._starts, later) for later in laters], 1)

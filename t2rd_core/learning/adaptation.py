@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from t2rd_core.errors import InputError
-from t2rd_core.learning.agent import Agent
+from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.learning.hardware import pick_device
+from t2rd_core.learning.learner import Learner, make_learner
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.replay import Batch
+from t2rd_core.learning.replay_buffer import Batch, Later
 from t2rd_core.learning.run_folder import RunFolder
-from t2rd_core.methods import find_method
-from t2rd_core.studies.evaluation import Score, run_episode
+from t2rd_core.method_registry import find_method
 
 _CROPS = 32
 
@@ -28,49 +28,49 @@ class _AdaptingPolicy:
     It also stands in for the replay, with that transition as all there is to read.
     """
 
-    def __init__(self, agent: Agent, seed: int) -> None:
-        self._agent, self._rng = agent, np.random.default_rng(seed)
+    def __init__(self, learner: Learner, seed: int) -> None:
+        self._learner, self._rng = learner, np.random.default_rng(seed)
         self._steps: list[dict[str, Tensor]] = []
 
     def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray:
-        agent = self._agent
+        learner = self._learner
         inputs = [
-            torch.as_tensor(x[None], device=agent.device)
+            torch.as_tensor(x[None], device=learner.device)
             for x in (image, tool_position_m)
             if x is not None
         ]
         self._steps = [*self._steps[-1:], {"image": inputs[0]}]
         if len(self._steps) == 2:
-            agent.update_auxiliary(Batch(self, np.zeros(_CROPS, np.int64), self._rng))
+            learner.update_auxiliary(Batch(self, np.zeros(_CROPS, np.int64), self._rng))
         with torch.no_grad():
-            action = self._steps[-1]["action"] = agent.pilot(*inputs)[0]
+            action = self._steps[-1]["action"] = learner.policy(*inputs)[0]
         return action[0].cpu().numpy()
 
     def has(self, name: str) -> bool:
         return name in self._steps[0]
 
-    def read(self, name: str, starts: np.ndarray, later: int) -> Tensor:
-        value = self._steps[later][name]
+    def read(self, name: str, starts: np.ndarray, later: Later) -> Tensor:
+        value = self._steps[int(later)][name]
         return value.expand(len(starts), *value.shape[1:])
 
 
-def load_adapting_agent(run: Path) -> Agent:
+def load_adapting_learner(run: Path) -> Learner:
     folder = RunFolder(run)
     settings = folder.read_settings()
     if not find_method(settings.method).adapts:
         raise InputError(f"{settings.method} does not adapt at test time; leave out --adapt")
     saved = folder.load_existing()
-    agent = Agent(settings, Sizes(**saved["sizes"]), pick_device("auto"))
-    agent.restore(saved["agent"])
-    return agent
+    learner = make_learner(settings, Sizes(**saved["sizes"]), pick_device("auto"))
+    learner.restore(saved["agent"])
+    return learner
 
 
-def score_adapting(agent: Agent, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
-    """Every episode starts from the agent's weights, and the agent ends as it began."""
-    trained, outcomes = copy.deepcopy(agent.snapshot()), []
+def score_adapting(learner: Learner, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
+    """Every episode starts from the learner's weights, and the learner ends as it began."""
+    trained, outcomes = copy.deepcopy(learner.snapshot()), []
     for episode_seed in range(seed, seed + episodes):
         torch.manual_seed(episode_seed)
-        agent.optimisers.schedule(0)  # the rates before their fall
-        outcomes.append(run_episode(_AdaptingPolicy(agent, episode_seed), env, episode_seed))
-        agent.restore(copy.deepcopy(trained))
+        learner.optimisers.schedule(0)  # the rates before their fall
+        outcomes.append(run_episode(_AdaptingPolicy(learner, episode_seed), env, episode_seed))
+        learner.restore(copy.deepcopy(trained))
     return Score.of(outcomes)

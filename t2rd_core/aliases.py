@@ -1,0 +1,92 @@
+"""The modules and names of T2RD 0.1 that have moved since. Importing them still works.
+
+To move or rename something public, add it to `MOVED`. `*` is where the rest of a module went.
+"""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from abc import ABC
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+_LEARNING = "t2rd_core.learning"
+
+# Old module -> old name -> `module`, or `module:name` if the name changed too.
+MOVED: dict[str, dict[str, str]] = {
+    f"{_LEARNING}.agent": {
+        "Agent": __name__,
+        "Metrics": f"{_LEARNING}.sac",
+        "OFFSET_SIZE": f"{_LEARNING}.privileged_learner",
+        "make_pilot": f"{_LEARNING}.learner:make_policy_network",
+    },
+    f"{_LEARNING}.examiner": {
+        "*": f"{_LEARNING}.run_evaluator",
+        "Examiner": f"{_LEARNING}.run_evaluator:RunEvaluator",
+    },
+    f"{_LEARNING}.pilot": {
+        "*": f"{_LEARNING}.policy_network",
+        "Pilot": f"{_LEARNING}.policy_network:PolicyNetwork",
+    },
+    f"{_LEARNING}.replay": {
+        "*": f"{_LEARNING}.replay_buffer",
+        "Replay": f"{_LEARNING}.replay_buffer:ReplayBuffer",
+    },
+    "t2rd_core.method_settings": {"*": "t2rd_core.methods.settings"},
+    "t2rd_core.methods": dict.fromkeys(
+        ("check_method", "find_method", "method_names"), "t2rd_core.method_registry"
+    ),
+    "t2rd_core.settings": {"Mapping": "t2rd_core.base_settings"},
+    "t2rd_core.studies.adaptation": {
+        "*": f"{_LEARNING}.adaptation",
+        "load_adapting_agent": f"{_LEARNING}.adaptation:load_adapting_learner",
+    },
+    "t2rd_core.studies.evaluation": {"*": "t2rd_core.evaluation"},
+}
+
+
+class Agent(ABC):  # noqa: B024
+    """Makes the learner that the settings choose. Every learner counts as an instance."""
+
+    def __new__(cls, settings: Any, sizes: Any, device: Any) -> Any:
+        return pkgutil.resolve_name(f"{_LEARNING}.learner:make_learner")(settings, sizes, device)
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return issubclass(other, pkgutil.resolve_name(f"{_LEARNING}.sac:SacCore"))
+
+
+def _look_up(old_module: str, name: str) -> Any:
+    moved = MOVED[old_module]
+    place = moved.get(name, None if name.startswith("__") else moved.get("*"))
+    if place is None:
+        raise AttributeError(f"module {old_module!r} has no attribute {name!r}")
+    module, _, new_name = place.partition(":")
+    return getattr(importlib.import_module(module), new_name or name)
+
+
+class _Loader(SourceFileLoader):
+    """Runs the module's file, if it still has one, and lets it look up its old names."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = partial(_look_up, self.name)
+        if self.path:
+            super().exec_module(module)
+            return
+        moved = MOVED[self.name]
+        rest = dir(importlib.import_module(moved["*"])) if "*" in moved else []
+        vars(module)["__all__"] = [name for name in (*moved, *rest) if name[0].isalpha()]
+
+
+class Finder:
+    """For `sys.meta_path`. Nothing is imported on its account until an old name is asked for."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name not in MOVED:
+            return None
+        spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
+        spec.loader = _Loader(name, spec.origin or "")
+        return spec

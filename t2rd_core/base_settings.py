@@ -1,0 +1,66 @@
+"""What every group of training settings is made of, and the choices that their defaults follow.
+
+A group lies beside the class that it configures, in a module of its own that imports no torch, so
+that `--help` and a typing error are answered at once. To add a setting, add a field to a group.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, NamedTuple
+
+import yaml
+from pydantic import BeforeValidator, JsonValue
+
+from t2rd_core.catalogue import CELL_TASKS, GYM_PREFIX
+from t2rd_core.runtime.settings import Settings as CheckedSettings
+from t2rd_core.variation import Variation
+
+Values = dict[str, Any]
+# Counts of steps are often written as 5e5, which reaches us as text.
+Count = Annotated[int, BeforeValidator(lambda x: float(x) if isinstance(x, str) else x)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda x: x.replace(",", " ").split() if isinstance(x, str) else x),
+]
+
+
+def _as_mapping(value: Any) -> Any:
+    try:
+        return yaml.safe_load(value) if isinstance(value, str) else value
+    except yaml.YAMLError:
+        raise ValueError("it should look like {name: value, other: value}") from None
+
+
+Mapping = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]
+
+
+class Choices(NamedTuple):
+    """`look` and `scene` are what the user gave, if anything."""
+
+    task: str
+    preset: str
+    protocol: str
+    look: str | None
+    scene: Values
+
+    @property
+    def in_cell(self) -> bool:
+        return is_cell_task(self.task)
+
+
+def is_cell_task(task: str) -> bool:
+    """Whether it is a task for the arm, and neither a benchmark's nor a gym:ID."""
+    return task in CELL_TASKS
+
+
+def gym_id_of(task: str) -> str | None:
+    return task.removeprefix(GYM_PREFIX) if task.startswith(GYM_PREFIX) else None
+
+
+class Group(CheckedSettings):
+    model_config = Variation.model_config
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        """What choosing this task, learner or method lays over the fields' own defaults."""
+        return {}

@@ -1,0 +1,62 @@
+"""Which settings have no effect on a run, given its task, learner and method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from t2rd_core.learning.privileged_settings import NO_LABELS, PrivilegedSettings
+from t2rd_core.methods.settings import BY_METHOD, MethodSettings
+from t2rd_core.settings import Settings
+
+_STRONG = ("strong_augmentation", "strong_share", "paired")
+_OVERLAY = ("overlay_probability", "overlays", "overlay_slide_px")
+
+
+def idle_settings(settings: Settings) -> dict[str, str]:
+    """Each one's name, and the reason."""
+    rules = (*_of_method(settings), *_of_learner(settings))
+    return {name: why for holds, names, why in reversed(rules) if holds for name in names}
+
+
+def idle_warnings(settings: Settings, typed: Iterable[str]) -> list[str]:
+    idle = idle_settings(settings)
+    return [f"{name} has no effect: {idle[name]}" for name in typed if name in idle]
+
+
+Rule = tuple[object, Iterable[str], str]  # if this holds, those are idle, for that reason
+
+
+def _of_method(settings: Settings) -> Iterator[Rule]:
+    method = settings.method
+    if (own := BY_METHOD.get(method)) is None:
+        return  # the user's own may read anything
+    for name in _fields(BY_METHOD.values()) - own.model_fields.keys():
+        users = [other for other, group in BY_METHOD.items() if name in group.model_fields]
+        yield True, [name], f"it is for {' and '.join(users)}, and the method is {method}"
+    taught = settings.keypoint_weight
+    yield (
+        not (own.augments or taught or settings.augmented_critic_share),
+        (*_STRONG, *_OVERLAY),
+        f"{method} looks at no strongly augmented view",
+    )
+    no_loss = f"{method} has no auxiliary loss"
+    yield not own.has_auxiliary_loss, ["auxiliary_learning_rate"], no_loss
+    beat = ("auxiliary_every", "auxiliary_batch_size")
+    yield not (own.has_auxiliary_loss or taught), beat, no_loss
+
+
+def _of_learner(settings: Settings) -> Iterator[Rule]:
+    of_labels = PrivilegedSettings.model_fields.keys() - NO_LABELS.keys()
+    yield not settings.uses_labels, of_labels, "this run learns from pixels, with no labels"
+    rates = ("keypoint_learning_rate", "muon_learning_rate")
+    yield not settings.keypoint_weight, rates, "keypoint_weight is 0"
+    yield settings.critic_input == "state", ["encoder_target_rate"], "the critics read the state"
+    yield settings.encoder == "keypoint", ["encoder_layers"], "the keypoint encoder's are fixed"
+    yield not settings.paired, ["strong_share"], "without paired, every view is augmented"
+    yield settings.strong_augmentation == "spd", _OVERLAY, "SPD's augmentations have no overlay"
+    yield not settings.augmented_critic_share, ["augmented_targets"], "augmented_critic_share is 0"
+    yield not settings.in_cell, ["drawing"], "it is for the arm's cell"
+
+
+def _fields(groups: Iterable[type[MethodSettings]]) -> set[str]:
+    return {name for group in groups for name in group.model_fields}

@@ -1,0 +1,77 @@
+"""What the training loop asks of a learner, and which learner a run's settings choose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import nn
+
+from t2rd_core.errors import InputError
+from t2rd_core.learning.method import Method, Sizes
+from t2rd_core.learning.optimisers import Optimisers
+from t2rd_core.learning.pixel_learner import PixelLearner
+from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.privileged_learner import PrivilegedLearner
+from t2rd_core.learning.replay_buffer import Batch, ReplayBuffer
+from t2rd_core.learning.sac import Metrics
+from t2rd_core.learning.symmetric_critics import WithSymmetricCritics
+from t2rd_core.learning.workers import Step
+from t2rd_core.method_registry import find_method
+from t2rd_core.settings import Settings
+
+
+class Learner(Protocol):
+    sizes: Sizes
+    device: torch.device
+    method: Method
+    policy: PolicyNetwork
+    optimisers: Optimisers
+
+    @property
+    def unread_columns(self) -> set[str]:
+        """The parts of a step that the replay buffer need not store."""
+        ...
+
+    def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
+        """Update number `index`: the critics always, the rest on their own beats."""
+        ...
+
+    def update_auxiliary(self, batch: Batch) -> Metrics: ...
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+    def load_pretrained(self) -> None: ...
+
+    def snapshot(self) -> dict[str, Any]: ...
+
+    def restore(self, snapshot: dict[str, Any]) -> None: ...
+
+
+def make_learner(settings: Settings, sizes: Sizes, device: torch.device) -> Learner:
+    method = _make_method(settings, sizes)
+    if not settings.uses_labels:
+        return PixelLearner(method, sizes, device)
+    if settings.critic_input == "state":
+        return PrivilegedLearner(method, sizes, device)
+    return WithSymmetricCritics(method, sizes, device)
+
+
+def make_policy_network(settings: Settings, sizes: Sizes) -> PolicyNetwork:
+    """An untrained one on the CPU, for weights to be loaded into."""
+    return PolicyNetwork.of(_make_method(settings, sizes), sizes)
+
+
+def _make_method(settings: Settings, sizes: Sizes) -> Method:
+    kind = find_method(settings.method)
+    from_pixels = settings.critic_input == "mu" and settings.encoder in ("small", "paper")
+    if kind.needs_pixel_critics and not from_pixels:
+        raise InputError(
+            f"{settings.method} needs critics that learn from pixels, with no taught keypoints; "
+            "use --protocol papers, with --paired if you want the second render"
+        )
+    return kind(settings, sizes)

@@ -1,0 +1,71 @@
+"""The settings of the learner from pixels, and its values in both presets."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from t2rd_core.base_settings import Choices, Group, Values
+from t2rd_core.learning.privileged_settings import NO_LABELS
+
+_BOTH = NO_LABELS | {
+    "muon_learning_rate": 0.0,
+    "replay_newest_share": 1.0,
+    "actor_every": 2,
+    "auxiliary_every": 2,
+    "encoder_channels": 32,
+    "learning_rate": 1e-3,
+}
+_FAST = _BOTH | {
+    "steps": 8_000,
+    "image_size_px": 32,
+    "shift_px": 1,
+    "encoder": "small",
+    "discount": 0.8,
+    "return_steps": 3,
+    "batch_size": 64,
+    "auxiliary_batch_size": 64,
+    "updates_per_step": 0.5,
+    "final_learning_rate_share": 0.1,
+    "tlda_grid": 6,
+}
+_FAST_PEG = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
+_PAPER = _BOTH | {
+    "steps": 500_000,
+    "envs": 1,
+    "checkpoint_every_s": 1800.0,
+    "test_every": 10_000,
+    "image_size_px": 100,
+    "crop_px": 84,
+    "shift_px": 0,
+    "encoder": "paper",
+    "encoder_layers": 11,
+    "mu_size": 100,
+    "hidden_size": 1024,
+    "layer_norm": False,
+    "discount": 0.99,
+    "batch_size": 128,
+    "updates_per_step": 1.0,
+    "warmup_steps": 1000,
+    "replay_capacity": 500_000,
+    "final_learning_rate_share": 1.0,
+    "initial_temperature": 0.1,
+    "temperature_learning_rate": 1e-4,
+    "critic_target_rate": 0.01,
+    "auxiliary_batch_size": 256,
+    "reconstruction_weight": 100.0,
+    "predictor": True,
+    "ema_rate": 0.005,
+}
+
+
+class PixelSettings(Group):
+    """Critics that learn from pixels."""
+
+    encoder_target_rate: float = Field(0.05, gt=0, le=1)
+    """Tau of the target critic's encoder and projection."""
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        if choices.preset == "paper":
+            return _PAPER
+        return _FAST | (_FAST_PEG if choices.task == "peg" else {})
