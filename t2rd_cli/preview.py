@@ -7,7 +7,7 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least, check_new_file
-from t2rd_core.catalogue import CELL_TASKS
+from t2rd_core.catalogue import CELL_TASKS, is_own_task
 from t2rd_core.config import check_files, read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
 from t2rd_core.settings import Settings
@@ -16,7 +16,7 @@ _SETTINGS = ("robot", "tool_frame", "base_frame", "scene", "image_size_px")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--task", choices=CELL_TASKS, help="(reach)")
+    parser.add_argument("--task", help=f"{', '.join(CELL_TASKS)} or your own FILE.py (reach)")
     for name in _SETTINGS:
         description = Settings.model_fields[name].description
         parser.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=description)
@@ -29,20 +29,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     given = read_config(args.config) if args.config else {}
     given |= {name: value for name in ("task", *_SETTINGS) if (value := vars(args)[name])}
+    task_file = args.task if is_own_task(args.task or "") else None
+    if task_file:
+        given["task"] = Path(task_file).name
     settings = resolve(with_absolute_paths(given))
     if not settings.in_cell:
-        raise InputError(f"preview is for reach and peg, and not for {settings.task}")
+        raise InputError(f"preview is for the arm's tasks, and not for {settings.task}")
     check_files(settings)
     check_new_file(args.out, (".png", ".jpg"))
-    path = args.out or Path(f"{settings.task}_preview.png")
+    path = args.out or Path(f"{Path(settings.task).stem}_preview.png")
 
     from PIL import Image
 
-    from t2rd_sim import CELL_IDS
-    from t2rd_sim.factory import make_env
+    from t2rd_sim.factory import env_id_of, make_env
     from t2rd_sim.preview import contact_sheet, goal_width_px, view_warnings
 
-    with make_env(CELL_IDS[settings.task], **settings.training_env | {"paired": False}) as env:
+    keywords = settings.training_env | {"paired": False, "task_file": task_file}
+    with make_env(env_id_of(settings.task), **keywords) as env:
         Image.fromarray(contact_sheet(env, args.seed)).save(path)
         cell = env.get_wrapper_attr("cell")
     warnings = view_warnings(cell, settings.image_size_px)

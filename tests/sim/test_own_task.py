@@ -73,3 +73,13 @@ def test_a_wrong_file_gets_its_remedy(tmp_path, old, new, message):
 def test_only_the_panda_has_fingers_that_move(tmp_path):
     with pytest.raises(InputError, match="only the built-in Panda"):
         Cell(load_task(CARRY), str(write_urdf(tmp_path)), "tool0")
+
+
+def test_the_example_of_the_docs_pushes_its_puck(tmp_path):
+    page = (CARRY.parents[2] / "docs/tasks.md").read_text()
+    (path := tmp_path / "push.py").write_text(page.split("```python")[1].split("```")[0])
+    with make_env(OWN_TASK_ID, task_file=path, look="plain", image_size_px=16, labels=True) as env:
+        cell, before_m = env.unwrapped.cell, env.reset(seed=0)[1]["error_m"]
+        steps = [env.step(cell.action_towards(cell.data.body("puck").xpos)) for _ in range(25)]
+    assert min(step[4]["error_m"] for step in steps) < before_m - 0.03
+    assert cell.robot.keypoint_names[-1] == "puck"

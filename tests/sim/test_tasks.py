@@ -139,3 +139,17 @@ def test_missing_gl_gets_one_line_that_says_what_to_install():
     assert done.returncode == 2
     assert "apt-get install libegl1" in done.stderr
     assert len(done.stderr.splitlines()) == 1
+
+
+def test_the_peak_force_catches_a_blow_that_is_over_by_the_end_of_the_step():
+    with make_env(CELL_IDS["peg"], look="plain", image_size_px=16) as env:
+        env.reset(seed=0)
+        cell, peaks_n, lasts_n = env.unwrapped.cell, [], []
+        cell.reset(np.array([0.59, 0.0, 0.08]), np.array([0.55, 0.0]))
+        for downwards in (-1, -1, -1, 1, 1, 1, 1, 1, 1):
+            info = env.step(np.array([0, 0, downwards]))[4]
+            peaks_n.append(info["peak_force_n"])
+            lasts_n.append(cell.contact_force_n())
+    assert all(np.greater_equal(peaks_n, lasts_n)) and peaks_n[-1] == 0
+    assert any(peak_n > 30 and last_n == 0 for peak_n, last_n in zip(peaks_n, lasts_n, strict=True))
+    assert info["error_m"] == pytest.approx(np.hypot(0.04, cell.offset_m[2] - 0.02), abs=2e-3)

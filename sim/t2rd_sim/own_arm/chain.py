@@ -77,8 +77,9 @@ class Chain(DrawnArm):
         notices: list[str] = []
         if self.outfit.drawing > 1:
             hand = np.linalg.inv(to_links[-1]) @ self.hand_pose
-            found, notices = gripper_positions(description, shapes, moved[-1], hand, self.outfit)
-            positions = {name: found[name] for name in found if name not in self.joint_names}
+            positions, notices = gripper_positions(
+                description, shapes, moved[-1], hand, self.outfit
+            )
         pieces, fingers = [], finger_links(description, moved[-1])
         for name, own in shapes.items():
             link = len(set(description.way_to(name)) & set(moved))

@@ -29,9 +29,14 @@ def gripper_positions(
     links, on_arm = description.links, description.way_to(last_link)
     joints = {name: link.joint for name, link in links.items() if link.joint and name not in on_arm}
     ranges = {j.name: (j.lower, j.upper) for j in joints.values() if j.kind != "mimic"}
+
+    def follow(given: Positions) -> Positions:
+        own = {joint.name for joint in joints.values()}
+        return {name: place for name, place in description.follow(given).items() if name in own}
+
     if given := dict(outfit.gripper_joints):
         check_gripper_joints(given, ranges)
-        return description.follow(given), []
+        return follow(given), []
 
     motors = {
         joint.name: ranges[joint.name]
@@ -44,10 +49,11 @@ def gripper_positions(
         return {}, []
     if len(motors) > _MOST_MOTORS:
         return {}, [f"{', '.join(motors)} stay at zero; a scene's gripper_joints sets them."]
-    closed = _closed(motors, _surface(description, fingers, hand), outfit.finger_gap_m)
+    surface = _surface(description, fingers, hand)
+    closed = _closed(motors, lambda given: surface(follow(given)), outfit.finger_gap_m)
     words = ", ".join(f"{name}: {position:.3g}" for name, position in closed.items())
     notice = f"The gripper is drawn closed, as by gripper_joints: {{{words}}}."
-    return description.follow(closed), [notice] * any(closed.values())
+    return follow(closed), [notice] * any(closed.values())
 
 
 def finger_links(description: Description, last_link: str) -> set[str]:
@@ -64,15 +70,15 @@ def finger_links(description: Description, last_link: str) -> set[str]:
 def _surface(
     description: Description, fingers: dict[str, list[Shape]], hand: np.ndarray
 ) -> Callable[[Positions], np.ndarray]:
-    """Gives points all over the fingers, in the hand's frame, for the motors' positions."""
+    """Gives points all over the fingers, in the hand's frame, for the joints' positions."""
     samples_m = [
         (name, trimesh.sample.sample_surface(shape.mesh, _SAMPLES, seed=0)[0])
         for name in sorted(fingers)
         for shape in fingers[name]
     ]
 
-    def points_m(motors: Positions) -> np.ndarray:
-        positions, to_hand = description.follow(motors), np.linalg.inv(hand)
+    def points_m(positions: Positions) -> np.ndarray:
+        to_hand = np.linalg.inv(hand)
         poses = {name: to_hand @ description.pose(name, positions) for name in fingers}
         return np.vstack([trimesh.transform_points(m, poses[name]) for name, m in samples_m])
 
