@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet-width-mm", default=sheet.WIDTH_MM, help="of the pattern as printed (%(default)s)")
     add("--joints-rad", nargs="+", metavar="Q", help="where the arm is (the start pose)")
     add_moved_robot_flag(parser)
+    add("--task", dest="task_file", metavar="FILE.py", help="the policy's task, if it is your own")
     add("--overlay", type=Path, metavar="FILE", help="(POLICY_align.png)")
     add("--write-scene", type=Path, metavar="FILE", help="with the camera where it is, to retrain")
     output.add_json_flag(parser)
@@ -81,7 +82,9 @@ def run(args: argparse.Namespace) -> int:
     from t2rd_sim.factory import make_cell, rebuild_cell
     from t2rd_sim.preview import view_warnings
 
-    cell = rebuild_cell(policy.info, args.robot)
+    cell = rebuild_cell(
+        policy.info, args.robot, task_file=args.task_file, folder=policy.path.parent
+    )
     cell.pose_joints(options.joints_rad or robot.start_joint_positions_rad)
     centre_m = options.sheet_at_m or tuple(np.mean(cell.scene.goal_xy_m, 0).round(3).tolist())
     placement = sheet.Placement(centre_m, options.sheet_yaw_deg, options.sheet_width_mm)
@@ -98,7 +101,8 @@ def run(args: argparse.Namespace) -> int:
         scene = scene_for(cell, fix.camera, lens)
         args.write_scene.write_text(scene.to_yaml())
         stored = policy.info.env_settings | whereabouts(args) | {"scene": scene.given}
-        warnings = view_warnings(make_cell(robot.task, stored), policy.image_size_px)
+        moved = make_cell(robot.task, stored, args.task_file, policy.path.parent)
+        warnings = view_warnings(moved, policy.image_size_px)
 
     errors = correction.errors | (
         {"fov_error_deg": robot.camera_fov_deg - lens.fov_deg} if narrow else {}
@@ -171,7 +175,13 @@ def _from_ros(topic: str, policy: Policy) -> tuple[np.ndarray, Lens | None]:
 
 def _train_command(policy: Policy, cell: Cell, args: argparse.Namespace) -> str:
     stored = policy.info.env_settings | whereabouts(args)
-    words = ["t2rd-train", "--task", cell.robot.task, "--scene", str(args.write_scene)]
+    words = [
+        "t2rd-train",
+        "--task",
+        str(args.task_file or cell.robot.task),
+        "--scene",
+        str(args.write_scene),
+    ]
     for name in ("robot", "tool_frame", "base_frame"):
         words += [f"--{name.replace('_', '-')}", stored[name]] if name in stored else []
     return shlex.join([*words, "--out", f"runs/{args.write_scene.stem}"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least, check_new_file
@@ -44,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
     from t2rd_sim.factory import env_id_of, make_env
     from t2rd_sim.preview import contact_sheet, goal_width_px, view_warnings
 
-    keywords = settings.training_env | {"paired": False, "task_file": task_file}
-    with make_env(env_id_of(settings.task), **keywords) as env:
+    keywords: dict[str, Any] = settings.training_env | {"paired": False}
+    with make_env(env_id_of(settings.task), task_file=task_file, **keywords) as env:
         Image.fromarray(contact_sheet(env, args.seed)).save(path)
         cell = env.get_wrapper_attr("cell")
     warnings = view_warnings(cell, settings.image_size_px)

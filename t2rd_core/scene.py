@@ -12,10 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml
+from t2rd_core.migrations import SCENE
 from t2rd_core.runtime.arm import Metres, Number, Point, split_numbers
 from t2rd_core.runtime.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = SCENE.version
 # Where goals and starts lie unless they are given, as shares of the workspace from its low corner.
 _GOAL_SHARES = ((16 / 42, 6 / 52), (36 / 42, 46 / 52))
 _START_SHARES = ((1 / 42, 16 / 52), (16 / 42, 36 / 52))
@@ -144,7 +145,7 @@ def load_scene(given: Any) -> Scene:
     source, folder = "scene", Path()
     if isinstance(given, str | Path):
         path = Path(given).expanduser()
-        source, folder, given = str(path), path.parent, read_yaml(path, FORMAT_VERSION)
+        source, folder, given = str(path), path.parent, read_yaml(path, SCENE)
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
     values = dict(given)

@@ -18,7 +18,6 @@ from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
 from t2rd_sim.ik import IkSolver
 from t2rd_sim.model import CAMERAS, build_model
-from t2rd_sim.model import MAX_TEXTURE_PX as MAX_TEXTURE_PX
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
 from t2rd_sim.panda import Panda
 from t2rd_sim.posture import hold_posture

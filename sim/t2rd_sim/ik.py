@@ -143,6 +143,3 @@ class IkSolver:
     def _limits_rad(self) -> np.ndarray:
         limited, ranges = self._model.jnt_limited[self._joints], self._model.jnt_range[self._joints]
         return np.where(limited, ranges.T, [[-np.inf], [np.inf]])
-
-
-Upright = IkSolver

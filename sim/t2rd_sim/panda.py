@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2rd_sim.arm import GRIPPER, SERVO_LAG_S, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
+from t2rd_sim.arm import GRIPPER, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
 from t2rd_sim.assets import example_robots, robotics_assets
 from t2rd_sim.drawing.parts import Part, cached, draw
 from t2rd_sim.gl import mujoco
@@ -37,9 +37,9 @@ JOINT_NAMES = tuple(f"panda_joint{n}" for n in range(1, 8))
 FLANGE_OFFSET_M = 0.107
 READY_POSE_RAD = (0.0, -0.2, 0.0, -2.4, 0.0, 2.2, pi / 4)
 
-_STIFFNESS_N_M_PER_RAD = (4500, 4500, 3500, 3500, 2000, 2000, 2000)
+STIFFNESS_N_M_PER_RAD = (4500, 4500, 3500, 3500, 2000, 2000, 2000)
 FINGER_JOINT, FINGER_TRAVEL_M, FINGER_ROOT_M = "panda_finger_joint1", 0.04, 0.0584
-_MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
+MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
 _HAND, _FINGER = 8, 9
 _HIDDEN_GROUP = 3
 _PAD_HALF_SIZE_M, _PAD_MIDDLE_M = (0.00875, 0.0076, 0.00925), (0.0, 0.0076, 0.04525)
@@ -49,14 +49,14 @@ _GRIP_STIFFNESS_N_PER_M, _GRIP_N = 2000.0, 20.0
 def mesh_files() -> dict[str, bytes]:
     """The low-polygon collision meshes. They give the links' inertia, and are drawing 1."""
     folder = robotics_assets() / "kitchen_franka" / "franka_assets" / "meshes" / "collision"
-    return {f"{name}.stl": (folder / f"{name}.stl").read_bytes() for name in _MESHES}
+    return {f"{name}.stl": (folder / f"{name}.stl").read_bytes() for name in MESHES}
 
 
 @lru_cache(maxsize=4)
 def _parts(faces: int) -> list[Part]:
-    """Franka's visual meshes. A part's `link` counts through `_MESHES`."""
+    """Franka's visual meshes. A part's `link` counts through `MESHES`."""
     folder = example_robots() / "panda_description" / "meshes" / "visual"
-    paths = [folder / f"{name}.dae" for name in _MESHES]
+    paths = [folder / f"{name}.dae" for name in MESHES]
 
     def make() -> list[Part]:  # its imports are slow, and seldom needed
         from t2rd_sim.drawing.thinning import ARM_WEIGHT, FINGER_WEIGHT, HAND_WEIGHT, Piece, thin
@@ -70,38 +70,6 @@ def _parts(faces: int) -> list[Part]:
         return thin(pieces, faces)
 
     return cached(repr(("panda", faces, [path.stat().st_size for path in paths])).encode(), make)
-
-
-def mjcf_assets() -> str:
-    return "".join(f'<mesh name="{name}" file="{name}.stl"/>' for name in _MESHES)
-
-
-def mjcf_body(tool: str, finger_gap_m: float) -> str:
-    """The arm's body tree. `tool` is MJCF in the hand's frame, whose z points out of the flange."""
-    body = f"""
-        <body name="hand" pos="0 0 {FLANGE_OFFSET_M}" euler="0 0 {-pi / 4}" gravcomp="1">
-          <geom class="arm" mesh="hand" mass="0.73"/>
-          <geom class="arm" mesh="finger" pos="0 {finger_gap_m / 2} 0.0584" mass="0.015"/>
-          <geom class="arm" mesh="finger" pos="0 {-finger_gap_m / 2} 0.0584" mass="0.015"
-                euler="0 0 {pi}"/>
-          {tool}
-        </body>"""
-    for n, joint in reversed(list(enumerate(JOINTS, start=1))):
-        body = f"""
-        <body name="panda_link{n}" pos="{joint.origin_m}" euler="{joint.roll_rad} 0 0" gravcomp="1">
-          <joint name="panda_joint{n}" range="{joint.lower_rad} {joint.upper_rad}" armature="0.1"/>
-          <geom class="arm" mesh="link{n}" mass="{joint.link_mass_kg}"/>
-          {body}
-        </body>"""
-    return f'<body name="panda_link0"><geom class="arm" mesh="link0"/>{body}</body>'
-
-
-def mjcf_actuators() -> str:
-    return "".join(
-        f'<position joint="{name}" kp="{stiffness}" kv="{stiffness * SERVO_LAG_S}" '
-        f'inheritrange="1" forcerange="{-joint.torque_n_m} {joint.torque_n_m}"/>'
-        for name, joint, stiffness in zip(JOINT_NAMES, JOINTS, _STIFFNESS_N_M_PER_RAD, strict=True)
-    )
 
 
 def urdf() -> str:
@@ -148,7 +116,7 @@ class Panda:
 
     def add_to(self, spec: Any, base: Any) -> Any:
         spec.assets = mesh_files()
-        for name in _MESHES:
+        for name in MESHES:
             spec.add_mesh(name=name, file=f"{name}.stl")
         body = base
         self._add_link(spec, body, 0, "link0", mass_kg=1.0)
@@ -159,7 +127,7 @@ class Panda:
             }
             body = body.add_body(name=f"panda_link{n}", gravcomp=1, **place)
             body.add_joint(name=name, range=(joint.lower_rad, joint.upper_rad), armature=0.1)
-            add_servo(spec, name, _STIFFNESS_N_M_PER_RAD[n - 1], joint.torque_n_m)
+            add_servo(spec, name, STIFFNESS_N_M_PER_RAD[n - 1], joint.torque_n_m)
             self._add_link(spec, body, n, f"link{n}", joint.link_mass_kg)
         place = {"pos": (0, 0, FLANGE_OFFSET_M), "euler": (0, 0, -pi / 4)}
         hand = body.add_body(name="hand", gravcomp=1, **place)
@@ -196,9 +164,7 @@ class Panda:
     def _add_link(
         self, spec: Any, body: Any, link: int, name: str, mass_kg: float, **place: Any
     ) -> None:
-        hull = body.add_geom(
-            spec.find_default("arm"), meshname=_MESHES[link], mass=mass_kg, **place
-        )
+        hull = body.add_geom(spec.find_default("arm"), meshname=MESHES[link], mass=mass_kg, **place)
         if self._outfit.drawing > 1:
             hull.group = _HIDDEN_GROUP
             parts = [part for part in _parts(self._outfit.faces) if part.link == link]

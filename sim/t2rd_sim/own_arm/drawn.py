@@ -75,8 +75,11 @@ class DrawnArm:
             parts, stored = read_parts(path)
             facts = _FORMAT.upgraded(stored, path)
             arrays = {field.name for field in fields(DrawnArm) if field.type == "np.ndarray"}
-            values = {k: np.array(v) if k in arrays else _tuples(v) for k, v in facts.items()}
-            return DrawnArm(**values | {"outfit": Outfit(*values["outfit"]), "parts": parts})
+            outfit = Outfit(*_tuples(facts.pop("outfit")))
+            values: dict[str, Any] = {
+                k: np.array(v) if k in arrays else _tuples(v) for k, v in facts.items()
+            }
+            return DrawnArm(**values, outfit=outfit, parts=parts)
         except InputError:
             raise
         except UNREADABLE:
