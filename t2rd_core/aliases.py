@@ -27,6 +27,7 @@ MOVED: dict[str, dict[str, str]] = {
         "*": f"{_LEARNING}.run_evaluator",
         "Examiner": f"{_LEARNING}.run_evaluator:RunEvaluator",
     },
+    f"{_LEARNING}.export": {"load_pilot": f"{_LEARNING}.export:load_policy_network"},
     f"{_LEARNING}.pilot": {
         "*": f"{_LEARNING}.policy_network",
         "Pilot": f"{_LEARNING}.policy_network:PolicyNetwork",

@@ -12,95 +12,135 @@ import gymnasium
 import numpy as np
 import onnx
 import torch
+from torch import Tensor, nn
 
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import replacing
-from t2rd_core.learning.agent import make_pilot
+from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.pilot import Pilot
+from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.policy_file import with_info
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import ACTION, IMAGE, KEYPOINTS, TOOL_POSITION, PolicySpec, as_inputs
 from t2rd_core.settings import Settings
 
 # The newest that the ONNX Runtime of Ubuntu 22.04's day can load.
 OPSET, IR_VERSION = 17, 8
-ACTION_TOLERANCE = 1e-3
+ACTION_TOLERANCE = 1e-3  # and of the keypoints and confidences
 _CHECKED_FRAMES = 16
+Batch = dict[str, np.ndarray]
 
 
 def export_weights(
     weights: dict[str, Any], settings: Settings, sizes: Sizes, env: gymnasium.Env, path: Path
 ) -> None:
-    export_policy(load_pilot(weights, settings, sizes), settings, env, path)
+    export_policy(load_policy_network(weights, settings, sizes), settings, env, path)
 
 
-def load_pilot(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> Pilot:
+def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> PolicyNetwork:
     with torch.random.fork_rng(devices=[]):  # validating must not change what is learned next
-        pilot = make_pilot(settings, sizes)
+        network = make_policy_network(settings, sizes)
     try:
-        pilot.load_state_dict(weights)
+        network.load_state_dict(weights)
     except RuntimeError:
         raise InputError("config.yaml no longer fits the checkpoint; undo your edit") from None
-    return pilot.eval()
+    return network.eval()
 
 
-def export_policy(pilot: Pilot, settings: Settings, env: gymnasium.Env, path: Path) -> None:
+def export_policy(pilot: PolicyNetwork, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`pilot` is on the CPU, and `env` gives the real frames for the check."""
     inputs = _real_inputs(env)
-    tensors = tuple(map(torch.from_numpy, inputs.values()))
     with torch.no_grad():
-        actions = pilot.eval()(*tensors)[0].numpy()
-    positions = inputs.get("tool_position", [None] * len(actions))
+        tensors = _Graph(pilot, settings, list(inputs))(*map(torch.from_numpy, inputs.values()))
+    outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
+    cases = [_arguments(inputs, index) for index in range(_CHECKED_FRAMES)]
+    robot = getattr(env.unwrapped, "robot", None)
     assert env.spec is not None
     info = PolicyInfo(
         method=settings.method,
         env_id=env.spec.id,
         env_settings=settings.policy_env,
         crop_px=settings.window_px,
-        known_case=KnownCase.of(inputs["image"][0], positions[0], actions[0]),
-        robot=getattr(env.unwrapped, "robot", None),
+        known_case=KnownCase.of(action=outputs[ACTION][0], **cases[0]),
+        robot=robot,
+        spec=PolicySpec.of(_shapes(inputs), _shapes(outputs), robot),
     )
-    content = with_info(_trace(pilot, tensors, list(inputs)), info)
+    content = with_info(_trace(pilot, settings, inputs, outputs), info)
 
     with tempfile.TemporaryDirectory() as folder:
         candidate = Path(folder) / path.name
         candidate.write_bytes(content)
         policy = Policy(candidate, "cpu")
-    exported = [policy.act(*case) for case in zip(inputs["image"], positions, strict=True)]
-    error = np.abs(np.array(exported) - actions).max()
-    if not error <= ACTION_TOLERANCE:
-        raise CheckFailed(f"the exported policy's actions differ from torch's by {error:.2g}")
+    answers = [policy.observe(**case)._asdict() for case in cases]
+    for name in answers[0].keys() & outputs.keys():
+        error = np.abs(np.array([answer[name] for answer in answers]) - outputs[name]).max()
+        if not error <= ACTION_TOLERANCE:
+            raise CheckFailed(f"the exported policy's {name} differs from torch's by {error:.2g}")
     with replacing(path) as file:
         file.write(content)
 
 
-def _trace(pilot: Pilot, inputs: tuple[torch.Tensor, ...], names: list[str]) -> onnx.ModelProto:
+class _Graph(nn.Module):
+    """What the file computes: each output that the network has, for the whole input picture."""
+
+    def __init__(self, network: PolicyNetwork, settings: Settings, input_names: list[str]) -> None:
+        super().__init__()
+        self.network, self._input_names = network, input_names
+        side_px, window_px = settings.image_size_px, settings.window_px
+        self._window_share = window_px / side_px
+        self._window_centre = -((side_px - window_px) % 2) / side_px  # an odd margin rounds down
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        given = self.network.outputs(**dict(zip(self._input_names, inputs, strict=True)))
+        outputs = {name: value for name, value in given._asdict().items() if value is not None}
+        if KEYPOINTS in outputs and self._window_share < 1:
+            outputs[KEYPOINTS] = outputs[KEYPOINTS] * self._window_share + self._window_centre
+        return outputs
+
+
+def _trace(
+    network: PolicyNetwork, settings: Settings, inputs: Batch, outputs: Batch
+) -> onnx.ModelProto:
     """Tracing keeps only the weights that the outputs depend on."""
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but the newer one cannot write opset 17 directly.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
-            pilot,
-            inputs,
+            _Graph(network, settings, list(inputs)),
+            tuple(map(torch.from_numpy, inputs.values())),
             buffer,
-            input_names=names,
-            output_names=["action", "mu"],
-            dynamic_axes={name: {0: "N"} for name in (*names, "action", "mu")},
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "N"} for name in (*inputs, *outputs)},
             opset_version=OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())
     model.ir_version = IR_VERSION
+    for output in model.graph.output:  # the tracer loses track of some fixed sizes
+        axes = output.type.tensor_type.shape.dim[1:]
+        for axis, size in zip(axes, outputs[output.name].shape[1:], strict=True):
+            axis.dim_value = size
     return model
 
 
-def _real_inputs(env: gymnasium.Env) -> dict[str, np.ndarray]:
+def _real_inputs(env: gymnasium.Env) -> Batch:
     env.action_space.seed(0)
     observations = []
     for seed in range(_CHECKED_FRAMES // 2):
         observations += [env.reset(seed=seed)[0], env.step(env.action_space.sample())[0]]
-    if isinstance(observations[0], dict):
-        return {k: np.stack([o[k] for o in observations]) for k in ("image", "tool_position")}
-    return {"image": np.stack(observations)}
+    cases = list(map(as_inputs, observations))
+    return {name: np.stack([case[name] for case in cases]) for name in cases[0]}
+
+
+def _arguments(inputs: Batch, index: int) -> dict[str, Any]:
+    """One case, as `Policy.observe` and `KnownCase.of` take it."""
+    case = {name: batch[index] for name, batch in inputs.items()}
+    return {"image": case.pop(IMAGE), "tool_position_m": case.pop(TOOL_POSITION, None), **case}
+
+
+def _shapes(batches: Batch) -> dict[str, tuple[int, ...]]:
+    return {name: batch.shape[1:] for name, batch in batches.items()}

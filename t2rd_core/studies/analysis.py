@@ -15,7 +15,7 @@ from sklearn.metrics import silhouette_score
 from torch import Tensor
 
 from t2rd_core.learning.augment import Augmenter
-from t2rd_core.learning.export import load_pilot
+from t2rd_core.learning.export import load_policy_network
 from t2rd_core.learning.method import Sizes
 from t2rd_core.settings import Settings
 from t2rd_core.studies import probes
@@ -45,7 +45,9 @@ class Analysis:
         self._steps_apart = 2 if settings.in_cell else 4
         history = saved.get("history", {}) | {saved["steps"]: saved["pilot"]}
         sizes = Sizes(**saved["sizes"])
-        self._networks = {step: load_pilot(w, settings, sizes) for step, w in history.items()}
+        self._networks = {
+            step: load_policy_network(w, settings, sizes) for step, w in history.items()
+        }
         self._network = self._networks[saved["steps"]]
 
     def drawings(self) -> Iterator[Drawing]:

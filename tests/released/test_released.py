@@ -64,7 +64,7 @@ def test_a_policy_that_is_written_again_keeps_its_drawing(tmp_path):
     old = Policy(RELEASE / "reach.onnx", "cpu")
     copy_with_info(old.path, old.info, tmp_path / "again.onnx")
     assert Policy(tmp_path / "again.onnx", "cpu").info == old.info
-    assert old.info.tolerance and old.info.results
+    assert old.info.env_settings["drawing"] == 1 and old.info.tolerance and old.info.results
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -74,6 +74,7 @@ def test_a_run_exports_scores_and_resumes(copy, t2rd, run):
     t2rd("export", folder.path, "--out", copy / "again.onnx")
     again, image = Policy(copy / "again.onnx", "cpu"), old.info.known_case.image(old.image_shape)
     np.testing.assert_allclose(again.act(image), old.act(image), atol=1e-5)
+    assert again.info.env_settings["drawing"] == 1
     with rebuild_env(old.info, look=look) as env:
         returns = [run_episode(old, env, seed).total_reward for seed in range(stored.episodes)]
     assert np.mean(returns) == pytest.approx(stored.mean_return, abs=0.05)
@@ -83,6 +84,7 @@ def test_a_run_exports_scores_and_resumes(copy, t2rd, run):
     assert t2rd("train", "--out", folder.path, *flags)["steps"] == 140
     after = folder.read_metrics()
     assert after[0] == before[0] and after[-1]["step"] == 140
+    assert Policy(folder.policy, "cpu").info.env_settings["drawing"] == 1
 
 
 def test_a_finished_sweep_is_not_run_again_and_is_reported(copy, t2rd):
