@@ -1,5 +1,6 @@
-# A Franka Panda under franka_ros2, with the trajectory controller of franka_moveit_config.
-# Checked against that source, not on an arm. On an FR3 every "panda_" below is "fr3_".
+# A Franka Panda, with the names of the early franka_ros2 and its franka_moveit_config. Today's
+# franka_ros2 drives only the FR3 (preset fr3), so a Panda needs that old driver or a community one:
+# check both topics against yours. Not tried on an arm.
 # Give table_height_m and tool_offset_m yourself: they have no defaults.
 format_version: 1
 name: franka_panda

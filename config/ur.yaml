@@ -1,5 +1,6 @@
 # A Universal Robots arm under ur_robot_driver, with the controller that is active at its start.
 # Checked against that source, not on an arm.
+# From ROS 2 Lyrical on, that controller is joint_trajectory_controller: give its command_topic.
 # Give table_height_m and tool_offset_m yourself: they have no defaults.
 format_version: 1
 name: ur

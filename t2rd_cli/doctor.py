@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import timeit
 from dataclasses import asdict
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from t2rd_cli import output
 from t2rd_core.errors import InputError
 from t2rd_core.runtime import arm, checkup
-from t2rd_core.runtime.perception import robot_of
+from t2rd_core.runtime.perception import Perception, robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.spec import CONFIDENCE_NAMES
+from t2rd_core.runtime.tool_check import seen_tool_error_m
 
 
 class _Options(Settings):
@@ -45,13 +49,20 @@ def run(args: argparse.Namespace) -> int:
     robot = robot_of(policy)
     snapshot = checkup.Snapshot(robot, policy.info.tolerance, checkup.Topic(options.image_topic))
     try:
-        provider = Policy(args.model, args.device).provider
+        policy = Policy(args.model, args.device)
+        provider = policy.provider
     except InputError as error:
         provider, snapshot.cuda_problem = "none", str(error)
     settings = _load_arm(args.arm, robot) if args.arm else None
     survey(snapshot, settings, options.seconds, options.namespace or "/", args.use_sim_time)
+    _look(snapshot, policy)
 
-    findings, measured = checkup.examine(snapshot), _measurements(snapshot, provider)
+    findings = checkup.examine(snapshot)
+    measured = {
+        "provider": provider,
+        "inference_ms": _inference_ms(policy),
+        **_measurements(snapshot),
+    }
     if args.json:
         output.print_json({"findings": list(map(asdict, findings)), "measured": measured})
     else:
@@ -60,21 +71,49 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _load_arm(name: str, robot: RobotSpec) -> arm.ArmSettings:
-    # What a preset leaves to the user has no bearing on the graph.
-    rest = {"table_height_m": 0, "tool_offset_m": robot.tool_offset_m, "allow_other_arm": True}
+    # What a preset leaves to the user is taken to be as in training.
+    rest = {"table_height_m": robot.table_height_m, "tool_offset_m": robot.tool_offset_m}
+    rest |= {"allow_other_arm": True}
     return arm.load_arm(name, robot, rest if name in arm.PRESETS else None)
 
 
-def _measurements(snapshot: checkup.Snapshot, provider: str) -> dict[str, Any]:
-    images = snapshot.images
-    return {
-        "provider": provider,
+def _look(snapshot: checkup.Snapshot, policy: Policy) -> None:
+    """Run the policy on the newest picture."""
+    if snapshot.rgb is None or snapshot.lens_problem or not policy.spec.keypoints:
+        return
+    robot, perception = snapshot.robot, Perception(policy)
+    perception.lens = snapshot.lens
+    tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
+    decision = perception.decide(
+        snapshot.rgb, 0.0, robot.start_position_m if tool_m is None else tool_m
+    )
+    snapshot.confidence = decision.confidence
+    if tool_m is not None and decision.keypoints is not None:
+        snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
+
+
+def _inference_ms(policy: Policy) -> float:
+    image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
+    times_s = timeit.repeat(lambda: policy.observe(image, tool_m), number=1, repeat=50)
+    return 1000 * float(np.median(times_s))
+
+
+def _measurements(snapshot: checkup.Snapshot) -> dict[str, Any]:
+    images, error_m = snapshot.images, snapshot.seen_tool_error_m
+    measured: dict[str, Any] = {
         "picture": snapshot.picture or None,
         "reliable": all(end.reliable for end in images.publishers) if images.publishers else None,
         "frame_rate_hz": images.rate_hz,
         "delay_s": images.delay_s,
         "fov_deg": snapshot.lens.fov_deg if snapshot.lens else None,
     }
+    if snapshot.confidence is not None:
+        names = (f"{name}_confidence" for name in CONFIDENCE_NAMES)
+        measured |= dict(zip(names, snapshot.confidence.tolist(), strict=True))
+    if snapshot.arm:
+        measured["seen_tool_error_mm"] = None if error_m is None else 1000 * error_m
+        measured |= snapshot.arm.controller_parameters
+    return measured
 
 
 def _print(findings: list[checkup.Finding], measured: dict[str, Any]) -> None:

@@ -2,85 +2,78 @@
 
 from __future__ import annotations
 
-import threading
 import time
+from typing import Any
 
-import numpy as np
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header, String
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings
-from t2rd_core.runtime.joints import JointTracker
-from t2rd_core.runtime.kinematics import kinematics_of
-from t2rd_core.runtime.motion import ArmMotion, Command
-from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
-from t2rd_core.runtime.supervisor import Supervisor
+from t2rd_core.runtime.controller import Command, Controller
+from t2rd_core.runtime.follower import PARAMETERS
 from t2rd_ros import messages
+from t2rd_ros.controller_probe import ControllerProbe
+from t2rd_ros.process import T2rdNode
 
 # Deep enough that a gripper's messages cannot push out the arm's.
 JOINT_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class ArmLink:
-    """Hands the supervisor its motion once `robot_description` has come. `lock` guards both."""
-
-    def __init__(
-        self,
-        node: Node,
-        arm: ArmSettings,
-        robot: RobotSpec,
-        supervisor: Supervisor,
-        lock: threading.Lock,
-    ) -> None:
-        self.arm = arm
-        self._node, self._robot, self._supervisor, self._lock = node, robot, supervisor, lock
-        self._joints = JointTracker(arm.joint_names)
+    def __init__(self, node: T2rdNode, arm: ArmSettings, controller: Controller) -> None:
+        self.arm, self._node, self._controller = arm, node, controller
         command_class = messages.COMMAND_CLASSES[arm.output]
         self._publisher = node.create_publisher(command_class, arm.command_topic, 1)
+        node.create_subscription(command_class, arm.command_topic, self._on_command, JOINT_QOS)
         node.create_subscription(JointState, arm.joint_states_topic, self._on_joints, JOINT_QOS)
         node.create_subscription(
             String, arm.robot_description_topic, self._on_description, messages.LATCHED
         )
+        names = PARAMETERS[arm.output] if arm.ask_controller else ()
+        self._probe = ControllerProbe(node, self._publisher.topic_name, names)
+        self._parameters: dict[str, Any] = {}
+
+    def refresh(self) -> None:
+        parameters = self._probe.refresh()
+        if self._probe.has_listener and parameters not in (None, self._parameters):
+            assert parameters is not None
+            self._parameters = parameters
+            self._node.get_logger().info(f"the arm's controller has {parameters}")
+            self._controller.suit_controller(parameters)
+        # A pose for the wrong link is a jump, so none goes to a controller that is not yet known.
+        is_unknown = self.arm.output == "pose" and not self._probe.has_listener
+        self._controller.await_controller(parameters is None or is_unknown)
 
     def listener_warning(self) -> str | None:
-        if self._publisher.get_subscription_count():
+        if self._probe.has_listener:
             return None
         return f"nobody listens on {self._publisher.topic_name}; start the arm's controller"
 
-    def stale_joints(self, now_s: float) -> tuple[str, ...]:
-        return self._joints.unheard_since(now_s - JOINT_TIMEOUT_S)
-
-    def tool_above_table_m(self) -> np.ndarray | None:
-        """The tool's position as the policy knows it, or None before the arm has told it."""
-        motion = self._supervisor.motion
-        if not isinstance(motion, ArmMotion) or not self._joints.has_all:
-            return None
-        return motion.measured().position_m - self.arm.table_origin_m
-
     def send(self, header: Header, command: Command) -> None:
         if self.arm.output == "twist":
-            self._publisher.publish(messages.twist_message(header, command))
+            message = messages.servo_message(header, command)
+        elif command.flange is None:
+            return
         elif self.arm.output == "pose":
-            self._publisher.publish(messages.pose_message(header, command))
+            message = messages.pose_message(header, command)
         else:
-            self._publisher.publish(messages.trajectory_message(self.arm.joint_names, command))
+            message = messages.trajectory_message(self.arm.joint_names, command)
+        self._publisher.publish(message)
+        self._controller.rivals.note_sent(messages.numbers_of(message))
+
+    def _on_command(self, message: Any) -> None:
+        self._controller.hear_command(messages.numbers_of(message), time.monotonic())
 
     def _on_joints(self, message: JointState) -> None:
-        with self._lock:
-            self._joints.update(message.name, message.position, time.monotonic())
+        if len(message.name) == len(message.position):
+            positions_rad = dict(zip(message.name, message.position, strict=True))
+            age_s = self._node.age_s(message.header)
+            self._controller.read_joints(positions_rad, time.monotonic(), age_s)
 
     def _on_description(self, message: String) -> None:
-        if self._supervisor.motion is not None:
-            return  # an arm's geometry must not change under a run
         try:
-            kinematics = kinematics_of(self.arm, message.data)
-            motion = ArmMotion(self.arm, self._robot, kinematics, self._joints)
+            self._controller.describe(message.data)
         except InputError as error:
             self._node.get_logger().error(str(error))
-            return
-        with self._lock:
-            self._supervisor.motion = motion

@@ -15,15 +15,13 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from t2rd_core.runtime.encodings import COMPRESSED_TYPE, RAW_TYPE
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.motion import Command
-from t2rd_core.runtime.supervisor import TICK_S
+from t2rd_core.runtime.targets import TRAJECTORY_HORIZON_S, Command
 
 IMAGE_CLASSES = {RAW_TYPE: Image, COMPRESSED_TYPE: CompressedImage}
 CAMERA_INFO_CLASSES = {"sensor_msgs/msg/CameraInfo": CameraInfo}
 COMMAND_CLASSES = {"twist": TwistStamped, "trajectory": JointTrajectory, "pose": PoseStamped}
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-# The next point comes before this one is reached, so the controller never halts between two.
-_TRAJECTORY_HORIZON_S = 2 * TICK_S
+_HORIZON = Duration(seconds=TRAJECTORY_HORIZON_S).to_msg()
 
 
 def seconds(time: Any) -> float:
@@ -36,28 +34,47 @@ def xyz(vector: Any) -> list[float]:
 
 
 def twist_message(header: Header, command: Command) -> TwistStamped:
-    message = TwistStamped(header=header)
-    message.twist.linear = Vector3(**_named("xyz", command.linear_m_s))
-    message.twist.angular = Vector3(**_named("xyz", command.angular_rad_s))
-    return message
+    """Of the tool, in m/s and rad/s."""
+    return _twist_message(header, command.linear_m_s, command.angular_rad_s)
+
+
+def servo_message(header: Header, command: Command) -> TwistStamped:
+    """Of the flange, in the units that the arm's Servo takes."""
+    return _twist_message(header, command.servo_twist[:3], command.servo_twist[3:])
 
 
 def pose_message(header: Header, command: Command) -> PoseStamped:
-    assert command.flange is not None
+    pose = command.end_effector or command.flange
+    assert pose is not None
     message = PoseStamped(header=header)
-    message.pose.position = Point(**_named("xyz", command.flange.position_m))
-    message.pose.orientation = Quaternion(**_named("xyzw", command.flange.orientation_xyzw))
+    message.pose.position = Point(**_named("xyz", pose.position_m))
+    message.pose.orientation = Quaternion(**_named("xyzw", pose.orientation_xyzw))
     return message
 
 
 def trajectory_message(joint_names: tuple[str, ...], command: Command) -> JointTrajectory:
-    """A zero stamp and one point without velocities: the form that every distribution accepts."""
+    """A zero stamp and no velocities: the form that every distribution accepts.
+
+    The first point is due at once. Without it the controller would start from the measured joints,
+    which trail, and its set point would step back with every message.
+    """
     assert command.joints_rad is not None
-    point = JointTrajectoryPoint(
-        positions=command.joints_rad.tolist(),
-        time_from_start=Duration(seconds=_TRAJECTORY_HORIZON_S).to_msg(),
-    )
-    return JointTrajectory(joint_names=list(joint_names), points=[point])
+    points = [
+        JointTrajectoryPoint(positions=_doubles(command.joints_rad), time_from_start=_HORIZON)
+    ]
+    if command.joints_now_rad is not None:
+        points.insert(0, JointTrajectoryPoint(positions=_doubles(command.joints_now_rad)))
+    return JointTrajectory(joint_names=list(joint_names), points=points)
+
+
+def numbers_of(command: Any) -> tuple[float, ...] | None:
+    """What tells one command message from another. None for a zero twist."""
+    if isinstance(command, JointTrajectory):
+        return tuple(command.points[-1].positions) if command.points else ()
+    if isinstance(command, PoseStamped):
+        return (*xyz(command.pose.position), *xyz(command.pose.orientation))
+    twist = (*xyz(command.twist.linear), *xyz(command.twist.angular))
+    return twist if any(twist) else None
 
 
 def image_message(header: Header, pixels: np.ndarray, encoding: str = "rgb8") -> Image:
@@ -79,6 +96,17 @@ def camera_info_message(header: Header, lens: Lens) -> CameraInfo:
         r=np.eye(3).ravel(),
         p=np.column_stack([lens.matrix, np.zeros(3)]).ravel(),
     )
+
+
+def _twist_message(header: Header, linear: np.ndarray, angular: np.ndarray) -> TwistStamped:
+    message = TwistStamped(header=header)
+    message.twist.linear = Vector3(**_named("xyz", linear))
+    message.twist.angular = Vector3(**_named("xyz", angular))
+    return message
+
+
+def _doubles(values: np.ndarray) -> array.array[float]:
+    return array.array("d", values.tolist())  # a list would be checked one number at a time
 
 
 def _named(names: str, values: np.ndarray) -> dict[str, float]:

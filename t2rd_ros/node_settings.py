@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import ArmSettings, Metres, Point, SpeedScale, Topic, load_arm
+from t2rd_core.runtime.arm import ArmSettings, Metres, Point, Topic, load_arm
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.run_settings import RunSettings
 from t2rd_core.runtime.settings import Settings
-from t2rd_core.runtime.supervisor import Rules
 
-_ARM_OVERRIDES = {"table_height_m", "tool_offset_m", "speed_scale", "allow_other_arm", "output"}
+_ARM_OVERRIDES = {
+    *("table_height_m", "tool_offset_m", "speed_scale", "output"),
+    *("allow_other_arm", "allow_other_geometry"),
+}
 Output = Literal["twist", "trajectory", "pose"]
 
 
-class PolicySettings(Settings):
+class PolicySettings(RunSettings):
     model: str = Field("reach", description="a policy file, or reach or peg")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
-    arm: str = Field("none", description="none, sim, franka, ur, xarm or a YAML file")
+    arm: str = Field("none", description="none, sim, franka, fr3, ur, xarm or a YAML file")
     table_height_m: Metres | None = Field(None, description="z of the table top in the base frame")
     tool_offset_m: Point | None = Field(None, description="[x, y, z] of the tool in the flange")
-    speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
     allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
+    allow_other_geometry: bool | None = Field(None, description="allow an untrained tool or table")
     output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
     camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
     start_enabled: bool = Field(False, description="move as soon as all inputs are there")
-    max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
-    latch_faults: bool = Field(True, description="after a fault, stay stopped until enabled")
-    refuse_frozen: bool = Field(True, description="stop when the camera repeats one picture")
 
     @model_validator(mode="after")
     def _output_needs_its_topic(self) -> PolicySettings:
@@ -38,8 +38,8 @@ class PolicySettings(Settings):
         return self
 
     @property
-    def rules(self) -> Rules:
-        return Rules(self.max_run_s, self.latch_faults, self.refuse_frozen)
+    def of_run(self) -> dict[str, Any]:
+        return self.model_dump(include=set(RunSettings.model_fields))
 
     def load_arm(self, robot: RobotSpec) -> ArmSettings | None:
         overrides = self.model_dump(include=_ARM_OVERRIDES, exclude_none=True)
@@ -63,6 +63,7 @@ class SimSettings(Settings):
     width_px: int = Field(160, ge=16, le=4096, description="of the simulated picture")
     height_px: int = Field(120, ge=16, le=4096, description="of the simulated picture")
     frame_rate_hz: float = Field(20.0, gt=0, le=120, description="of the simulated camera")
+    servo: Literal["jazzy", "humble"] = Field("jazzy", description="whose Servo to stand in for")
     servo_units: Literal["speed_units", "unitless"] = Field(
         "speed_units", description="Servo's command_in_type"
     )

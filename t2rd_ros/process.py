@@ -18,7 +18,9 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 
 from t2rd_core.errors import InputError, T2rdError
+from t2rd_core.runtime.safety import OTHER_CLOCK_S
 from t2rd_core.runtime.settings import Settings
+from t2rd_ros.messages import seconds
 
 _Settings = TypeVar("_Settings", bound=Settings)
 
@@ -49,6 +51,12 @@ class T2rdNode(Node):
 
     def clock_s(self) -> float:
         return self.get_clock().now().nanoseconds * 1e-9
+
+    def age_s(self, header: Header) -> float:
+        """How long ago a message was stamped; 0 if it has no stamp, or one by another clock."""
+        stamp_s = seconds(header.stamp)
+        age_s = self.clock_s() - stamp_s
+        return age_s if stamp_s and abs(age_s) < OTHER_CLOCK_S else 0.0
 
     def wind_down(self) -> None:
         """Runs last, whatever ended the node, while it can still publish."""

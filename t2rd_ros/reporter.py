@@ -1,4 +1,4 @@
-"""What the policy node tells people and programs: its state, warnings and diagnostics."""
+"""What the policy node tells people and programs: its state, outcomes, warnings and diagnostics."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from std_msgs.msg import String
 
 from t2rd_core.runtime.perception import Pacer
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.supervisor import Mode, Supervisor
+from t2rd_core.runtime.supervisor import Mode, Outcome, Supervisor
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 
@@ -24,6 +24,10 @@ class Reporter:
     def __init__(self, node: T2rdNode, policy: Policy, supervisor: Supervisor) -> None:
         self._node, self._policy, self._supervisor = node, policy, supervisor
         self._state_publisher = node.create_publisher(String, "~/state", messages.LATCHED)
+        self._outcome_publisher = node.create_publisher(
+            DiagnosticStatus, "~/outcome", messages.LATCHED
+        )
+        self._outcome: Outcome | None = None
         # Relative, so that it is /diagnostics on a robot and stays in the simulator's namespace.
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "diagnostics", 1)
         self._state = ""
@@ -58,7 +62,11 @@ class Reporter:
     def publish_state(self) -> None:
         supervisor = self._supervisor
         # Only after the last stop, which would otherwise cancel the next program's first command.
-        if supervisor.state == self._state or supervisor.is_stopping:
+        if supervisor.is_stopping:
+            return
+        if supervisor.outcome is not None and supervisor.outcome is not self._outcome:
+            self._publish_outcome(supervisor.outcome)
+        if supervisor.state == self._state:
             return
         self._state = supervisor.state
         self._state_publisher.publish(String(data=self._state))
@@ -84,6 +92,20 @@ class Reporter:
         )
         report = DiagnosticArray(header=self._node.header(), status=[status])
         self._diagnostics_publisher.publish(report)
+
+    def _publish_outcome(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        level = DiagnosticStatus.OK if outcome.arrived else DiagnosticStatus.WARN
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if self._supervisor.mode is Mode.FAULT else level,
+            name=outcome.name,
+            message=outcome.reason,
+            hardware_id=self._policy.path.name,
+            values=[KeyValue(key=k, value=f"{v:.4f}") for k, v in outcome.figures.items()],
+        )
+        self._outcome_publisher.publish(status)
+        if self._supervisor.mode is Mode.FINISHED:
+            self._node.get_logger().info(str(outcome))
 
     def _values(self, pacer: Pacer) -> dict[str, object]:
         now_s = time.monotonic()

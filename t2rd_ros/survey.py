@@ -16,15 +16,18 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings
 from t2rd_core.runtime.checkup import ArmSnapshot, Endpoint, Snapshot, Topic
 from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
+from t2rd_core.runtime.follower import PARAMETERS, Follower
+from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_core.runtime.motion import check_link_lengths
+from t2rd_core.runtime.problem import Problem
 from t2rd_ros import messages
 from t2rd_ros.arm_link import JOINT_QOS
+from t2rd_ros.controller_probe import ControllerProbe
 from t2rd_ros.subscription import MatchedSubscription
 
 _DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
@@ -59,6 +62,7 @@ class _Surveyor(Node):
         super().__init__(name, namespace=namespace, parameter_overrides=[sim_time])
         self._snapshot = snapshot
         self._image = self._camera_info = self._urdf = None
+        self._is_asking = False
         topic = snapshot.images.name = self.resolve_topic_name(snapshot.images.name)
         infos = messages.CAMERA_INFO_CLASSES
         self._matched = [
@@ -72,6 +76,9 @@ class _Surveyor(Node):
             joints, description, command = (Topic(self.resolve_topic_name(name)) for name in names)
             snapshot.arm = ArmSnapshot(arm, joints, description, command)
             self.create_subscription(JointState, joints.name, self._on_joints, JOINT_QOS)
+            self._joints = JointTracker(arm.joint_names)
+            asked = PARAMETERS[arm.output] if arm.ask_controller else ()
+            self._probe = ControllerProbe(self, command.name, asked)
             classes = {"std_msgs/msg/String": String}
             self._matched.append(
                 MatchedSubscription(
@@ -84,7 +91,7 @@ class _Surveyor(Node):
         while self._image is None and time.monotonic() < give_up_s:
             self._spin_for(_REFRESH_S)
         end_s = time.monotonic() + duration_s
-        while time.monotonic() < end_s:
+        while time.monotonic() < end_s + _DISCOVERY_S * self._is_asking:
             self._spin_for(_REFRESH_S)
 
     def conclude(self) -> None:
@@ -106,15 +113,25 @@ class _Surveyor(Node):
                 snapshot.lens = Lens.from_camera_info(self._camera_info, snapshot.images.name)
             if snapshot.lens and rgb is not None:
                 snapshot.lens = snapshot.lens.resized(rgb.shape[1], rgb.shape[0])
-        except InputError as error:
-            snapshot.lens_problem = str(error)
+        except Problem as problem:
+            snapshot.lens_problem = problem
+        if arm and self._urdf is not None:
+            self._examine_arm(arm, self._urdf)
+
+    def _examine_arm(self, arm: ArmSnapshot, urdf: str) -> None:
         try:
-            if arm and self._urdf is not None:
-                kinematics = kinematics_of(arm.settings, self._urdf)
-                check_link_lengths(arm.settings, snapshot.robot, kinematics)
-        except InputError as error:
-            assert arm is not None
-            arm.description_problem = str(error)
+            kinematics = kinematics_of(arm.settings, urdf)
+            check_link_lengths(arm.settings, self._snapshot.robot, kinematics)
+        except Problem as problem:
+            arm.description_problem = problem
+            return
+        if self._joints.has_all and not arm.jump:
+            tool = kinematics.tool_pose(self._joints.positions_rad)
+            arm.tool_position_m = tool.position_m - arm.settings.table_origin_m
+        try:
+            Follower.of(arm.settings, kinematics, arm.controller_parameters)
+        except Problem as problem:
+            arm.controller_problem = problem
 
     def _examine_picture(self) -> np.ndarray | None:
         if self._image is None:
@@ -123,18 +140,22 @@ class _Surveyor(Node):
         try:
             rgb = decode(self._image)
         except BadFrame as error:
-            snapshot.picture, snapshot.picture_problem = encoding, str(error)
+            snapshot.picture, snapshot.picture_problem = encoding, error
             return None
         snapshot.picture = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
         if encoding.startswith("mono"):
-            snapshot.picture_problem = (
-                f"{encoding} has no colour, which the policy finds its goal by; use a colour stream"
+            snapshot.picture_problem = Problem(
+                f"{encoding} has no colour, which the policy finds its goal by",
+                "use a colour stream",
             )
         return rgb
 
     def _spin_for(self, duration_s: float) -> None:
         for subscription in self._matched:
             subscription.refresh()
+        if arm := self._snapshot.arm:
+            parameters = self._probe.refresh()
+            arm.controller_parameters, self._is_asking = parameters or {}, parameters is None
         end_s = time.monotonic() + duration_s
         while (left_s := end_s - time.monotonic()) > 0:
             rclpy.spin_once(self, timeout_sec=left_s)
@@ -171,5 +192,9 @@ class _Surveyor(Node):
         readings = zip(message.name, message.position, strict=False)
         heard = {name for name, position_rad in readings if math.isfinite(position_rad)}
         arm.joints_heard |= heard
+        now_s = time.monotonic()
+        self._joints.update(message.name, message.position, now_s)
+        if fault := self._joints.find_fault(now_s):
+            arm.jump = fault.detail
         if arm.settings.joint_names[0] in heard:  # a gripper's messages would inflate the rate
             self._note(arm.joint_states, message)

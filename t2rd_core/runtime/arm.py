@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -13,11 +14,16 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
 from t2rd_core.runtime.settings import Settings
 
-PRESETS = ("sim", "franka", "ur", "xarm")
+PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
 FORMAT_VERSION = 1
 MIN_JOINTS = 5
+# How far a measurement may be from the trained one.
+MAX_TOOL_ERROR_M, MAX_TABLE_ERROR_M = 0.02, 0.05
+# The FR3 has the Panda's link lengths and joint zeros, and the same hand.
+_SAME_ARM_AS = {"franka_fr3": "franka_panda"}
 COMMAND_TYPES = {
     "twist": "geometry_msgs/msg/TwistStamped",
     "trajectory": "trajectory_msgs/msg/JointTrajectory",
@@ -67,7 +73,11 @@ class ArmSettings(Settings):
     table_clearance_m: Annotated[Metres, Field(ge=0)] = 0.005
     workspace_min_m: Point = (-2.0, -2.0, -2.0)
     workspace_max_m: Point = (2.0, 2.0, 2.0)
+    max_joint_age_s: Annotated[Number, Field(gt=0)] = JOINT_TIMEOUT_S
+    max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
     allow_other_arm: bool = False
+    allow_other_geometry: bool = False
+    ask_controller: bool = True
 
     @field_validator("joint_names")
     @classmethod
@@ -82,10 +92,7 @@ class ArmSettings(Settings):
         return np.array([0.0, 0.0, self.table_height_m])
 
     def is_trained_arm(self, robot: RobotSpec) -> bool:
-        if robot.flange_frame is not None:  # names in users' files say little
-            ours = (self.joint_names, self.base_frame, self.flange_frame)
-            return ours == (robot.joint_names, robot.base_frame, robot.flange_frame)
-        return self.name == robot.arm and len(self.joint_names) == len(robot.joint_names)
+        return self._difference(robot) is None
 
     def workspace_m(self, robot: RobotSpec) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the part of the trained workspace that these settings allow."""
@@ -95,21 +102,52 @@ class ArmSettings(Settings):
         return low_m, high_m
 
     def check_suits(self, robot: RobotSpec) -> None:
-        if not self.is_trained_arm(robot) and not self.allow_other_arm:
-            trained = robot.arm
-            if robot.flange_frame is not None:
-                joints = ", ".join(robot.joint_names)
-                trained += f" (from {robot.base_frame} by {joints} to {robot.flange_frame})"
-            raise InputError(
-                f"the policy was trained with a {trained} in the picture, and this arm is a "
-                f"{self.name}; set allow_other_arm to true to try it all the same"
-            )
+        if (difference := self._difference(robot)) and not self.allow_other_arm:
+            raise InputError(f"{difference}, or set allow_other_arm to true to try it all the same")
+        if not self.allow_other_geometry:
+            self._check_geometry(robot)
         low_m, high_m = self.workspace_m(robot)
         start_m = robot.start_position_m + self.table_origin_m
         if (start_m < low_m - 1e-9).any() or (start_m > high_m + 1e-9).any():
             raise InputError(
                 f"the policy starts at {start_m.round(3).tolist()} m, which workspace_min_m, "
                 "workspace_max_m or table_clearance_m shuts out; widen them"
+            )
+
+    def _difference(self, robot: RobotSpec) -> str | None:
+        if robot.flange_frame is None:
+            is_same_kind = _SAME_ARM_AS.get(self.name, self.name) == robot.arm
+            if is_same_kind and len(self.joint_names) == len(robot.joint_names):
+                return None
+            return (
+                f"the policy was trained with a {robot.arm} of {len(robot.joint_names)} joints in "
+                f"the picture, and by its name and joint_names this arm is a {self.name} of "
+                f"{len(self.joint_names)}; train with this arm"
+            )
+        for key in ("joint_names", "flange_frame", "base_frame"):  # a name in a file says little
+            ours, trained = getattr(self, key), getattr(robot, key)
+            if ours != trained:
+                ours, trained = (
+                    ", ".join(names) if key == "joint_names" else names for names in (ours, trained)
+                )
+                return (
+                    f"{key} is {ours}, but the policy was trained with a {robot.arm} whose {key} "
+                    f"is {trained}; correct {key}"
+                )
+        return None
+
+    def _check_geometry(self, robot: RobotSpec) -> None:
+        """Either mistake drives the tool into the table, homing included."""
+        remedy = "measure again, in metres, or set allow_other_geometry to true if it is right"
+        if (apart_m := math.dist(self.tool_offset_m, robot.tool_offset_m)) > MAX_TOOL_ERROR_M:
+            raise InputError(
+                f"tool_offset_m is {list(self.tool_offset_m)}, {apart_m:.3f} m from the tip that "
+                f"this {robot.task} policy was trained with, {list(robot.tool_offset_m)}; {remedy}"
+            )
+        if abs(self.table_height_m - robot.table_height_m) > MAX_TABLE_ERROR_M:
+            raise InputError(
+                f"table_height_m is {self.table_height_m:g}, and the policy was trained with "
+                f"{robot.table_height_m:g}; {remedy}"
             )
 
 
@@ -154,4 +192,6 @@ def _read(name: str) -> dict[str, Any]:
             f"{path} has format_version {version}, and this T2RD reads `format_version: "
             f"{FORMAT_VERSION}`"
         )
-    return values
+    # A required key that was left blank is reported as missing, with what belongs there.
+    required = {key for key, field in ArmSettings.model_fields.items() if field.is_required()}
+    return {key: value for key, value in values.items() if value is not None or key not in required}

@@ -10,14 +10,14 @@ import numpy as np
 from t2rd_core.runtime.arm import COMMAND_TYPES, ArmSettings
 from t2rd_core.runtime.encodings import IMAGE_TYPES
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
+from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S, JOINT_TIMEOUT_S
+from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S, JOINT_TIMEOUT_S, OTHER_CLOCK_S
+from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IN_VIEW
 
 # For a policy file that carries no measured tolerance: the longest delay in default training.
 DEFAULT_DELAY_S = 0.2
 _MAX_EARLY_S = 0.05
-# No delay is this long: such stamps count from another zero, as simulated time does.
-_OTHER_CLOCK_S = 1000.0
 _MAX_LOST_SHARE = 0.1
 _RATE_SLACK = 0.9
 
@@ -64,7 +64,11 @@ class ArmSnapshot:
     description: Topic
     command: Topic
     joints_heard: set[str] = field(default_factory=set)  # those with a finite position
-    description_problem: str | None = None
+    description_problem: Problem | str | None = None
+    controller_parameters: Mapping[str, object] = field(default_factory=dict)
+    controller_problem: Problem | None = None
+    jump: str | None = None  # what was seen of joint states that leap
+    tool_position_m: np.ndarray | None = None  # by the joints, with z from the table top
 
 
 @dataclass
@@ -75,11 +79,13 @@ class Snapshot:
     image_topics: list[str] = field(default_factory=list)
     rgb: np.ndarray | None = None  # the newest picture
     picture: str = ""  # such as "640x480 rgb8"
-    picture_problem: str | None = None
+    picture_problem: Problem | str | None = None
     lens: Lens | None = None
-    lens_problem: str | None = None
+    lens_problem: Problem | str | None = None
     cuda_problem: str | None = None
     arm: ArmSnapshot | None = None
+    confidence: np.ndarray | None = None  # these two of a policy that tells what it sees
+    seen_tool_error_m: float | None = None
 
 
 @dataclass(frozen=True)
@@ -88,14 +94,21 @@ class Finding:
     problem: str
     remedy: str
 
+    @classmethod
+    def of(cls, check: str, problem: Problem | str, place: str = "") -> Finding:
+        problem = problem if isinstance(problem, Problem) else Problem(problem)
+        return cls(check, place + problem.cause, problem.remedy or "check the publisher")
+
 
 def examine(snapshot: Snapshot) -> list[Finding]:
     findings = [*_camera(snapshot), *_field_of_view(snapshot), *_qos(snapshot.images)]
     if snapshot.arm:
         findings += [*_joints(snapshot.arm), *_description(snapshot.arm), *_listener(snapshot.arm)]
+    findings += _sight(snapshot)
     if snapshot.cuda_problem:
-        problem, _, remedy = snapshot.cuda_problem.partition(". ")
-        findings.append(Finding("cuda", problem, remedy))
+        findings.append(
+            Finding("cuda", "CUDA was demanded, and does not load", snapshot.cuda_problem)
+        )
     return findings
 
 
@@ -112,7 +125,7 @@ def _camera(snapshot: Snapshot) -> Iterator[Finding]:
         )
         return
     if snapshot.picture_problem:
-        yield Finding("encoding", *_split_remedy(f"on {images.name}, {snapshot.picture_problem}"))
+        yield Finding.of("encoding", snapshot.picture_problem, f"on {images.name}, ")
     yield from _timing(images, max(snapshot.robot.control_rate_hz, 1 / IMAGE_TIMEOUT_S))
     yield from _stamps(images, snapshot.tolerance.get("delay_s", DEFAULT_DELAY_S))
 
@@ -143,7 +156,7 @@ def _stamps(images: Topic, tolerated_s: float) -> Iterator[Finding]:
     delay_s = images.delay_s
     if delay_s is None:
         return
-    if abs(delay_s) > _OTHER_CLOCK_S:
+    if abs(delay_s) > OTHER_CLOCK_S:
         yield _mixed_clocks(images)
     elif delay_s > tolerated_s:
         yield Finding(
@@ -171,7 +184,7 @@ def _mixed_clocks(topic: Topic) -> Finding:
 
 def _field_of_view(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.lens_problem:
-        yield Finding("field_of_view", *_split_remedy(snapshot.lens_problem))
+        yield Finding.of("field_of_view", snapshot.lens_problem)
     elif snapshot.lens:
         # A wider lens is cropped to fit, so only a shortfall is an error.
         slack_deg = snapshot.tolerance.get("fov_error_deg", FOV_SLACK_DEG)
@@ -213,8 +226,16 @@ def _joints(arm: ArmSnapshot) -> Iterator[Finding]:
     elif states.rate_hz < 2 / JOINT_TIMEOUT_S:
         problem = f"{states.name} brings only {states.rate_hz:.1f} Hz"
         yield Finding("rate", problem, "publish joint states at 30 Hz or more")
-    if abs(states.delay_s or 0.0) > _OTHER_CLOCK_S:
+    if abs(states.delay_s or 0.0) > OTHER_CLOCK_S:
         yield _mixed_clocks(states)
+    elif (states.delay_s or 0.0) > arm.settings.max_joint_age_s:
+        problem = f"{states.name} arrives {states.delay_s:.2f} s after its stamps"
+        yield Finding("late_joints", problem, "shorten its way, or synchronise the clocks")
+    if arm.jump:
+        names = ", ".join(publisher.node for publisher in states.publishers)
+        yield Finding(
+            "joint_jump", arm.jump, f"of {names}, only the driver may report these joints"
+        )
 
 
 def _description(arm: ArmSnapshot) -> Iterator[Finding]:
@@ -223,7 +244,7 @@ def _description(arm: ArmSnapshot) -> Iterator[Finding]:
         remedy = "start robot_state_publisher, or correct robot_description_topic"
         yield Finding("no_publisher", f"nobody publishes on {topic.name}", remedy)
     elif arm.description_problem:
-        yield Finding("robot_description", *_split_remedy(arm.description_problem))
+        yield Finding.of("robot_description", arm.description_problem)
     elif not any(publisher.latched and publisher.reliable for publisher in topic.publishers):
         problem = f"{topic.name} is not latched, so the policy node never gets it"
         yield Finding("qos", problem, "publish it as reliable and transient local")
@@ -231,11 +252,15 @@ def _description(arm: ArmSnapshot) -> Iterator[Finding]:
 
 def _listener(arm: ArmSnapshot) -> Iterator[Finding]:
     wanted, command = COMMAND_TYPES[arm.settings.output], arm.command
-    listeners = [reader for reader in command.subscribers if reader.type_name == wanted]
+    if arm.controller_problem:
+        yield Finding.of("controller", arm.controller_problem)
+    senders = {writer.node for writer in command.publishers}  # a policy node also listens
+    readers = [reader for reader in command.subscribers if reader.node not in senders]
+    listeners = [reader for reader in readers if reader.type_name == wanted]
     if listeners:
         yield from _qos(Topic(command.name, [Endpoint("the policy node", wanted)], listeners))
         return
-    others = ", ".join(sorted({reader.type_name for reader in command.subscribers}))
+    others = ", ".join(sorted({reader.type_name for reader in readers}))
     yield Finding(
         "no_listener",
         f"nobody listens for {wanted} on {command.name}",
@@ -246,7 +271,16 @@ def _listener(arm: ArmSnapshot) -> Iterator[Finding]:
     )
 
 
-def _split_remedy(message: str) -> tuple[str, str]:
-    """Our error messages read "cause; remedy"."""
-    cause, found, remedy = message.rpartition("; ")
-    return (cause, remedy) if found else (message, "check the publisher")
+def _sight(snapshot: Snapshot) -> Iterator[Finding]:
+    confidence = np.ones(2) if snapshot.confidence is None else snapshot.confidence
+    for name, level in zip(CONFIDENCE_NAMES, confidence, strict=True):
+        if level < IN_VIEW:
+            problem = f"the policy does not see the {name}; its confidence is {level:.2f}"
+            yield Finding(f"{name}_lost", problem, "bring it into view, and look at ~/debug_image")
+    error_m, arm = snapshot.seen_tool_error_m, snapshot.arm
+    if arm and error_m and confidence[0] >= IN_VIEW and error_m > arm.settings.max_tool_error_m:
+        yield Finding(
+            "camera_moved",
+            f"the policy sees the tool {1000 * error_m:.0f} mm from where the joints put it",
+            "move the camera back with `t2rd align`, and check table_height_m and base_frame",
+        )

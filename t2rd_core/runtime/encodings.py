@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from t2rd_core.errors import InputError
+from t2rd_core.runtime.problem import Problem
 
 RAW_TYPE, COMPRESSED_TYPE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 IMAGE_TYPES = (RAW_TYPE, COMPRESSED_TYPE)
@@ -52,7 +52,7 @@ _YUV_TO_RGB_AFFINE = np.column_stack([_YUV_TO_RGB, -_YUV_TO_RGB @ [16, 128, 128]
 _PNG_SIGNATURE = b"\x89PNG"
 
 
-class BadFrame(InputError):
+class BadFrame(Problem):
     """One frame cannot be used. The next may be fine."""
 
 
@@ -64,17 +64,26 @@ def decode(message: Any) -> np.ndarray:
     """The uint8 RGB [H, W, 3] picture in an Image or a CompressedImage."""
     encoding = encoding_of(message)
     if encoding.startswith(_DEPTH_ENCODINGS) or "compressedDepth" in encoding:
-        raise BadFrame(f"{encoding!r} is a depth image; choose the camera's colour topic")
+        raise BadFrame(f"{encoding!r} is a depth image", "choose the camera's colour topic")
     try:
         return _decode_raw(message) if hasattr(message, "encoding") else _decode_compressed(message)
     except cv2.error as error:
         raise BadFrame(f"OpenCV cannot convert this {encoding} frame ({error.err})") from error
 
 
+def as_rgb(image: Any) -> np.ndarray:
+    """Of an image message, or of an array that is a uint8 RGB picture already."""
+    if not isinstance(image, np.ndarray):
+        return decode(image)
+    if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        raise BadFrame(f"it is {image.dtype} {list(image.shape)}", "give uint8 RGB [H, W, 3]")
+    return image
+
+
 def _decode_raw(message: Any) -> np.ndarray:
     encoding, width, height, step = message.encoding, message.width, message.height, message.step
     if encoding not in ENCODINGS:
-        raise BadFrame(f"unknown encoding {encoding!r}; set the driver to rgb8, bgr8 or yuyv")
+        raise BadFrame(f"unknown encoding {encoding!r}", "set the driver to rgb8, bgr8 or yuyv")
     _check_size(width, height)
     data = np.frombuffer(message.data, np.uint8)
     if encoding in _HALF_CHROMA:
@@ -98,9 +107,11 @@ def _rows(data: np.ndarray, count: int, step: int, row_bytes: int, start: int = 
     """`count` rows that lie `step` bytes apart, without their padding."""
     end = start + count * step
     if step < row_bytes:
-        raise BadFrame(f"its step is {step} bytes, but a row takes {row_bytes}; fix the publisher")
+        raise BadFrame(
+            f"its step is {step} bytes, but a row takes {row_bytes}", "fix the publisher"
+        )
     if len(data) < end:
-        raise BadFrame(f"its data is truncated: {len(data)} bytes of {end}; fix the publisher")
+        raise BadFrame(f"its data is truncated: {len(data)} bytes of {end}", "fix the publisher")
     return data[start:end].reshape(count, step)[:, :row_bytes]
 
 
@@ -128,6 +139,6 @@ def _decode_compressed(message: Any) -> np.ndarray:
 
 def _check_size(width: int, height: int) -> None:
     if width * height == 0:
-        raise BadFrame(f"it is empty ({width}x{height}); fix the publisher")
+        raise BadFrame(f"it is empty ({width}x{height})", "fix the publisher")
     if width * height > MAX_PIXELS:
-        raise BadFrame(f"{width}x{height} is larger than 8K; lower the camera's resolution")
+        raise BadFrame(f"{width}x{height} is larger than 8K", "lower the camera's resolution")

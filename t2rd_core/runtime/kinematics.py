@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pinocchio as pin
 
-from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings
+from t2rd_core.runtime.problem import Problem
 
 # Small beside a healthy Jacobian, and enough to keep joint speeds finite at a singularity.
 _DAMPING = 1e-4 * np.eye(6)
@@ -66,13 +66,14 @@ class Kinematics:
         try:
             model = pin.buildModelFromXML(urdf)
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"robot_description is not a readable URDF ({error})") from error
+            raise Problem(f"robot_description is not a readable URDF ({error})") from error
         base, flange = (_find_link(model, name) for name in (base_frame, flange_frame))
         chain = [model.names[index] for index in model.supports[_joint_of(model, flange)]][1:]
         if sorted(chain) != sorted(joint_names) or _joint_of(model, base) != 0:
-            raise InputError(
-                f"in robot_description, {flange_frame} is moved by {', '.join(chain) or 'no joint'}"
-                f"; the arm's settings must list just those, and a base_frame that none moves"
+            raise Problem(
+                f"in robot_description, {flange_frame} is moved by "
+                f"{', '.join(chain) or 'no joint'}",
+                "the arm's settings must list just those, and a base_frame that none moves",
             )
         self.tool_offset_m = np.array(tool_offset_m, float)
         placement = model.frames[flange].placement * pin.SE3(np.eye(3), self.tool_offset_m)
@@ -80,6 +81,7 @@ class Kinematics:
             "t2rd_tool", _joint_of(model, flange), flange, placement, pin.FrameType.OP_FRAME
         )
         self._tool = model.addFrame(tool)
+        self._flange = flange
         self._model, self._data = model, model.createData()
         self._neutral, self._from_neutral = pin.neutral(model), np.zeros(model.nv)
         self._base_from_world = model.frames[base].placement.inverse()
@@ -105,6 +107,17 @@ class Kinematics:
         in_world = pin.updateFramePlacement(self._model, self._data, self._tool)
         in_base = (self._base_from_world * in_world).homogeneous
         return Pose(in_base[:3, 3], in_base[:3, :3])
+
+    def in_flange(self, link: str) -> Pose | None:
+        """The pose of a link in the flange's frame, or None unless it is fixed to the flange."""
+        model = self._model
+        if not model.existBodyName(link):
+            return None
+        frame = model.getBodyId(link)
+        if _joint_of(model, frame) != _joint_of(model, self._flange):
+            return None
+        relative = model.frames[self._flange].placement.actInv(model.frames[frame].placement)
+        return Pose(relative.translation.copy(), relative.rotation.copy())
 
     def joint_step_rad(
         self, joints_rad: np.ndarray, goal: Pose, preferred_rad: np.ndarray | None = None
@@ -137,7 +150,7 @@ def kinematics_of(arm: ArmSettings, urdf: str) -> Kinematics:
 def _find_link(model: pin.Model, name: str) -> int:
     if not model.existBodyName(name):
         links = [frame.name for frame in model.frames if frame.type == pin.FrameType.BODY]
-        raise InputError(f"robot_description has no link {name!r}; it has {', '.join(links)}")
+        raise Problem(f"robot_description has no link {name!r}", f"it has {', '.join(links)}")
     return model.getBodyId(name)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from t2rd_core.errors import InputError
+from t2rd_core.runtime.problem import Problem
 
 # Distortion model -> its number of coefficients. Drivers leave the name empty for an ideal lens.
 _COEFFICIENTS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
@@ -47,11 +47,11 @@ class Lens:
         if matrix[0, 0] == 0:
             return None
         if model not in _COEFFICIENTS:
-            raise InputError(f"unknown distortion model {model!r}; calibrate with plumb_bob")
+            raise Problem(f"unknown distortion model {model!r}", "calibrate with plumb_bob")
         width_px, height_px = info.roi.width or info.width, info.roi.height or info.height
         sizes = (width_px, height_px, matrix[0, 0], matrix[1, 1])
         if not np.isfinite([*matrix.flat, *given]).all() or min(sizes) <= 0:
-            raise InputError("CameraInfo holds impossible numbers; calibrate the camera again")
+            raise Problem("CameraInfo holds impossible numbers", "calibrate the camera again")
         count = _COEFFICIENTS[model]
         return cls(
             width_px,
@@ -79,9 +79,10 @@ class Lens:
         """The same lens behind a binned or scaled picture."""
         scale = width_px / self.width_px
         if abs(height_px / self.height_px / scale - 1) > _ASPECT_SLACK:
-            raise InputError(
+            raise Problem(
                 f"CameraInfo is for {self.width_px}x{self.height_px}, but the pictures are "
-                f"{width_px}x{height_px}; calibrate at the resolution in use"
+                f"{width_px}x{height_px}",
+                "calibrate at the resolution in use",
             )
         return self._scaled(scale, width_px, height_px)
 

@@ -1,6 +1,6 @@
 """When the arm must stop, and when it may start: plain functions of time and state.
 
-Every time is on a steady clock and marks an arrival. Stamps are never trusted.
+Every time is on a steady clock and marks an arrival. A stamp can only add a reason to stop.
 """
 
 from __future__ import annotations
@@ -13,7 +13,10 @@ import numpy as np
 
 IMAGE_TIMEOUT_S = 0.25
 JOINT_TIMEOUT_S = 0.25
+JOINTS_OVERDUE_S = 0.15  # a run pauses from then on, so that the arm is at rest by the time-out
 INFERENCE_TIMEOUT_S = 0.25
+# No delay is this long: such stamps count from another zero, as simulated time does.
+OTHER_CLOCK_S = 1000.0
 FROZEN_AFTER_S = 0.25
 CLOCK_TIMEOUT_S = 0.25
 JOINT_MARGIN_RAD = 0.05
@@ -30,7 +33,7 @@ class Fault(Exception):
 
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(f"{cause}: {detail}")
-        self.cause = cause
+        self.cause, self.detail = cause, detail
 
 
 @dataclass
@@ -46,6 +49,16 @@ class Readings:
     stale_joints: tuple[str, ...] = ()
     clock_advanced_s: float | None = None
     clock_went_back: bool = False
+    arm_fault: Fault | None = None  # the readings are false, or the arm is not ours to command
+    joints_are_overdue: bool = False
+    arm_is_moving: bool = False
+    view_fault: Fault | None = None  # the pictures are late, or do not show what they must
+    awaited: str | None = None  # what else a motion has to wait for
+    is_looking: bool = False  # tool and goal have not been in view for long enough to start
+
+    @property
+    def is_arm_known(self) -> bool:
+        return not (self.stale_joints or self.arm_fault)
 
     def note_wish(self, wish_m_s: np.ndarray, image_s: float, unchanged_for_s: float) -> None:
         self.wish_m_s, self.picture_unchanged_for_s = wish_m_s, unchanged_for_s
@@ -59,6 +72,8 @@ def find_arm_fault(now_s: float, readings: Readings) -> Fault | None:
         return Fault("clock", "the ROS clock went backward")
     if _older(readings.clock_advanced_s, now_s, CLOCK_TIMEOUT_S):
         return Fault("clock", "the ROS clock is paused")
+    if readings.arm_fault:
+        return readings.arm_fault
     if readings.stale_joints:
         names = ", ".join(readings.stale_joints)
         return Fault("stale_joints", f"no usable position for {JOINT_TIMEOUT_S} s from {names}")
@@ -80,13 +95,32 @@ def find_policy_fault(
         return Fault("non_finite", f"the policy asked for {readings.wish_m_s.tolist()} m/s")
     if refuse_frozen and readings.picture_unchanged_for_s > FROZEN_AFTER_S:
         return Fault("frozen_image", "the camera repeats one picture, without even noise")
-    return None
+    return readings.view_fault
+
+
+def find_pause_fault(gap_s: float) -> Fault | None:
+    """After a gap between ticks, even a reading that has just come may have waited in a queue."""
+    if gap_s <= JOINT_TIMEOUT_S:
+        return None
+    return Fault("paused", f"this program did not run for {gap_s:.2f} s")
+
+
+def find_late_image_fault(age_s: float, max_age_s: float) -> Fault | None:
+    if age_s <= max_age_s:
+        return None
+    return Fault(
+        "late_image",
+        f"frames arrive {age_s:.2f} s after their stamps (max_image_age_s is {max_age_s:g}); "
+        "shorten the camera's queues, or synchronise its computer's clock",
+    )
 
 
 def find_lag_fault(lag_m: np.ndarray, max_lag_m: float) -> Fault | None:
     distance_m = float(np.linalg.norm(lag_m))
-    if distance_m <= max_lag_m:
-        return None
+    return None if distance_m <= max_lag_m else lag_fault(distance_m, max_lag_m)
+
+
+def lag_fault(distance_m: float, max_lag_m: float) -> Fault:
     return Fault(
         "lag",
         f"the tool is {distance_m:.3f} m behind its command (max_lag_m is {max_lag_m}); it is "

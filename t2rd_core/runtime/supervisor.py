@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
@@ -12,6 +14,7 @@ from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.sight import UNKNOWN, Verdict
 
 # A late tick or a clock that leaps forward must not become one long step.
 MAX_STEP_S = 0.1
@@ -32,12 +35,34 @@ class Mode(str, Enum):
 class Refusal(Exception):
     """A request that cannot be granted now; the message says why."""
 
+    def __init__(self, why: str | safety.Fault) -> None:
+        super().__init__(str(why))
+        fault = why if isinstance(why, safety.Fault) else safety.Fault("refused", why)
+        self.outcome = Outcome(fault.cause, fault.detail)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. `name` is arrived, stalled, timed_out, disabled or a fault's cause."""
+
+    name: str
+    reason: str
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def arrived(self) -> bool:
+        return self.name == "arrived"
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
+
 
 @dataclass(frozen=True)
 class Rules:
     max_run_s: float = 30.0
     latch_faults: bool = True
     refuse_frozen: bool = True
+    max_wait_s: float = math.inf
 
 
 class Supervisor:
@@ -52,19 +77,22 @@ class Supervisor:
         motion: ArmMotion | FreeMotion | None,
         rules: Rules,
         speed_scale: float,
+        judge: Callable[[], Verdict] = lambda: UNKNOWN,
     ) -> None:
         self.motion = motion
         self.speed_scale = speed_scale
         self.readings = safety.Readings()
         self.mode, self.reason = Mode.DISABLED, "call ~/enable to start"
+        self.outcome: Outcome | None = None  # of the last run, until the next motion is asked for
         self.last_stop = ""
         self.faults = 0
-        self._rules = rules
+        self._rules, self._judge = rules, judge
         self._control_period_s = 1 / robot.control_rate_hz
         self._clock_s: float | None = None
-        self._elapsed_s = 0.0
+        self._now_s = self._elapsed_s = self._travel_m = 0.0
+        self._awaited_mode, self._give_up_s = Mode.RUNNING, math.inf
         self._trail: deque[tuple[float, np.ndarray]] = deque()
-        self._stops: list[Command] = []
+        self._stops_left = 0
 
     @property
     def state(self) -> str:
@@ -76,44 +104,56 @@ class Supervisor:
 
     @property
     def is_stopping(self) -> bool:
-        return bool(self._stops)
+        return self._stops_left > 0
 
-    def enable(self, now_s: float) -> None:
+    @property
+    def purpose(self) -> Mode:
+        """The mode, or the one that is waited for."""
+        return self._awaited_mode if self.mode is Mode.WAITING else self.mode
+
+    def enable(self, now_s: float, wait: bool = False) -> None:
+        """With `wait`, an input that is missing or faulty is waited for instead of refused."""
         if self.mode is Mode.RUNNING:
             return
-        if self.mode is Mode.HOMING:
+        if self.purpose is Mode.HOMING:
             raise Refusal("the arm is homing; wait for it, or disable first")
-        self._check_arm(now_s)
-        if fault := self._find_fault(now_s, Mode.RUNNING):
-            raise Refusal(str(fault))
-        if isinstance(self.motion, ArmMotion) and (refusal := self.motion.start_refusal()):
-            raise Refusal(refusal)
-        self.enable_when_ready()
+        try:
+            if not wait:
+                self._check(now_s, Mode.RUNNING)
+        except Refusal as refusal:
+            if self.mode is not Mode.WAITING:
+                self.outcome = refusal.outcome
+            raise
+        self._await(Mode.RUNNING, now_s + self._rules.max_wait_s)
         self._start_if_ready(now_s)
 
     def enable_when_ready(self) -> None:
-        self.mode, self.reason = Mode.WAITING, "for the first image"
-        self._elapsed_s = 0.0
+        """However long that takes."""
+        self._await(Mode.RUNNING, math.inf)
 
-    def home(self, now_s: float) -> None:
+    def home(self, now_s: float, wait: bool = False) -> None:
         if isinstance(self.motion, FreeMotion):
             raise Refusal("no arm is configured")
-        if self.mode in (Mode.RUNNING, Mode.WAITING):
+        if self.purpose is Mode.RUNNING:
             raise Refusal("the policy is enabled; disable it first")
-        if self.mode is not Mode.HOMING:
-            self._check_arm(now_s)
-            if self.readings.clock_advanced_s is None:
-                raise Refusal("the ROS clock has not started")
-            self._elapsed_s = 0.0
-            self._begin(Mode.HOMING, "moving slowly to the trained start pose")
+        if self.purpose is not Mode.HOMING:
+            if not wait:
+                self._check(now_s, Mode.HOMING)
+            self._await(Mode.HOMING, now_s + self._rules.max_wait_s)
+            self._start_if_ready(now_s)
 
     def disable(self, reason: str) -> None:
+        if self.purpose is Mode.RUNNING:
+            self._conclude("disabled", reason)
         self._stop(Mode.DISABLED, reason)
 
     def tick(self, now_s: float, clock_s: float) -> Command | None:
         """`now_s` is steady time, and `clock_s` is ROS time, which the arm moves in."""
         dt_s = self._read_clock(now_s, clock_s)
-        if self.mode is Mode.WAITING and not self._stops:
+        steady_dt_s, self._now_s = min(max(now_s - self._now_s, 0.0), MAX_STEP_S), now_s
+        if self.motion and not (self.is_moving or self.is_stopping):
+            self.motion.watch(self.readings.is_arm_known)
+        if self.mode is Mode.WAITING and not self.is_stopping:
             self._start_if_ready(now_s)
         if self.is_moving:
             try:
@@ -122,10 +162,17 @@ class Supervisor:
                 if dt_s > 0 and (command := self._move(dt_s)):
                     return command
             except safety.Fault as fault:
-                resumes = self.mode is Mode.RUNNING and not self._rules.latch_faults
                 self.faults += 1
-                self._stop(Mode.WAITING if resumes else Mode.FAULT, str(fault))
-        return self._stops.pop() if self._stops else None
+                if self.mode is Mode.RUNNING and not self._rules.latch_faults:
+                    self._stop(Mode.WAITING, str(fault))
+                    self._give_up_s = now_s + self._rules.max_wait_s
+                else:
+                    self._fail(fault)
+        if not (self.motion and self.is_stopping):
+            return None
+        command = self.motion.hold(self.readings.is_arm_known, steady_dt_s)
+        self._stops_left = STOP_REPEATS if self.motion.is_settling else self._stops_left - 1
+        return command
 
     def _read_clock(self, now_s: float, clock_s: float) -> float:
         # Simulated time is zero until /clock speaks, and its first word is no step.
@@ -143,31 +190,63 @@ class Supervisor:
         period_s, refuse_frozen = self._control_period_s, self._rules.refuse_frozen
         return safety.find_policy_fault(now_s, self.readings, period_s, refuse_frozen)
 
-    def _check_arm(self, now_s: float) -> None:
+    def _check(self, now_s: float, mode: Mode) -> None:
         if self.motion is None:
             raise Refusal("no usable robot_description has come")
-        if fault := safety.find_arm_fault(now_s, self.readings):
-            raise Refusal(str(fault))
+        if fault := self._find_fault(now_s, mode):
+            raise Refusal(fault)
+        if mode is Mode.HOMING and self.readings.clock_advanced_s is None:
+            raise Refusal("the ROS clock has not started")
+        if refusal := self._start_refusal(mode):
+            raise Refusal(refusal)
+
+    def _start_refusal(self, mode: Mode) -> str | None:
+        if mode is Mode.RUNNING and isinstance(self.motion, ArmMotion):
+            return self.motion.start_refusal()
+        return None
+
+    def _await(self, mode: Mode, give_up_s: float) -> None:
+        self.mode, self.reason = Mode.WAITING, "for the first image"
+        self._awaited_mode, self._give_up_s = mode, give_up_s
+        self.outcome, self._elapsed_s, self._travel_m = None, 0.0, 0.0
 
     def _start_if_ready(self, now_s: float) -> None:
-        if self.motion is None:
-            self.reason = "for robot_description"
-        elif self.readings.clock_advanced_s is None:
-            self.reason = "for the ROS clock"
-        elif fault := self._find_fault(now_s, Mode.RUNNING):
-            self.reason = str(fault)
-        elif self.readings.decided_s is None:
-            self.reason = "for the first image"
-        elif isinstance(self.motion, ArmMotion) and (refusal := self.motion.start_refusal()):
+        mode, fault = self._awaited_mode, self._find_fault(now_s, self._awaited_mode)
+        missing = self._missing(mode, fault)
+        if now_s > self._give_up_s:
+            waited = f"waited {self._rules.max_wait_s:g} s {missing or 'to start'}"
+            self._fail(fault or safety.Fault("timed_out", waited))
+        elif missing:
+            self.reason = missing
+        elif refusal := self._start_refusal(mode):
+            self._conclude("refused", refusal)
             self._stop(Mode.DISABLED, refusal)
+        elif mode is Mode.HOMING:
+            self._begin(mode, "moving slowly to the trained start pose")
         else:
-            self._begin(Mode.RUNNING, "following the policy")
+            self._begin(mode, "following the policy")
+
+    def _missing(self, mode: Mode, fault: safety.Fault | None) -> str | None:
+        readings = self.readings
+        if self.motion is None:
+            return "for robot_description"
+        if readings.clock_advanced_s is None:
+            return "for the ROS clock"
+        if fault or readings.awaited:
+            return str(fault or readings.awaited)
+        if mode is Mode.RUNNING and readings.decided_s is None:
+            return "for the first image"
+        if mode is Mode.RUNNING and readings.is_looking:
+            return "to see the tool and the goal"
+        if self.is_stopping:
+            return "for the stop to end"
+        needs_still_arm = isinstance(self.motion, ArmMotion) and self.motion.needs_still_arm
+        return "for the arm to stand still" if needs_still_arm and readings.arm_is_moving else None
 
     def _begin(self, mode: Mode, reason: str) -> None:
         assert self.motion is not None
         self.motion.begin()
         self.mode, self.reason = mode, reason
-        self._stops.clear()
         self._trail = deque([(self._elapsed_s, np.zeros(3))])
 
     def _move(self, dt_s: float) -> Command | None:
@@ -181,11 +260,17 @@ class Supervisor:
                 return command
             self._stop(Mode.DISABLED, "at the start pose")
         elif self._elapsed_s > self._rules.max_run_s:
-            self._stop(Mode.FINISHED, f"max_run_s ({self._rules.max_run_s:g} s) is over; disabled")
+            reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
+            self._conclude("timed_out", reason)
+            self._stop(Mode.FINISHED, f"{reason}; disabled")
         elif safety.has_come_to_rest(self._trail):
+            verdict = self._judge()
+            self._conclude("arrived" if verdict.arrived else "stalled", verdict.reason)
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
-            command = self.motion.follow(self.readings.wish_m_s, self.speed_scale, dt_s)
+            wish_m_s = self.readings.wish_m_s * (not self.readings.joints_are_overdue)
+            command = self.motion.follow(wish_m_s, self.speed_scale, dt_s)
+            self._travel_m += math.hypot(*command.linear_m_s) * dt_s
             travel_m = self._trail[-1][1] + command.linear_m_s / self.speed_scale * dt_s
             self._trail.append((self._elapsed_s, travel_m))
             while self._trail[0][0] < self._elapsed_s - 2 * safety.REST_WINDOW_S:
@@ -193,10 +278,16 @@ class Supervisor:
             return command
         return None
 
+    def _conclude(self, name: str, reason: str) -> None:
+        figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}
+        self.outcome = Outcome(name, reason, {**figures, **self._judge().figures})
+
+    def _fail(self, fault: safety.Fault) -> None:
+        self._conclude(fault.cause, fault.detail)
+        self._stop(Mode.FAULT, str(fault))
+
     def _stop(self, mode: Mode, reason: str) -> None:
         # An arm that we are not moving may be in another program's hands, so it gets no hold.
         if self.is_moving:
-            assert self.motion is not None
-            self._stops = [self.motion.hold(not self.readings.stale_joints)] * STOP_REPEATS
-            self.last_stop = reason
+            self._stops_left, self.last_stop = STOP_REPEATS, reason
         self.mode, self.reason = mode, reason

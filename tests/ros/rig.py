@@ -37,6 +37,18 @@ def wait_for(condition, what="a condition"):
     return result
 
 
+def settled_count(heard):
+    """How many messages there are once no more come. A busy computer delivers them late."""
+
+    def has_settled():
+        count = len(heard)
+        time.sleep(0.3)
+        return len(heard) == count
+
+    wait_for(has_settled, "silence")
+    return len(heard)
+
+
 def flange_kinematics():
     return Kinematics(panda.urdf(), panda.JOINT_NAMES, "panda_link0", "panda_link8", (0, 0, 0))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.time import Time
-from rig import FakeArm, FakeCamera, asking, flange_m, wait_for
+from rig import FakeArm, FakeCamera, asking, flange_m, settled_count, wait_for
 from rosgraph_msgs.msg import Clock
 
 from t2rd_core.runtime.supervisor import STOP_REPEATS
@@ -78,7 +78,7 @@ def test_faults_of_camera_and_arm_stop_it_until_enabled_again(rig, output):
             state, setter(target, name, value), setter(target, name, vars(target)[name])
         )
 
-    report, count = rig.diagnostics(), len(arm.commands)
+    report, count = rig.diagnostics(), settled_count(arm.commands)
     assert report["level"] == DiagnosticStatus.ERROR
     assert report["stop_reason"].endswith("from panda_joint3")
     assert rig.diagnostics()["message"].startswith("fault") and len(arm.commands) == count
@@ -142,6 +142,6 @@ def test_a_run_ends_at_rest_or_on_time_and_leaves_the_arm_alone(rig):
     run.assert_stops("finished: max_run_s (2.5 s) is over", lambda: None)
     harm, mend = (setter(run.camera, "source", source) for source in (asking(), FORWARD))
     run.assert_stops("finished: the policy has come to rest", harm, mend)
-    count = len(run.arm.commands)
+    count = settled_count(run.arm.commands)
     time.sleep(0.5)
     assert len(run.arm.commands) <= count + 1

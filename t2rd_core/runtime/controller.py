@@ -1,0 +1,287 @@
+"""The policy node without ROS: pictures, joint readings and the time in, limited commands out."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime import safety
+from t2rd_core.runtime.arm import ArmSettings, load_arm
+from t2rd_core.runtime.arrival import Goal
+from t2rd_core.runtime.encodings import BadFrame, as_rgb
+from t2rd_core.runtime.follower import Follower
+from t2rd_core.runtime.joints import JointTracker
+from t2rd_core.runtime.kinematics import kinematics_of
+from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
+from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.rivals import Rivals
+from t2rd_core.runtime.run_settings import RunSettings
+from t2rd_core.runtime.sight import UNKNOWN, Sight
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
+from t2rd_core.runtime.supervisor import Mode, Outcome, Refusal, Supervisor
+
+__all__ = ["Command", "Controller", "Mode", "Outcome", "Refusal"]
+
+
+class Controller:
+    """Runs a policy on an arm, with the limits and stops of docs/safety.md.
+
+        controller.enable(time.monotonic(), wait=True)
+        while controller.is_busy:  # about 50 times a second
+            command = controller.step(time.monotonic(), camera.read(), arm.read())
+            if command and command.joints_rad is not None:
+                arm.send(command.joints_rad)
+        print(controller.outcome)
+
+    `arm` is a preset or a YAML file, and `urdf` a file or its text. `settings` are the keys of
+    `RunSettings` and of the arm's file. Times are seconds on any steady clock. Any thread may
+    call any method, but only one at a time may pass pictures.
+    """
+
+    def __init__(
+        self,
+        policy: str | Path | Policy,
+        arm: str | Path | ArmSettings | None = None,
+        urdf: str | Path | None = None,
+        *,
+        device: str = "auto",
+        lens: Lens | None = None,
+        **settings: Any,
+    ) -> None:
+        self.policy = Policy(policy, device) if isinstance(policy, str | Path) else policy
+        self.perception = Perception(self.policy)
+        self.perception.lens = lens
+        self.robot = robot = self.perception.robot
+        inputs = [item.name for item in self.policy.spec.inputs]
+        if extras := [
+            *robot.extra_actions,
+            *(n for n in inputs if n not in (IMAGE, TOOL_POSITION)),
+        ]:
+            raise InputError(
+                f"{self.policy.path} also needs {', '.join(extras)}; the controller has only one "
+                "camera, and moves only the tool"
+            )
+        if isinstance(arm, str | Path):
+            keys = [key for key in settings if key in ArmSettings.model_fields]
+            arm = load_arm(str(arm), robot, {key: settings.pop(key) for key in keys})
+        self.arm, self._settings = arm, RunSettings.checked(settings, "Controller")
+        if arm is None and self.policy.needs_tool_position:
+            raise InputError(f"{self.policy.path} reads the tool's position, so it needs an arm")
+
+        self.lock = threading.RLock()
+        self.pacer = Pacer(robot.control_rate_hz)
+        self.rivals = Rivals()
+        self._freeze_timer = FreezeTimer()
+        self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
+        self._sight = sight = None
+        if self.policy.spec.confidence:
+            max_error_m = arm.max_tool_error_m if arm else math.inf
+            self._sight = sight = Sight(robot, Goal.of(self.policy.info), max_error_m)
+        self.supervisor = Supervisor(
+            robot,
+            None if arm else FreeMotion(robot),
+            self._settings.rules,
+            self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
+            judge=sight.judge if sight else lambda: UNKNOWN,
+        )
+        self._readings = self.supervisor.readings
+        self._parameters: Mapping[str, Any] = {}
+        self._follower_fault: safety.Fault | None = None
+        self._late_fault: safety.Fault | None = None
+        self._ticked_s = math.inf
+        if urdf is not None:
+            self.describe(_read_urdf(urdf))
+
+    @property
+    def mode(self) -> Mode:
+        return self.supervisor.mode
+
+    @property
+    def state(self) -> str:
+        """`WORD: reason`, for people."""
+        return self.supervisor.state
+
+    @property
+    def is_busy(self) -> bool:
+        """Until a run or a homing is over, and the last command of its stop has been given."""
+        supervisor = self.supervisor
+        return supervisor.mode is Mode.WAITING or supervisor.is_moving or supervisor.is_stopping
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """How the last run ended, or why it or a homing failed. None while busy."""
+        return None if self.is_busy else self.supervisor.outcome
+
+    @property
+    def tool_position_m(self) -> np.ndarray | None:
+        """By the joints, with z from the table top. None before the arm has told it."""
+        with self.lock:
+            motion = self.supervisor.motion
+            if not (self.arm and self._joints and self._joints.has_all):
+                return None
+            if not isinstance(motion, ArmMotion):
+                return None
+            return motion.measured().position_m - self.arm.table_origin_m
+
+    def enable(self, now_s: float, wait: bool = False) -> None:
+        """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead."""
+        with self.lock:
+            self._review(now_s)
+            self.supervisor.enable(now_s, wait)
+
+    def home(self, now_s: float, wait: bool = False) -> None:
+        """Start the slow move to the trained start pose, or raise `Refusal`."""
+        with self.lock:
+            self._review(now_s)
+            self.supervisor.home(now_s, wait)
+
+    def disable(self, reason: str = "on request") -> None:
+        """Go on stepping while `is_busy`, so that the stop goes out."""
+        with self.lock:
+            self.supervisor.disable(reason)
+
+    def step(
+        self,
+        now_s: float,
+        image: np.ndarray | None = None,
+        joints_rad: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
+    ) -> Command | None:
+        """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
+        if joints_rad is not None:
+            self.read_joints(joints_rad, now_s)
+        if image is not None and self.wants_image(now_s):
+            self.act_on(image, now_s)
+        return self.tick(now_s)
+
+    def describe(self, urdf: str) -> None:
+        """Give the arm's URDF text. Only the first that fits counts."""
+        if self.arm is None or self._joints is None:
+            raise InputError("a URDF is of no use without an arm; choose one with `arm`")
+        if self.supervisor.motion is None:  # an arm's geometry must not change under a run
+            motion = ArmMotion(self.arm, self.robot, kinematics_of(self.arm, urdf), self._joints)
+            with self.lock:
+                self.supervisor.motion = motion
+                self.suit_controller(self._parameters)
+
+    def suit_controller(self, parameters: Mapping[str, Any]) -> None:
+        """Give the ROS parameters of the arm's own controller: `follower.PARAMETERS`."""
+        with self.lock:
+            self._parameters, motion = parameters, self.supervisor.motion
+            if self.arm is None or not isinstance(motion, ArmMotion):
+                return
+            if self.supervisor.is_moving:
+                self.disable("the arm's controller has changed")
+            try:
+                motion.use(Follower.of(self.arm, motion.kinematics, parameters))
+                self._follower_fault = None
+            except InputError as error:
+                self._follower_fault = safety.Fault("controller", str(error))
+
+    def await_controller(self, is_unknown: bool) -> None:
+        """While it is unknown, no motion starts."""
+        self._readings.awaited = "for the arm's controller and its settings" if is_unknown else None
+
+    def read_joints(
+        self,
+        positions_rad: Mapping[str, float] | Sequence[float] | np.ndarray,
+        now_s: float,
+        age_s: float = 0.0,
+    ) -> None:
+        """Any joints by name, or all in the order of `joint_names`."""
+        if self._joints is None:
+            raise InputError("joint readings are of no use without an arm; choose one with `arm`")
+        if not isinstance(positions_rad, Mapping):
+            names = self._joints.names
+            if len(positions_rad) != len(names):
+                raise InputError(f"give one position in radians for each of {', '.join(names)}")
+            positions_rad = dict(zip(names, positions_rad, strict=True))
+        with self.lock:
+            self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
+
+    def hear_command(self, command: Hashable, now_s: float) -> None:
+        """One that reached the arm, from us (see `rivals.note_sent`) or from anyone else."""
+        with self.lock:
+            self.rivals.note_heard(command, now_s, self.supervisor.is_moving)
+
+    def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
+        """Note that a picture has come, and tell whether it is one to `act_on`."""
+        with self.lock:
+            self._late_fault = safety.find_late_image_fault(age_s, self._settings.max_image_age_s)
+            is_dropping = self._readings.dropped_because is not None
+            if not is_dropping:
+                self._readings.image_s = now_s
+            return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
+
+    def act_on(self, image: Any, arrival_s: float) -> Decision | None:
+        """Run the policy on an array or an image message, without holding up `tick`.
+
+        A failure is no exception, since the arm has to be stopped: it becomes a fault.
+        """
+        readings, tool_m = self._readings, None
+        if self._sight or self.policy.needs_tool_position:
+            tool_m = self.tool_position_m
+        try:
+            rgb = as_rgb(image)
+            if self.policy.needs_tool_position and tool_m is None:
+                return None
+            decision = self.perception.decide(rgb, arrival_s, tool_m)
+        except BadFrame as error:
+            with self.lock:
+                readings.dropped_because, readings.image_s = str(error), readings.decided_s
+            return None
+        except Exception as error:  # whatever it was, the arm must stop and we must say so
+            with self.lock:
+                readings.inference_error = " ".join(str(error).split()) or repr(error)
+            return None
+        # The caller may fill its array again; a message is never written to.
+        kept = rgb.copy() if rgb is image else rgb
+        unchanged_for_s = self._freeze_timer.unchanged_for_s(kept, arrival_s)
+        with self.lock:
+            wish_m_s, is_running = decision.velocity_m_s, self.mode is Mode.RUNNING
+            if self._sight and decision.confidence is not None:
+                seen = (decision.keypoints, decision.confidence, tool_m)
+                if not self._sight.note(*seen, arrival_s, is_running):
+                    wish_m_s = 0 * wish_m_s  # a policy that does not see is not followed
+            readings.note_wish(wish_m_s, arrival_s, unchanged_for_s)
+        return decision
+
+    def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:
+        """The command to send, if any. The arm moves in `clock_s`, such as simulated time."""
+        with self.lock:
+            self._review(now_s)
+            self._ticked_s = now_s
+            return self.supervisor.tick(now_s, now_s if clock_s is None else clock_s)
+
+    def _review(self, now_s: float) -> None:
+        readings, joints, sight = self._readings, self._joints, self._sight
+        readings.view_fault = self._late_fault or (sight.fault if sight else None)
+        readings.is_looking = sight is not None and not sight.is_sure
+        if joints is None:
+            return
+        readings.stale_joints = joints.unheard_since(now_s - safety.JOINT_TIMEOUT_S)
+        readings.joints_are_overdue = bool(joints.unheard_since(now_s - safety.JOINTS_OVERDUE_S))
+        readings.arm_is_moving = not joints.is_still(now_s)
+        is_commanding = self.supervisor.is_moving or self.supervisor.is_stopping
+        readings.arm_fault = (
+            (safety.find_pause_fault(now_s - self._ticked_s) if is_commanding else None)
+            or self._follower_fault
+            or self.rivals.find_fault(now_s)
+            or joints.find_fault(now_s)
+        )
+
+
+def _read_urdf(urdf: str | Path) -> str:
+    if isinstance(urdf, str) and urdf.lstrip().startswith("<"):
+        return urdf
+    try:
+        return Path(urdf).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read the URDF {urdf}: {error}") from error
