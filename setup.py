@@ -19,13 +19,14 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=[
-        *find_packages(include=["t2rd_*"]),
+        *find_packages(include=["t2rd", "t2rd_*"]),
         *find_packages("sim"),
         "t2rd_models",
         "t2rd_config",
     ],
     package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models", "t2rd_config": "config"},
     package_data={
+        "": ["py.typed"],
         "t2rd_config": ["*.yaml", "sweeps/*"],
         "t2rd_core.studies": ["*.html"],
         "t2rd_models": ["*.onnx", "*.safetensors"],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
+from t2rd_cli.world import add_method_flag, add_task_flag, load_own_method, simulator_for
 from t2rd_core.catalogue import looks_of
 from t2rd_core.errors import InputError
 from t2rd_core.learning.run_folder import RunFolder
@@ -18,10 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--look", help="of the new backgrounds (unseen, or video_hard)")
     parser.add_argument("--backgrounds", type=at_least(2), default=40, help="for each state (40)")
     parser.add_argument("--decoder-steps", type=at_least(10), default=1000, help="(1000)")
+    add_task_flag(parser)
+    add_method_flag(parser)
     output.add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    load_own_method(args)
     folder = RunFolder(args.run)
     settings = folder.read_settings()
     if settings.gym_id:
@@ -29,19 +33,19 @@ def run(args: argparse.Namespace) -> int:
     look = args.look or ("unseen" if settings.in_cell else "video_hard")
     looks_of(settings.task).check(look)
     saved = folder.load_existing()
+    if saved["sizes"].get("has_wrist_camera"):
+        raise InputError("analyze is for a policy that reads one camera, and this one reads two")
 
     import torch
 
     from t2rd_core.studies.analysis import Analysis
-    from t2rd_sim import ENV_IDS
-    from t2rd_sim.factory import make_env
 
     torch.set_num_threads(1)  # most of the work is on single pictures
     out = args.out or folder.path / "analysis"
     out.mkdir(parents=True, exist_ok=True)
     found = {}
     own = settings.policy_env | settings.look_env(settings.look)
-    with make_env(ENV_IDS[settings.task], **own) as env:
+    with simulator_for(settings, (), args.task_file, folder.path).make_env(**own) as env:
         analysis = Analysis(settings, saved, env, look, args.backgrounds, args.decoder_steps)
         for name, figure, values in analysis.drawings():
             path = out / f"{name}.png"

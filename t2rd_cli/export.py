@@ -7,12 +7,20 @@ from pathlib import Path
 
 from t2rd_cli import output
 from t2rd_cli.scoring import check_new_file
-from t2rd_cli.world import add_import_flag, simulator_for
+from t2rd_cli.world import (
+    add_import_flag,
+    add_method_flag,
+    add_task_flag,
+    load_own_method,
+    simulator_for,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, help="a folder that t2rd-train wrote")
     parser.add_argument("--out", type=Path, metavar="FILE", help="(RUN/policy.onnx)")
+    add_task_flag(parser)
+    add_method_flag(parser)
     add_import_flag(parser)
     output.add_json_flag(parser)
 
@@ -21,8 +29,9 @@ def run(args: argparse.Namespace) -> int:
     from t2rd_core.learning.run import export_run
     from t2rd_core.learning.run_folder import RunFolder
 
+    load_own_method(args)
     folder = RunFolder(args.run)
-    simulator = simulator_for(folder.read_settings(), args.imports)
+    simulator = simulator_for(folder.read_settings(), args.imports, args.task_file, folder.path)
     path = args.out or folder.policy
     check_new_file(path)
     export_run(folder, simulator.make_env, path)

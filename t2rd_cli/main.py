@@ -1,15 +1,20 @@
-"""Entry points. A subcommand is a module with `add_arguments(parser)` and `run(args) -> int`."""
+"""Entry points. A subcommand is a module with `add_arguments(parser)` and `run(args) -> int`.
+
+If some of its flags depend on others, it adds them in `add_later_arguments(parser, args)`.
+"""
 
 from __future__ import annotations
 
 import argparse
 import importlib
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from t2rd_core.errors import InputError, T2rdError
+from t2rd_core.signals import handling
 
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
@@ -28,32 +33,18 @@ COMMANDS = {
     "doctor": ("doctor", "read the live ROS graph and say what would go wrong"),
 }
 INTERRUPTED = 130
+ERROR_PREFIX = "t2rd: "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="t2rd", description="Camera policies for ROS 2 arms.")
-    subparsers = parser.add_subparsers(dest="command", required=True)
     try:
-        for name, (module_name, summary) in COMMANDS.items():
-            subparser = subparsers.add_parser(
-                name, help=summary, description=summary, allow_abbrev=False
-            )
-            if argv[:1] == [name]:
-                command = importlib.import_module(f"t2rd_cli.{module_name}")
-                command.add_arguments(subparser)
-                flags = re.findall(r"--[\w-]+", subparser.format_help())
-        args, unknown = parser.parse_known_args(argv)
-        if unknown:
-            close = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
-            hint = f"did you mean {close[0]}?" if close else "see --help"
-            raise InputError(f"unknown argument {unknown[0]}; {hint}")
-        return command.run(args)
+        with handling(signal.default_int_handler, signal.SIGTERM):
+            return _run(list(sys.argv[1:] if argv is None else argv))
     except T2rdError as error:
-        print(f"t2rd: {error}", file=sys.stderr)
+        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         return error.exit_status
     except OSError as error:
-        print(f"t2rd: {error}", file=sys.stderr)
+        print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -61,3 +52,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def train_main() -> int:
     return main(["train", *sys.argv[1:]])
+
+
+def _run(argv: list[str]) -> int:
+    if argv[:1] == ["--json"]:
+        argv = [*argv[1:2], "--json", *argv[2:]]
+    parser = argparse.ArgumentParser(prog="t2rd", description="Camera policies for ROS 2 arms.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, conflict_handler="resolve"
+        ).add_argument("--version", action=_Version, nargs=0, help=argparse.SUPPRESS)
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_known_args(argv)
+        raise InputError(f"unknown argument {argv[0]}; the command comes first, see --help")
+    subparser = subparsers.choices[argv[0]]
+    command = importlib.import_module(f"t2rd_cli.{COMMANDS[argv[0]][0]}")
+    command.add_arguments(subparser)
+    args, unknown = parser.parse_known_args(argv)
+    if hasattr(command, "add_later_arguments"):
+        command.add_later_arguments(subparser, args)
+        args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        flags = re.findall(r"--[\w-]+", subparser.format_help())
+        close = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
+        hint = f"did you mean {close[0]}?" if close else "see --help"
+        raise InputError(f"unknown argument {unknown[0]}; {hint}")
+    return command.run(args)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow enough to be felt in every command
+
+        print(f"t2rd {version('t2rd_ros')}")
+        parser.exit()

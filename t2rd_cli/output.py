@@ -20,6 +20,10 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object and no more")
 
 
+def warn(text: str) -> None:
+    stderr.print(f"Warning: {text}.")
+
+
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result))
 

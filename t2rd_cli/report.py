@@ -17,8 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from t2rd_core.studies.report import records, to_csv, to_html
-    from t2rd_core.studies.results import gather, looks_in
+    from t2rd_core.studies.report import records, success_text, to_csv, to_html
+    from t2rd_core.studies.results import Row, gather, looks_in, who_had_labels
+
+    def cell(row: Row, look: str) -> str:
+        if not row.scores(look):
+            return ""
+        return f"{success_text(row, look)} {row.mean_return(look).mean:.1f}".strip()
 
     folder = args.folder.expanduser()
     results, name = gather(folder), folder.resolve().name
@@ -36,11 +41,13 @@ def run(args: argparse.Namespace) -> int:
         return 0
     for key, rows in results.tables.items():
         looks = looks_in(rows)
-        output.stdout.print(f"Mean return on {key.task}, trained in {key.training_look}:")
-        cells = (
-            [row.label, *(f"{row.mean_return(x).mean:.1f}" if row.scores(x) else "" for x in looks)]
-            for row in rows
+        has_success = any(row.success(look) for row in rows for look in looks)
+        what = "Success (95% interval) and mean return" if has_success else "Mean return"
+        output.stdout.print(
+            f"{what} on {key.task}, trained in {key.training_look} ({key.preset} preset, "
+            f"{key.protocol} protocol), {who_had_labels(rows)}:"
         )
+        cells = ([row.label, *(cell(row, look) for look in looks)] for row in rows)
         output.print_table(("", *looks), cells)
     if stand_ins := dict.fromkeys(line["look"] for line in lines if line["stand_in"]):
         output.stdout.print(f"{', '.join(stand_ins)}{output.STAND_IN_NOTE}")

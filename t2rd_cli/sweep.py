@@ -17,9 +17,18 @@ from t2rd_core.config import check_files
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError, Interrupted
 from t2rd_core.files import like_settings
+from t2rd_core.method_registry import load_method
 from t2rd_core.settings import PATHS
+from t2rd_core.signals import handling
 from t2rd_core.studies.sweep import Runner, run_here, run_on_ray, sweep
-from t2rd_core.studies.sweep_file import PlannedRun, find_sweep, plan, shipped_sweeps
+from t2rd_core.studies.sweep_file import (
+    PlannedRun,
+    find_sweep,
+    plan,
+    shipped_sweeps,
+    warnings_about,
+    with_own_code,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +43,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for every run, such as steps=1e5 or videos=DIR; also tasks=A,B and seeds=0,1",
     )
     parser.add_argument("--only", nargs="+", metavar="NAME", help="just these methods or variants")
-    parser.add_argument("--jobs", type=at_least(1), help="runs at a time here (one for each core)")
+    parser.add_argument(
+        "--jobs", type=at_least(1), metavar="N", help="runs at a time here (one for each core)"
+    )
     parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster instead")
-    parser.add_argument("--gpus", type=float, default=0.0, help="that Ray sets aside for a run (0)")
+    parser.add_argument(
+        "--gpus", type=float, default=0.0, metavar="SHARE", help="that Ray sets aside for a run (0)"
+    )
     parser.add_argument("--dry-run", action="store_true", help="check and list the runs")
+    for kind in ("task", "method"):
+        text = f"where a {kind} of your own is, which the sweep names; may be repeated"
+        parser.add_argument(f"--{kind}", action="append", default=[], metavar="FILE.py", help=text)
     add_import_flag(parser)
     output.add_json_flag(parser)
 
@@ -45,10 +61,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     path = find_sweep(args.file)
     out = args.out or Path("runs") / path.stem
+    for file in args.method:
+        load_method(file)
+    for file in args.task:
+        from t2rd_sim.tasks import load_task  # loads MuJoCo
+
+        load_task(file)
     runs = _chosen(plan(path, like_settings(dict(x.partition("=")[::2] for x in args.set))), args)
+    runs = with_own_code(runs, {"task": args.task, "method": args.method})
     by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
     for settings in by_files.values():
         check_files(settings)
+    for warning in warnings_about(runs):
+        output.warn(warning)
     if args.dry_run:
         names = [planned.name for planned in runs]
         if args.json:
@@ -68,13 +93,14 @@ def run(args: argparse.Namespace) -> int:
         runner = partial(run_here, at_once=at_once)
     runs = [replace(r, settings=r.settings.model_copy(update={"cores": cores})) for r in runs]
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
     output.stderr.print(f"{len(runs)} runs in {out}; each has a log beside its folder.")
     command = ("t2rd_cli", "train", *(f"--import={module}" for module in args.imports))
     outcomes = []
     try:
-        with closing(sweep(runs, out, command, runner)) as progress:
+        with (
+            handling(signal.default_int_handler, signal.SIGHUP),
+            closing(sweep(runs, out, command, runner)) as progress,
+        ):
             for outcome in progress:
                 outcomes.append(outcome)
                 line = f"{len(outcomes)}/{len(runs)} {outcome.name} {outcome.state}"

@@ -1,15 +1,19 @@
-"""What the commands share about the user's own arm, scene and environment."""
+"""What the commands share about the user's own arm, scene, task and method."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from t2rd_cli import output
+from t2rd_core.errors import InputError
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from t2rd_core.learning.run_evaluator import Simulator
     from t2rd_core.settings import Settings
 
@@ -26,30 +30,73 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_task_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--task",
+        dest="task_file",
+        metavar="FILE.py",
+        help="your own task, if it was trained on one",
+    )
+
+
+def add_method_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--method",
+        dest="method_file",
+        metavar="FILE.py",
+        help="your own method, if it was trained with one",
+    )
+
+
+def load_own_method(args: argparse.Namespace) -> None:
+    if args.method_file:
+        from t2rd_core.method_registry import load_method
+
+        load_method(args.method_file)
+
+
 def add_moved_robot_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--robot", metavar="FILE", help="the policy's URDF or MJCF, if it moved")
 
 
 def whereabouts(args: argparse.Namespace) -> dict[str, Any]:
     """What the flags add to a policy file for its environment to be found."""
-    return {name: value for name in ("robot", "imports") if (value := vars(args).get(name))}
+    return {
+        name: value for name in ("robot", "imports", "task_file") if (value := vars(args).get(name))
+    }
 
 
-def simulator_for(settings: Settings, imports: Sequence[str]) -> Simulator:
+def simulator_for(
+    settings: Settings,
+    imports: Sequence[str],
+    task_file: str | None = None,
+    folder: Path | None = None,
+) -> Simulator:
+    """`folder` is the run's, which may hold a copy of the arm."""
     from t2rd_core.learning.run_evaluator import Simulator
-    from t2rd_sim import ENV_IDS, GYM_ID
-    from t2rd_sim.factory import make_env, rebuild_env
+    from t2rd_sim.factory import env_id_of, make_env, rebuild_env
 
-    env_id = GYM_ID if settings.gym_id else ENV_IDS[settings.task]
-    found: dict[str, Any] = {"imports": imports} if imports else {}
-    return Simulator(partial(make_env, env_id, **found), partial(rebuild_env, **found))
+    if task_file and (name := Path(task_file).name) != settings.task:
+        raise InputError(f"this run's task is {settings.task}, and not {name}")
+    given = {"imports": imports, "task_file": task_file, "folder": folder}
+    found: dict[str, Any] = {name: value for name, value in given.items() if value}
+    make = partial(make_env, env_id_of(settings.task), **found)
+    return Simulator(make, partial(rebuild_env, **found), _keep_arm)
 
 
-def describe_cell(settings: Settings) -> None:
+def _keep_arm(env: gymnasium.Env, folder: Path) -> None:
+    from t2rd_sim.factory import keep_arm
+
+    keep_arm(env.get_wrapper_attr("cell"), folder)
+
+
+def describe_cell(
+    settings: Settings, task_file: str | None = None, folder: Path | None = None
+) -> None:
     """Say what was assumed about the arm, and what the camera will miss."""
     from t2rd_sim.factory import make_cell
     from t2rd_sim.preview import view_warnings
 
-    cell = make_cell(settings.task, settings.policy_env)
+    cell = make_cell(settings.task, settings.policy_env, task_file, folder)
     for line in (*cell.notices, *view_warnings(cell, settings.image_size_px)):
         output.stderr.print(line)

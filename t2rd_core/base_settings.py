@@ -6,12 +6,12 @@ that `--help` and a typing error are answered at once. To add a setting, add a f
 
 from __future__ import annotations
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import yaml
 from pydantic import BeforeValidator, JsonValue
 
-from t2rd_core.catalogue import CELL_TASKS, GYM_PREFIX
+from t2rd_core.catalogue import GYM_PREFIX, is_cell_task
 from t2rd_core.runtime.settings import Settings as CheckedSettings
 from t2rd_core.variation import Variation
 
@@ -48,11 +48,6 @@ class Choices(NamedTuple):
         return is_cell_task(self.task)
 
 
-def is_cell_task(task: str) -> bool:
-    """Whether it is a task for the arm, and neither a benchmark's nor a gym:ID."""
-    return task in CELL_TASKS
-
-
 def gym_id_of(task: str) -> str | None:
     return task.removeprefix(GYM_PREFIX) if task.startswith(GYM_PREFIX) else None
 
@@ -64,3 +59,20 @@ class Group(CheckedSettings):
     def defaults(cls, choices: Choices) -> Values:
         """What choosing this task, learner or method lays over the fields' own defaults."""
         return {}
+
+
+class MethodSettings(Group):
+    deploys: ClassVar[bool] = False  # `fast` trains it with labels unless told otherwise
+    augments: ClassVar[bool] = True  # it looks at a strongly augmented view
+    has_auxiliary_loss: ClassVar[bool] = True
+    paper: ClassVar[Values] = {}  # its sizes and rates in the paper preset
+    published: ClassVar[Values] = {}  # its augmentation and losses under the papers' protocol
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        values = cls.paper if choices.preset == "paper" else {}
+        return values | (cls._published(choices) if choices.protocol == "papers" else {})
+
+    @classmethod
+    def _published(cls, choices: Choices) -> Values:
+        return cls.published

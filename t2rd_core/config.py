@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from t2rd_core.catalogue import VIDEO_LOOKS
+from t2rd_core.catalogue import DRAWN_ARM_FILE, VIDEO_LOOKS
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml
 from t2rd_core.idle_settings import idle_settings
-from t2rd_core.method_registry import check_method
+from t2rd_core.method_registry import check_method, find_settings
 from t2rd_core.migrations import CONFIG
 from t2rd_core.pictures import find_pictures
 from t2rd_core.presets import preset_values
@@ -26,18 +26,34 @@ def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
     if "scene" in given:
         given = given | {"scene": load_scene(given["scene"] or {}).given}
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
-    values = preset_values(
-        RunSettings.checked(choices, source), given.get("look"), given.get("scene")
-    )
-    return Settings.checked(values | given, source)
+    run = RunSettings.checked(choices, source)
+    values = preset_values(run, given.get("look"), given.get("scene")) | given
+    if own := own_settings(run.method):
+        typed = {name: values.pop(name) for name in own if name in values}
+        checked = find_settings(run.method).checked(run.method_settings | typed, source)
+        values["method_settings"] = checked.model_dump(mode="json", include=set(own))
+    return Settings.checked(values, source)
 
 
-def check_files(settings: Settings) -> None:
+def own_settings(method: str) -> list[str]:
+    """The names that the user's own method adds to the settings, once it is loaded."""
+    return [key for key in find_settings(method).model_fields if key not in Settings.model_fields]
+
+
+def typed_by_hand(config: dict[str, Any]) -> list[str]:
+    """The keys of a settings file, unless a run or a sweep wrote it, with every setting."""
+    return [] if config.keys() >= INCIDENTAL else list(config)
+
+
+def check_files(settings: Settings, run: Path | None = None) -> None:
     """That the method and every named file exist, before anything slow begins."""
+    has_kept_arm = run is not None and (run / DRAWN_ARM_FILE).is_file()
     check_method(settings.method)
     if settings.overlays:
         find_pictures(settings.overlays)
     for name in PATHS:
+        if name == "robot" and has_kept_arm:
+            continue
         if (path := getattr(settings, name)) and not Path(path).exists():
             raise InputError(f"{name} is {path}, which does not exist")
 

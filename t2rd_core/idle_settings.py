@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from t2rd_core.base_settings import MethodSettings
 from t2rd_core.learning.privileged_settings import NO_LABELS, PrivilegedSettings
-from t2rd_core.methods.settings import BY_METHOD, MethodSettings
+from t2rd_core.methods.settings import BY_METHOD
 from t2rd_core.settings import Settings
 
 _STRONG = ("strong_augmentation", "strong_share", "paired")
@@ -33,6 +34,7 @@ def _of_method(settings: Settings) -> Iterator[Rule]:
     for name in _fields(BY_METHOD.values()) - own.model_fields.keys():
         users = [other for other, group in BY_METHOD.items() if name in group.model_fields]
         yield True, [name], f"it is for {' and '.join(users)}, and the method is {method}"
+    yield True, ["method_settings"], "it is for a method in a file of your own"
     taught = settings.keypoint_weight
     yield (
         not (own.augments or taught or settings.augmented_critic_share),

@@ -5,14 +5,14 @@ from __future__ import annotations
 from t2rd_core.base_settings import Choices, Group, Values
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import PrivilegedSettings
-from t2rd_core.methods.settings import method_settings
+from t2rd_core.method_registry import find_settings
 from t2rd_core.settings import RunSettings
 from t2rd_core.task_settings import task_settings
 
 
 def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> Values:
     """`run` holds the user's choices, `look` and `scene` those that they made, if any."""
-    method, has_fast_cell = method_settings(run.method), run.preset == "fast" and run.in_cell
+    method, has_fast_cell = find_settings(run.method), run.preset == "fast" and run.in_cell
     usual = "deployment" if has_fast_cell and method.deploys else "papers"
     protocol = run.protocol if "protocol" in run.model_fields_set else usual
     choices = Choices(run.task, run.preset, protocol, look, scene or {})

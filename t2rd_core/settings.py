@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from t2rd_core.base_settings import Count, Group, Names, gym_id_of, is_cell_task
-from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, looks_of
+from t2rd_core.base_settings import Count, Group, Mapping, Names, gym_id_of
+from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import PrivilegedSettings
 from t2rd_core.learning.sac_settings import (
@@ -16,6 +17,7 @@ from t2rd_core.learning.sac_settings import (
     SacSettings,
     ViewSettings,
 )
+from t2rd_core.method_registry import is_own_method
 from t2rd_core.methods.settings import BaselineSettings, BitSettings, T2rdSettings
 from t2rd_core.task_settings import BenchmarkSettings, CellSettings, GymSettings, TaskSettings
 from t2rd_core.variation import Variation
@@ -25,9 +27,11 @@ class RunSettings(Group):
     """What to train, for how long, and on what hardware."""
 
     task: str = "reach"
-    """reach, peg, a benchmark task such as cartpole-swingup, or gym:ID."""
+    """reach, peg, a benchmark task such as cartpole-swingup, gym:ID, or your own FILE.py."""
     method: str = "t2rd"
-    """t2rd, bit, or a baseline such as sac or svea."""
+    """t2rd, bit, a baseline such as sac or svea, or your own FILE.py."""
+    method_settings: Mapping = {}
+    """Those that your own method adds. Each is also a flag and a key of its own."""
     preset: Literal["fast", "paper"] = "fast"
     """Where the settings that you leave out come from."""
     protocol: Literal["deployment", "papers"] = "deployment"
@@ -35,7 +39,7 @@ class RunSettings(Group):
     label: str = ""
     """The name of this run's row in a report."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """The same seed on the same machine gives the same policy."""
+    """On one CPU machine with the same cores, a seed repeats its policy."""
     steps: Count = Field(16_000, ge=1)
     """Actions taken, over all environments."""
     envs: int = Field(8, ge=1, le=256)
@@ -58,10 +62,17 @@ class RunSettings(Group):
             if task.count(":") > 1:  # settings come from files, which must cause no import
                 raise ValueError("an id cannot name a module; use --task gym:ID --import MODULE")
             return task
+        if is_own_task(task):
+            return Path(task).name
         spellings = {name.replace("_", "-"): name for name in TASKS}
         if (name := spellings.get(task.replace("_", "-"))) is None:
-            raise ValueError(f"the tasks are {', '.join(TASKS)} and gym:ID")
+            raise ValueError(f"the tasks are {', '.join(TASKS)}, gym:ID and FILE.py")
         return name
+
+    @field_validator("method")
+    @classmethod
+    def _name_method(cls, method: str) -> str:
+        return Path(method).name if is_own_method(method) else method
 
     @property
     def in_cell(self) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from pydantic import Field, JsonValue
 
-from t2rd_core.base_settings import Choices, Group, Mapping, Values, gym_id_of, is_cell_task
+from t2rd_core.base_settings import Choices, Group, Mapping, Values, gym_id_of
 from t2rd_core.catalogue import (
     BENCHMARK_REPEATS,
     DISTRACTOR_LOOKS,
     DMC_GB_LOOKS,
     FIXED_TEST_LOOKS,
     GYM_LOOKS,
+    is_cell_task,
 )
 
 _SIM_TO_REAL = {

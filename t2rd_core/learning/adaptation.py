@@ -18,6 +18,7 @@ from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.replay_buffer import Batch, Later
 from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.method_registry import find_method
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 
 _CROPS = 32
 
@@ -32,18 +33,21 @@ class _AdaptingPolicy:
         self._learner, self._rng = learner, np.random.default_rng(seed)
         self._steps: list[dict[str, Tensor]] = []
 
-    def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray:
+    def act(
+        self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
+    ) -> np.ndarray:
         learner = self._learner
-        inputs = [
-            torch.as_tensor(x[None], device=learner.device)
-            for x in (image, tool_position_m)
-            if x is not None
-        ]
-        self._steps = [*self._steps[-1:], {"image": inputs[0]}]
+        given = {IMAGE: image, TOOL_POSITION: tool_position_m, **others}
+        inputs = {
+            name: torch.as_tensor(value[None], device=learner.device)
+            for name, value in given.items()
+            if value is not None
+        }
+        self._steps = [*self._steps[-1:], dict(inputs)]
         if len(self._steps) == 2:
             learner.update_auxiliary(Batch(self, np.zeros(_CROPS, np.int64), self._rng))
         with torch.no_grad():
-            action = self._steps[-1]["action"] = learner.policy(*inputs)[0]
+            action = self._steps[-1]["action"] = learner.policy(**inputs)[0]
         return action[0].cpu().numpy()
 
     def has(self, name: str) -> bool:

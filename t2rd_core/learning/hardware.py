@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import platform
 from pathlib import Path
 
@@ -15,14 +16,24 @@ from t2rd_core.settings import Settings
 _CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
+_log = logging.getLogger(__name__)
+
 
 def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
+    """A GPU that torch lists may still lack its kernels, its cuDNN or any free memory."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
         raise InputError(
             "CUDA was demanded, but torch finds no GPU. Check `nvidia-smi` and that torch is a "
             "CUDA build, or use --device cpu"
         )
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if not (failure := _trial_failure(torch.device("cuda"), compiled=False)):
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(f"the GPU failed its first kernel ({failure}); try --device cpu")
+    _log.warning("The GPU failed its first kernel (%s), so this runs on the CPU.", failure)
+    return torch.device("cpu")
 
 
 def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
@@ -35,7 +46,27 @@ def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
 
 
 def compiles(settings: Settings, device: torch.device) -> bool:
-    return settings.compile == "always" or (settings.compile == "auto" and device.type == "cuda")
+    if settings.compile != "auto" or device.type != "cuda":
+        return settings.compile == "always"
+    if failure := _trial_failure(device, compiled=True):
+        _log.warning("torch.compile failed (%s), so this trains uncompiled.", failure)
+    return not failure
+
+
+def _trial_failure(device: torch.device, compiled: bool) -> str | None:
+    """Tries a convolution and a product, forwards and backwards. It draws no random number."""
+
+    def loss(images: torch.Tensor) -> torch.Tensor:
+        maps = torch.nn.functional.conv2d(images, images[:, :, :3, :3]).relu().flatten(1)
+        return (maps @ maps.T).tanh().sum()
+
+    try:
+        images = torch.ones(8, 8, 16, 16, device=device, requires_grad=True)
+        value = (torch.compile(loss, dynamic=False) if compiled else loss)(images)
+        torch.autograd.grad(value, images)[0].cpu()
+    except Exception as error:  # drivers, cuDNN, Triton and the C compiler each have their own
+        return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    return None
 
 
 def free_memory_bytes(device: torch.device) -> int:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from t2rd_core.base_settings import MethodSettings
 from t2rd_core.learning.encoders import (
     Encoder,
     Encoding,
@@ -19,7 +20,7 @@ from t2rd_core.learning.encoders import (
 from t2rd_core.learning.networks import Projection
 from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.learning.views import Views
-from t2rd_core.settings import Settings
+from t2rd_core.settings import Settings as AllSettings
 
 Losses = dict[str, Tensor]
 
@@ -31,6 +32,7 @@ class Sizes:
     action: int
     state: int = 0
     keypoints: int = 0
+    has_wrist_camera: bool = False  # beside the first one
 
 
 class Sac(Protocol):
@@ -83,13 +85,17 @@ class AuxiliaryBatch:
 class Method(nn.Module):
     """`actor_head(encoder(image).z)` is mu, and is what gets exported with the actor."""
 
+    Settings: ClassVar[type[MethodSettings]] = MethodSettings  # for a method in the user's file
     needs_pixel_critics = False  # so it cannot work with taught keypoints or critics of the state
     auxiliary_steps = 1  # the length of the segments in an auxiliary batch
     adapts = False  # its auxiliary losses need no reward, and go on learning at test time
 
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+    def __init__(self, settings: AllSettings, sizes: Sizes) -> None:
         super().__init__()
         self.settings = settings
+        added = settings.method_settings if self.Settings.model_fields else {}
+        shared = settings.model_dump(include=set(self.Settings.model_fields))
+        self.own = self.Settings.checked(shared | added, settings.method)
         self.encoder = self.make_encoder(sizes)
         self.actor_head, self.critic_head = self.make_heads()
 

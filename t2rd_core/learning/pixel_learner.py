@@ -74,6 +74,6 @@ class PixelLearner(SacCore):
 
     def _make_optimisers(self) -> Optimisers:
         method = self.method
-        critic_parts = [self.critic, method.critic_head, method.encoder]
+        critic_parts = [self.critic, method.critic_head, method.encoder, self.policy.wrist_encoder]
         actor_parts = [self.actor, *method.heads_of_actor_alone]
         return Optimisers(self.settings, critic_parts, actor_parts, self.log_alpha, method)

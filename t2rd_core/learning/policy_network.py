@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from t2rd_core.learning.encoders import small_encoder
 from t2rd_core.learning.method import Method, Sizes
-from t2rd_core.learning.networks import Actor
+from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.settings import Settings
 
 POSITION_SIZE = 3
@@ -30,22 +31,42 @@ class Outputs(NamedTuple):
     confidence: Tensor | None
 
 
+class WristEncoder(nn.Module):
+    """A second camera's own mu. Only SAC trains it; a method's losses see the first camera."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.encoder = small_encoder(settings.frames, 32, settings.window_px, depth=3)
+        self.head = Projection(self.encoder.size, settings.mu_size)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encoder(images).z)
+
+
 class PolicyNetwork(nn.Module):
     """Encoder, mu head and the actor's mean, on pictures as the environment gives them."""
 
-    def __init__(self, encoder: nn.Module, head: nn.Module, actor: Actor, settings: Settings):
+    def __init__(
+        self,
+        encoder: nn.Module,
+        head: nn.Module,
+        actor: Actor,
+        settings: Settings,
+        has_wrist_camera: bool = False,
+    ) -> None:
         super().__init__()
         self.encoder, self.head, self.actor = encoder, head, actor
-        self.actor_input_size = _actor_input_size(settings)
+        self.wrist_encoder = WristEncoder(settings) if has_wrist_camera else nn.Module()
+        self.actor_input_size = _actor_input_size(settings, has_wrist_camera)
         margin_px = (settings.image_size_px - settings.window_px) // 2
         self._window = slice(margin_px, margin_px + settings.window_px)
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
         """The method's own encoder and head, with a new actor."""
-        settings = method.settings
-        actor = Actor(_actor_input_size(settings), settings.hidden_size, sizes.action)
-        return cls(method.encoder, method.actor_head, actor, settings)
+        settings, has_wrist = method.settings, sizes.has_wrist_camera
+        actor = Actor(_actor_input_size(settings, has_wrist), settings.hidden_size, sizes.action)
+        return cls(method.encoder, method.actor_head, actor, settings, has_wrist)
 
     def window(self, image: Tensor) -> Tensor:
         """What the encoder reads of uint8 [N, H, W, C] pictures."""
@@ -54,15 +75,25 @@ class PolicyNetwork(nn.Module):
     def encode(self, image: Tensor) -> Tensor:
         return self.encoder(self.window(image)).z
 
-    def outputs(self, image: Tensor, tool_position: Tensor | None = None) -> Outputs:
+    def actor_input(
+        self, mu: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+    ) -> Tensor:
+        if wrist_image is not None:
+            mu = torch.cat([mu, self.wrist_encoder(self.window(wrist_image))], dim=1)
+        return with_position(mu, tool_position)
+
+    def outputs(
+        self, image: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+    ) -> Outputs:
         encoding = self.encoder(self.window(image))
         mu = self.head(encoding.z)
-        action = self.actor.best_action(with_position(mu, tool_position))
+        action = self.actor.best_action(self.actor_input(mu, tool_position, wrist_image))
         return Outputs(action, mu, encoding.keypoints, encoding.confidence)
 
-    def forward(self, image: Tensor, tool_position: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self.outputs(image, tool_position)[:2]
+    def forward(self, *inputs: Any, **named: Any) -> tuple[Tensor, Tensor]:
+        """The action and mu of `outputs`."""
+        return self.outputs(*inputs, **named)[:2]
 
 
-def _actor_input_size(settings: Settings) -> int:
-    return settings.mu_size + POSITION_SIZE * settings.proprio
+def _actor_input_size(settings: Settings, has_wrist_camera: bool) -> int:
+    return settings.mu_size * (1 + has_wrist_camera) + POSITION_SIZE * settings.proprio

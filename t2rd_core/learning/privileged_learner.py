@@ -101,7 +101,8 @@ class PrivilegedLearner(SacCore):
     def _trained_parts(self) -> tuple[list[nn.Module], list[nn.Module]]:
         """By the critics' loss, and by the actor's."""
         method = self.method
-        return [self.critic], [self.actor, self.offset_head, method.actor_head, method.encoder]
+        encoders = [method.encoder, self.policy.wrist_encoder]
+        return [self.critic], [self.actor, self.offset_head, method.actor_head, *encoders]
 
     def _make_optimisers(self) -> Optimisers:
         settings, encoder = self.settings, self.method.encoder

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from t2rd_core.errors import InputError
 from t2rd_core.learning.workers import Step
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
-_PICTURES = ("image", "paired_image")
+_PICTURES = (IMAGE, "paired_image", WRIST_IMAGE)
 _BOOKKEEPING = ("first", "last", "is_success")
 _MAX_DRAWS = 1000
 

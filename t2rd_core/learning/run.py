@@ -5,8 +5,8 @@ from __future__ import annotations
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,9 @@ from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.run_evaluator import RunEvaluator, Simulator, Weights
 from t2rd_core.learning.run_folder import MetricsLog, RunFolder, Scores
 from t2rd_core.learning.trainer import Trainer
+from t2rd_core.runtime.arm_template import write_arm_file
 from t2rd_core.settings import Settings
+from t2rd_core.signals import handling
 
 LOG_EVERY_STEPS = 400
 _HISTORY_SHARES = (0.0, 0.1, 0.25, 0.5)  # of the run, at which `t2rd analyze` finds weights
@@ -78,6 +80,8 @@ class _Run:
         self._saved_steps = self._trainer.steps
         # Only now, so that a run that was refused leaves the folder free for the next try.
         folder.write_settings(settings)
+        if settings.robot and simulator.keep_arm and not folder.drawn_arm.exists():
+            simulator.keep_arm(self._evaluator.env, folder.path)
         folder.scores.unlink(missing_ok=True)
         log = MetricsLog(folder, saved["metrics_bytes"] if saved else 0, self._saved_steps)
         self._log = stack.enter_context(closing(log))
@@ -88,15 +92,18 @@ class _Run:
         )
 
     def how_to_resume(self) -> str:
+        chosen = {"task": self._settings.task, "method": self._settings.method}
+        own = "".join(f" --{flag} {name}" for flag, name in chosen.items() if name.endswith(".py"))
         return (
             f"The run is saved up to step {self._saved_steps}; "
-            f"carry on with `t2rd-train --out {self._folder.path} --resume`"
+            f"carry on with `t2rd-train --out {self._folder.path} --resume{own}`"
         )
 
     def learn(self) -> None:
         settings, trainer = self._settings, self._trainer
-        saved_at_s = time.monotonic()
-        with _noting_signals() as stop:
+        saved_at_s, stop = time.monotonic(), threading.Event()
+        # A signal only raises a flag, so that no update is cut in half.
+        with handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM):
             while trainer.steps < settings.steps and not stop.is_set():
                 before = trainer.steps
                 self._keep_history()
@@ -124,6 +131,8 @@ class _Run:
         self._reporter.say(f"Exporting, and measuring on {', '.join(settings.test_looks)}.")
         exported = self._evaluator.publish(self._kept_weights(), learner.sizes, folder.policy)
         self._write_scores(exported)
+        if settings.in_cell:
+            write_arm_file(self._evaluator.env.get_wrapper_attr("robot"), folder.arm)
         adapted = {}
         for look in settings.test_looks if learner.method.adapts else ():
             with self._simulator.make_env(**settings.policy_env, **settings.look_env(look)) as env:
@@ -203,16 +212,3 @@ class _Run:
 
 def _passed(period: int, before: int, now: int) -> bool:
     return now // period > before // period
-
-
-@contextmanager
-def _noting_signals() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that no update is cut in half."""
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    earlier = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
-    try:
-        yield stop
-    finally:
-        for number, handler in zip(numbers, earlier, strict=True):
-            signal.signal(number, handler)

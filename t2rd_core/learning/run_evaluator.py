@@ -24,10 +24,11 @@ Weights = dict[str, Any]
 
 @dataclass(frozen=True)
 class Simulator:
-    """How a run gets its environments. Both callables are sent to other processes."""
+    """How a run gets its environments. The first two callables are sent to other processes."""
 
     make_env: Callable[..., gymnasium.Env]  # of the run's task, from keyword settings
     rebuild_env: RebuildEnv
+    keep_arm: Callable[[gymnasium.Env, Path], None] | None = None  # copies it into a run's folder
 
 
 class RunEvaluator:

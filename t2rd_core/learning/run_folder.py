@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from t2rd_core.catalogue import DRAWN_ARM_FILE
 from t2rd_core.config import read_config, resolve, to_yaml
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score
@@ -41,6 +42,8 @@ class RunFolder:
         self.policy = self.path / "policy.onnx"
         self.scores = self.path / "scores.json"
         self.video = self.path / "video.mp4"
+        self.arm = self.path / "arm.yaml"
+        self.drawn_arm = self.path / DRAWN_ARM_FILE
         self._lock = FileLock(self.path / ".lock", timeout=0)
 
     def claim(self, resume: bool) -> FileLock:

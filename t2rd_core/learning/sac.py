@@ -19,6 +19,7 @@ from t2rd_core.learning.policy_network import PolicyNetwork, with_position
 from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.learning.views import Views
 from t2rd_core.learning.workers import Step
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, WRIST_IMAGE
 
 Metrics = dict[str, Tensor]
 
@@ -33,6 +34,12 @@ class SacCore(nn.Module, ABC):
         super().__init__()
         settings = method.settings
         self.settings, self.sizes, self.device = settings, sizes, device
+        inputs_read = {
+            IMAGE: True,
+            TOOL_POSITION: settings.proprio,
+            WRIST_IMAGE: sizes.has_wrist_camera,
+        }
+        self._input_names = [name for name, is_read in inputs_read.items() if is_read]
         self._augmenter = Augmenter(settings, device)
         self.method = method
         policy = PolicyNetwork.of(method, sizes)
@@ -62,13 +69,13 @@ class SacCore(nn.Module, ABC):
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """Exploring actions for all environments, and the z behind them."""
+        given = {
+            name: torch.as_tensor(step[name], device=self.device) for name in self._input_names
+        }
         self.method.encoder.eval()
-        z = self.policy.encode(torch.as_tensor(step["image"], device=self.device))
+        z = self.policy.encode(given.pop(IMAGE))
         self.method.encoder.train()
-        position = None
-        if self.settings.proprio:
-            position = torch.as_tensor(step["tool_position"], device=self.device)
-        action, _ = self.actor(with_position(self.method.actor_head(z), position))
+        action, _ = self.actor(self.policy.actor_input(self.method.actor_head(z), **given))
         return action.cpu().numpy(), z.cpu().numpy()
 
     def update_critic(self, batch: CriticBatch) -> Metrics:
@@ -142,7 +149,10 @@ class SacCore(nn.Module, ABC):
         return Views(batch, self.settings, self._augmenter)
 
     def _with_position(self, mu: Tensor, batch: Batch) -> Tensor:
-        return with_position(mu, batch.now("tool_position")) if self.settings.proprio else mu
+        """With the policy's other inputs, as `PolicyNetwork.actor_input` has them."""
+        if WRIST_IMAGE in self._input_names:
+            mu = torch.cat([mu, self.policy.wrist_encoder(self._views(batch).wrist)], dim=1)
+        return with_position(mu, batch.now(TOOL_POSITION) if self.settings.proprio else None)
 
     def _tune_for_hardware(self) -> None:
         encoders = [part for part in self.modules() if isinstance(part, type(self.method.encoder))]

@@ -59,4 +59,5 @@ class WithSymmetricCritics(PrivilegedLearner):
     def _trained_parts(self) -> tuple[list[nn.Module], list[nn.Module]]:
         method = self.method
         actor_parts = [self.actor, self.offset_head, *method.heads_of_actor_alone]
-        return [self.critic, method.critic_head, method.encoder], actor_parts
+        encoders = [method.encoder, self.policy.wrist_encoder]
+        return [self.critic, method.critic_head, *encoders], actor_parts

@@ -17,6 +17,7 @@ from t2rd_core.learning.learner import Learner, make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.replay_buffer import ReplayBuffer, replay_bytes
 from t2rd_core.learning.workers import Step, Workers
+from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings import Settings
 
 _RECENT_EPISODES, _RECENT_LONG_EPISODES = 48, 8
@@ -58,12 +59,11 @@ class Trainer:
             if not saved:
                 self.learner.load_pretrained()
             self.replay = self._make_replay()
+            if saved:
+                self._restore(saved)
         except BaseException:
             self.close()
             raise
-        if saved:
-            self.learner.restore(saved["agent"])
-            self.replay.load_state_dict(saved["replay"])
 
     @property
     def agent(self) -> Learner:
@@ -128,6 +128,16 @@ class Trainer:
             action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
         return step | {"action": action, "features": z}
 
+    def _restore(self, saved: dict[str, Any]) -> None:
+        try:
+            self.learner.restore(saved["agent"])
+            self.replay.load_state_dict(saved["replay"])
+        except (RuntimeError, KeyError) as error:
+            raise InputError(
+                "the checkpoint no longer fits config.yaml, or your own method or task; "
+                "undo your edit"
+            ) from error
+
     def _make_replay(self) -> ReplayBuffer:
         settings = self.settings
         # A short run needs no full ring. First pictures of episodes take places too.
@@ -154,4 +164,4 @@ class Trainer:
 
 def _sizes(step: Step, action_size: int) -> Sizes:
     labels = {name: step[name].shape[1] for name in ("state", "keypoints") if name in step}
-    return Sizes(action_size, **labels)
+    return Sizes(action_size, **labels, has_wrist_camera=WRIST_IMAGE in step)

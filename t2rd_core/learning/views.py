@@ -9,6 +9,7 @@ from torch import Tensor
 
 from t2rd_core.learning.augment import Augmenter, Restyle, cut_windows
 from t2rd_core.learning.replay_buffer import Batch
+from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings import Settings
 
 
@@ -42,6 +43,10 @@ class Views:
         if not self.batch.has("paired_image"):
             return self._restyle(self.next_clean)
         return self._paired(self.batch.next("paired_image"))
+
+    @property
+    def wrist(self) -> Tensor:
+        return self._cut(self.batch.now(WRIST_IMAGE))
 
     def partly_augmented(self, share: float) -> Tensor:
         count = round(len(self.batch) * share)

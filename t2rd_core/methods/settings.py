@@ -2,33 +2,16 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from t2rd_core.base_settings import Choices, Group, Values
+from t2rd_core.base_settings import Choices, MethodSettings, Values
 from t2rd_core.catalogue import DISTRACTOR_LOOKS
 from t2rd_core.task_settings import SPD_AGENT
 
 _SHIFTED = {"image_size_px": 84, "crop_px": 0, "shift_px": 4}
 _OVERLAY, _CONVOLUTION = {"overlay_probability": 1.0}, {"overlay_probability": 0.0}
-
-
-class MethodSettings(Group):
-    deploys: ClassVar[bool] = False  # `fast` trains it with labels unless told otherwise
-    augments: ClassVar[bool] = True  # it looks at a strongly augmented view
-    has_auxiliary_loss: ClassVar[bool] = True
-    paper: ClassVar[Values] = {}  # its sizes and rates in the paper preset
-    published: ClassVar[Values] = {}  # its augmentation and losses under the papers' protocol
-
-    @classmethod
-    def defaults(cls, choices: Choices) -> Values:
-        values = cls.paper if choices.preset == "paper" else {}
-        return values | (cls._published(choices) if choices.protocol == "papers" else {})
-
-    @classmethod
-    def _published(cls, choices: Choices) -> Values:
-        return cls.published
 
 
 class _AsInSoda(MethodSettings):
@@ -178,7 +161,3 @@ BY_METHOD: dict[str, type[MethodSettings]] = {
     "tlda": TldaSettings, "pieg": PiegSettings, "sgqn": SgqnSettings, "spd": SpdSettings,
     "trp": TrpSettings,
 }  # fmt: skip
-
-
-def method_settings(method: str) -> type[MethodSettings]:
-    return BY_METHOD.get(method, MethodSettings)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from t2rd_core.learning.networks import PixelDecoder
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, as_inputs
 
 _DECODER_BATCH = 32
 _EXPLORATION_SD = 0.7
@@ -24,10 +25,9 @@ class Code(NamedTuple):
 
 def inputs_of(observations: list[Any]) -> tuple[Tensor, Tensor | None]:
     """A network's arguments."""
-    if not isinstance(observations[0], dict):
-        return torch.from_numpy(np.stack(observations)), None
-    images, positions = (np.stack([o[k] for o in observations]) for k in ("image", "tool_position"))
-    return torch.from_numpy(images), torch.from_numpy(positions)
+    inputs = list(map(as_inputs, observations))
+    stacked = {name: torch.from_numpy(np.stack([x[name] for x in inputs])) for name in inputs[0]}
+    return stacked[IMAGE], stacked.get(TOOL_POSITION)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from t2rd_core.studies.published import Published, published_beside
-from t2rd_core.studies.results import Estimate, Results, Row, Run, looks_in
+from t2rd_core.studies.results import Estimate, Results, Row, Run, looks_in, who_had_labels
 
 _PANELS_ACROSS = 5
 _CURVE_POINTS = 100
@@ -30,6 +30,14 @@ def records(results: Results, name: str) -> list[dict[str, Any]]:
         for look in looks_in(rows)
         if row.scores(look)
     ]
+
+
+def success_text(row: Row, look: str) -> str:
+    """With its 95% interval, or nothing for a task that defines no success."""
+    if (estimate := row.success(look)) is None:
+        return ""
+    low, high = row.success_interval(look)
+    return f"{estimate.mean:.0%} ({100 * low:.0f}–{100 * high:.0f})"
 
 
 def to_csv(lines: list[dict[str, Any]]) -> str:
@@ -53,6 +61,8 @@ def to_html(results: Results, name: str) -> str:
         name=name,
         results=results,
         looks_in=looks_in,
+        who_had_labels=who_had_labels,
+        success=success_text,
         published=partial(published_beside, preferred_source=name),
         curves=_curves,
     )
@@ -80,7 +90,10 @@ def _record(row: Row, look: str, published: Published | None) -> dict[str, Any]:
         record[f"{figure}_by_seed"] = f"({' '.join(by_seed)})" if by_seed else None
     for part, known in zip(Published._fields, published or (None,) * 3, strict=True):
         record[f"published_{part}"] = known
-    return record
+    low, high = row.success_interval(look) if row.success(look) else (None, None)
+    for name, bound in (("success_low", low), ("success_high", high)):
+        record[name] = None if bound is None else round(float(bound), 3)
+    return record | {"had_labels": settings.uses_labels}
 
 
 def _curves(rows: list[Row]) -> dict[str, str]:

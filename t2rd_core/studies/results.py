@@ -64,7 +64,21 @@ class Row:
 
     def success(self, look: str) -> Estimate | None:
         rates = [s.success_rate for s in self.scores(look).values() if s.success_rate is not None]
-        return Estimate.of(rates) if rates else None
+        if not rates:
+            return None
+        estimate, (low, high) = Estimate.of(rates), self.success_interval(look)
+        if estimate.ci95 is None:
+            return estimate
+        return estimate._replace(ci95=max(estimate.ci95, estimate.mean - low, high - estimate.mean))
+
+    def success_interval(self, look: str) -> tuple[float, float]:
+        """Spans Student's over the seeds and Wilson's over all episodes, since few may agree."""
+        scores = self.scores(look).values()
+        over_seeds = Estimate.of([score.success_rate or 0.0 for score in scores])
+        mean, half_width = over_seeds.mean, over_seeds.ci95 or 0.0
+        episodes = sum(score.episodes for score in scores)
+        low, high = stats.binomtest(round(mean * episodes), episodes).proportion_ci(method="wilson")
+        return max(0.0, min(low, mean - half_width)), min(1.0, max(high, mean + half_width))
 
 
 class TableKey(NamedTuple):
@@ -82,6 +96,14 @@ class Results:
 
 def looks_in(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(look for r in rows for run in r.runs for look in run.scores.exported))
+
+
+def who_had_labels(rows: list[Row]) -> str:
+    """For a table's heading. Labels are the simulator's true state and keypoints."""
+    taught = [row.label for row in rows if row.settings.uses_labels]
+    if len(taught) in (0, len(rows)):
+        return "with the simulator's labels" if taught else "with no labels"
+    return f"with the simulator's labels only for {', '.join(taught)}"
 
 
 def what_is_learned(settings: Settings) -> dict[str, Any]:

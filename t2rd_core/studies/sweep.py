@@ -74,7 +74,7 @@ def sweep(
     """Yields each run's outcome as it becomes known."""
     jobs = []
     for run in runs:
-        job = Job(run.name, out.expanduser().absolute() / run.name, train_module)
+        job = Job(run.name, out.expanduser().absolute() / run.name, train_module + run.flags)
         try:
             run = _as_begun(run, RunFolder(job.folder))
             if is_finished(run, RunFolder(job.folder)):

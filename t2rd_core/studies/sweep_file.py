@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from itertools import product
 from pathlib import Path
@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from t2rd_core.config import resolve, with_absolute_paths
 from t2rd_core.errors import InputError
 from t2rd_core.files import like_settings, read_yaml
+from t2rd_core.idle_settings import idle_settings
 from t2rd_core.migrations import SWEEP
 from t2rd_core.runtime.settings import Settings as Checked
 from t2rd_core.settings import Settings
@@ -52,6 +53,7 @@ class PlannedRun:
     variant: str
     settings: Settings
     given: dict[str, Any] = field(default_factory=dict, compare=False)  # what the sweep sets
+    flags: tuple[str, ...] = ()  # that load the user's own task and method
 
 
 def sweeps_folder() -> Path:
@@ -93,6 +95,50 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
     if count > 1:
         raise InputError(f"{path}: {count} runs would share the folder {name}; rename or drop one")
     return runs
+
+
+def with_own_code(runs: list[PlannedRun], files: dict[str, list[str]]) -> list[PlannedRun]:
+    """`files` has the paths that were given for `task` and `method`. A sweep has only names."""
+    flags = {
+        (kind, Path(file).name): f"--{kind}={Path(file).expanduser().absolute()}"
+        for kind, given in files.items()
+        for file in given
+    }
+    wanted = [[(kind, getattr(run.settings, kind)) for kind in files] for run in runs]
+    named = {key for keys in wanted for key in keys}
+    if unused := flags.keys() - named:
+        kind, name = min(unused)
+        raise InputError(f"no run of this sweep has the {kind} {name}; add it to `{kind}s`")
+    for kind, name in sorted(named - flags.keys()):
+        if name.endswith(".py"):
+            raise InputError(f"say where {name} is with --{kind} FILE.py; a sweep loads no code")
+    return [
+        replace(run, flags=tuple(flags[key] for key in keys if key in flags))
+        for run, keys in zip(runs, wanted, strict=True)
+    ]
+
+
+def warnings_about(runs: list[PlannedRun]) -> list[str]:
+    """Rows that cannot be compared, and values that have no effect on any run that gets them."""
+    lines = []
+    for task in dict.fromkeys(run.settings.task for run in runs):
+        rows: dict[str, dict[str, None]] = defaultdict(dict)
+        for run in (run for run in runs if run.settings.task == task):
+            rows[run.settings.protocol][run.settings.label] = None
+        if len(rows) > 1:
+            lines.append(
+                f"on {task} the rows differ in protocol, and cannot be compared: "
+                f"{', '.join(rows['deployment'])} under deployment, with what only a simulator "
+                f"offers, and {', '.join(rows['papers'])} under papers. "
+                "--set protocol=papers puts all on the same terms"
+            )
+    reasons: dict[tuple[str, str], list[str | None]] = defaultdict(list)
+    for run in runs:
+        idle = idle_settings(run.settings)
+        for name, value in run.given.items():
+            reasons[name, str(value)].append(idle.get(name))
+    lines += [f"{name} has no effect: {why[0]}" for (name, _), why in reasons.items() if all(why)]
+    return list(dict.fromkeys(lines))
 
 
 def _folder_name(label: str) -> str:

@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 import re
 
@@ -7,10 +8,11 @@ import pytest
 from t2rd_cli.main import main
 from t2rd_core.config import resolve
 from t2rd_core.evaluation import Score
+from t2rd_core.learning.privileged_settings import NO_LABELS
 from t2rd_core.learning.run_folder import RunFolder, Scores
 
 
-def write_run(path, returns, adapted=None, **given):
+def write_run(path, returns, adapted=None, success=0.5, episodes=30, **given):
     path.mkdir(parents=True)
     folder, settings = RunFolder(path), resolve(given)
     folder.write_settings(settings)
@@ -18,8 +20,8 @@ def write_run(path, returns, adapted=None, **given):
     folder.metrics.write_text("".join(f"{json.dumps(line)}\n" for line in lines) + '{"step": 12')
 
     def scores(by_look):
-        rate = 0.5 if settings.in_cell else None
-        return {look: Score(rate, None, value, 30, None) for look, value in by_look.items()}
+        rate = success if settings.in_cell else None
+        return {look: Score(rate, None, value, episodes, None) for look, value in by_look.items()}
 
     if returns:
         folder.write_scores(Scores(settings.steps, 1.0, scores(returns), scores(adapted or {})))
@@ -52,6 +54,24 @@ def test_seeds_are_pooled_with_students_interval_and_other_settings_are_not(tmp_
     for text in ("20.0 <small>± 24.8", "c: repeats", "d: not finished", "is damaged"):
         assert text in page
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+
+
+def test_success_stands_beside_return_with_an_interval_and_labels_are_named(tmp_path, capsys):
+    no_labels = {"protocol": "deployment", "label": "bare", "encoder": "small"} | NO_LABELS
+    for seed in range(3):
+        write_run(tmp_path / f"a{seed}", {"unseen": 7}, success=0.0, episodes=2, seed=seed)
+    write_run(tmp_path / "b", {"unseen": 5}, **no_labels)
+    write_run(tmp_path / "c", {"plain": 5}, method="drq")
+    lines, page = report(tmp_path)
+    line, printed = lines["t2rd", "unseen"], capsys.readouterr().out
+    assert (line["success_high"], line["success_ci95"], line["had_labels"]) == (
+        "0.39",
+        "0.39",
+        "True",
+    )
+    assert "0% (0–39) 7.0" in printed
+    for text in (printed, html.unescape(page)):
+        assert "0% (0–39)" in text and "labels only for t2rd" in text and "with no labels" in text
 
 
 def test_a_label_stays_text(tmp_path):

@@ -76,11 +76,31 @@ def test_on_resume_a_folder_may_move_but_not_replace_what_was_trained_on():
             check_resumable(resolve(task), resolve(task | {name: "/new"}))
 
 
-def test_help_lists_a_flag_for_every_setting(capsys):
-    with pytest.raises(SystemExit):
-        main(["train", "--help"])
-    text = capsys.readouterr().out
-    assert all(f"--{name.replace('_', '-')}" in text for name in Settings.model_fields)
+def test_help_fits_a_screen_and_help_all_lists_every_setting(capsys):
+    texts = []
+    for flag in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            main(["train", flag])
+        texts.append(capsys.readouterr().out)
+    short, whole = texts
+    assert len(short.splitlines()) <= 24 and max(map(len, short.splitlines())) <= 80
+    assert all(f"{flag} " in whole for flag in re.findall(r"^  (--[\w-]+)", short, re.MULTILINE))
+    assert all(f"--{name.replace('_', '-')}" in whole for name in Settings.model_fields)
+    assert "--delay-s SECONDS" in whole and not re.search(r" X\b", whole)
+
+
+def test_a_typed_setting_with_no_effect_is_reported(tmp_path, capsys):
+    def warnings(*flags):
+        assert main(["train", "--out", str(tmp_path / "a.yaml"), *map(str, flags)]) == 2
+        return re.findall(r"Warning: (\w+) has no effect", capsys.readouterr().err)
+
+    idle = {"method": "drq", "consistency_weight": 2, "keypoint_learning_rate": 1, "discount": 0.5}
+    (tmp_path / "a.yaml").write_text(to_yaml(resolve(idle)))
+    (tmp_path / "typed.yaml").write_text(str(idle))
+    assert warnings("--config", tmp_path / "a.yaml") == []
+    assert warnings("--config", tmp_path / "typed.yaml") == list(idle)[1:3]
+    assert warnings("--forward-weight", 0, "--ema-rate", 1) == ["forward_weight"]
+    assert warnings("--method", "bit", "--forward-weight", 0, "--ema-rate", 1) == []
 
 
 def test_the_docs_list_every_departure_from_the_paper_with_both_values():

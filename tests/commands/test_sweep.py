@@ -1,4 +1,5 @@
 import json
+import re
 import secrets
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from runs import T2RD, metrics, t2rd, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.config import resolve
-from t2rd_core.studies.sweep_file import plan, shipped_sweeps
+from t2rd_core.studies.sweep_file import plan, shipped_sweeps, warnings_about
 
 TINY = {
     "protocol": "papers", "device": "cpu", "steps": 120, "envs": 2, "warmup_steps": 60,
@@ -78,11 +79,23 @@ def test_a_wrong_sweep_is_named_before_anything_runs(tmp_path, capsys, content, 
     assert not (tmp_path / "out").exists()
 
 
+def test_rows_that_differ_in_protocol_and_idle_settings_are_named_beforehand(tmp_path, capsys):
+    path = write(tmp_path / "a.yaml", methods=["t2rd", "drq"], settings={"dynamics_weight": 1})
+    assert main(["sweep", str(path), "--dry-run"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.search("differ in protocol.*t2rd under deployment.*drq under papers", line)
+    assert main(["sweep", str(path), "--dry-run", "--set", "protocol=papers", "tlda_grid=3"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "tlda_grid has no effect" in line
+
+
 def test_every_table_of_the_papers_has_a_sweep_at_their_scale():
     tables = [*(f"t2rd-table-{n}" for n in range(1, 9)), "bit-table-1", "bit-table-2"]
     assert set(tables) <= set(shipped_sweeps())
     for name, path in shipped_sweeps().items():
-        presets = {(run.settings.preset, run.settings.steps) for run in plan(path, {"seeds": 0})}
+        runs = plan(path, {"seeds": 0})
+        presets = {(run.settings.preset, run.settings.steps) for run in runs}
+        assert not warnings_about(runs), name
         assert (presets == {("paper", 500_000)}) != name.startswith("fast")
 
 

@@ -40,8 +40,12 @@ REACHED = {
 
 
 def reached_weights(**given):
-    agent, replay = agent_and_replay(**PAPER | given)
-    batch = replay.sample(4, np.random.default_rng(0), steps=agent.method.auxiliary_steps)
+    """Those whose gradient is not all zero. Narrower layers may start with every ReLU off."""
+    agent, replay = agent_and_replay(**PAPER | {"hidden_size": 128} | given)
+    # The paper's encoder starts with its centre taps alone, and so reads too few pixels to rank.
+    for weight in agent.method.encoder.parameters():
+        weight.data += 0.01 * torch.randn_like(weight)
+    batch = replay.sample(12, np.random.default_rng(0), steps=agent.method.auxiliary_steps)
     losses = agent.method.critic_losses(agent.critic_batch(batch))
     losses |= agent.method.auxiliary_losses(agent.auxiliary_batch(batch))
     weights = {name: w for name, w in agent.named_parameters() if w.requires_grad}

@@ -1,0 +1,51 @@
+"""Camera policies for robot arms: train one in simulation, score it, and run it.
+
+    run = t2rd.train(task="reach", out="runs/reach")
+    t2rd.evaluate(run, look="unseen").success_rate
+    controller = t2rd.Controller(run, arm="my_arm.yaml", urdf="arm.urdf")
+
+Importing this loads neither torch, MuJoCo nor ROS.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from t2rd_cli.calls import Run, evaluate, train
+from t2rd_core.errors import CheckFailed, InputError, Interrupted, T2rdError
+
+__all__ = [
+    "CheckFailed",
+    "Command",
+    "Controller",
+    "InputError",
+    "Interrupted",
+    "Outcome",
+    "Policy",
+    "Run",
+    "Score",
+    "T2rdError",
+    "evaluate",
+    "train",
+]
+
+_ON_FIRST_USE = {
+    "Command": "t2rd_core.runtime.controller",
+    "Controller": "t2rd_core.runtime.controller",
+    "Outcome": "t2rd_core.runtime.controller",
+    "Policy": "t2rd_core.runtime.policy",
+    "Score": "t2rd_core.evaluation",
+}
+
+if TYPE_CHECKING:
+    from t2rd_core.evaluation import Score
+    from t2rd_core.runtime.controller import Command, Controller, Outcome
+    from t2rd_core.runtime.policy import Policy
+else:
+
+    def __getattr__(name):
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 't2rd' has no attribute {name!r}")
+        return getattr(importlib.import_module(_ON_FIRST_USE[name]), name)
+
+    def __dir__():
+        return __all__

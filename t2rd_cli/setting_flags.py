@@ -1,0 +1,64 @@
+"""A flag for every training setting."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from t2rd_core.config import resolve
+from t2rd_core.settings import GROUPS
+
+# By how a setting's name ends. The first that fits is taken.
+_VALUE_NAMES = {
+    "task": "TASK", "method": "METHOD", "look": "LOOK", "looks": "LOOK,...", "_frame": "LINK",
+    "robot": "FILE", "scene": "FILE", "_weights": "FILE", "overlays": "DIR", "videos": "DIR",
+    "_arguments": "YAML", "_settings": "YAML", "_m": "METRES", "_s": "SECONDS", "_px": "PIXELS",
+    "_deg": "DEGREES", "_stops": "STOPS", "_levels": "LEVELS", "_share": "SHARE", "_rate": "RATE",
+    "_probability": "SHARE", "_weight": "WEIGHT",
+}  # fmt: skip
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    fast, paper = resolve({}), resolve({"preset": "paper"})
+    defaults = {}
+    for name, value in fast:
+        same = value == getattr(paper, name) or name == "preset"
+        in_paper = "" if same else f"; paper: {_as_typed(getattr(paper, name))}"
+        defaults[name] = f"{_as_typed(value)}{in_paper}"
+    for group in GROUPS:  # some share a setting, which the first one lists
+        own = {name: defaults.pop(name) for name in group.model_fields if name in defaults}
+        _add_group(parser, group, own)
+
+
+def add_own_flags(
+    parser: argparse.ArgumentParser, group: type[BaseModel], names: Iterable[str]
+) -> None:
+    _add_group(parser, group, {name: group.model_fields[name].default for name in names})
+
+
+def _add_group(
+    parser: argparse.ArgumentParser, group: type[BaseModel], defaults: dict[str, Any]
+) -> None:
+    section = parser.add_argument_group((group.__doc__ or "").rstrip("."))
+    for name, default in defaults.items():
+        field = group.model_fields[name]
+        options: dict[str, Any] = {"metavar": _value_name(name, field.annotation)}
+        if field.annotation is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+        text = f"{field.description} ({default})".replace("%", "%%")
+        flag = f"--{name.replace('_', '-')}"
+        section.add_argument(flag, default=argparse.SUPPRESS, help=text, **options)
+
+
+def _value_name(name: str, kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "|".join(map(str, get_args(kind)))
+    by_ending = (value_name for ending, value_name in _VALUE_NAMES.items() if name.endswith(ending))
+    return next(by_ending, {int: "N", float: "NUMBER"}.get(kind, "NAME"))
+
+
+def _as_typed(value: object) -> object:
+    return ",".join(value) if isinstance(value, tuple) else None if value == {} else value
