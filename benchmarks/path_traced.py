@@ -1,0 +1,120 @@
+"""A policy's success when a path tracer, and not our renderer, makes its pictures.
+
+python benchmarks/path_traced.py POLICY [--episodes 30] [--sheet sheet.png] [--json]
+
+The physics is ours. It needs `pip install '.[benchmarks]'`, and light probes: those of Debian's
+blender-data, or any folder of .exr panoramas. docs/outside.md has the method.
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from contact_sheet import write_sheet
+from path_traced_camera import SIDE_PX, TracedCamera
+from path_traced_room import furnish
+
+from t2rd_cli import output
+from t2rd_cli.scoring import at_least
+from t2rd_core.errors import InputError
+from t2rd_core.evaluation import Episode, Score, run_episode
+from t2rd_core.pictures import find_files
+from t2rd_core.runtime.annotation import annotate
+from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.perception import Decision, Perception, robot_of
+from t2rd_core.runtime.policy import Policy
+from t2rd_sim.appearance import random_direction
+from t2rd_sim.cell import Cell
+from t2rd_sim.factory import rebuild_env
+from t2rd_sim.gl import mujoco
+
+BLENDER_PROBES = "/usr/share/blender/datafiles/studiolights/world"
+ALL_FACES = 10**6
+CAMERA_SHIFT_M = 0.02  # at most, as on `unseen`
+
+
+class TracedActor:
+    """Acts on the path tracer's picture of the simulator's state, prepared as the node would."""
+
+    def __init__(self, policy: Policy, cell: Cell, probes: list[Path], look_alike: bool) -> None:
+        self._policy, self._moving = policy, cell
+        self._probes, self._look_alike = probes, look_alike
+        self._drawn = Cell(cell.robot.task, scene=cell.scene.given, faces=ALL_FACES)
+        self.camera = TracedCamera(self._drawn)
+        self.begin(0)
+
+    def begin(self, seed: int) -> None:
+        self._seed, self._perception = seed, Perception(self._policy)
+        self._perception.lens = Lens.ideal(SIDE_PX, SIDE_PX, self._drawn.robot.camera_fov_deg)
+        self.decisions: list[tuple[Decision, np.ndarray]] = []  # each with the tool's position
+
+    def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray:
+        drawn, robot = self._drawn, self._perception.robot
+        drawn.data.qpos, drawn.data.mocap_pos = self._moving.data.qpos, self._moving.data.mocap_pos
+        mujoco.mj_kinematics(drawn.model, drawn.data)
+        if not self.decisions:
+            rng = np.random.default_rng(self._seed)
+            shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
+            room = furnish(drawn, self._probes, self._seed, rng, self._look_alike)
+            self.camera.enter(room, drawn.camera_mount.moved(np.r_[shift_m, 0, 0, 0]), self._seed)
+        time_s = len(self.decisions) / robot.control_rate_hz
+        decision = self._perception.decide(self.camera.picture(), time_s, tool_position_m)
+        self.decisions.append((decision, drawn.tool_position_m))
+        return decision.velocity_m_s[: len(robot.action_axes)] / robot.max_speed_m_s
+
+
+def measure(
+    policy: Policy, probes: list[Path], seeds: range, look_alike: bool = True
+) -> tuple[list[Episode], list[np.ndarray]]:
+    """The episodes, and the first and last picture of each."""
+    robot, episodes, pictures = robot_of(policy), [], []
+    if robot.flange_frame is not None or robot.extra_actions:
+        raise InputError("this benchmark is for the built-in Panda, and tasks with no gripper")
+    with rebuild_env(policy.info, look="plain") as env:
+        actor = TracedActor(policy, env.get_wrapper_attr("cell"), probes, look_alike)
+        for seed in seeds:
+            actor.begin(seed)
+            started_s, traced_before = time.process_time(), actor.camera.traced_share
+            episodes.append(run_episode(actor, env, seed))
+            result = "success" if episodes[-1].success else "FAILED"
+            for index, caption in ((0, f"episode {seed}"), (-1, result)):
+                decision, tool_m = actor.decisions[index]
+                pictures.append(annotate(decision, robot, caption, tool_m))
+            output.stderr.print(
+                f"Episode {seed}: {result}; traced {actor.camera.traced_share - traced_before:.1f} "
+                f"pictures in {time.process_time() - started_s:.0f} s"
+            )
+    return episodes, pictures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", help="a policy file, or reach or peg")
+    parser.add_argument("--episodes", type=at_least(1), default=30)
+    parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
+    parser.add_argument("--probes", default=BLENDER_PROBES, metavar="DIR")
+    parser.add_argument("--look-alike", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--sheet", type=Path, metavar="FILE", help="a picture of what it saw")
+    output.add_json_flag(parser)
+    args = parser.parse_args()
+    try:
+        probes = find_files(args.probes, (".exr", ".hdr"), "light probes, as blender-data installs")
+        seeds = range(args.seed, args.seed + args.episodes)
+        episodes, pictures = measure(Policy(args.policy, "cpu"), probes, seeds, args.look_alike)
+    except InputError as error:
+        parser.error(str(error))
+    if args.sheet:
+        write_sheet(args.sheet, pictures, columns=min(10, len(pictures)))
+    score = Score.of(episodes)
+    if args.json:
+        output.print_json(asdict(score))
+    else:
+        output.stdout.print(f"{args.policy}, path-traced: {score}", *score.details(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
