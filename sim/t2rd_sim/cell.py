@@ -69,7 +69,7 @@ class Cell:
         self._servos = [self.model.actuator(name).id for name in self.arm.joint_names]
         # Nothing that is fixed gives way, so pressing on it is what `contact_force_n` counts.
         roots = self.model.body_rootid[self.model.geom_bodyid]
-        is_free = np.isin(roots, self.model.body_rootid[self.model.jnt_bodyid])
+        is_free = self.model.body_treeid[self.model.geom_bodyid] >= 0
         self._sides = np.where(
             roots == self.model.body("base").id, _ARM, ~is_free * _FIXED
         ).tolist()
