@@ -40,6 +40,7 @@ MOVED: dict[str, dict[str, str]] = {
     "t2rd_core.methods": dict.fromkeys(
         ("check_method", "find_method", "method_names"), "t2rd_core.method_registry"
     ),
+    "t2rd_core.runtime.settings": {"Settings": "t2rd_core.runtime.settings:CheckedSettings"},
     "t2rd_core.studies.adaptation": {
         "*": f"{_LEARNING}.adaptation",
         "load_adapting_agent": f"{_LEARNING}.adaptation:load_adapting_learner",

@@ -12,7 +12,7 @@ import yaml
 from pydantic import BeforeValidator, JsonValue
 
 from t2rd_core.catalogue import GYM_PREFIX, is_cell_task
-from t2rd_core.runtime.settings import Settings as CheckedSettings
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.variation import Variation
 
 Values = dict[str, Any]

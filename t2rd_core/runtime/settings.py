@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from t2rd_core.errors import InputError
 
-_Settings = TypeVar("_Settings", bound="Settings")
+_Settings = TypeVar("_Settings", bound="CheckedSettings")
 
 
-class Settings(BaseModel):
+class CheckedSettings(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

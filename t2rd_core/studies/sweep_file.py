@@ -17,7 +17,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import like_settings, read_yaml
 from t2rd_core.idle_settings import idle_settings
 from t2rd_core.migrations import SWEEP
-from t2rd_core.runtime.settings import Settings as Checked
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.settings import Settings
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
 Values = Annotated[dict[str, Any], BeforeValidator(_as_settings)]
 
 
-class SweepFile(Checked):
+class SweepFile(CheckedSettings):
     tasks: Several[str] = ["reach"]
     seeds: Several[int] = [0]
     methods: Annotated[list[str], BeforeValidator(_as_list)] = []

@@ -50,6 +50,7 @@ def test_a_run_leaves_its_policy_settings_curves_and_video(run):
     assert result["episodes"] == 2
     assert policy.info.results["unseen"]["mean_return"] == result["mean_return"]
     assert (policy.frames, policy.needs_tool_position, policy.info.robot.task) == (2, True, "peg")
+    assert "tool_offset_m:" in (folder / "arm.yaml").read_text()
     assert "The replay needs" in done.stderr and str(folder) in done.stderr
     assert RunFolder(folder).read_settings().seed == 3
     assert all("step" in record for record in metrics(folder))
@@ -69,7 +70,9 @@ def test_the_checkpoint_with_the_best_validation_is_kept(run):
 
 
 def test_a_seed_repeats_and_validating_changes_nothing(run, tmp_path):
-    t2rd("train", "--out", tmp_path, *TINY, *PEG)
+    ending = t2rd("train", "--out", tmp_path, *TINY, *PEG).stdout
+    for words in ("Final error", "Peak force", f"policy.launch.py model:={tmp_path}/policy.onnx"):
+        assert words in ending
     first, second = (RunFolder(path).load()["agent"]["weights"] for path in (run[0], tmp_path))
     assert all(torch.equal(first[name], second[name]) for name in first)
 
