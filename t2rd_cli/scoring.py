@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from t2rd_cli import output
-from t2rd_cli.world import add_moved_robot_flag
+from t2rd_cli.world import add_moved_robot_flag, add_task_flag, whereabouts
 from t2rd_core.errors import InputError
 
 
@@ -19,10 +20,18 @@ def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
         "on a benchmark task train (the default), color_hard, video_hard and others",
     )
     parser.add_argument("--textures", metavar="DIR", help="your photos, on table, floor and wall")
+    parser.add_argument("--scene", metavar="FILE", help="another cell than the policy's own")
     add_moved_robot_flag(parser)
+    add_task_flag(parser)
     parser.add_argument("--episodes", type=at_least(1), default=episodes, help=f"({episodes})")
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     output.add_json_flag(parser)
+
+
+def cell_settings(args: argparse.Namespace, policy_path: Path) -> dict[str, Any]:
+    """For `rebuild_env`. The policy's folder may hold the arm as it was drawn in training."""
+    scene = {"scene": args.scene} if args.scene else {}
+    return whereabouts(args) | scene | {"folder": policy_path.parent}
 
 
 def check_new_file(path: Path | None, suffixes: tuple[str, ...] = ()) -> None:

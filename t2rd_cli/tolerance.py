@@ -7,8 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from t2rd_cli import output
-from t2rd_cli.scoring import add_scoring_arguments, check_new_file
-from t2rd_cli.world import whereabouts
+from t2rd_cli.scoring import add_scoring_arguments, cell_settings, check_new_file
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Evaluator, Score
 from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     check_new_file(args.plot, suffixes=(".png", ".svg", ".pdf"))
     plot_path = args.plot or Path(f"{policy.path.stem}_tolerance.png")
     look = {"look": args.look or "unseen", "textures": args.textures, "variation_at_bounds": True}
-    look |= whereabouts(args)
+    look |= cell_settings(args, policy.path)
     curves: list[Curve] = []
     with Evaluator(rebuild_env) as evaluator:
 

@@ -26,14 +26,17 @@ from t2rd_core.runtime.policy import Policy
 
 # Takes a policy's `PolicyInfo` and the environment's settings to override. It must be picklable.
 RebuildEnv = Callable[..., gymnasium.Env]
+RunEpisode = Callable[[Policy, gymnasium.Env, int], Episode]  # from a seed; picklable too
 _MAX_PROCESSES = 8  # more GL contexts than this have been seen to hang a driver
 
 
 class Evaluator:
     """A context manager. Episode i has the seed `seed + i`, however many cores there are."""
 
-    def __init__(self, rebuild_env: RebuildEnv, cores: int = 0) -> None:
-        self._rebuild_env = rebuild_env
+    def __init__(
+        self, rebuild_env: RebuildEnv, cores: int = 0, run: RunEpisode = run_episode
+    ) -> None:
+        self._rebuild_env, self._run = rebuild_env, run
         self._processes = min(usable_cores(cores), _MAX_PROCESSES)
         context = multiprocessing.get_context("spawn")
         self._pool = ProcessPoolExecutor(self._processes, context, initializer=_start_worker)
@@ -43,7 +46,9 @@ class Evaluator:
         # simulator of its own, which takes longer than a few episodes.
         count = min(1 + episodes // 4, max(self._processes, episodes // 25))
         shares = [s.tolist() for s in np.array_split(np.arange(seed, seed + episodes), count)]
-        work = partial(_run_share, policy_path, partial(self._rebuild_env, **env_settings))
+        work = partial(
+            _run_share, policy_path, self._run, partial(self._rebuild_env, **env_settings)
+        )
         try:
             return Score.of([episode for done in self._pool.map(work, shares) for episode in done])
         except BrokenProcessPool:
@@ -70,7 +75,9 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _run_share(policy_path: Path, rebuild_env: RebuildEnv, seeds: list[int]) -> list[Episode]:
+def _run_share(
+    policy_path: Path, run: RunEpisode, rebuild_env: RebuildEnv, seeds: list[int]
+) -> list[Episode]:
     policy = Policy(policy_path, "cpu")
     with closing(rebuild_env(policy.info)) as env:
-        return [run_episode(policy, env, seed) for seed in seeds]
+        return [run(policy, env, seed) for seed in seeds]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import BeforeValidator
 
 GENTLE_FORCE_N = 30.0
+_NanIfNone = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
 
 class _Returns(NamedTuple):
@@ -41,13 +44,14 @@ class Score:
 
     success_rate: float | None
     ci95: tuple[float, float] | None  # Wilson's interval
-    mean_return: float
+    mean_return: _NanIfNone  # a run as the node earns none
     episodes: int
     final_speed_m_s: float | None  # the median over successful episodes
     final_error_m: Spread | None = None
     peak_force_n: Spread | None = None
     gentle_share: float | None = None  # of episodes that stay under GENTLE_FORCE_N
     outcomes: dict[str, int] | None = None  # episodes by `Episode.outcome`
+    false_arrivals: int | None = None  # failures that the node took for successes
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> Score:
@@ -61,6 +65,8 @@ class Score:
         speeds = [e.final_speed_m_s for e in successes if e.final_speed_m_s is not None]
         errors_m = [e.final_error_m for e in episodes if e.final_error_m is not None]
         forces_n = [e.peak_force_n for e in episodes if e.peak_force_n is not None]
+        outcomes = Counter(e.outcome for e in episodes if e.outcome)
+        false_arrivals = sum(e.outcome == "arrived" and not e.success for e in episodes)
         return cls(
             success_rate=len(successes) / count,
             ci95=(float(low), float(high)),
@@ -70,8 +76,13 @@ class Score:
             final_error_m=Spread.of(errors_m),
             peak_force_n=Spread.of(forces_n),
             gentle_share=float(np.mean(np.less(forces_n, GENTLE_FORCE_N))) if forces_n else None,
-            outcomes=dict(Counter(e.outcome for e in episodes if e.outcome).most_common()) or None,
+            outcomes=dict(outcomes.most_common()) or None,
+            false_arrivals=false_arrivals if outcomes else None,
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """For JSON, which has no NaN."""
+        return asdict(self) | ({"mean_return": None} if math.isnan(self.mean_return) else {})
 
     def details(self) -> list[str]:
         """A sentence for each figure that `str` leaves out."""
@@ -91,7 +102,7 @@ class Score:
             lines.append(f"In the last second of a success it moves at {speed_mm_s:.1f} mm/s.")
         if self.outcomes:
             counts = ", ".join(f"{count} {name}" for name, count in self.outcomes.items())
-            lines.append(f"The node's outcomes: {counts}.")
+            lines.append(f"The node's outcomes: {counts}; {self.false_arrivals} falsely arrived.")
         return lines
 
     def __str__(self) -> str:
@@ -99,6 +110,5 @@ class Score:
             return f"return {self.mean_return:.1f} over {self.episodes} episodes"
         return (
             f"{self.success_rate:.1%} success over {self.episodes} episodes "
-            f"(95% interval {self.ci95[0]:.1%} to {self.ci95[1]:.1%}), "
-            f"return {self.mean_return:.1f}"
-        )
+            f"(95% interval {self.ci95[0]:.1%} to {self.ci95[1]:.1%})"
+        ) + ("" if math.isnan(self.mean_return) else f", return {self.mean_return:.1f}")

@@ -1,19 +1,24 @@
 import json
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 import pytest
+from pydantic import TypeAdapter
 from runs import t2rd
 
 from t2rd_cli.main import main
-from t2rd_core.evaluation import Episode, Score
+from t2rd_core.evaluation import Episode, Score, Spread
 from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime.policy import Policy, find_policy
 from t2rd_core.studies.tolerance import sweep
+
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
 
 
 def score_of(successes, episodes=20):
@@ -36,6 +41,39 @@ def test_eval_films_and_repeats_from_its_seed(tmp_path, capsys):
     assert cv2.VideoCapture(str(tmp_path / "a.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 100
 
 
+def test_eval_reports_error_and_force_in_another_scene(tmp_path, capsys):
+    """The released policy finds the box, but presses a thicker peg on its rim."""
+    (tmp_path / "scene.yaml").write_text("peg_radius_m: 0.038")
+    arguments = ["eval", str(RELEASED / "peg.onnx"), "--episodes", "2", "--json"]
+    assert main([*arguments, "--scene", str(tmp_path / "scene.yaml")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["peak_force_n"]["p95"] > 30 and result["gentle_share"] < 1
+    assert result["success_rate"] < 1 and 0.01 < result["final_error_m"]["p95"] < 0.2
+
+
+def test_eval_as_the_node_counts_its_outcomes(capsys):
+    arguments = "--look plain --episodes 2 --as-node --json".split()
+    assert main(["eval", str(RELEASED / "reach.onnx"), *arguments]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["success_rate"], result["mean_return"]) == (1, None)
+    assert (result["outcomes"], result["false_arrivals"]) == (
+        {"stalled": 2},
+        0,
+    )  # it has no confidence
+    assert "return" not in str(TypeAdapter(Score).validate_python(result))
+
+
+def test_a_score_has_the_spread_of_errors_and_forces():
+    episodes = [Episode(index < 100, 1.0, None) for index in range(101)]
+    for index, episode in enumerate(episodes):
+        episode.final_error_m, episode.peak_force_n = index / 1000, float(index)
+        episode.outcome = "arrived" if index else "stalled"
+    score = Score.of(pickle.loads(pickle.dumps(episodes)))  # as they come from a worker
+    assert (score.peak_force_n, score.gentle_share) == (Spread(50, 95), 30 / 101)
+    assert "50.0 mm median, 95.0 mm at" in score.details()[0]
+    assert "100 arrived, 1 stalled; 1 falsely" in score.details()[-1]
+
+
 def test_the_interval_is_wilsons():
     assert score_of(81, 263).ci95 == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert Score.of([Episode(None, 3.0, None)]) == Score(None, None, 3.0, 1, None)
@@ -48,6 +86,8 @@ def test_the_interval_is_wilsons():
         ([__file__], "not a readable ONNX file"),
         (["reach", "--look", "test9"], "unknown look"),
         (["reach", "--textures", "absent"], "not a folder"),
+        (["reach", "--scene", "absent.yaml"], "cannot read absent.yaml"),
+        (["reach", "--as-node", "--adapt"], "neither adapt nor film"),
         (["reach", "--video", "a.txt"], ".mp4"),
         (["reach", "--error", "delay=0.2"], "did you mean delay_s"),
         (["reach", "--error", "delay_s=200"], "delay_s is"),
