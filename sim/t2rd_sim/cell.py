@@ -29,7 +29,7 @@ MAX_ACCELERATION_M_S2 = 1.5
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
 
-_EXPERT_GAIN_PER_S = 3.0
+_EXPERT_GAIN_PER_S = 2.2  # a higher one overshoots when the pictures are 200 ms late
 _ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
 _UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,24 +20,24 @@ from t2rd_sim.appearance import Appearance
 from t2rd_sim.camera import Camera, expose
 from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
 from t2rd_sim.drawing import DRAWING, FACES
+from t2rd_sim.labels import JUST_OUTSIDE, Labeller
 from t2rd_sim.looks import Look, random_light
+from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape
 from t2rd_sim.tasks import Task
 from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
 from t2rd_sim.textures import random_texture
 from t2rd_sim.variation import Varier
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
-SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
 RENDER_SIZE_PX = 320
-
-_JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 
 
 class CellEnv(gymnasium.Env):
     """An action is the tool's velocity as a share of the top speed; docs/simulator.md has more.
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
-    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture.
+    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture, and
+    the `more_labels` that `Labeller` describes.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}
@@ -61,14 +62,23 @@ class CellEnv(gymnasium.Env):
         scene: str | dict[str, Any] | None = None,
         drawing: int = DRAWING,
         faces: int = FACES,
+        more_labels: Sequence[str] = (),
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
-        self.cell = Cell(task, robot, tool_frame, base_frame, scene, drawing, faces)
+        make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
+        self.cell = make_cell()
         self.robot = self.cell.robot
         self._look = Look(look, textures, self.robot.goal_rgb)
-        self._varier = Varier(bounds, self.cell.scene, variation_at_bounds)
+        self._varier = Varier(bounds, self.cell.scene, variation_at_bounds, goal_shape(self.cell))
         self.render_mode = render_mode
         self._camera = Camera(self.cell)
+        self._labeller = Labeller(
+            more_labels,
+            self.cell,
+            self._camera,
+            self._varier,
+            lambda: PoseSampler(make_cell(), bounds, look, image_size_px),
+        )
         self._limiter = self.robot.limiter()
         self._size_px = image_size_px
         self._near_start_share = near_start_share
@@ -139,6 +149,7 @@ class CellEnv(gymnasium.Env):
         return self._camera.render(RENDER_SIZE_PX, RENDER_SIZE_PX)
 
     def close(self) -> None:
+        self._labeller.close()
         self._camera.close()
 
     def expert_action(self) -> np.ndarray:
@@ -171,7 +182,8 @@ class CellEnv(gymnasium.Env):
         if self._labels:
             info["state"] = self._state()
             places = self._camera.project(self.cell.landmarks_m())
-            info["keypoints"] = places.clip(-_JUST_OUTSIDE, _JUST_OUTSIDE).astype(np.float32)
+            info["keypoints"] = places.clip(-JUST_OUTSIDE, JUST_OUTSIDE).astype(np.float32)
+            info |= self._labeller.labels(info["keypoints"], self._pair_rng)
         return (inputs if len(inputs) > 1 else inputs[IMAGE]), info
 
     def _pictures(
@@ -179,7 +191,7 @@ class CellEnv(gymnasium.Env):
     ) -> dict[str, np.ndarray]:
         self._camera.show(appearance)
         side_px, stacks = self._size_px * SUPERSAMPLING, {}
-        for name, camera in self.cell.cameras.items():
+        for name, camera in reversed(self.cell.cameras.items()):  # labels go by the last one
             drawn = self._camera.render(side_px, side_px, camera)
             image = expose(prepare_image(drawn, self._size_px), appearance.sensor, rng)
             stacks[prefix + name] = self._frames[prefix + name].push(image)

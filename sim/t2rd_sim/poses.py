@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
 
 
 def goal_shape(cell: Cell) -> GoalShape:
-    top_m = (cell.landmarks_m()[TOOL_KEYPOINTS:, 2] - cell.goal_position_m[2]).max()
+    top_m = max(z for _, _, z in cell.task.goal_keypoints_m.values())
     return GoalShape(cell.robot.goal_rgb, cell.task.goal_width_m, max(top_m, 0.002))
 
 
@@ -56,15 +56,15 @@ def photograph(
 
 def in_view(cell: Cell, camera: Camera) -> np.ndarray:
     """For each keypoint, whether the camera's last picture shows the thing that it belongs to."""
-    landmarks_m = cell.landmarks_m()
-    tool_m, goal_m = landmarks_m[:TOOL_KEYPOINTS], landmarks_m[TOOL_KEYPOINTS:]
+    tool_m, goal = np.array(list(cell.tool_keypoints_m().values())), goal_shape(cell)
     tool_m = np.vstack([tool_m, tool_m.mean(0), (tool_m[0] + tool_m.mean(0)) / 2])
-    ring_m = goal_m.mean(0) + 0.4 * cell.task.goal_width_m * _RING
+    ring_m = cell.goal_position_m + (0, 0, goal.top_m) + 0.4 * goal.width_m * _RING
     slack_m = np.repeat([_INSIDE_HAND_M, _UNDER_SURFACE_M], [len(tool_m), len(ring_m)])
     seen = camera.in_sight(np.vstack([tool_m, ring_m]), slack_m)
     shares = seen[: len(tool_m)].mean(), seen[len(tool_m) :].mean()
     verdicts = [1.0 if share > 0.35 else UNSURE if share else 0.0 for share in shares]
-    return np.repeat(verdicts, [TOOL_KEYPOINTS, len(goal_m)]).astype(np.float32)
+    counts = TOOL_KEYPOINTS, len(cell.robot.keypoint_names) - TOOL_KEYPOINTS
+    return np.repeat(verdicts, counts).astype(np.float32)
 
 
 class PoseSampler:
@@ -113,6 +113,8 @@ class PoseSampler:
         low_m = np.subtract(robot.workspace_min_m, (_MARGIN_M, _MARGIN_M, 0))
         high_m = np.add(robot.workspace_max_m, _MARGIN_M)
         tool_m, goal_m = rng.uniform(low_m, high_m, (2, 3))
+        if len(cell.data.qpos) > len(robot.joint_names):
+            cell.start_episode(rng)  # scatters the task's free objects
         if rng.random() < _NEAR_GOAL_SHARE:
             cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
             cell.move_near_goal(rng)

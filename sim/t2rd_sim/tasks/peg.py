@@ -19,6 +19,7 @@ class PegInBox(OffsetTask):
     WALL_THICKNESS_M = 0.01
     GRIPPED_M = 0.0334  # of the peg's length
     FUNNEL_HEIGHT_M = 0.04
+    CLEAR_M = 0.035  # how high the expert passes over the rim
 
     goal_rgb = (0.7, 0.08, 0.08)
 
@@ -77,8 +78,14 @@ class PegInBox(OffsetTask):
         return closeness(to_opening_m + self._rim_m - self._inserted_m)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
-        lined_up = hypot(*offset_m[:2]) < self._play_m * 0.75
-        return (0.0, 0.0, self._inserted_m if lined_up else self._above_rim_m)
+        """It rises clear of the rim before it crosses it, and sinks only as it lines up."""
+        x, y, z = offset_m
+        off_axis = hypot(x, y) / self._play_m
+        if z < self._rim_m and self._over_opening(offset_m):
+            off_axis /= 2  # it is in already, and the walls guide it
+        crossing = np.interp(z - self._rim_m, (0.0, 0.015), (0.0, 1.0)) if off_axis > 1 else 1.0
+        height_m = np.interp(off_axis, (0.4, 1.0), (self._inserted_m, self._rim_m + self.CLEAR_M))
+        return (x * (1 - crossing), y * (1 - crossing), float(height_m))
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
         """In the box, on its rim or low beside it: the goal, and the places to recover from."""

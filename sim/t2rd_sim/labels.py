@@ -1,0 +1,67 @@
+"""What a training environment tells the learner beyond the state and the keypoints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from t2rd_core.errors import InputError
+from t2rd_sim.appearance import CameraError
+from t2rd_sim.camera import Camera, misplaced, project
+from t2rd_sim.cell import Cell
+from t2rd_sim.poses import PoseSampler, in_view
+from t2rd_sim.variation import Varier
+
+LABELS = ("in_view", "pose", "keypoint_shifts", "expert_action")
+JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
+_OTHER_CAMERAS = 4
+
+
+class Labeller:
+    """Gives those of `LABELS` that are `wanted`:
+
+    - `in_view`: whether the camera's last picture shows each keypoint's tool or goal.
+    - `pose_image`, `pose_keypoints`, `pose_in_view`: a picture that belongs to no episode.
+    - `keypoint_shifts`: how the keypoints would move if the camera had other errors. An episode has
+      one camera pose, and a run too few episodes to cover all that it may be.
+    - `expert_action`: what the task's script would do.
+    """
+
+    def __init__(
+        self,
+        wanted: Collection[str],
+        cell: Cell,
+        camera: Camera,
+        varier: Varier,
+        make_sampler: Callable[[], PoseSampler],
+    ) -> None:
+        if unknown := set(wanted) - set(LABELS):
+            raise InputError(f"unknown label {unknown.pop()!r}; choose from {', '.join(LABELS)}")
+        self._wanted, self._cell, self._camera, self._varier = wanted, cell, camera, varier
+        self._sampler = make_sampler() if "pose" in wanted else None
+
+    def labels(self, keypoints: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        labels = {}
+        if "in_view" in self._wanted:
+            labels["in_view"] = in_view(self._cell, self._camera)
+        if "keypoint_shifts" in self._wanted:
+            points_m = self._cell.landmarks_m()
+            others = [self._seen_otherwise(points_m, rng) for _ in range(_OTHER_CAMERAS)]
+            labels["keypoint_shifts"] = np.array(others, np.float32) - keypoints
+        if "expert_action" in self._wanted:
+            labels["expert_action"] = np.asarray(self._cell.task.expert(self._cell), np.float32)
+        if self._sampler:
+            pose = self._sampler.sample(rng)
+            labels |= {f"pose_{name}": value for name, value in pose._asdict().items()}
+        return labels
+
+    def close(self) -> None:
+        if self._sampler:
+            self._sampler.close()
+
+    def _seen_otherwise(self, points_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        cell, error = self._cell, self._varier.camera(CameraError(), rng)
+        pose = cell.camera_pose(misplaced(cell.camera_mount, error))
+        places = project(points_m, pose, cell.robot.camera_fov_deg + error.fov_deg)
+        return places.clip(-JUST_OUTSIDE, JUST_OUTSIDE)

@@ -1,0 +1,85 @@
+"""The keypoint encoder: the detector's keypoints as z, starting from pretrained weights."""
+
+from __future__ import annotations
+
+from importlib import resources
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from t2rd_core.errors import InputError
+from t2rd_core.learning.detector import Detector
+from t2rd_core.learning.encoders import Encoder, Encoding
+from t2rd_core.migrations import ENCODER, VERSION_KEY
+
+SHIPPED = "shipped"
+_TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
+_NO_MATCH = 0.3  # of half the picture's side: a larger miss says no more than that it is wrong
+
+
+def content_of(keypoints: Tensor) -> Tensor:
+    """Control needs small differences between points, so those are what z holds, magnified."""
+    tip = keypoints[:, :1]
+    return torch.cat([2 * tip, 5 * (keypoints[:, 1:] - tip)], dim=1).flatten(1)
+
+
+class DetectorEncoder(Encoder):
+    """z is where the keypoints are (the content) and what the picture averages to (the style)."""
+
+    def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
+        super().__init__()
+        self.content_size = 2 * keypoints
+        self.size = self.content_size + channels
+        self.detector = Detector(frames, channels, window_px, keypoints)
+        self._shape = (frames, channels, window_px)
+
+    def forward(self, images: Tensor) -> Encoding:
+        features = self.convolve(self.detector.layers, images / 128 - 1)
+        maps = self.detector.votes(features)
+
+        keypoints, shown = self.detector.locate(maps)
+        confidence = torch.stack([shown[:, 0], shown[:, _TOOL_KEYPOINTS:].mean(1)], dim=1)
+        z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
+        return Encoding(z, maps, keypoints, confidence)
+
+    def normalised_filters(self) -> list[Tensor]:
+        return self.detector.normalised_filters()
+
+    @torch.no_grad()
+    def start_from(
+        self, weights: dict[str, Tensor], images: Tensor, truth: Tensor, in_view: Tensor
+    ) -> None:
+        """Each keypoint takes over the pretrained one that lies closest to it in these pictures.
+
+        So the weights need to know neither the task's keypoints nor how the camera orders them.
+        """
+        frames, channels, window_px = self._shape
+        stem, votes = "layers.fine.0.0.weight", ("votes.weight", "votes.bias")
+        pretrained = Detector(1, channels, window_px, len(weights[votes[1]]) // 3)
+        pretrained.load_state_dict(weights)
+        pretrained.to(images.device).eval()
+        found, shown = pretrained.locate(pretrained.votes(pretrained.layers(images / 128 - 1)))
+        miss = (found[:, None] - truth[:, :, None]).norm(dim=-1).clamp(max=_NO_MATCH)
+        cost = (miss + 0.1 * _NO_MATCH * (1 - shown[:, None])) * (in_view == 1)[..., None]
+        matches = cost.sum(0).argmin(-1).cpu()
+        own = {name: weights[name].unflatten(0, (-1, 3))[matches].flatten(0, 1) for name in votes}
+        own[stem] = torch.cat([0 * weights[stem]] * (frames - 1) + [weights[stem]], dim=1)
+        self.detector.load_state_dict(weights | own)
+
+
+def read_weights(name: str, channels: int) -> dict[str, Tensor]:
+    """Of `t2rd pretrain`, from its file or the shipped one."""
+    shipped = resources.files("t2rd_models") / "encoder.safetensors"
+    path = Path(str(shipped) if name == SHIPPED else name)
+    try:
+        with safe_open(path, "pt") as file:
+            version = int(file.metadata()[VERSION_KEY])
+            stored = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        found = stored["votes.weight"].shape[1]
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is not an encoder that `t2rd pretrain` wrote") from None
+    if found != channels:
+        raise InputError(f"{path} has {found} channels; set encoder_channels to that")
+    return ENCODER.upgraded(stored | {VERSION_KEY: version}, path)
