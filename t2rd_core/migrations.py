@@ -51,7 +51,9 @@ def _config_1_to_2(config: Content) -> Content:
     """A run goes on as it began. A file that someone typed takes today's defaults."""
     if not {"label", "checkpoint_every_s", "tlda_grid", "lag_s"} <= config.keys():
         return config
-    return {"drawing": 1} | config
+    new_factors = "fov_wider_deg tone_curve soft_shadow highlights arm_finish attachments"
+    unvaried = dict.fromkeys(f"{new_factors} dull_share look_alikes goal_cover".split(), 0)
+    return {"drawing": 1, "keypoint_network": "hourglass"} | unvaried | config
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:
@@ -66,6 +68,7 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
 POLICY = Format(_policy_1_to_2)  # the metadata in policy.onnx
 CONFIG = Format(_config_1_to_2)  # a run's config.yaml
 CHECKPOINT = Format(_checkpoint_1_to_2)
+ENCODER = Format()  # what `t2rd pretrain` writes
 SCORES = Format()
 SCENE = Format()
 ARM = Format()

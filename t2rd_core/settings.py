@@ -10,7 +10,12 @@ from pydantic import Field, field_validator, model_validator
 from t2rd_core.base_settings import Count, Group, Mapping, Names, gym_id_of
 from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
 from t2rd_core.learning.pixel_settings import PixelSettings
-from t2rd_core.learning.privileged_settings import PrivilegedSettings
+from t2rd_core.learning.privileged_settings import (
+    NOTHING,
+    PRETRAINED_CHANNELS,
+    SHIPPED,
+    PrivilegedSettings,
+)
 from t2rd_core.learning.sac_settings import (
     AuxiliarySettings,
     NetworkSettings,
@@ -193,6 +198,7 @@ class Settings(
         if self.in_cell:
             own |= self.model_dump(include={"paired", "near_start_share"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
+            own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
         elif self.gym_id:
             own["labels"] = self._needs_labels
         if self.training_episode_steps:
@@ -211,6 +217,26 @@ class Settings(
 
     def uses_stand_in(self, look: str) -> bool:
         return look in VIDEO_LOOKS and not self.videos
+
+    @property
+    def teaches_detector(self) -> bool:
+        return bool(self.keypoint_weight) and self.keypoint_network == "unet"
+
+    @property
+    def starts_pretrained(self) -> bool:
+        """Whoever asks for other channels than the shipped encoder's trains from nothing."""
+        fits = self.pretrained != SHIPPED or self.encoder_channels == PRETRAINED_CHANNELS
+        return self.teaches_detector and self.pretrained != NOTHING and fits
+
+    @property
+    def _more_labels(self) -> list[str]:
+        wanted = {
+            "in_view": True,
+            "pose": self.pose_batch_size,
+            "keypoint_shifts": self.shifted_keypoint_share,
+            "expert_action": self.imitation_weight,
+        }
+        return [name for name, is_wanted in wanted.items() if is_wanted]
 
     @property
     def _needs_labels(self) -> bool:

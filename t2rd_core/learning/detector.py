@@ -10,8 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 STRIDE_PX = 4
-CHANNELS, WINDOW_PX = 32, 80  # of pretraining
-WEIGHTS_VERSION = 1
 _SHARPNESS = 2.0
 _MISS_WEIGHT = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
 _PRESENCE_WEIGHT = 2.0

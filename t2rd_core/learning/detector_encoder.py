@@ -12,9 +12,9 @@ from torch import Tensor
 from t2rd_core.errors import InputError
 from t2rd_core.learning.detector import Detector
 from t2rd_core.learning.encoders import Encoder, Encoding
+from t2rd_core.learning.privileged_settings import SHIPPED
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 
-SHIPPED = "shipped"
 _TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
 _NO_MATCH = 0.3  # of half the picture's side: a larger miss says no more than that it is wrong
 
@@ -47,6 +47,13 @@ class DetectorEncoder(Encoder):
     def normalised_filters(self) -> list[Tensor]:
         return self.detector.normalised_filters()
 
+    def keypoints(self, maps: Tensor) -> Tensor:
+        return self.detector.locate(maps)[0]
+
+    def keypoint_loss(self, maps: Tensor, truth: Tensor, in_view: Tensor | None = None) -> Tensor:
+        everything = torch.ones_like(truth[..., 0])
+        return self.detector.loss(maps, truth, everything if in_view is None else in_view)
+
     @torch.no_grad()
     def start_from(
         self, weights: dict[str, Tensor], images: Tensor, truth: Tensor, in_view: Tensor
@@ -72,7 +79,7 @@ class DetectorEncoder(Encoder):
 def read_weights(name: str, channels: int) -> dict[str, Tensor]:
     """Of `t2rd pretrain`, from its file or the shipped one."""
     shipped = resources.files("t2rd_models") / "encoder.safetensors"
-    path = Path(str(shipped) if name == SHIPPED else name)
+    path = Path(str(shipped) if name == SHIPPED else name).expanduser()
     try:
         with safe_open(path, "pt") as file:
             version = int(file.metadata()[VERSION_KEY])

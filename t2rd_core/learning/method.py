@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.base_settings import MethodSettings
+from t2rd_core.learning.detector_encoder import DetectorEncoder
 from t2rd_core.learning.encoders import (
     Encoder,
     Encoding,
@@ -118,7 +119,8 @@ class Method(nn.Module):
         settings = self.settings
         shape = (settings.frames, settings.encoder_channels, settings.window_px)
         if settings.encoder == "keypoint":
-            return KeypointEncoder(*shape, sizes.keypoints)
+            kind = DetectorEncoder if settings.teaches_detector else KeypointEncoder
+            return kind(*shape, sizes.keypoints)
         make = paper_encoder if settings.encoder == "paper" else small_encoder
         return make(*shape, settings.encoder_layers)
 

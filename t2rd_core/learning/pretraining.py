@@ -18,10 +18,12 @@ from torch import Tensor
 from t2rd_core.errors import CheckFailed
 from t2rd_core.files import replacing
 from t2rd_core.learning.augment import cut_windows
-from t2rd_core.learning.detector import CHANNELS, WEIGHTS_VERSION, WINDOW_PX, Detector
+from t2rd_core.learning.detector import Detector
 from t2rd_core.learning.muon import Muon
+from t2rd_core.learning.privileged_settings import PRETRAINED_CHANNELS, PRETRAINED_PX
+from t2rd_core.migrations import ENCODER, VERSION_KEY
 
-PICTURE_PX = WINDOW_PX + 8  # so that each window of it is another picture
+PICTURE_PX = PRETRAINED_PX + 8  # so that each window of it is another picture
 _PICTURES_PER_CELL = 500
 _MUON_RATE, _ADAM_RATE, _WARM_UP_SHARE = 0.015, 3e-3, 0.02
 _REPORTS = 20
@@ -59,7 +61,7 @@ def fit(
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = True
     batch_size = min(len(images), 512 if on_gpu else 48)
-    detector = Detector(1, CHANNELS, WINDOW_PX, keypoints.shape[1])
+    detector = Detector(1, PRETRAINED_CHANNELS, PRETRAINED_PX, keypoints.shape[1])
     detector.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     filters = detector.normalised_filters()
     others = [weight for weight in detector.parameters() if weight not in set(filters)]
@@ -91,15 +93,15 @@ def fit(
 def write_weights(detector: Detector, path: Path) -> None:
     weights = {name: weight.cpu().contiguous() for name, weight in detector.state_dict().items()}
     with replacing(path) as file:
-        file.write(save(weights, {"format_version": str(WEIGHTS_VERSION)}))
+        file.write(save(weights, {VERSION_KEY: str(ENCODER.version)}))
 
 
 def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
     """Random windows in new tones, so that a picture that comes round again is not the same."""
     count, device = len(images), images.device
-    corners_xy = torch.randint(PICTURE_PX - WINDOW_PX + 1, (count, 2), device=device)
-    truth = ((keypoints + 1) / 2 * PICTURE_PX - corners_xy[:, None]) / WINDOW_PX * 2 - 1
-    windows = cut_windows(images, corners_xy, WINDOW_PX)
+    corners_xy = torch.randint(PICTURE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
+    truth = ((keypoints + 1) / 2 * PICTURE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
+    windows = cut_windows(images, corners_xy, PRETRAINED_PX)
     gamma, gain, lift, noise = torch.rand(4, count, 1, 1, 1, device=device)
     tint = 1 + 0.04 * torch.randn(count, 3, 1, 1, device=device)
     windows = 255 * (windows / 255) ** (0.8 + 0.45 * gamma) * (0.75 + 0.4 * gain) * tint
@@ -107,6 +109,6 @@ def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
     # Some come from smaller pictures, which a policy file enlarges.
     few = windows[: count // 12]
     if len(few):
-        small = F.interpolate(few, WINDOW_PX * 3 // 5, mode="bilinear", antialias=True)
-        few.copy_(F.interpolate(small, WINDOW_PX, mode="bilinear"))
+        small = F.interpolate(few, PRETRAINED_PX * 3 // 5, mode="bilinear", antialias=True)
+        few.copy_(F.interpolate(small, PRETRAINED_PX, mode="bilinear"))
     return windows.clamp(0, 255), truth

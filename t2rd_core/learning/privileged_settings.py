@@ -8,7 +8,27 @@ from pydantic import Field
 
 from t2rd_core.base_settings import Choices, Group, Values
 
-_PEG = {"steps": 32_000, "image_size_px": 64, "near_start_share": 0.4, "discount": 0.95}
+SHIPPED, NOTHING = "shipped", "none"
+PRETRAINED_CHANNELS, PRETRAINED_PX = 32, 80
+_FAST = {
+    "steps": 8_000,
+    "image_size_px": PRETRAINED_PX,
+    "encoder_channels": PRETRAINED_CHANNELS,
+    "replay_capacity": 5_000,
+    "replay_newest_share": 1.0,
+    "updates_per_step": 0.5,
+    "auxiliary_every": 4,
+    "auxiliary_batch_size": 12,
+    "validate_every": 1_000,
+    "validation_episodes": 24,
+}
+# Only these experts are known to be worth following.
+_BY_TASK: dict[str, Values] = {
+    "reach": {"imitation_weight": 5.0},
+    "peg": {"imitation_weight": 5.0, "steps": 20_000, "near_start_share": 0.3, "discount": 0.95},
+}
+# A RealSense D435 or D415. The policy also learns the wider lens that the environments have.
+_USUAL_LENS = {"scene": {"camera_fov_deg": 42.0}, "fov_wider_deg": 8.0}
 # With these values a run uses no label, and so has the learner from pixels.
 NO_LABELS: Values = {
     "critic_input": "mu",
@@ -29,6 +49,18 @@ class PrivilegedSettings(Group):
     """Teach the keypoint encoder the simulator's true keypoints."""
     offset_weight: float = Field(1.0, ge=0)
     """Teach mu the tool's true offset from the goal."""
+    keypoint_network: Literal["unet", "hourglass"] = "unet"
+    """hourglass is that of T2RD 0.1: it gives no confidence, and needs none of the next five."""
+    pretrained: str = SHIPPED
+    """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`."""
+    pretrained_rate_share: float = Field(0.15, gt=0, le=1)
+    """A pretrained encoder learns at this share of its two learning rates."""
+    pose_batch_size: int = Field(20, ge=0)
+    """Pictures of free poses, which belong to no episode, in one auxiliary step."""
+    shifted_keypoint_share: float = Field(0.8, ge=0, le=1)
+    """Share of the actor's batch whose keypoints are moved as another camera error would."""
+    imitation_weight: float = Field(0.0, ge=0)
+    """Teach the actor the action of the task's scripted expert."""
     keypoint_learning_rate: float = Field(1e-2, gt=0)
     """Of an encoder that is taught keypoints, at the start."""
     muon_learning_rate: float = Field(0.04, ge=0)
@@ -36,7 +68,7 @@ class PrivilegedSettings(Group):
 
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
-        return _PEG if choices.task == "peg" else {}
+        return _FAST | _BY_TASK.get(choices.task, {}) | ({} if choices.scene else _USUAL_LENS)
 
     @property
     def uses_labels(self) -> bool:

@@ -57,7 +57,7 @@ class Trainer:
             self._step = self._workers.receive()
             self.learner = make_learner(settings, _sizes(self._step, action_size), self._device)
             if not saved:
-                self.learner.load_pretrained()
+                self.learner.begin(self._step)
             self.replay = self._make_replay()
             if saved:
                 self._restore(saved)

@@ -63,7 +63,16 @@ class Views:
     @property
     def keypoints(self) -> Tensor:
         """The true keypoints in the window's coordinates."""
-        places_px = (self.batch.now("keypoints") + 1) / 2 * self._settings.image_size_px
+        return self._in_window(self.batch.now("keypoints"))
+
+    @property
+    def poses(self) -> tuple[Tensor, Tensor]:
+        """The free poses that are stored beside these steps, as still stacks, and their labels."""
+        images = self._cut(self.batch.now("pose_image")).tile(1, self._settings.frames, 1, 1)
+        return images, self._in_window(self.batch.now("pose_keypoints"))
+
+    def _in_window(self, keypoints: Tensor) -> Tensor:
+        places_px = (keypoints + 1) / 2 * self._settings.image_size_px
         return (places_px - self._corners_xy[:, None]) / self._settings.window_px * 2 - 1
 
     @cached_property

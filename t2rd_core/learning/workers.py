@@ -16,7 +16,17 @@ import numpy as np
 from t2rd_core.errors import CheckFailed, T2rdError
 
 ANSWER_TIMEOUT_S = 120.0  # a GL driver can hang
-_KEPT_INFO = ("paired_image", "state", "keypoints")
+_KEPT_INFO = (
+    "paired_image",
+    "state",
+    "keypoints",
+    "in_view",
+    "keypoint_shifts",
+    "expert_action",
+    "pose_image",
+    "pose_keypoints",
+    "pose_in_view",
+)
 
 # One array per name, with a row for each environment. `first` marks the start of an episode, and
 # `reward` is for the action that led here.
