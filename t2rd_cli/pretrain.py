@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_new_file(args.out, (".safetensors",))
     from t2rd_core.learning import hardware, pretraining
-    from t2rd_sim.many_cells import draw_pictures
+    from t2rd_sim.many_cells import MIRRORED, draw_pictures
 
     device, say, started_s = (
         hardware.pick_device(args.device),
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     draw = partial(draw_pictures, faces=args.faces)
     columns = pretraining.collect(draw, args.pictures, args.render_s, usable_cores(), say)
     hardware.keep_freed_memory()
-    detector, passes = pretraining.fit(columns, args.train_s, device, say)
+    detector, passes = pretraining.fit(columns, MIRRORED, args.train_s, device, say)
     pretraining.write_weights(detector, args.out)
     pictures, elapsed_s = len(columns[0]), round(time.monotonic() - started_s)
     if args.json:

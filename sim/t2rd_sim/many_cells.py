@@ -17,6 +17,7 @@ from t2rd_sim.poses import TOOL_KEYPOINTS, UNSURE, Labelled, PoseSampler
 
 # One detector learns the keypoints of both tasks, and a run takes those that it needs.
 KEYPOINTS = ("fingertips", "peg_tip", "hand_1", "hand_2", "disc", *(f"box_{n}" for n in "1234"))
+MIRRORED = (0, 1, 3, 2, 4, 8, 7, 6, 5)
 _FINGERTIPS, _PEG_TIP, _HAND, _DISC, _BOX = 0, 1, slice(2, 4), 4, slice(5, 9)
 
 # Wider than a run's own bounds, since the cell is not known yet.

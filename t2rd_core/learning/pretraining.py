@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,9 +54,12 @@ def _call(job: tuple[Draw, int, int, int]) -> tuple[np.ndarray, ...]:
 
 
 def fit(
-    columns: list[Tensor], seconds: float, device: torch.device, say: Say
+    columns: list[Tensor], mirrored: Sequence[int], seconds: float, device: torch.device, say: Say
 ) -> tuple[Detector, int]:
-    """The detector, and how many pictures it passed over. Rates follow the clock."""
+    """The detector, and how many pictures it passed over. Rates follow the clock.
+
+    `mirrored` says which keypoint each one becomes in a mirror.
+    """
     images, keypoints, in_view = (column.to(device) for column in columns)
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = True
@@ -67,14 +70,19 @@ def fit(
     others = [weight for weight in detector.parameters() if weight not in set(filters)]
     optimisers = [Muon(filters, _MUON_RATE), torch.optim.Adam(others, _ADAM_RATE, fused=True)]
 
+    twins, across = (torch.tensor(values, device=device) for values in (mirrored, (-1, 1)))
+
     started_s, steps, losses, reported = time.monotonic(), 0, [], 0
     while (done := (time.monotonic() - started_s) / seconds) < 1 or not steps:
         share = max(0.0, min(done / _WARM_UP_SHARE + 0.01, 1.0, 1.3 * (1 - done)))
         chosen = torch.randint(len(images), (batch_size,), device=device)
         windows, truth = _augmented(images[chosen], keypoints[chosen])
+        shown, half = in_view[chosen], batch_size // 2
+        windows[:half], truth[:half] = windows[:half].flip(-1), truth[:half, twins] * across
+        shown[:half] = shown[:half, twins]
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
             features = detector.layers(windows / 128 - 1)
-        loss = detector.loss(detector.votes(features.float()), truth, in_view[chosen])
+        loss = detector.loss(detector.votes(features.float()), truth, shown)
         detector.zero_grad()
         loss.backward()
         for optimiser in optimisers:
