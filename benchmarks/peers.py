@@ -4,7 +4,8 @@
 
 The learners run one after the other, each with all cores. Clocks stop during evaluation. A peer
 is stopped at ten times T2RD's time. T2RD keeps its default settings; the peers get the easier job
-of training in the very look that they are scored on, with no randomisation.
+of training in the very look that they are scored on, with no randomisation. But only
+T2RD has labels, an expert to imitate and a pretrained encoder.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import cv2
 import joblib
 import numpy as np
 import torch
@@ -99,8 +101,10 @@ def race_t2rd(seed: int) -> dict[str, Any]:
 
         @torch.no_grad()
         def act(image: np.ndarray) -> np.ndarray:
-            action = trainer.agent.pilot.eval()(torch.from_numpy(image[None]))[0]
-            trainer.agent.pilot.train()
+            # All are scored on the environment's usual pictures, enlarged as a policy file would.
+            image = cv2.resize(image, (settings.image_size_px,) * 2)
+            action = trainer.learner.policy.eval()(torch.from_numpy(image[None]))[0]
+            trainer.learner.policy.train()
             return action[0].numpy()
 
         return race("T2RD", work, act, check_every_s=4)

@@ -1,13 +1,15 @@
 """Train with the real command, and measure its time, its memory and its success.
 
-    python benchmarks/training.py reach peg --seeds 0 1 2 [--set device=cuda]
+    python benchmarks/training.py reach peg --seeds 0 1 2 [--set device=cuda] [--beside DIR]
 
-Runs go one after the other, each with all cores.
+Runs go one after the other, each with all cores. With --beside, each is followed by the same
+command in another checkout, such as `git worktree add DIR COMMIT` makes, and the times are compared.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import time
 from contextlib import suppress
@@ -20,10 +22,13 @@ from t2rd_cli.output import print_table
 from t2rd_core.learning.run_folder import RunFolder
 
 
-def train(flags: list[str]) -> tuple[float, float]:
+def train(flags: list[str], checkout: Path | None = None) -> tuple[float, float]:
     """Wall-clock minutes of the whole command, and its peak memory in GB over all processes."""
     started_s, peak_bytes = time.monotonic(), 0
-    process = psutil.Popen([sys.executable, "-m", "t2rd_cli", "train", *flags], stdout=sys.stderr)
+    command, env = [sys.executable, "-m", "t2rd_cli", "train", *flags], dict(os.environ)
+    if checkout:
+        env["PYTHONPATH"] = os.pathsep.join([str(checkout), str(checkout / "sim")])
+    process = psutil.Popen(command, stdout=sys.stderr, cwd=checkout, env=env)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = (process, *process.children(recursive=True))
@@ -40,15 +45,21 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", default=["0"])
     parser.add_argument("--set", nargs="+", default=[], metavar="FLAG=VALUE")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--beside", type=lambda text: Path(text).absolute(), metavar="DIR")
     args = parser.parse_args()
+    checkouts = {"": None} | ({"-beside": args.beside} if args.beside else {})
     rows = []
     for task, seed in product(args.tasks, args.seeds):
-        folder = RunFolder(args.out / f"{task}-{seed}")
-        flags = ["--task", task, "--seed", seed, "--out", str(folder.path)]
-        minutes, peak_gb = train(flags + [f"--{item}" for item in args.set])
-        look, score = next(iter(folder.read_scores().exported.items()))
-        rows.append((task, seed, f"{minutes:.1f}", f"{peak_gb:.2f}", f"{look}: {score}"))
-    print_table(("task", "seed", "minutes", "peak GB", ""), rows)
+        own_minutes = 0.0
+        for suffix, checkout in checkouts.items():
+            folder = RunFolder(args.out.absolute() / f"{task}-{seed}{suffix}")
+            flags = ["--task", task, "--seed", seed, "--out", str(folder.path)]
+            minutes, peak_gb = train(flags + [f"--{item}" for item in args.set], checkout)
+            own_minutes = own_minutes or minutes
+            look, score = next(iter(folder.read_scores().exported.items()))
+            figures = (f"{minutes:.1f}", f"{own_minutes / minutes:.2f}", f"{peak_gb:.2f}")
+            rows.append((folder.path.name, *figures, f"{look}: {score}"))
+    print_table(("run", "minutes", "ours / its", "peak GB", ""), rows)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import cycle
 from math import cos, dist, radians, sin, tan
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Light
@@ -40,7 +40,9 @@ class Camera:
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         self._base_rgb = self._model.mat_rgba[:, :3].copy()
         materials = (self._model.material(index).name for index in range(self._model.nmat))
-        self._arm_materials = [name for name in materials if name.startswith("arm")]
+        self._arm = [index for index, name in enumerate(materials) if name.startswith("arm")]
+        self._objects = [self._model.material(name).id for name in ("goal", "peg")]
+        self._model.mat_specular[self._arm + self._objects] = 1.0  # the light alone sets the gloss
         names = [self._model.geom(index).name for index in range(self._model.ngeom)]
         self._geoms = {
             surface: [index for index, name in enumerate(names) if name.startswith(surface)]
@@ -70,11 +72,9 @@ class Camera:
         model.vis.headlight.ambient[:] = light.ambient
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = light.shadows
         model.light_specular[0] = light.gloss
-        shifts_rgb = cycle(appearance.arm_shifts_rgb or [(0.0, 0.0, 0.0)])
-        for material, shift_rgb in zip(self._arm_materials, shifts_rgb, strict=False):
-            self._paint(material, appearance.arm_gain_rgb, shift_rgb)
-        self._paint("goal", shift=appearance.goal_shift_rgb)
-        self._paint("peg", shift=appearance.peg_shift_rgb)
+        shifts_rgb = np.resize(appearance.arm_shifts_rgb or 0.0, (len(self._arm), 3))
+        self._paint(self._arm, appearance.arm_gain_rgb, shifts_rgb)
+        self._paint(self._objects, 1.0, (appearance.goal_shift_rgb, appearance.peg_shift_rgb))
         model.geom_group[:] = self._groups
         for part in appearance.hidden:
             model.geom_group[self._parts[part]] = _UNSEEN_GROUP
@@ -113,12 +113,9 @@ class Camera:
         self._slots[slot] = pixels
         model.geom_matid[self._geoms[surface]] = model.material(slot).id
 
-    def _paint(
-        self, material: str, gain: tuple[float, ...] = (1,), shift: tuple[float, ...] = (0,)
-    ) -> None:
-        index = self._model.material(material).id
-        self._model.mat_rgba[index, :3] = (self._base_rgb[index] * gain + shift).clip(0, 1)
-        self._model.mat_specular[index] = 1.0  # so that the light alone sets the gloss
+    def _paint(self, materials: list[int], gain: ArrayLike, shift: ArrayLike) -> None:
+        rgb = self._base_rgb[materials] * np.asarray(gain) + np.asarray(shift)
+        self._model.mat_rgba[materials, :3] = rgb.clip(0, 1)
 
     def _aim(self, error: CameraError) -> None:
         if error == self._error:
