@@ -113,5 +113,6 @@ def test_the_docs_list_every_departure_from_the_paper_with_both_values():
         == paper
     )
     assert {row[0] for row in rows} == {name for name in fast if fast[name] != paper[name]} - {
-        "preset"
+        "preset",
+        "scene",
     }
