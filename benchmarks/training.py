@@ -3,7 +3,7 @@
     python benchmarks/training.py reach peg --seeds 0 1 2 [--set device=cuda] [--beside DIR]
 
 Runs go one after the other, each with all cores. With --beside, each is followed by the same
-command in another checkout, such as `git worktree add DIR COMMIT` makes, and the times are compared.
+command in another checkout, such as `git worktree add DIR COMMIT` makes, and times are compared.
 """
 
 from __future__ import annotations

@@ -16,8 +16,7 @@ _FAST = {
     "encoder_channels": PRETRAINED_CHANNELS,
     "replay_capacity": 5_000,
     "replay_newest_share": 1.0,
-    "updates_per_step": 0.5,
-    "auxiliary_every": 4,
+    "auxiliary_every": 2,
     "auxiliary_batch_size": 12,
     "validate_every": 1_000,
     "validation_episodes": 24,
@@ -25,7 +24,14 @@ _FAST = {
 # Only these experts are known to be worth following.
 _BY_TASK: dict[str, Values] = {
     "reach": {"imitation_weight": 5.0},
-    "peg": {"imitation_weight": 5.0, "steps": 20_000, "near_start_share": 0.3, "discount": 0.95},
+    "peg": {
+        "imitation_weight": 5.0,
+        "steps": 20_000,
+        "near_start_share": 0.3,
+        "discount": 0.95,
+        "updates_per_step": 0.5,
+        "auxiliary_every": 4,
+    },
 }
 # A RealSense D435 or D415. The policy also learns the wider lens that the environments have.
 _USUAL_LENS = {"scene": {"camera_fov_deg": 42.0}, "fov_wider_deg": 8.0}
