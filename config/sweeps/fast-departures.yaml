@@ -2,7 +2,35 @@
 format_version: 1
 tasks: [reach]
 seeds: [0]
-settings: {steps: 6000, validation_episodes: 0, test_episodes: 100}
+settings:
+  steps: 6000
+  validation_episodes: 0
+  test_episodes: 100
+  # The deployment preset of T2RD 0.1, with which the results in the docs were measured.
+  drawing: 1
+  scene: {}
+  keypoint_network: hourglass
+  image_size_px: 48
+  encoder_channels: 24
+  updates_per_step: 0.25
+  replay_capacity: 30000
+  replay_newest_share: 0.75
+  auxiliary_every: 1
+  auxiliary_batch_size: 32
+  validate_every: 2000
+  camera_shift_m: 0.045
+  camera_tilt_deg: 4.5
+  blur_px: 0.7
+  noise_levels: 6
+  fov_wider_deg: 0
+  tone_curve: 0
+  soft_shadow: 0
+  highlights: 0
+  arm_finish: 0
+  attachments: 0
+  dull_share: 0
+  look_alikes: 0
+  goal_cover: 0
 variants:
   fast: {}
   no T2RD losses: {method: sac}
