@@ -196,7 +196,7 @@ class Settings(
     def training_env(self) -> dict[str, Any]:
         own = self.look_env(self.look)
         if self.in_cell:
-            own |= self.model_dump(include={"paired", "near_start_share"})
+            own |= self.model_dump(include={"paired", "near_start_share", "impact_cost"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
             own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
         elif self.gym_id:

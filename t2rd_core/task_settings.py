@@ -106,6 +106,8 @@ class CellSettings(Group):
     """Draw each state again in a new appearance, and use that as the augmented view."""
     near_start_share: float = Field(0.0, ge=0, le=1)
     """Share of training episodes that start close to the goal. Test episodes never do."""
+    impact_cost: float = Field(0.0, ge=0)
+    """Taken off a training step's reward if a contact within it peaks at 30 N or more."""
     proprio: bool = False
     """Give the policy the tool's position as well."""
 

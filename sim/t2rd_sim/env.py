@@ -30,6 +30,7 @@ from t2rd_sim.variation import Varier
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
+_HARD_IMPACT_N = 30.0
 
 
 class CellEnv(gymnasium.Env):
@@ -63,6 +64,7 @@ class CellEnv(gymnasium.Env):
         drawing: int = DRAWING,
         faces: int = FACES,
         more_labels: Sequence[str] = (),
+        impact_cost: float = 0.0,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
@@ -81,7 +83,7 @@ class CellEnv(gymnasium.Env):
         )
         self._limiter = self.robot.limiter()
         self._size_px = image_size_px
-        self._near_start_share = near_start_share
+        self._near_start_share, self._impact_cost = near_start_share, impact_cost
         self._proprio, self._paired, self._labels = proprio, paired, labels
         self._frames: dict[str, FrameStack] = defaultdict(partial(FrameStack, frames))
 
@@ -132,6 +134,7 @@ class CellEnv(gymnasium.Env):
         self._steps += 1
         observation, info = self.observe()
         reward = float(task.reward(self.cell, action))
+        reward -= self._impact_cost * min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
         return observation, reward, False, self._steps >= task.episode_steps, info
 
     def redraw(self, look: str, seed: int) -> Any:
