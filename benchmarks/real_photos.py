@@ -140,7 +140,7 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
         perception.lens = album.lens
         return perception
 
-    trained, cell = fresh_perception().robot, rebuild_cell(policy.info)
+    trained, cell = fresh_perception().robot, rebuild_cell(policy.info, folder=policy.path.parent)
     if trained.task != "reach" or trained.camera_on_wrist:
         raise InputError(f"{policy.path} is not a reach policy with a fixed camera")
     robot = replace(trained, **album.camera_settings)
