@@ -1,6 +1,7 @@
 """The user's arm, scene and environment, from the command line to the policy file and back."""
 
 import json
+import shutil
 
 import pytest
 from own_arms import JOINTS, write_urdf
@@ -51,12 +52,14 @@ def test_a_policy_rebuilds_its_cell_and_asks_for_an_arm_that_moved(tmp_path, cap
     assert RunFolder(tmp_path / "run").read_settings().scene["camera_on_wrist"]
 
     moved = urdf.rename(urdf.with_name("moved.urdf"))
+    shutil.copy("run/policy.onnx", "alone.onnx")
     for command in ("eval", "tolerance"):
-        assert main([command, "run"]) == 2
+        assert main([command, "alone.onnx"]) == 2
         assert "needs the file of its arm, six.urdf" in capsys.readouterr().err
-    assert main(["eval", "run", "--robot", str(moved), "--episodes", "2", "--json"]) == 0
-    again = json.loads(capsys.readouterr().out)["mean_return"]
-    assert again == pytest.approx(info.results["unseen"]["mean_return"], abs=0.05)
+    for policy in (["run"], ["alone.onnx", "--robot", str(moved)]):
+        assert main(["eval", *policy, "--episodes", "2", "--json"]) == 0
+        again = json.loads(capsys.readouterr().out)["mean_return"]
+        assert again == pytest.approx(info.results["unseen"]["mean_return"], abs=0.05)
     moved.write_text(moved.read_text().replace('"0 0 0.45"', '"0 0 0.5"'))
     assert main(["eval", "run", "--robot", str(moved)]) == 2
     assert "other joints or link lengths" in capsys.readouterr().err
