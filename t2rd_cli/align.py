@@ -26,7 +26,7 @@ from t2rd_core.runtime.arm import Topic
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.scene import Numbers, Xy
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _LISTEN_S = 1.0
 
 
-class _Options(Settings):
+class _Options(CheckedSettings):
     image_topic: Topic | None
     fov_deg: float | None = Field(gt=5, lt=170)
     sheet_at_m: Xy | None

@@ -49,7 +49,7 @@ MOVED: dict[str, dict[str, str]] = {
     "t2rd_sim.cell": {"MAX_TEXTURE_PX": "t2rd_sim.model"},
     "t2rd_sim.ik": {"Upright": "t2rd_sim.ik:IkSolver"},
     "t2rd_sim.panda": dict.fromkeys(
-        ("mjcf_actuators", "mjcf_assets", "mjcf_body"), "t2rd_sim.panda_mjcf"
+        ("mjcf_actuators", "mjcf_assets", "mjcf_body"), "t2rd_sim.mjcf_text"
     ),
 }
 

@@ -14,7 +14,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml
 from t2rd_core.migrations import SCENE
 from t2rd_core.runtime.arm import Metres, Number, Point, split_numbers
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 
 FORMAT_VERSION = SCENE.version
 # Where goals and starts lie unless they are given, as shares of the workspace from its low corner.
@@ -52,7 +52,7 @@ CameraPoint = Annotated[tuple[Annotated[Number, Field(ge=-5, le=5)], ...], _numb
 Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
-class Scene(Settings):
+class Scene(CheckedSettings):
     """Places are in the arm's base frame; a wrist camera's are in the flange's frame."""
 
     table_height_m: Metres = 0.0

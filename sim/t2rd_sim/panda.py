@@ -12,6 +12,7 @@ from t2rd_sim.arm import GRIPPER, USUAL_OUTFIT, Outfit, add_servo, check_gripper
 from t2rd_sim.assets import example_robots, robotics_assets
 from t2rd_sim.drawing.parts import Part, cached, draw
 from t2rd_sim.gl import mujoco
+from t2rd_sim.mjcf_text import PandaText
 
 
 class Joint(NamedTuple):
@@ -94,7 +95,7 @@ def urdf() -> str:
 </robot>"""
 
 
-class Panda:
+class Panda(PandaText):
     """The `Arm` of a cell that names no other."""
 
     name = "franka_panda"
@@ -107,6 +108,7 @@ class Panda:
     notices: tuple[str, ...] = ()
     lost_shapes: tuple[str, ...] = ()
 
+    mesh_files = staticmethod(mesh_files)
     urdf = staticmethod(urdf)
 
     def __init__(self, outfit: Outfit = USUAL_OUTFIT) -> None:

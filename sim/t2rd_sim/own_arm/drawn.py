@@ -14,15 +14,17 @@ from t2rd_core.migrations import Format
 from t2rd_sim.arm import Outfit, add_servo
 from t2rd_sim.drawing.parts import UNREADABLE, Part, draw, read_parts, write_parts
 from t2rd_sim.gl import mujoco
+from t2rd_sim.mjcf_text import ChainText
 
 BARE_LINK_RADIUS_M = 0.03
-_STIFFNESS = 3000.0  # as the Panda's, since a file's masses cannot be trusted
 _FORMAT = Format()
 
 
 @dataclass(eq=False)
-class DrawnArm:
+class DrawnArm(ChainText):
     """An `Arm`. Each moving link's frame lies at its joint, and at zero has the base's axes."""
+
+    STIFFNESS = 3000.0  # as the Panda's, since a file's masses cannot be trusted
 
     name: str
     joint_names: tuple[str, ...]
@@ -54,7 +56,7 @@ class DrawnArm:
             joint = body.add_joint(name=name, axis=self.axes[n], range=self.ranges[n], armature=0.1)
             if self.slides[n]:
                 joint.type = mujoco.mjtJoint.mjJNT_SLIDE
-            add_servo(spec, name, _STIFFNESS)
+            add_servo(spec, name, self.STIFFNESS)
             self._draw(spec, body, n + 1)
         x, y, _, place_m = self.hand_pose[:3].T
         return body.add_body(name="hand", pos=place_m, xyaxes=(*x, *y), gravcomp=1)

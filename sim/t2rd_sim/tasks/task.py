@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from t2rd_core.scene import Scene
+from t2rd_sim.mjcf_text import TaskText
 
 if TYPE_CHECKING:
     from t2rd_sim.cell import Cell
@@ -96,7 +97,7 @@ class Task(ABC):
         return np.append(cell.action_towards(hover_m), [1.0] * self.has_gripper)
 
 
-class OffsetTask(Task):
+class OffsetTask(Task, TaskText):
     """One that depends only on `offset_m`, the tool's position minus the goal's."""
 
     @abstractmethod
