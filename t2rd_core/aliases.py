@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from abc import ABC
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -41,6 +40,7 @@ MOVED: dict[str, dict[str, str]] = {
         ("check_method", "find_method", "method_names"), "t2rd_core.method_registry"
     ),
     "t2rd_core.runtime.settings": {"Settings": "t2rd_core.runtime.settings:CheckedSettings"},
+    "t2rd_core.settings": {},  # see _REGROUPED
     "t2rd_core.studies.adaptation": {
         "*": f"{_LEARNING}.adaptation",
         "load_adapting_agent": f"{_LEARNING}.adaptation:load_adapting_learner",
@@ -52,20 +52,44 @@ MOVED: dict[str, dict[str, str]] = {
         ("mjcf_actuators", "mjcf_assets", "mjcf_body"), "t2rd_sim.mjcf_text"
     ),
 }
+_REGROUPED = {
+    "ViewSettings": "look videos action_repeat paired near_start_share training_episode_steps "
+    "proprio image_size_px frames",
+    "NetworkSettings": "",
+    "SacSettings": "critic_input stored_features encoder_target_rate",
+    "AuxiliarySettings": "keypoint_learning_rate muon_learning_rate keypoint_weight offset_weight "
+    "normalised_losses ema_rate",
+}
 
 
-class Agent(ABC):  # noqa: B024
-    """Makes the learner that the settings choose. Every learner counts as an instance."""
+class Agent:
+    """Becomes the learner that the settings choose, and so does a subclass of it."""
 
-    def __new__(cls, settings: Any, sizes: Any, device: Any) -> Any:
-        return pkgutil.resolve_name(f"{_LEARNING}.learner:make_learner")(settings, sizes, device)
+    def __new__(cls, settings: Any = None, *_: Any, **__: Any) -> Any:
+        if settings is None:  # a copy
+            return super().__new__(cls)
+        learner = importlib.import_module(f"{_LEARNING}.learner").learner_class(settings)
+        return super().__new__(type(cls.__name__, (cls, learner), {}))
 
-    @classmethod
-    def __subclasshook__(cls, other: type) -> bool:
-        return issubclass(other, pkgutil.resolve_name(f"{_LEARNING}.sac:SacCore"))
+    def __init__(self, settings: Any, sizes: Any, device: Any) -> None:
+        method = importlib.import_module(f"{_LEARNING}.learner").make_method(settings, sizes)
+        super().__init__(method, sizes, device)  # type: ignore[call-arg]
+
+
+@cache
+def _regrouped(name: str) -> type:
+    """A group of settings, with those that have gone to other groups as well."""
+    from pydantic import create_model
+
+    fields = pkgutil.resolve_name("t2rd_core.settings:Settings").model_fields
+    gone = {key: (fields[key].annotation, fields[key]) for key in _REGROUPED[name].split()}
+    group = pkgutil.resolve_name(f"{_LEARNING}.sac_settings:{name}")
+    return create_model(name, __base__=group, **gone)  # type: ignore[call-overload]
 
 
 def _look_up(old_module: str, name: str) -> Any:
+    if old_module == "t2rd_core.settings" and name in _REGROUPED:
+        return _regrouped(name)
     moved = MOVED[old_module]
     place = moved.get(name, None if name.startswith("__") else moved.get("*"))
     if place is None:

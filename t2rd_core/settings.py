@@ -9,18 +9,13 @@ from pydantic import Field, field_validator, model_validator
 
 from t2rd_core.base_settings import Count, Group, Mapping, Names, gym_id_of
 from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
+from t2rd_core.learning import sac_settings as sac
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import (
     NOTHING,
     PRETRAINED_CHANNELS,
     SHIPPED,
     PrivilegedSettings,
-)
-from t2rd_core.learning.sac_settings import (
-    AuxiliarySettings,
-    NetworkSettings,
-    SacSettings,
-    ViewSettings,
 )
 from t2rd_core.method_registry import is_own_method
 from t2rd_core.methods.settings import BaselineSettings, BitSettings, T2rdSettings
@@ -119,7 +114,7 @@ _OF_CELL = ("robot", "tool_frame", "base_frame", "scene")
 
 class Settings(
     Variation, BaselineSettings, BitSettings, T2rdSettings, PixelSettings, PrivilegedSettings,
-    AuxiliarySettings, SacSettings, NetworkSettings, ViewSettings, ScoreSettings,
+    sac.AuxiliarySettings, sac.SacSettings, sac.NetworkSettings, sac.ViewSettings, ScoreSettings,
     BenchmarkSettings, WorldSettings, TaskSettings, RunSettings,
 ):  # fmt: skip
     """One flat name space, shared by the flags and by YAML files."""
@@ -244,8 +239,8 @@ class Settings(
 
 
 GROUPS = (
-    RunSettings, TaskSettings, WorldSettings, BenchmarkSettings, ScoreSettings, ViewSettings,
-    NetworkSettings, SacSettings, AuxiliarySettings, PrivilegedSettings, PixelSettings,
+    RunSettings, TaskSettings, WorldSettings, BenchmarkSettings, ScoreSettings, sac.ViewSettings,
+    sac.NetworkSettings, sac.SacSettings, sac.AuxiliarySettings, PrivilegedSettings, PixelSettings,
     T2rdSettings, BitSettings, BaselineSettings, Variation,
 )  # fmt: skip
 # These change where and how fast a run goes and how it is watched, but not what it learns.

@@ -69,12 +69,12 @@ def load_adapting_learner(run: Path) -> Learner:
     return learner
 
 
-def score_adapting(learner: Learner, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
-    """Every episode starts from the learner's weights, and the learner ends as it began."""
-    trained, outcomes = copy.deepcopy(learner.snapshot()), []
+def score_adapting(agent: Learner, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
+    """Every episode starts from the agent's weights, and the agent ends as it began."""
+    trained, outcomes = copy.deepcopy(agent.snapshot()), []
     for episode_seed in range(seed, seed + episodes):
         torch.manual_seed(episode_seed)
-        learner.optimisers.schedule(0)  # the rates before their fall
-        outcomes.append(run_episode(_AdaptingPolicy(learner, episode_seed), env, episode_seed))
-        learner.restore(copy.deepcopy(trained))
+        agent.optimisers.schedule(0)  # the rates before their fall
+        outcomes.append(run_episode(_AdaptingPolicy(agent, episode_seed), env, episode_seed))
+        agent.restore(copy.deepcopy(trained))
     return Score.of(outcomes)

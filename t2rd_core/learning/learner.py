@@ -54,21 +54,22 @@ class Learner(Protocol):
     def restore(self, snapshot: dict[str, Any]) -> None: ...
 
 
-def make_learner(settings: Settings, sizes: Sizes, device: torch.device) -> Learner:
-    method = _make_method(settings, sizes)
+def learner_class(settings: Settings) -> type[PixelLearner | PrivilegedLearner]:
     if not settings.uses_labels:
-        return PixelLearner(method, sizes, device)
-    if settings.critic_input == "state":
-        return PrivilegedLearner(method, sizes, device)
-    return WithSymmetricCritics(method, sizes, device)
+        return PixelLearner
+    return PrivilegedLearner if settings.critic_input == "state" else WithSymmetricCritics
+
+
+def make_learner(settings: Settings, sizes: Sizes, device: torch.device) -> Learner:
+    return learner_class(settings)(make_method(settings, sizes), sizes, device)
 
 
 def make_policy_network(settings: Settings, sizes: Sizes) -> PolicyNetwork:
     """An untrained one on the CPU, for weights to be loaded into."""
-    return PolicyNetwork.of(_make_method(settings, sizes), sizes)
+    return PolicyNetwork.of(make_method(settings, sizes), sizes)
 
 
-def _make_method(settings: Settings, sizes: Sizes) -> Method:
+def make_method(settings: Settings, sizes: Sizes) -> Method:
     kind = find_method(settings.method)
     from_pixels = settings.critic_input == "mu" and settings.encoder in ("small", "paper")
     if kind.needs_pixel_critics and not from_pixels:

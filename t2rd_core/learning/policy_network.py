@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -90,9 +90,10 @@ class PolicyNetwork(nn.Module):
         action = self.actor.best_action(self.actor_input(mu, tool_position, wrist_image))
         return Outputs(action, mu, encoding.keypoints, encoding.confidence)
 
-    def forward(self, *inputs: Any, **named: Any) -> tuple[Tensor, Tensor]:
-        """The action and mu of `outputs`."""
-        return self.outputs(*inputs, **named)[:2]
+    def forward(
+        self, image: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        return self.outputs(image, tool_position, wrist_image)[:2]
 
 
 def _actor_input_size(settings: Settings, has_wrist_camera: bool) -> int:

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -81,12 +82,20 @@ def test_every_stored_column_is_read_and_every_encoder_runs(variant):
     assert read == set(replay._columns) and ran == encoders
 
 
-def test_the_old_name_makes_either_learner():
+@pytest.mark.parametrize("method", ["sac", "drq"])
+def test_the_agent_of_0_1_is_either_learner_and_can_be_subclassed(method):
     from t2rd_core.learning.agent import Agent
+    from t2rd_core.settings import SacSettings
 
-    made = [Agent(resolve({"method": name}), SIZES, torch.device("cpu")) for name in ("sac", "drq")]
-    assert [type(agent).__name__ for agent in made] == ["PrivilegedLearner", "PixelLearner"]
-    assert all(isinstance(agent, Agent) and agent.pilot is agent.policy for agent in made)
+    class Mine(Agent):
+        def update_critic(self, batch):
+            return super().update_critic(batch) | {"mine": torch.ones(())}
+
+    made, replay = agent_and_replay(method=method)
+    agent = copy.deepcopy(Mine(made.settings, SIZES, torch.device("cpu")))
+    assert isinstance(agent, Agent) and isinstance(agent, type(made))
+    assert {"mine", "loss/critic"} <= set(updates(agent, replay)) and agent.pilot is agent.policy
+    assert SacSettings(critic_input="mu", discount=0.5).stored_features
 
 
 def test_the_paper_preset_has_the_papers_networks():
