@@ -59,8 +59,8 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
                 row = dict(zip(COLUMNS, values, strict=True))
                 row |= _sightings(policy.spec, decision, summary)
                 if decision.keypoints is not None:
-                    row["seen_tool_error_mm"] = _tool_error_mm(robot, decision.keypoints, frame)
-                    errors_mm.append(row["seen_tool_error_mm"])
+                    errors_mm.append(_tool_error_mm(robot, decision.keypoints, frame))
+                    row["seen_tool_error_mm"] = errors_mm[-1]
                 if frame.name:
                     row["picture"] = frame.name
                 if summary.commands == 1:
