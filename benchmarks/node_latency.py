@@ -25,12 +25,14 @@ from trajectory_msgs.msg import JointTrajectory
 
 from t2rd_cli.output import print_table
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import NodePlan
 from t2rd_ros.process import T2rdNode
 from t2rd_sim import panda
 from t2rd_sim.camera import Camera
 from t2rd_sim.cell import Cell
+from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.looks import Look
 
 FRAME_RATE_HZ = 30
@@ -38,12 +40,15 @@ SETTLING_S = 10.0  # memory is compared from here on
 
 
 class World(T2rdNode):
-    """A camera whose disc changes sides every second, so that the arm never rests, and that arm."""
+    """A camera whose disc changes sides five times a second, and an arm that swings with it.
 
-    def __init__(self, width_px: int, height_px: int) -> None:
+    The swing is small, since the pictures do not follow the arm and the node would notice.
+    """
+
+    def __init__(self, policy: Policy, width_px: int, height_px: int) -> None:
         super().__init__("world")
-        cell = Cell("reach")
-        self._joints_rad = list(cell.robot.start_joint_positions_rad)
+        cell = rebuild_cell(policy.info)
+        self._start_rad = self._joints_rad = list(cell.robot.start_joint_positions_rad)
         self._frames = self._film(cell, width_px, height_px)
         self._sent = 0
         self.report: dict[str, str] = {}
@@ -51,7 +56,8 @@ class World(T2rdNode):
         self._states = self.create_publisher(JointState, "joint_states", 1)
         self._enable = self.create_client(SetBool, "t2rd_policy/enable")
         lens = replace(
-            Lens.ideal(width_px, height_px, 51.0), distortion=(-0.02, 0.0, 0.0, 0.0, 0.0)
+            Lens.ideal(width_px, height_px, cell.robot.camera_fov_deg + 1),
+            distortion=(-0.02, 0.0, 0.0, 0.0, 0.0),
         )
         info = messages.camera_info_message(self.header(), lens)
         self.create_publisher(CameraInfo, "camera_info", messages.LATCHED).publish(info)
@@ -64,7 +70,7 @@ class World(T2rdNode):
     def _film(self, cell: Cell, width_px: int, height_px: int) -> list[list[Image]]:
         camera, rng, sides = Camera(cell), np.random.default_rng(0), []
         camera.show(Look("random").sample(rng))
-        tool_m = np.array([0.55, 0.0, cell.robot.start_position_m[2]])
+        tool_m = cell.robot.start_position_m
         for goal_y_m in (-0.15, 0.15):
             cell.reset(tool_m, np.array([0.6, goal_y_m]))
             picture = camera.render(width_px, height_px)
@@ -75,23 +81,24 @@ class World(T2rdNode):
 
     def _publish(self) -> None:
         self._sent += 1
-        side = self._frames[self._sent // FRAME_RATE_HZ % 2]
+        side = self._frames[self._sent // 6 % 2]
         frame = side[self._sent % len(side)]
         frame.header = self.header()
         self._states.publish(JointState(name=list(panda.JOINT_NAMES), position=self._joints_rad))
         self._images.publish(frame)
 
     def _on_command(self, message: JointTrajectory) -> None:
-        self._joints_rad = list(message.points[0].positions)
+        self._joints_rad = list(message.points[-1].positions)
 
     def _on_report(self, message: DiagnosticArray) -> None:
         self.report = {item.key: item.value for item in message.status[0].values}
         if not message.status[0].message.startswith("running"):
+            self._joints_rad = list(self._start_rad)
             self._enable.call_async(SetBool.Request(data=True))
 
 
 def measure(model: str, width_px: int, height_px: int, duration_s: float) -> dict[str, str]:
-    world = World(width_px, height_px)
+    world = World(Policy(model, "cpu"), width_px, height_px)
     parameters = {"model": model, "device": "cpu", "arm": "sim", "output": "trajectory"}
     parameters |= {"speed_scale": "0.25", "max_run_s": "1e6", "start_enabled": "true"}
     node = psutil.Popen(NodePlan("policy_node", parameters).command(), stderr=subprocess.DEVNULL)

@@ -17,12 +17,12 @@ from t2rd_core.runtime import arm, checkup
 from t2rd_core.runtime.perception import Perception, robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.runtime.spec import CONFIDENCE_NAMES
 from t2rd_core.runtime.tool_check import seen_tool_error_m
 
 
-class _Options(Settings):
+class _Options(CheckedSettings):
     image_topic: arm.Topic
     namespace: arm.Topic | None
     seconds: float = Field(ge=1, le=600)

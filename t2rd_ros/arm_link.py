@@ -16,6 +16,7 @@ from t2rd_core.runtime.follower import PARAMETERS
 from t2rd_ros import messages
 from t2rd_ros.controller_probe import ControllerProbe
 from t2rd_ros.process import T2rdNode
+from t2rd_ros.subscription import Mailbox
 
 # Deep enough that a gripper's messages cannot push out the arm's.
 JOINT_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -26,14 +27,24 @@ class ArmLink:
         self.arm, self._node, self._controller = arm, node, controller
         command_class = messages.COMMAND_CLASSES[arm.output]
         self._publisher = node.create_publisher(command_class, arm.command_topic, 1)
-        node.create_subscription(command_class, arm.command_topic, self._on_command, JOINT_QOS)
-        node.create_subscription(JointState, arm.joint_states_topic, self._on_joints, JOINT_QOS)
+        self._commands = Mailbox(node, command_class, arm.command_topic, JOINT_QOS)
+        self._joint_states = Mailbox(node, JointState, arm.joint_states_topic, JOINT_QOS)
         node.create_subscription(
             String, arm.robot_description_topic, self._on_description, messages.LATCHED
         )
         names = PARAMETERS[arm.output] if arm.ask_controller else ()
         self._probe = ControllerProbe(node, self._publisher.topic_name, names)
         self._parameters: dict[str, Any] = {}
+
+    def read(self) -> None:
+        """Pass on the joint states, and the commands of whoever sent them, that have come."""
+        now_s = time.monotonic()
+        for state in self._joint_states.take():
+            if len(state.name) == len(state.position):
+                positions_rad = dict(zip(state.name, state.position, strict=True))
+                self._controller.read_joints(positions_rad, now_s, self._node.age_s(state.header))
+        for command in self._commands.take():
+            self._controller.hear_command(messages.numbers_of(command), now_s)
 
     def refresh(self) -> None:
         parameters = self._probe.refresh()
@@ -62,15 +73,6 @@ class ArmLink:
             message = messages.trajectory_message(self.arm.joint_names, command)
         self._publisher.publish(message)
         self._controller.rivals.note_sent(messages.numbers_of(message))
-
-    def _on_command(self, message: Any) -> None:
-        self._controller.hear_command(messages.numbers_of(message), time.monotonic())
-
-    def _on_joints(self, message: JointState) -> None:
-        if len(message.name) == len(message.position):
-            positions_rad = dict(zip(message.name, message.position, strict=True))
-            age_s = self._node.age_s(message.header)
-            self._controller.read_joints(positions_rad, time.monotonic(), age_s)
 
     def _on_description(self, message: String) -> None:
         try:

@@ -23,7 +23,10 @@ from t2rd_ros.worker import NewestOnlyWorker
 
 
 class CameraLink:
-    """Runs the policy on a thread of its own, which calls `on_wish` after each frame."""
+    """Runs the policy on a thread of its own, which calls `on_wish` with each answer.
+
+    That returns the time at which the command went out.
+    """
 
     def __init__(
         self,
@@ -31,7 +34,7 @@ class CameraLink:
         camera_info_topic: str | None,
         controller: Controller,
         reporter: Reporter,
-        on_wish: Callable[[], None],
+        on_wish: Callable[[], float],
     ) -> None:
         self._node, self._controller, self._reporter = node, controller, reporter
         self._on_wish = on_wish
@@ -77,10 +80,11 @@ class CameraLink:
 
     def _act_on(self, frame: tuple[Any, float]) -> None:
         message, arrival_s = frame
-        decision = self._controller.act_on(message, arrival_s)
-        self._on_wish()
-        if decision is not None:
-            self._reporter.count_latency(time.monotonic() - arrival_s)
+
+        def command() -> None:
+            self._reporter.count_latency(self._on_wish() - arrival_s)
+
+        if decision := self._controller.act_on(message, arrival_s, command):
             self._show(decision, message)
         cause = self._controller.supervisor.readings.dropped_because
         self._reporter.set_warning(

@@ -17,21 +17,21 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import Topic
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_ros.node_settings import CameraSettings, PolicySettings, SimSettings
 
 SIM_NAMESPACE = "/t2rd_sim"
 _WEBCAM_TOPIC = "t2rd_camera/image"
 
 
-class _Inputs(Settings):
+class _Inputs(CheckedSettings):
     camera: Literal["sim", "topic", "device"] = Field("sim", description="sim, topic or device")
     image_topic: Topic | None = Field(None, description="with camera topic: where the images are")
     use_sim_time: bool = Field(False, description="follow /clock, as under Gazebo or a bag")
 
 
 # The launch arguments that each class of settings checks.
-_NAMES: dict[type[Settings], tuple[str, ...]] = {
+_NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
     _Inputs: ("camera", "image_topic", "use_sim_time"),
     PolicySettings: (
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
@@ -116,6 +116,6 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     return [NodePlan("policy_node", policy, {**place, **image}), *plans]
 
 
-def _check(settings: type[Settings], given: Mapping[str, str]) -> dict[str, Any]:
+def _check(settings: type[CheckedSettings], given: Mapping[str, str]) -> dict[str, Any]:
     values = {name: given[name] for name in _NAMES[settings] if name in given}
     return settings.checked(values, "launch").model_dump(exclude_unset=True)

@@ -10,7 +10,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings, Metres, Point, Topic, load_arm
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.run_settings import RunSettings
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 
 _ARM_OVERRIDES = {
     *("table_height_m", "tool_offset_m", "speed_scale", "output"),
@@ -52,7 +52,7 @@ class PolicySettings(RunSettings):
         return load_arm(self.arm, robot, overrides)
 
 
-class SimSettings(Settings):
+class SimSettings(CheckedSettings):
     task: str = Field("reach", description="reach or peg, in the default cell")
     model: str = Field("", description="a policy file whose cell to rebuild, in place of task")
     robot: str = Field("", description="the simulated arm's URDF or MJCF, if it has moved")
@@ -60,6 +60,8 @@ class SimSettings(Settings):
     textures: str = Field("", description="a folder of photos for the simulator's surfaces")
     seed: int = Field(0, ge=0, description="the first simulated episode's seed")
     episodes: int = Field(0, ge=0, description="end after this many simulated episodes; 0: never")
+    episode_s: float | None = Field(None, gt=0, description="of an episode, if not the task's own")
+    noise_levels: int = Field(0, ge=0, le=255, description="sensor noise, of 255")
     width_px: int = Field(160, ge=16, le=4096, description="of the simulated picture")
     height_px: int = Field(120, ge=16, le=4096, description="of the simulated picture")
     frame_rate_hz: float = Field(20.0, gt=0, le=120, description="of the simulated camera")
@@ -72,7 +74,7 @@ class SimSettings(Settings):
     )
 
 
-class CameraSettings(Settings):
+class CameraSettings(CheckedSettings):
     camera_device: str = Field("0", description="a webcam's number or path, or a video file")
     camera_fov_deg: float | None = Field(
         None, gt=0, lt=170, description="the webcam's vertical field of view, if known"

@@ -75,7 +75,7 @@ class PolicyNode(T2rdNode):
         self._controller.disable("the node is shutting down")
         self._on_timer()
         while self._controller.is_busy:
-            self.executor.spin_once(timeout_sec=TICK_S)  # the stop needs fresh joint states
+            self.executor.spin_once(timeout_sec=TICK_S)
         end_s = time.monotonic() + 3 * TICK_S  # lets ~/run answer, and the last messages leave
         while time.monotonic() < end_s:
             self.executor.spin_once(timeout_sec=TICK_S)
@@ -83,13 +83,16 @@ class PolicyNode(T2rdNode):
 
     def _on_timer(self) -> None:
         with self._controller.lock:
+            if self._arm:
+                self._arm.read()
             self._tick()
             ended = [(future, outcome) for future, outcome in self._runs if outcome]
             self._runs = [(future, outcome) for future, outcome in self._runs if not outcome]
         for future, outcome in ended:  # here, since futures belong to the executor's thread
             future.set_result(outcome)
 
-    def _tick(self) -> None:
+    def _tick(self) -> float:
+        """The time at which the command, if there was one, had been published."""
         controller = self._controller
         with controller.lock:
             # Stamped with the present, never with the image's time: Servo ignores an old command.
@@ -104,8 +107,10 @@ class PolicyNode(T2rdNode):
                 command = Command()
             if command is not None and self._twist_publisher.get_subscription_count():
                 self._twist_publisher.publish(messages.twist_message(header, command))
+            sent_s = time.monotonic()
             self._reporter.publish_state()
             self._runs = [(future, known or controller.outcome) for future, known in self._runs]
+        return sent_s
 
     def _on_graph_timer(self) -> None:
         self._camera.refresh()
@@ -138,6 +143,7 @@ class PolicyNode(T2rdNode):
     def _answer(self, request: Callable[[float], None], response: Any) -> Any:
         if self._arm:
             self._arm.refresh()
+            self._arm.read()
         with self._controller.lock:
             try:
                 if self.done:

@@ -21,12 +21,14 @@ from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
 from t2rd_ros.node_settings import SimSettings
 from t2rd_ros.process import T2rdNode, run_node
+from t2rd_sim.appearance import Sensor
 from t2rd_sim.camera import Camera
 from t2rd_sim.cell import Cell
 from t2rd_sim.controllers import Rejected
 from t2rd_sim.driven_arm import CYCLE_S, ArmController, DrivenArm
 from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.looks import Look
+from t2rd_sim.sensor import expose
 
 # Long enough for the last stop of one episode, and for the first picture of the next.
 _PAUSE_S = 0.3
@@ -51,7 +53,12 @@ class SimNode(T2rdNode):
         self._arm = DrivenArm(self._cell, settings.servo, settings.servo_units)
         self._look = Look(settings.look, settings.textures or None, robot.goal_rgb)
         self._camera = Camera(self._cell)
-        self._episode_s = self._cell.task.episode_steps / robot.control_rate_hz
+        task_s = self._cell.task.episode_steps / robot.control_rate_hz
+        self._episode_s = settings.episode_s or task_s
+        self._sensor, self._rng = (
+            Sensor(noise_levels=settings.noise_levels),
+            np.random.default_rng(0),
+        )
         self._lens = Lens.ideal(settings.width_px, settings.height_px, robot.camera_fov_deg)
 
         self._images = self.create_publisher(Image, "image", 1)
@@ -160,6 +167,7 @@ class SimNode(T2rdNode):
         if self._images.get_subscription_count():
             header = self.header("camera_optical")
             picture = self._camera.render(self._lens.width_px, self._lens.height_px)
+            picture = expose(picture, self._sensor, self._rng)
             self._images.publish(messages.image_message(header, picture))
 
 

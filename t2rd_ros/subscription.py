@@ -1,10 +1,11 @@
-"""A subscription that takes its message type and QoS from whoever publishes."""
+"""Two kinds of subscription: one that suits itself to the publisher, and one that is polled."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -58,3 +59,31 @@ class MatchedSubscription:
         self._subscription = self._node.create_subscription(
             self._classes[type_name], self._topic, self._callback, qos
         )
+
+
+class Mailbox:
+    """A subscription that never wakes the executor; `take` empties it.
+
+    The executor takes one message each time round, so behind a fast topic it would use a whole core
+    and still hand over only the oldest in the queue.
+    """
+
+    def __init__(self, node: Node, kind: type, topic: str, qos: QoSProfile) -> None:
+        self._kind, self._depth = kind, qos.depth
+        self._subscription = node.create_subscription(
+            kind, topic, lambda _: None, qos, callback_group=_Unattended()
+        )
+
+    def take(self) -> Iterator[Any]:
+        handle = self._subscription.handle
+        for _ in range(self._depth):
+            with handle:
+                taken = handle.take_message(self._kind, False)
+            if taken is None:
+                return
+            yield taken[0]
+
+
+class _Unattended(ReentrantCallbackGroup):
+    def can_execute(self, entity: Any) -> bool:
+        return False

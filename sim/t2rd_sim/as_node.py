@@ -34,6 +34,7 @@ class Setup:
     servo_units: str = "unitless"
     lag_s: float = 0.0
     joint_rate_hz: float = 1 / TICK_S
+    max_run_s: float | None = None
     edit_urdf: Callable[[str], str] = str
 
 
@@ -67,7 +68,8 @@ def run_episode_as_node(
     arm = DrivenArm(cell, setup.servo, setup.servo_units, setup.lag_s + response.lag_s)
     keys = {"output": "trajectory", "max_lag_m": 0.02} | setup.settings
     settings = load_arm("sim", robot, keys)
-    max_run_s = cell.task.episode_steps / robot.control_rate_hz / settings.speed_scale
+    episode_s = cell.task.episode_steps / robot.control_rate_hz
+    max_run_s = setup.max_run_s or episode_s / settings.speed_scale
     urdf = setup.edit_urdf(arm.urdf)
     controller = Controller(policy, settings, urdf, max_run_s=max_run_s, refuse_frozen=False)
     controller.suit_controller(arm.parameters)
@@ -114,7 +116,7 @@ def largest_step_back_m(path_m: np.ndarray) -> float:
     steps_m = np.diff(path_m, axis=0)
     lengths_m = np.linalg.norm(steps_m[:-1], axis=1)
     against_m = -np.sum(steps_m[1:] * steps_m[:-1], axis=1) / np.maximum(lengths_m, 1e-5)
-    return float(against_m.max(initial=0.0))
+    return float(against_m.max(initial=0.0)) + 0.0
 
 
 def _is_due(cycle: int, rate_hz: float) -> bool:

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 
 PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
 FORMAT_VERSION = 1
@@ -53,7 +53,7 @@ Name = Annotated[str, Field(min_length=1)]
 Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
 
 
-class ArmSettings(Settings):
+class ArmSettings(CheckedSettings):
     """Positions are in `base_frame`, whose z axis points up."""
 
     name: Name = Field(description="the kind of arm, which is compared with the policy's")

@@ -10,10 +10,11 @@ import numpy as np
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.scene import Scene
 
 _REACHED_M = 0.03
 _WALL_M = 0.01
+# A policy file stores only what its scene changed.
+DEFAULT_BOX = {"box_opening_m": 0.08, "box_height_m": 0.06}
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Goal:
             return None
         if robot.task == "reach":
             return cls(robot, 1, 0.0, _REACHED_M)
-        scene = Scene.checked(info.env_settings.get("scene", {}), "the policy's scene")
+        box = DEFAULT_BOX | info.env_settings.get("scene", {})
+        opening_m, rim_m = box["box_opening_m"], box["box_height_m"]
         # A peg that is this low is either in the box or beside it, and the wall parts the two.
-        radius_m = (scene.box_opening_m + _WALL_M) / 2
-        return cls(robot, 4, scene.box_height_m, radius_m, scene.box_height_m * 2 / 3)
+        return cls(robot, 4, rim_m, (opening_m + _WALL_M) / 2, rim_m * 2 / 3)
 
     def offset_m(self, keypoints: np.ndarray, tool_height_m: float) -> np.ndarray:
         """The tool's place from the goal's. An error of the camera moves both, and cancels."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.rivals import Rivals
 from t2rd_core.runtime.run_settings import RunSettings
 from t2rd_core.runtime.sight import UNKNOWN, Sight
-from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
+from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION
 from t2rd_core.runtime.supervisor import Mode, Outcome, Refusal, Supervisor
 
 __all__ = ["Command", "Controller", "Mode", "Outcome", "Refusal"]
@@ -48,7 +49,7 @@ class Controller:
 
     def __init__(
         self,
-        policy: str | Path | Policy,
+        policy: str | PathLike[str] | Policy,
         arm: str | Path | ArmSettings | None = None,
         urdf: str | Path | None = None,
         *,
@@ -56,7 +57,7 @@ class Controller:
         lens: Lens | None = None,
         **settings: Any,
     ) -> None:
-        self.policy = Policy(policy, device) if isinstance(policy, str | Path) else policy
+        self.policy = policy if isinstance(policy, Policy) else Policy(fspath(policy), device)
         self.perception = Perception(self.policy)
         self.perception.lens = lens
         self.robot = robot = self.perception.robot
@@ -220,14 +221,16 @@ class Controller:
                 self._readings.image_s = now_s
             return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
 
-    def act_on(self, image: Any, arrival_s: float) -> Decision | None:
+    def act_on(
+        self, image: Any, arrival_s: float, on_wish: Callable[[], object] = bool
+    ) -> Decision | None:
         """Run the policy on an array or an image message, without holding up `tick`.
 
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
+        `on_wish` is called as soon as a tick would follow the answer.
         """
-        readings, tool_m = self._readings, None
-        if self._sight or self.policy.needs_tool_position:
-            tool_m = self.tool_position_m
+        readings = self._readings
+        tool_m = self.tool_position_m if self.policy.needs_tool_position else None
         try:
             rgb = as_rgb(image)
             if self.policy.needs_tool_position and tool_m is None:
@@ -244,13 +247,15 @@ class Controller:
         # The caller may fill its array again; a message is never written to.
         kept = rgb.copy() if rgb is image else rgb
         unchanged_for_s = self._freeze_timer.unchanged_for_s(kept, arrival_s)
+        confidence = decision.confidence
+        sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
         with self.lock:
-            wish_m_s, is_running = decision.velocity_m_s, self.mode is Mode.RUNNING
-            if self._sight and decision.confidence is not None:
-                seen = (decision.keypoints, decision.confidence, tool_m)
-                if not self._sight.note(*seen, arrival_s, is_running):
-                    wish_m_s = 0 * wish_m_s  # a policy that does not see is not followed
-            readings.note_wish(wish_m_s, arrival_s, unchanged_for_s)
+            # A policy that does not see is not followed.
+            readings.note_wish(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
+            on_wish()
+            if self._sight and confidence is not None:
+                seen = (decision.keypoints, confidence, self.tool_position_m)
+                self._sight.note(*seen, arrival_s, is_running=self.mode is Mode.RUNNING)
         return decision
 
     def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:

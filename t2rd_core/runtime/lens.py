@@ -14,6 +14,7 @@ from t2rd_core.runtime.problem import Problem
 
 # Distortion model -> its number of coefficients. Drivers leave the name empty for an ideal lens.
 _COEFFICIENTS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
+_ALL_COEFFICIENTS = 14  # of OpenCV's model, which the others but equidistant are a part of
 # Calibration alone is off by about this much, so a smaller shortfall is not worth a report.
 FOV_SLACK_DEG = 1.0
 _ASPECT_SLACK = 0.02
@@ -53,6 +54,8 @@ class Lens:
         if not np.isfinite([*matrix.flat, *given]).all() or min(sizes) <= 0:
             raise Problem("CameraInfo holds impossible numbers", "calibrate the camera again")
         count = _COEFFICIENTS[model]
+        if model != "equidistant" and any(given[count:]):
+            count = _ALL_COEFFICIENTS  # Luxonis and Orbbec drivers send them all as plumb_bob
         return cls(
             width_px,
             height_px,
@@ -123,7 +126,8 @@ def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.nda
 @lru_cache(maxsize=2)
 def _maps(lens: Lens, fov_deg: float, size_px: int) -> tuple[np.ndarray, np.ndarray]:
     # A whole multiple of `size_px`, for which the area mean is much faster.
-    side_px = size_px * max(1, round(min(lens.span_px(fov_deg), lens.height_px) / size_px))
+    multiple = round(min(lens.span_px(fov_deg), lens.height_px) / size_px)
+    side_px = size_px * min(max(1, multiple), _OVERSAMPLING)
     ideal = Lens.ideal(side_px, side_px, fov_deg)
     return lens.opencv.initUndistortRectifyMap(
         lens.matrix,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pydantic import Field
 
 from t2rd_core.runtime.arm import SpeedScale
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.runtime.supervisor import Rules
 
 
-class RunSettings(Settings):
+class RunSettings(CheckedSettings):
     speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
     max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
     max_wait_s: float = Field(5.0, gt=0, description="a run that has not begun by then is off")

@@ -26,6 +26,7 @@ START_SLACK_DEG = 10.0
 # A tool is at rest once it is sent less far than this, at full speed, within the window.
 REST_DISTANCE_M = 0.004
 REST_WINDOW_S = 1.0
+REST_AT_GOAL_M = 0.012  # where the policy is seen to be at its goal, it may dither this much
 
 
 class Fault(Exception):
@@ -164,14 +165,16 @@ def outside_trained_region(
     return None
 
 
-def has_come_to_rest(trail: Sequence[tuple[float, np.ndarray]]) -> bool:
+def has_come_to_rest(
+    trail: Sequence[tuple[float, Sequence[float]]], within_m: float = REST_DISTANCE_M
+) -> bool:
     """`trail` holds (seconds into the run, commanded travel in metres), oldest first.
 
     Travel is judged rather than speed, since a policy at its goal dithers.
     """
     end_s, end_m = trail[-1]
     for time_s, travel_m in reversed(trail):
-        if math.dist(travel_m, end_m) > REST_DISTANCE_M:
+        if math.dist(travel_m, end_m) > within_m:
             return False
         if end_s - time_s >= REST_WINDOW_S:
             return True

@@ -59,8 +59,7 @@ class Sight:
         tool_m: np.ndarray | None,
         time_s: float,
         is_running: bool,
-    ) -> bool:
-        """Whether this picture shows both the tool and the goal."""
+    ) -> None:
         while self._glances and self._glances[0].time_s < time_s - _WINDOW_S:
             self._glances.popleft()
         if not self._glances:
@@ -76,9 +75,8 @@ class Sight:
             is_misplaced = fault is not None
             if self._has_lasted("misplaced", is_misplaced, time_s, MISPLACED_S):
                 self.fault = fault
-        sees_both = bool(seen.all())
-        self.is_sure = self._has_lasted("found", sees_both and not is_misplaced, time_s, FOUND_S)
-        return sees_both
+        is_sound = bool(seen.all()) and not is_misplaced
+        self.is_sure = self._has_lasted("found", is_sound, time_s, FOUND_S)
 
     def judge(self) -> Verdict:
         """From the last few frames, for a tool that stands still."""

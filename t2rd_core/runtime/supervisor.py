@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-import numpy as np
-
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
@@ -91,7 +89,7 @@ class Supervisor:
         self._clock_s: float | None = None
         self._now_s = self._elapsed_s = self._travel_m = 0.0
         self._awaited_mode, self._give_up_s = Mode.RUNNING, math.inf
-        self._trail: deque[tuple[float, np.ndarray]] = deque()
+        self._trail: deque[tuple[float, list[float]]] = deque()
         self._stops_left = 0
 
     @property
@@ -247,7 +245,7 @@ class Supervisor:
         assert self.motion is not None
         self.motion.begin()
         self.mode, self.reason = mode, reason
-        self._trail = deque([(self._elapsed_s, np.zeros(3))])
+        self._trail = deque([(self._elapsed_s, [0.0] * 3)])
 
     def _move(self, dt_s: float) -> Command | None:
         """The next command, or None when the run or the homing has just ended."""
@@ -263,8 +261,7 @@ class Supervisor:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)
             self._stop(Mode.FINISHED, f"{reason}; disabled")
-        elif safety.has_come_to_rest(self._trail):
-            verdict = self._judge()
+        elif verdict := self._verdict_at_rest():
             self._conclude("arrived" if verdict.arrived else "stalled", verdict.reason)
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
@@ -272,11 +269,17 @@ class Supervisor:
             command = self.motion.follow(wish_m_s, self.speed_scale, dt_s)
             self._travel_m += math.hypot(*command.linear_m_s) * dt_s
             travel_m = self._trail[-1][1] + command.linear_m_s / self.speed_scale * dt_s
-            self._trail.append((self._elapsed_s, travel_m))
+            self._trail.append((self._elapsed_s, travel_m.tolist()))
             while self._trail[0][0] < self._elapsed_s - 2 * safety.REST_WINDOW_S:
                 self._trail.popleft()
             return command
         return None
+
+    def _verdict_at_rest(self) -> Verdict | None:
+        if not safety.has_come_to_rest(self._trail, safety.REST_AT_GOAL_M):
+            return None
+        verdict = self._judge()
+        return verdict if verdict.arrived or safety.has_come_to_rest(self._trail) else None
 
     def _conclude(self, name: str, reason: str) -> None:
         figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}

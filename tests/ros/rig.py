@@ -22,6 +22,7 @@ from std_srvs.srv import SetBool
 from t2rd_core.runtime.kinematics import Kinematics
 from t2rd_ros import messages, sim_controllers
 from t2rd_ros.launch_plan import NodePlan
+from t2rd_ros.subscription import Mailbox
 from t2rd_sim import panda
 
 PATIENCE_S = 60.0  # only ever used up by a test that fails
@@ -49,12 +50,17 @@ def settled_count(heard):
     return len(heard)
 
 
-def flange_kinematics():
-    return Kinematics(panda.urdf(), panda.JOINT_NAMES, "panda_link0", "panda_link8", (0, 0, 0))
+def flange_kinematics(urdf=None):
+    return Kinematics(
+        urdf or panda.urdf(), panda.JOINT_NAMES, "panda_link0", "panda_link8", (0, 0, 0)
+    )
+
+
+_FLANGE = flange_kinematics()  # for the tests' own thread
 
 
 def flange_m(joints_rad):
-    return flange_kinematics().tool_pose(np.array(joints_rad)).position_m
+    return _FLANGE.tool_pose(np.array(joints_rad)).position_m
 
 
 def image_message(fields):
@@ -91,7 +97,8 @@ class Rig:
         self.node = rclpy.create_node("rig", namespace=self.namespace, context=self._context)
         self.heard = defaultdict(list)
         self.processes = []
-        self._clients = {}
+        self._clients, self._mail = {}, []
+        self.node.create_timer(0.02, self._deliver)
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self._closing = False
@@ -117,8 +124,18 @@ class Rig:
         return Header(stamp=self.node.get_clock().now().to_msg())
 
     def listen(self, kind, topic, qos=100):
-        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        self.poll(kind, topic, qos, self.heard[topic].append)
         return self.heard[topic]
+
+    def poll(self, kind, topic, qos, callback):
+        """An executor would take one message at a time, and fall behind on a busy computer."""
+        qos = QoSProfile(depth=qos) if isinstance(qos, int) else qos
+        self._mail.append((Mailbox(self.node, kind, topic, qos), callback))
+
+    def _deliver(self):
+        for mailbox, callback in list(self._mail):
+            for message in mailbox.take():
+                callback(message)
 
     def launch(self, plan):
         self.processes.append(NodeProcess(plan, self.folder))
@@ -127,11 +144,11 @@ class Rig:
     def start(self, executable, **parameters):
         return self.launch(NodePlan(executable, parameters, {"__ns": self.namespace}))
 
-    def start_policy(self, flaw=None, proprio=False, **parameters):
+    def start_policy(self, flaw=None, proprio=False, sees=False, **parameters):
         self.twists = self.listen(TwistStamped, "t2rd_policy/twist")
         self.states = self.listen(String, "t2rd_policy/state", messages.LATCHED)
         self.listen(DiagnosticArray, "diagnostics")
-        model = write_policy(self.folder / "tiny.onnx", flaw=flaw, proprio=proprio)
+        model = write_policy(self.folder / "tiny.onnx", flaw=flaw, proprio=proprio, sees=sees)
         node = self.start("policy_node", model=model, **parameters)
         wait_for(lambda: self.states and self.node.count_publishers("t2rd_policy/twist"), "a state")
         return node
@@ -148,16 +165,17 @@ class Rig:
         values = {item.key: item.value for item in status.values}
         return values | {"level": status.level, "message": status.message}
 
-    def call(self, kind, service, **fields):
+    def call(self, kind, service, node="t2rd_policy", patience_s=3.0, **fields):
+        service = f"{node}/{service}"
         if service not in self._clients:
-            self._clients[service] = self.node.create_client(kind, f"t2rd_policy/{service}")
+            self._clients[service] = self.node.create_client(kind, service)
         client = self._clients[service]
 
         def attempt():  # a request that is sent during discovery can be lost
             answered = threading.Event()
             future = client.call_async(kind.Request(**fields))
             future.add_done_callback(lambda _: answered.set())
-            return answered.wait(3.0) and future.result()
+            return answered.wait(patience_s) and future.result()
 
         wait_for(client.service_is_ready, service)
         return wait_for(attempt, service)
@@ -195,7 +213,8 @@ class FakeCamera:
 
     def _publish(self):
         with self._lock:  # frames that fell due during a stall are made up for
-            while self._frames < round((time.monotonic() - self._start_s) * 30):
+            due = round((time.monotonic() - self._start_s) * 30) - self._frames
+            for _ in range(min(due, 10)):  # a few at a time, or the arm would never get its turn
                 self._frames += 1
                 if (source := self.source) and (fields := source()):
                     message = image_message(fields)
@@ -204,21 +223,31 @@ class FakeCamera:
 
 
 class FakeArm:
-    """A Panda behind the simulator's controllers. Its joint states are shuffled and split."""
+    """A Panda behind the simulator's controllers. Its joint states are shuffled and split.
 
-    def __init__(self, rig, output="trajectory", names=panda.JOINT_NAMES, urdf=None, qos=100):
+    `make` builds another controller from the flange's kinematics and the base frame.
+    """
+
+    def __init__(
+        self, rig, output="trajectory", names=panda.JOINT_NAMES, urdf=None, qos=100, make=None
+    ):
         self.joints_rad = np.array(robot().start_joint_positions_rad)
+        self.reported_rad = np.zeros(7)  # an error in what it reports
         self.is_blocked, self.nan_joint, self.is_silent = False, None, False
         self.header, self._rig, self._names = rig.header, rig, names
-        flange = flange_kinematics()
+        flange = flange_kinematics(urdf if make else None)
         self._controller = {
             "twist": sim_controllers.Servo(flange, "panda_link0", "speed_units"),
             "trajectory": sim_controllers.TrajectoryController(panda.JOINT_NAMES),
             "pose": sim_controllers.CartesianController(flange, "panda_link0"),
         }[output]
+        if make:
+            self._controller = make(flange, "panda_link0")
+            for name, value in self._controller.parameters.items():
+                rig.node.declare_parameter(name, value)
         self.commands, self.rejections, self._stepped_s = [], [], time.time()
         node, kind = rig.node, messages.COMMAND_CLASSES[output]
-        self.listener = node.create_subscription(kind, f"arm/{output}", self._on_command, qos)
+        rig.poll(kind, f"arm/{output}", qos, self._on_command)
         self._states = node.create_publisher(JointState, "joint_states", 10)
         description = node.create_publisher(String, "robot_description", messages.LATCHED)
         description.publish(String(data=urdf or panda.urdf()))
@@ -240,7 +269,9 @@ class FakeArm:
         self._stepped_s = now_s
         if self.commands and not self.is_blocked:
             self.joints_rad = self._controller.targets_rad(self.joints_rad, now_s, now_s - before_s)
-        readings = dict(zip(self._names, self.joints_rad.tolist(), strict=True))
+        readings = dict(
+            zip(self._names, (self.joints_rad + self.reported_rad).tolist(), strict=True)
+        )
         readings |= {"finger": 0.01, self.nan_joint or "idle": float("nan")}
         names = np.random.default_rng().permutation(list(readings)).tolist()
         for part in () if self.is_silent else (names[:4], names[4:]):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import time
 
 import pytest
@@ -16,6 +17,7 @@ from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import CUDA, Policy
 from t2rd_ros import messages
 from t2rd_sim import panda
+from t2rd_sim.controllers import HumbleServo
 
 PERIOD_NS = 10**9 // 30
 
@@ -99,3 +101,24 @@ def test_the_policy_says_how_much_delay_and_lens_error_it_stands(rig, capsys):
     assert findings(rig, capsys, tolerance={"delay_s": 1.0, "fov_error_deg": 6.0}) == []
     found = findings(rig, capsys, tolerance={"delay_s": 0.3, "fov_error_deg": 4.0})
     assert [check for check, _ in found] == ["stamp_offset", "field_of_view"]
+
+
+def test_a_controller_that_cannot_follow_is_named_with_its_settings(rig, capsys):
+    graph(rig, make=lambda *at: HumbleServo(*at, "unitless"))
+    assert doctor(rig, "--json") == 1
+    report = json.loads(capsys.readouterr().out)
+    (finding,) = report["findings"]
+    assert finding["check"] == "controller" and "output: trajectory" in finding["remedy"]
+    assert report["measured"]["moveit_servo.command_in_type"] == "unitless"
+    assert report["measured"]["inference_ms"] > 0
+
+
+def test_the_seen_tool_is_compared_with_the_joints(rig, capsys):
+    arm = graph(rig)
+    start_m = arm.flange_m
+    arm.joints_rad[0] += 0.4  # the policy goes on seeing the tool at the start
+    assert doctor(rig, "--json", sees=True) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert [finding["check"] for finding in report["findings"]] == ["camera_moved"]
+    moved_mm = 1000 * math.dist(arm.flange_m, start_m)
+    assert report["measured"]["seen_tool_error_mm"] == pytest.approx(moved_mm, rel=0.05)

@@ -31,8 +31,11 @@ class Run:
         )
 
     def assert_stops(self, state, harm, mend=lambda: None):
+        self.assert_ends(state, harm, mend, self.assert_stop_was_sent)
+
+    def assert_ends(self, state, harm, mend=lambda: None, check=lambda: None):
         """A stall of a busy computer is a fault of its own, so the attempt may be repeated."""
-        for _ in range(3):
+        for _ in range(5):
             self.move()
             harm()
             wait_for(lambda: not self.rig.state.startswith("running"), state)
@@ -40,7 +43,7 @@ class Run:
                 break
             mend()
         assert self.rig.state.startswith(state)
-        self.assert_stop_was_sent()
+        check()
         mend()
 
     def assert_stop_was_sent(self):

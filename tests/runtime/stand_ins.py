@@ -8,8 +8,10 @@ import numpy as np
 import onnx.parser
 
 from t2rd_core.runtime.metadata import METADATA_KEY, KnownCase, PolicyInfo
+from t2rd_core.runtime.policy import Policy
 from t2rd_sim.camera import Camera
 from t2rd_sim.cell import Cell
+from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.looks import Look
 
 SIZE_PX = 16
@@ -38,16 +40,27 @@ def robot(task="reach"):
     return Cell(task).robot
 
 
-def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, **info):
+def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, sees=False, **info):
     """Its action is the picture's mean colour: red is x, green is y, blue is z, and 127.5 is 0.
 
     With `proprio`, the tool's position in metres is added. With several frames it reads the oldest.
+    With `sees`, it finds the tool at the start and the goal under it, unless the picture is blue.
     """
+    start_m = robot(task).start_position_m
+    places = robot(task).in_picture(np.array([start_m, start_m * (1, 1, 0)]))
+    outputs = ", float[1, 2, 2] keypoints, float[1, 2] confidence" * sees
+    sight = f"""
+        keypoints = Constant <value = float[1, 2, 2] {{{str(places.ravel().tolist())[1:-1]}}}> ()
+        sure = Constant <value = float[1, 2] {{1, 1}}> ()
+        of_goal = Constant <value = float[1, 2] {{0, 1}}> ()
+        blind = Cast <to = 1> (trigger)
+        doubt = Mul (of_goal, blind)
+        confidence = Sub (sure, doubt)"""
     axes = len(robot(task).action_axes)
     model = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17]>
         policy (uint8[N, {SIZE_PX}, {SIZE_PX}, {3 * frames}] image
-                {", float[N, 3] tool_position" * proprio}) => (float[N, {axes}] action) {{
+                {", float[N, 3] tool_position" * proprio}) => (float[N, {axes}] action{outputs}) {{
             levels = Cast <to = 1> (image)
             mean = ReduceMean <axes = [1, 2], keepdims = 0> (levels)
             two = Constant <value = int64 {{2}}> ()
@@ -56,7 +69,7 @@ def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, **info)
             very_blue = Constant <value = float {{240}}> ()
             share = Div (blue, very_blue)
             trigger = Cast <to = 7> (share)
-            {_FLAWS[flaw]}
+            {_FLAWS[flaw]}{sight * sees}
             half = Constant <value = float {{127.5}}> ()
             centred = Sub (mean, half)
             scaled = Div (centred, half)
@@ -81,7 +94,7 @@ def picture_asking(x=0.0, y=0.0, z=0.0, shape=(48, 64)):
 
 @cache
 def scene(task="reach", look="plain", seed=0, size_px=(640, 480)):
-    cell, rng = Cell(task), np.random.default_rng(seed)
+    cell, rng = rebuild_cell(Policy(task, "cpu").info), np.random.default_rng(seed)
     camera = Camera(cell)
     cell.start_episode(rng)
     camera.show(Look(look).sample(rng))

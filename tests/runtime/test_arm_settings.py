@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from stand_ins import robot
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import load_arm
+from t2rd_core.runtime.arm_template import write_arm_file
 
 CLEAN = "format_version: 1\npreset: franka\ntable_height_m: 0.01\ntool_offset_m: [0, 0, 0.1]\n"
 MEASURED = {"table_height_m": 0.0, "tool_offset_m": [0, 0, 0.1]}
@@ -19,7 +22,7 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("preset", ["franka", "ur", "xarm"])
+@pytest.mark.parametrize("preset", ["franka", "fr3", "ur", "xarm"])
 def test_a_preset_starts_slowly_and_guesses_no_measurement(preset):
     with pytest.raises(InputError, match="table_height_m must be given.*tool_offset_m must be"):
         load_arm(preset, robot())
@@ -78,3 +81,46 @@ def test_the_workspace_stands_on_the_table_and_can_only_shrink(load):
     low_m, high_m = arm.workspace_m(robot())
     np.testing.assert_allclose(low_m, [robot().workspace_min_m[0], -0.1, 0.035])
     np.testing.assert_allclose(high_m, np.add(robot().workspace_max_m, [0, 0, 0.01]))
+
+
+@pytest.mark.parametrize(
+    ("task", "keys", "cause"),
+    [
+        ("peg", {}, r"tool_offset_m is .*0\.090 m from the tip that this peg policy"),
+        ("reach", {"tool_offset_m": [0, 0, -0.1034]}, "tool_offset_m"),
+        ("reach", {"tool_offset_m": [0, 0, 1]}, "tool_offset_m"),  # typed as [0, 0,1]
+        ("reach", {"table_height_m": -2}, "table_height_m is -2"),
+    ],
+)
+def test_a_tool_or_table_far_from_the_trained_one_needs_its_override(task, keys, cause):
+    with pytest.raises(InputError, match=f"{cause}.*allow_other_geometry"):
+        load_arm("franka", robot(task), MEASURED | keys | {"allow_other_arm": True})
+    if "table_height_m" not in keys:
+        assert load_arm("franka", robot(task), MEASURED | keys | {"allow_other_geometry": True})
+
+
+def test_an_fr3_takes_the_pandas_policies():
+    assert load_arm("fr3", robot(), MEASURED).is_trained_arm(robot())
+
+
+def test_a_mismatch_names_the_key_that_differs():
+    names = tuple(f"fr3_joint{n}" for n in range(1, 8))
+    own = replace(
+        robot(), arm="fr3", joint_names=names, base_frame="base", flange_frame="fr3_link8"
+    )
+    with pytest.raises(InputError, match="base_frame is fr3_link0.*is base; correct base_frame"):
+        load_arm("fr3", own, MEASURED)
+
+
+@pytest.mark.parametrize("frames", [{}, {"base_frame": "no", "flange_frame": "tool: 0"}])
+def test_the_file_that_training_writes_needs_only_its_blanks_filled_in(tmp_path, frames):
+    trained, path = replace(robot(), **frames), tmp_path / "arm.yaml"
+    write_arm_file(trained, path)
+    with pytest.raises(InputError, match="table_height_m must be given.*tool_offset_m must be"):
+        load_arm(str(path), trained)
+    text = path.read_text()
+    for key, value in (MEASURED | {"command_topic": "/arm/joint_trajectory"}).items():
+        text = text.replace(f"\n{key}:", f"\n{key}: {value}")
+    path.write_text(text)
+    write_arm_file(trained, path)
+    assert load_arm(str(path), trained).is_trained_arm(trained)

@@ -6,6 +6,7 @@ import pytest
 from stand_ins import compress, encode, scene
 
 from t2rd_core.runtime.encodings import ENCODINGS, BadFrame, decode
+from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.perception import Perception
 from t2rd_core.runtime.policy import Policy
 
@@ -87,3 +88,13 @@ RGB, JPEG = encode(SMALL, "rgb8"), compress(SMALL, ".jpg")
 def test_a_bad_frame_is_refused_with_its_cause(message, cause):
     with pytest.raises(BadFrame, match=cause):
         decode(message)
+
+
+def test_coefficients_beyond_those_of_plumb_bob_are_not_dropped():
+    def fov_deg(model):
+        info = SimpleNamespace(width=640, height=480, distortion_model=model, p=[0] * 12)
+        info.k, info.d = [500, 0, 320, 0, 500, 240, 0, 0, 1], [2.0, 0, 0, 0, 0, 2.2, 0, 0]
+        info.roi = SimpleNamespace(width=0, height=0, x_offset=0, y_offset=0)
+        return Lens.from_camera_info(info, "image").fov_deg
+
+    assert fov_deg("plumb_bob") == pytest.approx(fov_deg("rational_polynomial"))
