@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="(%(default)s)",
     )
     for flag, default, meaning in (
-        ("--pictures", 600_000, "the most to render; each takes 23 kB, twice over for a moment"),
-        ("--render-s", 240, "the most time to spend on rendering them"),
-        ("--train-s", 480, "the time to spend on learning from them"),
-        ("--faces", 40_000, "of each arm; a CPU draws 7000 several times faster"),
+        ("--pictures", 49_000, "the most to render; each takes 23 kB, twice over for a moment"),
+        ("--render-s", 3600, "the most time to spend on rendering them"),
+        ("--train-s", 3000, "the time to spend on learning from them"),
+        ("--faces", 12_000, "of each arm"),
     ):
         add(flag, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto")

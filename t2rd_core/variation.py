@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pydantic import ConfigDict, Field
 
-from t2rd_core.runtime.settings import Settings
+from t2rd_core.runtime.settings import CheckedSettings
 
 
-class Variation(Settings):
+class Variation(CheckedSettings):
     """The largest error of each kind. Zero leaves a factor as the look has it."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)

@@ -1,0 +1,62 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import t2rd_sim  # noqa: F401
+from t2rd_core.errors import InputError
+from t2rd_core.learning import pretraining
+from t2rd_core.learning.detector import Detector
+from t2rd_core.learning.detector_encoder import DetectorEncoder, read_weights
+from t2rd_sim.many_cells import MIRRORED, draw_pictures
+
+
+def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():
+    detector = Detector(1, 8, 32, 2)
+    maps = torch.zeros(1, 6, 8, 8)
+    maps[:, ::3] = -12
+    maps[0, 0, 1, 6], maps[0, 0, 6, 1] = 5.0, 4.9
+    maps[0, 1, 1, 6] = 0.25  # a quarter of a cell to the right
+    keypoints, shown = detector.locate(maps)
+    assert keypoints[0, 0].tolist() == pytest.approx([0.6875, -0.625], abs=1e-3)
+    assert shown[0, 0] > 0.99 and shown[0, 1] < 0.01
+
+
+def test_a_missing_thing_teaches_no_place_and_a_doubtful_one_no_verdict():
+    detector, truth = Detector(1, 8, 32, 3), torch.zeros(1, 3, 2)
+    maps = torch.randn(1, 9, 8, 8, requires_grad=True)
+    detector.loss(maps, truth, torch.tensor([[1.0, 0.0, 0.5]])).backward()
+    gradients = maps.grad.reshape(3, 3, 64)
+    assert (gradients[:, 1:].abs().sum((1, 2)) > 0).tolist() == [True, False, True]
+    seen, missing, doubtful = gradients[:, 0].sum(1).tolist()
+    assert seen < 0 < missing and doubtful == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("env_id", ["t2rd/Reach-v0", "t2rd/PegInBox-v0"])
+def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_any_training(env_id):
+    scene = {"camera_position_m": [0.7, -0.65, 0.6], "camera_fov_deg": 48}
+    with gymnasium.make(env_id, image_size_px=80, labels=True, scene=scene, frames=2) as env:
+        stacks, infos = zip(*(env.reset(seed=seed) for seed in range(24)), strict=True)
+    images = torch.tensor(np.array(stacks)).permute(0, 3, 1, 2).float()
+    truth = torch.tensor(np.array([info["keypoints"] for info in infos]))
+    encoder = DetectorEncoder(2, 32, 80, truth.shape[1]).eval()
+    weights = read_weights("shipped", 32)
+    encoder.start_from(weights, images[:12, 3:], truth[:12], torch.ones(12, truth.shape[1]))
+    found = encoder(images[12:])
+    miss_px = 40 * (found.keypoints - truth[12:]).norm(dim=-1)
+    assert miss_px.median(0).values.max() < 2 and found.confidence.median(0).values.min() > 0.5
+
+
+def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):
+    columns = [torch.from_numpy(c) for c in draw_pictures(4, 6, pretraining.PICTURE_PX, 7000)]
+    detector, passes = pretraining.fit(columns, MIRRORED, 0.5, torch.device("cpu"), print)
+    path = tmp_path / "encoder.safetensors"
+    pretraining.write_weights(detector, path)
+    assert passes >= 6
+    assert torch.equal(read_weights(str(path), 32)["votes.weight"], detector.votes.weight)
+    with pytest.raises(InputError, match="has 32 channels"):
+        read_weights(str(path), 24)
+    path.write_bytes(b"no weights")
+    for wrong in (path, tmp_path / "missing.safetensors"):
+        with pytest.raises(InputError, match="not an encoder"):
+            read_weights(str(wrong), 32)
