@@ -23,9 +23,10 @@ _FAST = {
 }
 # Only these experts are known to be worth following.
 _BY_TASK: dict[str, Values] = {
-    "reach": {"imitation_weight": 5.0},
+    "reach": {"imitation_weight": 30.0},
     "peg": {
-        "imitation_weight": 5.0,
+        "imitation_weight": 30.0,
+        "impact_cost": 3.0,
         "steps": 20_000,
         "near_start_share": 0.3,
         "discount": 0.95,

@@ -20,6 +20,7 @@ class PegInBox(OffsetTask):
     GRIPPED_M = 0.0334  # of the peg's length
     FUNNEL_HEIGHT_M = 0.04
     CLEAR_M = 0.035  # how high the expert passes over the rim
+    STOOP_M = 0.025
 
     goal_rgb = (0.7, 0.08, 0.08)
 
@@ -84,7 +85,9 @@ class PegInBox(OffsetTask):
         if z < self._rim_m and self._over_opening(offset_m):
             off_axis /= 2  # it is in already, and the walls guide it
         crossing = np.interp(z - self._rim_m, (0.0, 0.015), (0.0, 1.0)) if off_axis > 1 else 1.0
-        height_m = np.interp(off_axis, (0.4, 1.0), (self._inserted_m, self._rim_m + self.CLEAR_M))
+        height_m = np.interp(off_axis, (0.3, 0.85), (self._inserted_m, self._rim_m + self.CLEAR_M))
+        if z > self._rim_m:  # slowly, so that the last millimetres sideways are made in time
+            height_m = max(height_m, z - self.STOOP_M)
         return (x * (1 - crossing), y * (1 - crossing), float(height_m))
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
