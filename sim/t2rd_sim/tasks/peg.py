@@ -19,8 +19,8 @@ class PegInBox(OffsetTask):
     WALL_THICKNESS_M = 0.01
     GRIPPED_M = 0.0334  # of the peg's length
     FUNNEL_HEIGHT_M = 0.04
-    CLEAR_M = 0.035  # how high the expert passes over the rim
-    STOOP_M = 0.025
+    CLEAR_M = 0.03  # how high the expert passes over the rim
+    STOOP_M = 0.04
 
     goal_rgb = (0.7, 0.08, 0.08)
 
