@@ -216,6 +216,8 @@ class CellEnv(gymnasium.Env):
             self.cell.task.state(self.cell),
             self._velocity_m_s / top_speed_m_s,
             *(wish_m_s / top_speed_m_s for wish_m_s in self._recent_wishes_m_s),
-            (response.delay_s / 0.2, response.lag_s / 0.1, (response.speed_gain - 1) / 0.3),
+            np.array(
+                [response.delay_s / 0.2, response.lag_s / 0.1, (response.speed_gain - 1) / 0.3]
+            ),
         )
         return np.concatenate(parts).astype(np.float32)

@@ -32,7 +32,8 @@ def dull_texture(rng: np.random.Generator) -> np.ndarray:
     warmth = rng.uniform(0.1, 0.45) * (rng.random() < 0.5)
     rgb = level * (1 - warmth * np.array([0, rng.uniform(0.5, 0.9), 1.4]))
     along, across = rng.integers(2, 8), rng.integers(4, 100)
-    grain = cv2.resize(rng.standard_normal((along, across), dtype=np.float32), (SIZE_PX, SIZE_PX))
+    grain: np.ndarray = rng.standard_normal((along, across), dtype=np.float32)
+    grain = cv2.resize(grain, (SIZE_PX, SIZE_PX))
     grain = np.rot90(_warp(grain, rng) if rng.random() < 0.3 else grain, rng.integers(2))
     gains = 1 + 0.15 * rng.random() ** 2 * grain[..., None]
     return cv2.convertScaleAbs(gains * (rgb + rng.normal(0, 6, 3)).clip(0).astype(np.float32))

@@ -11,6 +11,7 @@ from pathlib import Path
 from t2rd_core.catalogue import CELL_TASK_CLASSES
 from t2rd_core.errors import InputError
 from t2rd_core.scene import Scene
+from t2rd_sim.tasks.from_mjcf import MjcfTask
 from t2rd_sim.tasks.peg import PegInBox
 from t2rd_sim.tasks.reach import Reach
 from t2rd_sim.tasks.task import OffsetTask, Point, Task, closeness
@@ -39,7 +40,8 @@ def make_task(name: str | type[Task], scene: Scene) -> Task:
         return name(scene)
     if name not in TASKS:
         raise InputError(f"unknown task {name!r}; choose from {', '.join(TASKS)}")
-    return TASKS[name](scene)
+    task = TASKS[name](scene)
+    return task if isinstance(task, Task) else MjcfTask(scene, task)
 
 
 def load_task(file: str | Path) -> type[Task]:
