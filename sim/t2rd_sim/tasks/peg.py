@@ -19,8 +19,7 @@ class PegInBox(OffsetTask):
     WALL_THICKNESS_M = 0.01
     GRIPPED_M = 0.0334  # of the peg's length
     FUNNEL_HEIGHT_M = 0.04
-    CLEAR_M = 0.03  # how high the expert passes over the rim
-    STOOP_M = 0.04
+    STRIDE_M = 0.06  # how far above or below itself the expert aims
 
     goal_rgb = (0.7, 0.08, 0.08)
 
@@ -79,15 +78,20 @@ class PegInBox(OffsetTask):
         return closeness(to_opening_m + self._rim_m - self._inserted_m)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
-        """It rises clear of the rim before it crosses it, and sinks only as it lines up."""
+        """It lines up against the top of the workspace, and only then sinks.
+
+        One camera cannot tell a peg that is higher from one that is further away. Up there its
+        height is known, so the picture says where it is.
+        """
         x, y, z = offset_m
-        off_axis = hypot(x, y) / self._play_m
+        top_m, off_axis = self.workspace_height_m[1], hypot(x, y) / self._play_m
         if z < self._rim_m and self._over_opening(offset_m):
-            off_axis /= 2  # it is in already, and the walls guide it
+            return (0.0, 0.0, self._inserted_m)
+        # Once it is on its way down, only a miss that would touch the rim sends it back.
+        slack = np.interp(top_m - z, (0.005, 0.03), (0.0, 0.5))
+        rise_m = self.STRIDE_M * np.interp(off_axis - slack, (0.2, 0.55, 1.0), (-1, 0, 1))
         crossing = np.interp(z - self._rim_m, (0.0, 0.015), (0.0, 1.0)) if off_axis > 1 else 1.0
-        height_m = np.interp(off_axis, (0.3, 0.85), (self._inserted_m, self._rim_m + self.CLEAR_M))
-        if z > self._rim_m:  # slowly, so that the last millimetres sideways are made in time
-            height_m = max(height_m, z - self.STOOP_M)
+        height_m = np.clip(z + rise_m, self._inserted_m, top_m + self.STRIDE_M / 4)
         return (x * (1 - crossing), y * (1 - crossing), float(height_m))
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
