@@ -41,7 +41,10 @@ def like_goal(
 
 def like_arm(area_xy_m: np.ndarray, rng: np.random.Generator) -> tuple[Clutter, ...]:
     """Something white, grey or black: a housing, a plate, or a sheet with print on it."""
-    if rng.random() < 0.6:
+    kind = rng.random()
+    if kind < 0.3:  # without these, a tag on the table would pass for one on the hand
+        return _tag(area_xy_m, rng)
+    if kind < 0.7:
         half_size_m = rng.uniform((0.02, 0.015, 0.003), (0.08, 0.05, 0.04))
         return (_standing(_SHAPES[rng.integers(3)], half_size_m, _grey(rng), area_xy_m, rng),)
     half_size_m = rng.uniform((0.03, 0.03, 0.0005), (0.13, 0.1, 0.0005))
@@ -98,6 +101,20 @@ def _standing(
 ) -> Clutter:
     x, y = rng.uniform(area_xy_m[0], area_xy_m[1])
     return Clutter(shape, (x, y, half_size_m[2]), triple(half_size_m), rng.uniform(0, pi), rgb)
+
+
+def _tag(area_xy_m: np.ndarray, rng: np.random.Generator) -> tuple[Clutter, ...]:
+    """A black square with white squares in it, on white paper."""
+    half_m, white = rng.uniform(0.02, 0.05), triple(np.full(3, rng.uniform(0.8, 1)))
+    paper_m = np.array([*(half_m * rng.uniform(1.15, 2.2, 2)), 0.0005])
+    paper = _standing("box", paper_m, white, area_xy_m, rng)
+    square = paper._replace(half_size_m=(half_m, half_m, 0.001), rgb=(0.05, 0.05, 0.05))
+    bits = []
+    for x, y, long, wide in rng.uniform((-0.4, -0.4, 0.1, 0.1), (0.4, 0.4, 0.35, 0.35), (3, 4)):
+        place_m = triple(np.add(paper.position_m, (x * half_m, y * half_m, 0)))
+        size_m = (long * half_m, wide * half_m, 0.0015)
+        bits.append(paper._replace(position_m=place_m, half_size_m=size_m))
+    return (paper, square, *bits)
 
 
 def _marks(sheet: Clutter, thin_axis: int, rng: np.random.Generator) -> list[Clutter]:
