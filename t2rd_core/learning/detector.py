@@ -63,8 +63,8 @@ class Detector(nn.Module):
         line = (torch.arange(cells) + 0.5) * self._cell_width - 1
         centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy")).flatten(1)
         self.register_buffer("cell_centres", centres_xy, persistent=False)
-        with torch.no_grad():
-            self.votes.bias[::3] = -6.0  # hardly any cell holds a keypoint
+        assert self.votes.bias is not None
+        nn.init.constant_(self.votes.bias[::3], -6.0)  # hardly any cell holds a keypoint
 
     def normalised_filters(self) -> list[Tensor]:
         return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]

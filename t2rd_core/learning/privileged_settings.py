@@ -25,13 +25,16 @@ _FAST = {
 _BY_TASK: dict[str, Values] = {
     "reach": {"imitation_weight": 30.0},
     "peg": {
-        "imitation_weight": 30.0,
-        "impact_cost": 3.0,
         "steps": 20_000,
-        "near_start_share": 0.3,
         "discount": 0.95,
         "updates_per_step": 0.5,
+        "batch_size": 192,
         "auxiliary_every": 4,
+        "near_start_share": 0.25,
+        "impact_cost": 1.0,
+        # The reward alone would have it dive for the box and slide in over the rim.
+        "imitation_weight": 150.0,
+        "offset_weight": 15.0,
     },
 }
 # A RealSense D435 or D415. The policy also learns the wider lens that the environments have.
