@@ -96,6 +96,8 @@ def test_a_second_node_cannot_drive_the_arm_until_the_first_has_let_go(rig):
     names = {"__ns": rig.namespace, "__node": "second"}
     second = rig.launch(NodePlan("policy_node", parameters | {"speed_scale": 0.25}, names))
 
+    wait_for(lambda: "disabled" in second.log, "the second node")
+
     def ask_second(enabled):
         return rig.call(SetBool, "enable", node="second", data=enabled)
 
