@@ -16,8 +16,7 @@ from lerobot.cameras.opencv import OpenCVCameraConfig
 from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
 
 import t2rd
-
-TICK_S = 0.02
+from t2rd_core.runtime.limits import TICK_S
 
 
 def drive(robot: SO101Follower, controller: t2rd.Controller) -> None:

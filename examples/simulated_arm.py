@@ -7,10 +7,9 @@ import itertools
 import sys
 
 import t2rd
+from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.factory import rebuild_env
-
-TICK_S = 0.02
 
 policy = Policy(sys.argv[1] if len(sys.argv) > 1 else "reach")
 with rebuild_env(policy.info, look="random") as env:
