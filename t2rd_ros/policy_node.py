@@ -21,8 +21,8 @@ from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
-from t2rd_ros.arm_link import ArmLink
-from t2rd_ros.camera_link import CameraLink
+from t2rd_ros.arm_topics import ArmTopics
+from t2rd_ros.camera_topics import CameraTopics
 from t2rd_ros.node_settings import PolicySettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_ros.reporter import DISCOVERY_S, Reporter
@@ -51,8 +51,8 @@ class PolicyNode(T2rdNode):
         self._has_commanded = False
         self._runs: list[tuple[Future, Outcome | None]] = []  # callers of ~/run, and their answer
         self._reporter = Reporter(self, policy, controller.supervisor)
-        self._arm = ArmLink(self, arm, controller) if arm else None
-        self._camera = CameraLink(
+        self._arm = ArmTopics(self, arm, controller) if arm else None
+        self._camera = CameraTopics(
             self, settings.camera_info_topic, controller, self._reporter, on_wish=self._tick
         )
 

@@ -26,7 +26,7 @@ from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_core.runtime.motion import check_link_lengths
 from t2rd_core.runtime.problem import Problem
 from t2rd_ros import messages
-from t2rd_ros.arm_link import JOINT_QOS
+from t2rd_ros.arm_topics import JOINT_QOS
 from t2rd_ros.controller_probe import ControllerProbe
 from t2rd_ros.subscription import MatchedSubscription
 

@@ -1,0 +1,81 @@
+"""The policy node's side of an arm: its description and joints come in, commands go out."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Header, String
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import ArmSettings
+from t2rd_core.runtime.controller import Command, Controller
+from t2rd_core.runtime.follower import PARAMETERS
+from t2rd_ros import messages
+from t2rd_ros.controller_probe import ControllerProbe
+from t2rd_ros.process import T2rdNode
+from t2rd_ros.subscription import Mailbox
+
+# Deep enough that a gripper's messages cannot push out the arm's.
+JOINT_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+class ArmTopics:
+    def __init__(self, node: T2rdNode, arm: ArmSettings, controller: Controller) -> None:
+        self.arm, self._node, self._controller = arm, node, controller
+        command_class = messages.COMMAND_CLASSES[arm.output]
+        self._publisher = node.create_publisher(command_class, arm.command_topic, 1)
+        self._commands = Mailbox(node, command_class, arm.command_topic, JOINT_QOS)
+        self._joint_states = Mailbox(node, JointState, arm.joint_states_topic, JOINT_QOS)
+        node.create_subscription(
+            String, arm.robot_description_topic, self._on_description, messages.LATCHED
+        )
+        names = PARAMETERS[arm.output] if arm.ask_controller else ()
+        self._probe = ControllerProbe(node, self._publisher.topic_name, names)
+        self._parameters: dict[str, Any] = {}
+
+    def read(self) -> None:
+        """Pass on the joint states, and the commands of whoever sent them, that have come."""
+        now_s = time.monotonic()
+        for state in self._joint_states.take():
+            if len(state.name) == len(state.position):
+                positions_rad = dict(zip(state.name, state.position, strict=True))
+                self._controller.read_joints(positions_rad, now_s, self._node.age_s(state.header))
+        for command in self._commands.take():
+            self._controller.hear_command(messages.numbers_of(command), now_s)
+
+    def refresh(self) -> None:
+        parameters = self._probe.refresh()
+        if self._probe.has_listener and parameters not in (None, self._parameters):
+            assert parameters is not None
+            self._parameters = parameters
+            self._node.get_logger().info(f"the arm's controller has {parameters}")
+            self._controller.suit_controller(parameters)
+        # A pose for the wrong link is a jump, so none goes to a controller that is not yet known.
+        is_unknown = self.arm.output == "pose" and not self._probe.has_listener
+        self._controller.await_controller(parameters is None or is_unknown)
+
+    def listener_warning(self) -> str | None:
+        if self._probe.has_listener:
+            return None
+        return f"nobody listens on {self._publisher.topic_name}; start the arm's controller"
+
+    def send(self, header: Header, command: Command) -> None:
+        if self.arm.output == "twist":
+            message = messages.servo_message(header, command)
+        elif command.flange is None:
+            return
+        elif self.arm.output == "pose":
+            message = messages.pose_message(header, command)
+        else:
+            message = messages.trajectory_message(self.arm.joint_names, command)
+        self._publisher.publish(message)
+        self._controller.rivals.note_sent(messages.numbers_of(message))
+
+    def _on_description(self, message: String) -> None:
+        try:
+            self._controller.describe(message.data)
+        except InputError as error:
+            self._node.get_logger().error(str(error))
