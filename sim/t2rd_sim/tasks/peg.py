@@ -87,10 +87,12 @@ class PegInBox(OffsetTask):
         top_m, off_axis = self.workspace_height_m[1], hypot(x, y) / self._play_m
         if z < self._rim_m and self._over_opening(offset_m):
             return (0.0, 0.0, self._inserted_m)
-        # Once it is on its way down, only a miss that would touch the rim sends it back.
-        slack = np.interp(top_m - z, (0.005, 0.03), (0.0, 0.5))
-        rise_m = self.STRIDE_M * np.interp(off_axis - slack, (0.2, 0.55, 1.0), (-1, 0, 1))
+        # Once it is on its way down, it lets a larger miss pass. Close by it waits and does not
+        # rise: a learner that is unsure would average rising and sinking, and hover for good.
+        slack = np.interp(top_m - z, (0.005, 0.03), (0.0, 0.4))
+        pace = np.interp(off_axis - slack, (0.2, 0.7, 1.5, 2.5), (-1, 0, 0, 1))
         crossing = np.interp(z - self._rim_m, (0.0, 0.015), (0.0, 1.0)) if off_axis > 1 else 1.0
+        rise_m = self.STRIDE_M * (pace if crossing == 1 else 1 - crossing)
         height_m = np.clip(z + rise_m, self._inserted_m, top_m + self.STRIDE_M / 4)
         return (x * (1 - crossing), y * (1 - crossing), float(height_m))
 
