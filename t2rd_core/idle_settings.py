@@ -54,6 +54,7 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield not settings.keypoint_weight, rates, "keypoint_weight is 0"
     of_detector = ("pretrained", "pose_batch_size", "shifted_keypoint_share", "imitation_weight")
     yield not settings.teaches_detector, of_detector, "it needs the unet, and keypoint_weight"
+    yield not settings.imitation_weight, ["imitate_exploring"], "imitation_weight is 0"
     yield not settings.starts_pretrained, ["pretrained_rate_share"], "the encoder starts untrained"
     yield settings.critic_input == "state", ["encoder_target_rate"], "the critics read the state"
     yield settings.encoder == "keypoint", ["encoder_layers"], "the keypoint encoder's are fixed"

@@ -80,7 +80,8 @@ class PrivilegedLearner(SacCore):
             offset = batch.now("state")[:, :OFFSET_SIZE]
             losses["offset"] = weight * F.smooth_l1_loss(self.offset_head(mu), offset, beta=0.1)
         if batch.has("expert_action"):
-            action = self.actor.best_action(self._with_position(mu, batch))
+            inputs, explores = self._with_position(mu, batch), self.settings.imitate_exploring
+            action = self.actor(inputs)[0] if explores else self.actor.best_action(inputs)
             miss = F.smooth_l1_loss(action, batch.now("expert_action"), beta=0.5)
             losses["imitation"] = self.settings.imitation_weight * miss
         return self._descend("actor", losses) | self._update_temperature(entropy)

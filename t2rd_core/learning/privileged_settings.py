@@ -25,7 +25,7 @@ _FAST = {
 _BY_TASK: dict[str, Values] = {
     "reach": {"imitation_weight": 30.0},
     "peg": {
-        "steps": 20_000,
+        "steps": 16_000,
         "discount": 0.95,
         "updates_per_step": 0.5,
         "batch_size": 192,
@@ -35,6 +35,9 @@ _BY_TASK: dict[str, Values] = {
         # The reward alone would have it dive for the box and slide in over the rim.
         "imitation_weight": 150.0,
         "offset_weight": 15.0,
+        # Left to the critics, exploration shakes the peg so much that it never lines up.
+        "imitate_exploring": True,
+        "initial_temperature": 0.3,
     },
 }
 # A RealSense D435 or D415. The policy also learns the wider lens that the environments have.
@@ -60,7 +63,7 @@ class PrivilegedSettings(Group):
     offset_weight: float = Field(1.0, ge=0)
     """Teach mu the tool's true offset from the goal."""
     keypoint_network: Literal["unet", "hourglass"] = "unet"
-    """hourglass is that of T2RD 0.1: it gives no confidence, and needs none of the next five."""
+    """hourglass is that of T2RD 0.1: it gives no confidence, and needs none of the next six."""
     pretrained: str = SHIPPED
     """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`."""
     pretrained_rate_share: float = Field(0.15, gt=0, le=1)
@@ -71,6 +74,8 @@ class PrivilegedSettings(Group):
     """Share of the actor's batch whose keypoints are moved as another camera error would."""
     imitation_weight: float = Field(0.0, ge=0)
     """Teach the actor the action of the task's scripted expert."""
+    imitate_exploring: bool = False
+    """Hold the exploring action to the expert's, and not only its mean, which calms it."""
     keypoint_learning_rate: float = Field(1e-2, gt=0)
     """Of an encoder that is taught keypoints, at the start."""
     muon_learning_rate: float = Field(0.04, ge=0)
