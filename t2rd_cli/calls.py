@@ -50,15 +50,14 @@ def train(
     **settings: Any,
 ) -> Run:
     """As `t2rd-train`, with every setting as a keyword. `task` and `method` may be a FILE.py."""
-    import yaml
-
     from t2rd_core.config import read_config
+    from t2rd_core.yaml_text import dump_yaml
 
     given = read_config(Path(config)) if config else {}
     given |= json.loads(json.dumps(settings, default=_plain))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "settings.yaml")
-        file.write_text(yaml.safe_dump(given))
+        file.write_text(dump_yaml(given))
         flags = _flags(task=task, method=method, out=out, config=file, resume=resume)
         result = _call("train", *flags, *_repeated("import", imports))
     policy = Path(result["policy"]).absolute()

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-import yaml
 from pydantic import BeforeValidator, JsonValue
 
 from t2rd_core.catalogue import GYM_PREFIX, is_cell_task
+from t2rd_core.errors import InputError
 from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.runtime.typed import reader_for, whole_number
 from t2rd_core.variation import Variation
+from t2rd_core.yaml_text import parse_yaml
 
 Values = dict[str, Any]
-# Counts of steps are often written as 5e5, which reaches us as text.
-Count = Annotated[int, BeforeValidator(lambda x: float(x) if isinstance(x, str) else x)]
+Count = Annotated[int, BeforeValidator(whole_number)]
 Names = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda x: x.replace(",", " ").split() if isinstance(x, str) else x),
@@ -25,10 +26,12 @@ Names = Annotated[
 
 
 def _as_mapping(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
     try:
-        return yaml.safe_load(value) if isinstance(value, str) else value
-    except yaml.YAMLError:
-        raise ValueError("it should look like {name: value, other: value}") from None
+        return reader_for(JsonValue)(parse_yaml(value.encode(), "it"))
+    except InputError as error:
+        raise ValueError(f"{error}; it should look like {{name: value, other: value}}") from None
 
 
 Mapping = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]

@@ -7,12 +7,13 @@ from typing import Any
 
 from t2rd_core.catalogue import DRAWN_ARM_FILE, VIDEO_LOOKS
 from t2rd_core.errors import InputError
-from t2rd_core.files import read_yaml, to_versioned_yaml
+from t2rd_core.files import read_yaml, to_versioned_yaml, user_path
 from t2rd_core.idle_settings import idle_settings
 from t2rd_core.method_registry import check_method, find_settings
 from t2rd_core.migrations import CONFIG
 from t2rd_core.pictures import find_pictures
 from t2rd_core.presets import preset_values
+from t2rd_core.runtime.typed import as_text
 from t2rd_core.scene import load_scene
 from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 
@@ -27,7 +28,8 @@ def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
         given = given | {"scene": load_scene(given["scene"] or {}).given}
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
     run = RunSettings.checked(choices, source)
-    values = preset_values(run, given.get("look"), given.get("scene")) | given
+    look = given.get("look")
+    values = preset_values(run, look if isinstance(look, str) else None, given.get("scene")) | given
     if own := own_settings(run.method):
         typed = {name: values.pop(name) for name in own if name in values}
         checked = find_settings(run.method).checked(run.method_settings | typed, source)
@@ -73,8 +75,9 @@ def check_resumable(stored: Settings, wanted: Settings) -> None:
 
 def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
     """So that a run can be resumed from any working directory."""
-    paths = {name: Path(str(given[name])) for name in PATHS if given.get(name)}
-    return given | {name: str(path.expanduser().absolute()) for name, path in paths.items()}
+    names = {name: as_text(given.get(name)) for name in PATHS}
+    paths = {k: user_path(v) for k, v in names.items() if v and isinstance(v, str | Path)}
+    return given | {name: str(path.absolute()) for name, path in paths.items()}
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -1,31 +1,92 @@
-"""The files that we write, whole or not at all and each with a version, and YAML's way in."""
+"""Users' paths, the files that we write, whole or not at all, and the YAML files that we read."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import yaml
-
 from t2rd_core.errors import InputError
 from t2rd_core.migrations import Format
+from t2rd_core.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
+
+Place = str | os.PathLike[str]
+_MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 4000
+
+
+def user_path(given: Place) -> Path:
+    """With `~` filled in. What could be no file's name is refused."""
+    try:
+        path = Path(given).expanduser()
+        spelled = os.fsencode(path)
+    except RuntimeError:
+        raise InputError(f"{given} begins with the home of a user that does not exist") from None
+    except UnicodeError:
+        raise InputError(f"{given!r} cannot be the name of a file") from None
+    longest = max(map(len, spelled.split(b"/")))
+    if b"\0" in spelled or longest > _MAX_NAME_BYTES or len(spelled) > _MAX_PATH_BYTES:
+        raise InputError(f"{os.fspath(given)[:80]!r} cannot be the name of a file")
+    return path
+
+
+def output_path(
+    given: Place, suffixes: Collection[str], inputs: Iterable[Place | None] = (), mark: bytes = b""
+) -> Path:
+    """Where a command may write, asked before its work begins.
+
+    A file that is there is replaced only if it may be an earlier output: it has one of `suffixes`
+    and `mark` near its start, and is none of the command's `inputs`.
+    """
+    path = user_path(given)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file in it")
+    if not (above := next(x for x in path.absolute().parents if x.exists())).is_dir():
+        raise InputError(f"cannot write {path}: {above} is a file, not a folder")
+    if path.is_file() and path.stat().st_size:
+        if any(x and user_path(x).exists() and path.samefile(user_path(x)) for x in inputs):
+            raise InputError(f"{path} is an input of this command; write to another name")
+        with path.open("rb") as file:
+            if path.resolve().suffix.lower() not in suffixes or mark not in file.read(4096):
+                raise InputError(
+                    f"{path} exists, and this command did not write it; choose another name"
+                )
+    return path
+
+
+@contextmanager
+def replacing_path(path: Path) -> Iterator[Path]:
+    """A name to write under, with the same suffix. It becomes `path` once it is all on disk."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        yield path
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.stem}.partial{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)  # a full disk names no file
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is completely on disk."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing_path(path) as partial, partial.open("wb") as file:
+        yield file
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def check_version(path: Path, found: object, known: int) -> None:
@@ -35,17 +96,21 @@ def check_version(path: Path, found: object, known: int) -> None:
         )
 
 
-def read_yaml(path: Path, version: int | Format | None = None) -> dict[str, Any]:
-    """Keys may be spelled like flags. A file that names no version is taken for this one."""
+def read_yaml(
+    path: Path, version: int | Format | None = None, first_of_many: bool = False
+) -> dict[str, Any]:
+    """Keys may be spelled like flags. A file that names no version is taken for this one.
+
+    `first_of_many` is for a file with a document for each message, as `ros2 topic echo` gives.
+    """
     try:
-        values = yaml.safe_load(path.expanduser().read_bytes())
+        with user_path(path).open("rb") as file:
+            values = parse_yaml(file.read(MAX_BYTES + 1), path, first_of_many)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form `setting: value`")
-    values = like_settings(values or {})
+    values = like_settings(values or {}, path)
     if isinstance(version, Format):
         return version.upgraded(version.stamped(values), path)
     if version is not None:
@@ -53,14 +118,17 @@ def read_yaml(path: Path, version: int | Format | None = None) -> dict[str, Any]
     return values
 
 
-def like_settings(values: dict[Any, Any]) -> dict[str, Any]:
-    return {str(key).replace("-", "_"): value for key, value in values.items()}
+def like_settings(values: dict[Any, Any], source: object = "it") -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for key, value in values.items():
+        if (name := str(key).replace("-", "_")) in named:
+            raise InputError(f"{source} gives {name} twice; keep one")
+        named[name] = value
+    return named
 
 
 def to_versioned_yaml(values: dict[str, Any], version: int) -> str:
     versioned = {"format_version": version, **values}
     # Lists of numbers go on one line, but a file with no list must not become one line itself.
     has_parts = any(isinstance(value, list | tuple | dict) for value in values.values())
-    return yaml.safe_dump(
-        versioned, sort_keys=False, default_flow_style=None if has_parts else False
-    )
+    return dump_yaml(versioned, default_flow_style=None if has_parts else False)

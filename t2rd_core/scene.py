@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from math import dist, hypot
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,10 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
-from t2rd_core.files import read_yaml, to_versioned_yaml
+from t2rd_core.files import like_settings, read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import SCENE
 from t2rd_core.runtime.arm import Metres, Number, Point, split_numbers
 from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.runtime.typed import as_text
 
 FORMAT_VERSION = SCENE.version
 # Where goals and starts lie unless they are given, as shares of the workspace from its low corner.
@@ -33,8 +35,12 @@ def _as_shares(rgb: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def _from_hex(value: Any) -> Any:
-    is_hex = isinstance(value, str) and value.strip().startswith("#")
-    return [level / 255 for level in bytes.fromhex(value.strip()[1:])] if is_hex else value
+    if not isinstance(value, str) or not value.strip().startswith("#"):
+        return value
+    if not re.fullmatch(r"([0-9a-fA-F]{3}){1,2}", digits := value.strip()[1:]):
+        raise ValueError('a colour in hex is "#rrggbb" or "#rgb"')
+    digits = re.sub("(.)", r"\1\1", digits) if len(digits) == 3 else digits
+    return [level / 255 for level in bytes.fromhex(digits)]
 
 
 _Typed = BeforeValidator(split_numbers)
@@ -144,16 +150,16 @@ def load_scene(given: Any) -> Scene:
     """From a file's name or from its values. Of a calibration, the field of view is kept."""
     source, folder = "scene", Path()
     if isinstance(given, str | Path):
-        path = Path(given).expanduser()
+        path = user_path(given)
         source, folder, given = str(path), path.parent, read_yaml(path, SCENE)
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
-    values = dict(given)
+    values = like_settings(given, source)
     if empty := [key for key in ("goal_rgb", "peg_rgb") if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
     if calibration := values.pop("camera_calibration", None):
         if "camera_fov_deg" in values:
             raise InputError(f"{source}: give camera_calibration or camera_fov_deg, not both")
-        lens = read_calibration(folder / Path(str(calibration)).expanduser())
+        lens = read_calibration(folder / user_path(str(as_text(calibration))))
         values["camera_fov_deg"] = round(lens.fov_deg, 2)
     return Scene.checked(values, source)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import yaml
 from pydantic import BeforeValidator, Field, field_validator
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import read_yaml, user_path
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
 from t2rd_core.runtime.settings import CheckedSettings
@@ -31,18 +31,12 @@ COMMAND_TYPES = {
 }
 
 
-def _refuse_bool(value: Any) -> Any:
-    if isinstance(value, bool):  # YAML reads `no` and `off` as false, which would pass for 0
-        raise ValueError("it should be a number")
-    return value
-
-
 def split_numbers(value: Any) -> Any:
     """On a command line a point is text, such as "[0, 0, 0.1]" or "0 0 0.1"."""
     return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
 
 
-Number = Annotated[float, BeforeValidator(_refuse_bool)]
+Number = float
 # The bound catches millimetres typed for metres.
 Metres = Annotated[Number, Field(ge=-2, le=2)]
 Point = Annotated[
@@ -173,19 +167,11 @@ def load_arm(
 
 def _read(name: str) -> dict[str, Any]:
     preset = resources.files("t2rd_config") / f"{name}.yaml"
-    path = Path(str(preset)) if name in PRESETS else Path(name).expanduser()
+    path = Path(str(preset)) if name in PRESETS else user_path(name)
     if not path.is_file():
         raise InputError(f"no arm {name!r}; give a YAML file, or one of {', '.join(PRESETS)}")
-    try:
-        text = path.read_bytes()
-        values, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(tree, yaml.MappingNode) or not isinstance(values, dict):
+    if not (values := read_yaml(path)):
         raise InputError(f"{path} should hold `key: value` lines, as the presets do")
-    keys = [key.value for key, _ in tree.value]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
-        raise InputError(f"{path} gives {repeated[0]} twice; keep one")
     version = values.pop("format_version", None)
     if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(

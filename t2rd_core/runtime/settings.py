@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.typed import reader_for
 
 _Settings = TypeVar("_Settings", bound="CheckedSettings")
+_MOST_PROBLEMS = 10
+_brief = reprlib.Repr()
+_brief.maxstring = 120
 
 
 class CheckedSettings(BaseModel):
@@ -22,12 +28,17 @@ class CheckedSettings(BaseModel):
         coerce_numbers_to_str=True,
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        return _reader(cls, info.field_name)(value)
+
     @classmethod
     def checked(cls: type[_Settings], values: Mapping[str, Any], source: str) -> _Settings:
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = "; ".join(cls._describe(problem) for problem in error.errors())
+            problems = "; ".join(map(cls._describe, error.errors()[:_MOST_PROBLEMS]))
             raise InputError(f"{source}: {problems}") from error
 
     @classmethod
@@ -41,4 +52,10 @@ class CheckedSettings(BaseModel):
             return f"unknown key {key!r}" + (f" (did you mean {close[0]}?)" if close else "")
         if problem["type"] == "missing" and len(problem["loc"]) == 1:
             return f"{key} must be given ({cls.model_fields[key].description})"
-        return f"{key} is {problem['input']!r}, but {message[0].lower()}{message[1:]}"
+        given = getattr(problem["input"], "spelling", None) or _brief.repr(problem["input"])
+        return f"{key} is {given}, but {message[:1].lower()}{message[1:]}"
+
+
+@cache
+def _reader(settings: type[BaseModel], name: str) -> Callable[[Any], Any]:
+    return reader_for(settings.model_fields[name].annotation)

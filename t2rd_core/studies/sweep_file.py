@@ -7,25 +7,32 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from t2rd_core.base_settings import Count
 from t2rd_core.config import resolve, with_absolute_paths
 from t2rd_core.errors import InputError
-from t2rd_core.files import like_settings, read_yaml
+from t2rd_core.files import like_settings, read_yaml, user_path
 from t2rd_core.idle_settings import idle_settings
 from t2rd_core.migrations import SWEEP
 from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.runtime.typed import as_text, kinds_in
 from t2rd_core.settings import Settings
+from t2rd_core.yaml_text import plain
 
 T = TypeVar("T")
+MAX_RUNS = 2_000
+# Which a list with commas and no brackets cannot tell from two values.
+_ONE_NUMBER = {float: r"(^|\s)-?\d+,\d+(,?\s|$)", int: r"\d,0\d\d(\D|$)"}
 
 
 def _as_list(value: Any) -> Any:
     """`sac, drq` and a lone value mean what the list would."""
-    if isinstance(value, str):
+    if type(value) is str:
         return [item.strip() for item in value.split(",")]
     return value if isinstance(value, list) else [value]
 
@@ -34,16 +41,26 @@ def _as_settings(value: Any) -> Any:
     return like_settings(value or {}) if isinstance(value, dict | None) else value
 
 
+def _as_grid(value: Any) -> Any:
+    grid = _as_settings(value)
+    for name, given in grid.items() if isinstance(grid, dict) else ():
+        if isinstance(given, str) and name in Settings.model_fields:
+            kinds = kinds_in(Settings.model_fields[name].annotation)
+            if any(re.search(_ONE_NUMBER[kind], given) for kind in kinds & _ONE_NUMBER.keys()):
+                raise ValueError("write one number as 0.5 or 16000, and several as [0, 5]")
+    return grid
+
+
 Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
 Values = Annotated[dict[str, Any], BeforeValidator(_as_settings)]
 
 
 class SweepFile(CheckedSettings):
     tasks: Several[str] = ["reach"]
-    seeds: Several[int] = [0]
+    seeds: Several[Count] = [0]
     methods: Annotated[list[str], BeforeValidator(_as_list)] = []
     variants: Annotated[dict[str, Values], BeforeValidator(lambda value: value or {})] = {}
-    grid: Annotated[dict[str, Several[Any]], BeforeValidator(_as_settings)] = {}
+    grid: Annotated[dict[str, Several[Any]], BeforeValidator(_as_grid)] = {}
     settings: Values = {}
 
 
@@ -65,7 +82,7 @@ def shipped_sweeps() -> dict[str, Path]:
 
 
 def find_sweep(name: str) -> Path:
-    shipped, path = shipped_sweeps(), Path(name).expanduser()
+    shipped, path = shipped_sweeps(), user_path(name)
     if not path.is_file() and name not in shipped:
         raise InputError(f"no sweep file at {path}; give one, or any of {', '.join(shipped)}")
     return path if path.is_file() else shipped[name]
@@ -80,27 +97,40 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
     for values in (sweep.settings, sweep.grid, common, *variants.values()):
         if key := next((key for key in ("task", "seed") if key in values), None):
             raise InputError(f"{path}: a sweep takes its {key}s from `{key}s`, and not `{key}`")
+    lengths = [sweep.seeds, sweep.tasks, variants or [""], *sweep.grid.values()]
+    if (count := prod(map(len, lengths))) > MAX_RUNS:
+        raise InputError(f"{path} stands for {count:,} runs, and a sweep has {MAX_RUNS:,} at most")
     points = [dict(zip(sweep.grid, x, strict=True)) for x in product(*sweep.grid.values())]
     runs = []
     for seed, task, point in product(sweep.seeds, sweep.tasks, points):
         for variant, own in (variants or {"": {}}).items():
             given = sweep.settings | own | point | common | {"task": task, "seed": seed}
             variant = variant or str(given.get("method", "t2rd"))
-            label = " ".join([variant, *(f"{key}={value}" for key, value in point.items())])
+            at_point = [f"{key}={_in_label(value)}" for key, value in point.items()]
+            label = " ".join([variant, *at_point])
             given = {"label": label, "video_episodes": 0} | with_absolute_paths(given)
+            if given["label"] != label and "label" not in point:
+                # A label that several rows get would make them one row of a report.
+                is_shared = len(variants) > 1 and ("label" in common or "label" not in own)
+                if apart := [variant] * is_shared + at_point * (len(points) > 1):
+                    given["label"] = " ".join([str(as_text(given["label"])), *apart])
             settings = resolve(given, f"{path}, {label}")
             name = f"{_folder_name(settings.task)}/{_folder_name(label)}/seed-{seed}"
             runs.append(PlannedRun(name, variant, settings, given))
     name, count = Counter(run.name for run in runs).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: {count} runs would share the folder {name}; rename or drop one")
+    rows = Counter((run.settings.task, run.settings.label, run.settings.seed) for run in runs)
+    (_, label, _), count = rows.most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path}: {count} rows would share the label {label}; give each its own")
     return runs
 
 
 def with_own_code(runs: list[PlannedRun], files: dict[str, list[str]]) -> list[PlannedRun]:
     """`files` has the paths that were given for `task` and `method`. A sweep has only names."""
     flags = {
-        (kind, Path(file).name): f"--{kind}={Path(file).expanduser().absolute()}"
+        (kind, Path(file).name): f"--{kind}={user_path(file).absolute()}"
         for kind, given in files.items()
         for file in given
     }
@@ -139,6 +169,12 @@ def warnings_about(runs: list[PlannedRun]) -> list[str]:
             reasons[name, str(value)].append(idle.get(name))
     lines += [f"{name} has no effect: {why[0]}" for (name, _), why in reasons.items() if all(why)]
     return list(dict.fromkeys(lines))
+
+
+def _in_label(value: Any) -> Any:
+    """A rate keeps its exponent, as in 1e-3. Folders are named by this, so it must not change."""
+    spelling = getattr(value, "spelling", "")
+    return spelling if re.fullmatch(r"[-+]?\d+[eE].*|.*\.\d*[eE]\d+", spelling) else plain(value)
 
 
 def _folder_name(label: str) -> str:

@@ -16,7 +16,7 @@ LAYERS = [
     "t2rd_core.learning", "t2rd_core.methods", "t2rd_core.studies", "t2rd_sim", "t2rd_ros",
     "t2rd_cli", "t2rd",
 ]  # fmt: skip
-BELOW_ALL = {"t2rd_core.errors", "t2rd_core.files", "t2rd_core.migrations", "t2rd_core.pictures"}
+BELOW_ALL = {f"t2rd_core.{name}" for name in "errors files migrations pictures yaml_text".split()}
 # A group of settings lies beside its class, but is part of t2rd_core's one name space.
 SETTINGS = {
     "t2rd_core.learning.pixel_settings", "t2rd_core.learning.privileged_settings",
