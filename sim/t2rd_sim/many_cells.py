@@ -21,27 +21,28 @@ MIRRORED = (0, 1, 3, 2, 4, 8, 7, 6, 5)
 _FINGERTIPS, _PEG_TIP, _HAND, _DISC, _BOX = 0, 1, slice(2, 4), 4, slice(5, 9)
 
 # Wider than a run's own bounds, since the cell is not known yet.
-_VARIATION = Variation(
-    camera_shift_m=0.025,
-    camera_tilt_deg=5,
-    exposure_stops=0.6,
-    white_balance=0.18,
-    blur_px=0.8,
-    noise_levels=5,
-    light_tilt_deg=70,
-    shadow_share=0.5,
-    arm_shade=0.45,
-    goal_shade=0.25,
-    clutter=5,
-    tone_curve=0.5,
-    soft_shadow=0.5,
-    highlights=0.6,
-    arm_finish=0.25,
-    attachments=6,
-    dull_share=0.4,
-    look_alikes=4,
-    goal_cover=0.55,
-)
+_BOUNDS = {
+    "camera_shift_m": 0.025,
+    "camera_tilt_deg": 5,
+    "exposure_stops": 0.6,
+    "white_balance": 0.18,
+    "blur_px": 0.8,
+    "noise_levels": 5,
+    "light_tilt_deg": 70,
+    "shadow_share": 0.5,
+    "arm_shade": 0.45,
+    "goal_shade": 0.25,
+    "clutter": 5,
+    "tone_curve": 0.5,
+    "soft_shadow": 0.5,
+    "highlights": 0.6,
+    "arm_finish": 0.25,
+    "attachments": 6,
+    "dull_share": 0.4,
+    "look_alikes": 4,
+    "goal_cover": 0.55,
+}
+_VARIATION = Variation.model_validate(_BOUNDS)
 _PANDA_SHARE, _OWN_COLOURS_SHARE, _WRIST_SHARE, _USUAL_STAND_SHARE = 0.78, 0.15, 0.05, 0.25
 _OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.15, 0.04
 

@@ -34,7 +34,7 @@ def dull_texture(rng: np.random.Generator) -> np.ndarray:
     along, across = rng.integers(2, 8), rng.integers(4, 100)
     grain: np.ndarray = rng.standard_normal((along, across), dtype=np.float32)
     grain = cv2.resize(grain, (SIZE_PX, SIZE_PX))
-    grain = np.rot90(_warp(grain, rng) if rng.random() < 0.3 else grain, rng.integers(2))
+    grain = np.rot90(_warp(grain, rng) if rng.random() < 0.3 else grain, int(rng.integers(2)))
     gains = 1 + 0.15 * rng.random() ** 2 * grain[..., None]
     return cv2.convertScaleAbs(gains * (rgb + rng.normal(0, 6, 3)).clip(0).astype(np.float32))
 
