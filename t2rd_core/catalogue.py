@@ -26,6 +26,7 @@ TASKS = (*CELL_TASKS, *BENCHMARK_REPEATS)
 GYM_PREFIX = "gym:"  # of a task that is anyone's Gymnasium environment
 
 FIXED_TEST_LOOKS = ("test1", "test2", "test3", "test4")
+TABLE_LOOKS = ("table1", "table2", "table3", "table4")
 DMC_GB_LOOKS = ("train", "color_easy", "color_hard", "video_easy", "video_hard")
 DISTRACTOR_LOOKS = (
     "simple_distractor",
@@ -49,7 +50,7 @@ class Looks(NamedTuple):
             raise InputError(f"unknown look {look!r}; choose from {', '.join(self.every)}")
 
 
-CELL_LOOKS = Looks(("plain", "random"), ("validation", "unseen", *FIXED_TEST_LOOKS))
+CELL_LOOKS = Looks(("plain", "random"), ("validation", "unseen", *FIXED_TEST_LOOKS, *TABLE_LOOKS))
 BENCHMARK_LOOKS = Looks((DMC_GB_LOOKS[0], *DISTRACTOR_LOOKS), DMC_GB_LOOKS[1:])
 GYM_LOOKS = Looks(("own",), ())
 

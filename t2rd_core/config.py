@@ -51,8 +51,8 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
     """That the method and every named file exist, before anything slow begins."""
     has_kept_arm = run is not None and (run / DRAWN_ARM_FILE).is_file()
     check_method(settings.method)
-    if settings.overlays:
-        find_pictures(settings.overlays)
+    for folder in filter(None, (settings.overlays, settings.textures)):
+        find_pictures(folder)
     for name in PATHS:
         if name == "robot" and has_kept_arm:
             continue
@@ -63,7 +63,7 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
 def check_resumable(stored: Settings, wanted: Settings) -> None:
     fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME - set(idle_settings(stored))
     # What training draws on may move, but not take the place of what is built in.
-    drawn_on = ["overlays", "robot", *(["videos"] if stored.look in VIDEO_LOOKS else [])]
+    drawn_on = ["overlays", "textures", "robot", *["videos"] * (stored.look in VIDEO_LOOKS)]
     fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
     for name in sorted(fixed):
         if getattr(wanted, name) != getattr(stored, name):

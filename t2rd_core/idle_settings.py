@@ -9,7 +9,7 @@ from t2rd_core.learning.privileged_settings import NO_LABELS, PrivilegedSettings
 from t2rd_core.methods.settings import BY_METHOD
 from t2rd_core.settings import Settings
 
-_STRONG = ("strong_augmentation", "strong_share", "paired")
+_STRONG = ("strong_augmentation", "strong_share", "paste_share", "paired")
 _OVERLAY = ("overlay_probability", "overlays", "overlay_slide_px")
 
 
@@ -58,6 +58,10 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield not settings.starts_pretrained, ["pretrained_rate_share"], "the encoder starts untrained"
     yield settings.critic_input == "state", ["encoder_target_rate"], "the critics read the state"
     yield settings.encoder == "keypoint", ["encoder_layers"], "the keypoint encoder's are fixed"
+    yield settings.encoder == "keypoint", ["per_frame_layers"], "the keypoint encoder's are fixed"
+    yield settings.frames == 1, ["per_frame_layers"], "there is one frame"
+    yield settings.paired, ["paste_share"], "the paired render is the augmented view"
+    yield not settings.textures, ["texture_share"], "no textures are given"
     yield not settings.paired, ["strong_share"], "without paired, every view is augmented"
     yield settings.strong_augmentation == "spd", _OVERLAY, "SPD's augmentations have no overlay"
     yield not settings.augmented_critic_share, ["augmented_targets"], "augmented_critic_share is 0"

@@ -12,7 +12,7 @@ from t2rd_core.task_settings import task_settings
 
 def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> Values:
     """`run` holds the user's choices, `look` and `scene` those that they made, if any."""
-    method, has_fast_cell = find_settings(run.method), run.preset == "fast" and run.in_cell
+    method, has_fast_cell = find_settings(run.method), run.preset != "paper" and run.in_cell
     usual = "deployment" if has_fast_cell and method.deploys else "papers"
     protocol = run.protocol if "protocol" in run.model_fields_set else usual
     choices = Choices(run.task, run.preset, protocol, look, scene or {})

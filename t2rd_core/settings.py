@@ -32,10 +32,10 @@ class RunSettings(Group):
     """t2rd, bit, a baseline such as sac or svea, or your own FILE.py."""
     method_settings: Mapping = {}
     """Those that your own method adds. Each is also a flag and a key of its own."""
-    preset: Literal["fast", "paper"] = "fast"
-    """Where the settings that you leave out come from."""
-    protocol: Literal["deployment", "papers"] = "deployment"
-    """deployment uses all that a simulator offers; papers, one look and nothing but its pixels."""
+    preset: Literal["fast", "thorough", "paper"] = "fast"
+    """Where the settings that you leave out come from: minutes, up to an hour, or days."""
+    protocol: Literal["deployment", "pixels", "papers"] = "deployment"
+    """deployment: all that a simulator offers; pixels: the same but no labels; papers: one look."""
     label: str = ""
     """The name of this run's row in a report."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -140,6 +140,10 @@ class Settings(
             return self
         of_cell = {"the keypoint encoder": self.encoder == "keypoint"} | self.variation
         of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
+        of_cell = {
+            "protocol pixels": self.protocol == "pixels",
+            "textures": self.textures,
+        } | of_cell
         if not self.gym_id:
             of_cell = {"protocol deployment": self.protocol == "deployment"} | of_cell
             of_cell["learning from the true state"] = self._needs_labels
@@ -166,6 +170,14 @@ class Settings(
             )
         if self.stored_features and self.augmented_critic_share:
             raise ValueError("augmented_critic_share needs pictures; turn stored_features off")
+        if self.protocol == "pixels" and self._needs_labels:
+            raise ValueError("protocol pixels uses no labels and no keypoints; use deployment")
+        if self.plain_episodes and not self.paired:
+            raise ValueError("plain_episodes needs paired, or nothing would be randomised")
+        if self.textures and self.look != "random":
+            raise ValueError("textures are mixed into the random look; one look takes overlays")
+        if self.per_frame_layers >= self.encoder_layers:
+            raise ValueError("per_frame_layers must be fewer than encoder_layers")
         if self.replay_capacity < 4 * self.envs * (self.frames + 1):
             raise ValueError("replay_capacity is too small for this many envs and frames")
         return self
@@ -194,6 +206,8 @@ class Settings(
             own |= self.model_dump(include={"paired", "near_start_share", "impact_cost"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
             own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
+            own |= {"plain_episodes": True} if self.plain_episodes else {}
+            own |= self.model_dump(include={"textures", "texture_share"}) if self.textures else {}
         elif self.gym_id:
             own["labels"] = self._needs_labels
         if self.training_episode_steps:
@@ -248,4 +262,4 @@ INCIDENTAL = frozenset({
     "label", "cores", "device", "precision", "compile", "checkpoint_every_s", "test_every",
     "test_episodes", "test_looks", "video_episodes",
 })  # fmt: skip
-PATHS = ("robot", "overlays", "videos", "pieg_weights")
+PATHS = ("robot", "textures", "overlays", "videos", "pieg_weights")

@@ -11,6 +11,7 @@ from t2rd_core.catalogue import (
     DMC_GB_LOOKS,
     FIXED_TEST_LOOKS,
     GYM_LOOKS,
+    TABLE_LOOKS,
     is_cell_task,
 )
 
@@ -54,6 +55,7 @@ _FAST_LONG_EPISODES = {
     "initial_temperature": 0.1,
     "test_episodes": 10,
 }
+_THOROUGH_LONG_EPISODES = {"steps": 40_000, "image_size_px": 32, "overlay_slide_px": 3.0}
 SPD_AGENT = {
     "encoder_layers": 4,
     "mu_size": 50,
@@ -104,6 +106,12 @@ class CellSettings(Group):
     """How the cell is drawn; 1 is as in T2RD 0.1."""
     paired: bool = True
     """Draw each state again in a new appearance, and use that as the augmented view."""
+    plain_episodes: bool = False
+    """Act and learn in the plain look, and leave all styling to the paired view."""
+    textures: str | None = None
+    """A folder of your own photos, such as of your lab, to mix into the random textures."""
+    texture_share: float = Field(0.5, gt=0, le=1)
+    """Share of the tables, floors and walls that show one of those photos."""
     near_start_share: float = Field(0.0, ge=0, le=1)
     """Share of training episodes that start close to the goal. Test episodes never do."""
     impact_cost: float = Field(0.0, ge=0)
@@ -114,7 +122,8 @@ class CellSettings(Group):
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
         if choices.protocol == "papers":
-            return _IN_ONE_LOOK | {"look": "plain", "test_looks": ("plain", *FIXED_TEST_LOOKS)}
+            tables = TABLE_LOOKS if choices.preset == "thorough" else FIXED_TEST_LOOKS
+            return _IN_ONE_LOOK | {"look": "plain", "test_looks": ("plain", *tables)}
         on_wrist = choices.scene.get("camera_on_wrist")
         return _SIM_TO_REAL | (_ON_THE_WRIST if on_wrist else {})
 
@@ -150,7 +159,7 @@ class GymSettings(Group):
 
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
-        fast, deploys = choices.preset == "fast", choices.protocol == "deployment"
+        fast, deploys = choices.preset != "paper", choices.protocol == "deployment"
         values = _outside_the_cell(choices)
         values |= {"look": GYM_LOOKS.training[0], "test_looks": GYM_LOOKS.every}
         values |= {"image_size_px": 48, "updates_per_step": 0.5} if fast else {}
@@ -168,5 +177,9 @@ def task_settings(task: str) -> type[Group]:
 
 
 def _outside_the_cell(choices: Choices) -> Values:
-    of_preset = _FAST_LONG_EPISODES if choices.preset == "fast" else {"auxiliary_batch_size": 128}
-    return _IN_ONE_LOOK | {"frames": 3} | of_preset
+    of_preset: dict[str, Values] = {
+        "fast": _FAST_LONG_EPISODES,
+        "thorough": _FAST_LONG_EPISODES | _THOROUGH_LONG_EPISODES,
+        "paper": {"auxiliary_batch_size": 128},
+    }
+    return _IN_ONE_LOOK | {"frames": 3} | of_preset[choices.preset]

@@ -25,7 +25,6 @@ from t2rd_sim.looks import Look, random_light
 from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape
 from t2rd_sim.tasks import Task
 from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
-from t2rd_sim.textures import random_texture
 from t2rd_sim.variation import Varier
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
@@ -38,7 +37,8 @@ class CellEnv(gymnasium.Env):
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
     appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture, and
-    the `more_labels` that `Labeller` describes.
+    the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
+    plain look and of the variation only the camera's errors, so that the pair alone is styled.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}
@@ -65,12 +65,16 @@ class CellEnv(gymnasium.Env):
         faces: int = FACES,
         more_labels: Sequence[str] = (),
         impact_cost: float = 0.0,
+        texture_share: float = 1.0,
+        plain_episodes: bool = False,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
         self.cell = make_cell()
         self.robot = self.cell.robot
-        self._look = Look(look, textures, self.robot.goal_rgb)
+        self._look = Look(look, textures, self.robot.goal_rgb, texture_share)
+        self._pair_look = Look("random", textures, self.robot.goal_rgb, texture_share)
+        self._plain = Look("plain") if plain_episodes else None
         self._varier = Varier(bounds, self.cell.scene, variation_at_bounds, goal_shape(self.cell))
         self.render_mode = render_mode
         self._camera = Camera(self.cell)
@@ -79,7 +83,7 @@ class CellEnv(gymnasium.Env):
             self.cell,
             self._camera,
             self._varier,
-            lambda: PoseSampler(make_cell(), bounds, look, image_size_px),
+            lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px),
         )
         self._limiter = self.robot.limiter()
         self._size_px = image_size_px
@@ -113,6 +117,8 @@ class CellEnv(gymnasium.Env):
         appearance = replace(appearance, camera=self._varier.camera(appearance.camera, look_rng))
         self.appearance = self._varier.style(appearance, look_rng)
         self._pair = self.appearance
+        if self._plain:
+            self.appearance = self._plain.after(appearance, look_rng)
 
         self._steps = 0
         self._limiter.reset()
@@ -203,7 +209,7 @@ class CellEnv(gymnasium.Env):
     def _next_pair(self) -> Appearance:
         """The table, which fills most of the picture, is new; older tables move outwards."""
         rng, old = self._pair_rng, self._pair
-        texture = partial(random_texture, rng, self.robot.goal_rgb)
+        texture = partial(self._pair_look.surface, rng)
         if self._steps == 0:
             old = replace(old, table=texture(), floor=texture())
         new = Appearance(texture(), old.table, old.floor, random_light(rng), old.camera)

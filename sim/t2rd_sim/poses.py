@@ -70,11 +70,12 @@ def in_view(cell: Cell, camera: Camera) -> np.ndarray:
 class PoseSampler:
     """Moves `cell` about, so give it one of its own."""
 
-    def __init__(self, cell: Cell, variation: Variation, look: str, size_px: int) -> None:
+    def __init__(self, cell: Cell, variation: Variation, look: str | Look, size_px: int) -> None:
         self.cell, self.camera = cell, Camera(cell)
         self._goal = goal_shape(cell)
         self._varier = Varier(variation, cell.scene, goal=self._goal)
-        self._look, self._size_px = Look(look, goal_rgb=cell.robot.goal_rgb), size_px
+        self._look = Look(look, goal_rgb=cell.robot.goal_rgb) if isinstance(look, str) else look
+        self._size_px = size_px
         self._last: Appearance | None = None
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 

@@ -39,6 +39,16 @@ def dull_texture(rng: np.random.Generator) -> np.ndarray:
     return cv2.convertScaleAbs(gains * (rgb + rng.normal(0, 6, 3)).clip(0).astype(np.float32))
 
 
+def grained_texture(rgb: Sequence[int], spreads: Sequence[float]) -> np.ndarray:
+    """A fixed test table, whose brightness has these standard deviations at 8, 32 and 128 px."""
+    rng, grain = np.random.default_rng(rgb), np.zeros((SIZE_PX, SIZE_PX))
+    added = np.sqrt(np.diff(np.square(spreads), prepend=0))
+    for side_px, spread in zip((8, 32, 128), added, strict=True):
+        octave = cv2.resize(rng.standard_normal((side_px, side_px)), (SIZE_PX, SIZE_PX))
+        grain += spread * (octave - octave.mean()) / octave.std()
+    return (grain[..., None] + rgb).round().clip(0, 255).astype(np.uint8)
+
+
 def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
     """[S, S, 3] float32 of unit variance, whose octaves each have `slope` times the amplitude."""
     total = rng.standard_normal((4, 4, 3), dtype=np.float32)

@@ -32,6 +32,9 @@ class Augmenter:
             settings.overlays, settings.window_px, device, settings.overlay_slide_px
         )
 
+    def paste(self, still: Tensor) -> Restyle:
+        return self._overlay.paste(still)
+
     def draw(self, count: int, rng: np.random.Generator) -> Restyle:
         if self._settings.strong_augmentation == "spd":
             kinds = (linear_convolution, greyscale, cutout, colour_jitter)

@@ -50,10 +50,11 @@ class ConvEncoder(Encoder):
     ) -> None:
         super().__init__()
         self._prepare = prepare
+        channels = layers[0].in_channels * getattr(layers[0], "frames", 1)
         parts = [part for layer in layers for part in (layer, nn.ReLU(inplace=True))]
         self.layers = nn.Sequential(*parts[:-1])
         with torch.no_grad():
-            blank = torch.zeros(1, layers[0].in_channels, window_px, window_px)
+            blank = torch.zeros(1, channels, window_px, window_px)
             self.size = self.content_size = self.layers(blank).numel()
 
     def forward(self, images: Tensor) -> Encoding:
@@ -64,9 +65,38 @@ class ConvEncoder(Encoder):
         return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
 
 
-def paper_encoder(frames: int, channels: int, window_px: int, depth: int) -> ConvEncoder:
-    layers = [nn.Conv2d(3 * frames, channels, 3, stride=2)]
-    layers += [nn.Conv2d(channels, channels, 3) for _ in range(depth - 1)]
+class _PerFrame(nn.Conv2d):
+    """One set of filters for each frame in turn, so that it cannot take motion for the task."""
+
+    frames: int
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = super().forward(images.reshape(-1, self.in_channels, *images.shape[2:]))
+        return maps.reshape(-1, self.frames * self.out_channels, *maps.shape[2:])
+
+
+def _convolutions(
+    frames: int, per_frame: int, shapes: list[tuple[int, int, int, int]]
+) -> list[nn.Conv2d]:
+    """A shape is the output's channels, the kernel, the stride and the padding."""
+    layers: list[nn.Conv2d] = []
+    inputs = 3
+    for depth, (outputs, kernel, stride, padding) in enumerate(shapes):
+        if depth < per_frame:
+            layers.append(alone := _PerFrame(inputs, outputs, kernel, stride, padding))
+            alone.frames = frames
+        else:
+            stacked = inputs * frames if depth == per_frame else inputs
+            layers.append(nn.Conv2d(stacked, outputs, kernel, stride, padding))
+        inputs = outputs
+    return layers
+
+
+def paper_encoder(
+    frames: int, channels: int, window_px: int, depth: int, per_frame: int = 0
+) -> ConvEncoder:
+    shapes = [(channels, 3, 2, 0), *[(channels, 3, 1, 0)] * (depth - 1)]
+    layers = _convolutions(frames, per_frame, shapes)
     for layer in layers:
         # Only the centre tap is set, so the deep stack starts close to the identity.
         centre = torch.empty(layer.out_channels, layer.in_channels)
@@ -77,14 +107,13 @@ def paper_encoder(frames: int, channels: int, window_px: int, depth: int) -> Con
     return ConvEncoder(layers, window_px, lambda images: images / 255)
 
 
-def small_encoder(frames: int, channels: int, window_px: int, depth: int) -> ConvEncoder:
-    layers = [
-        nn.Conv2d(3 * frames, channels // 2, 4, stride=2, padding=1),
-        nn.Conv2d(channels // 2, channels, 3, stride=2, padding=1),
-        *(nn.Conv2d(channels, channels, 3, padding=1) for _ in range(depth - 3)),
-        nn.Conv2d(channels, channels, 3, stride=2, padding=1),
-    ]
-    return ConvEncoder(layers, window_px, _NewestFrameAndMotion(frames))
+def small_encoder(
+    frames: int, channels: int, window_px: int, depth: int, per_frame: int = 0
+) -> ConvEncoder:
+    halving, keeping = (channels, 3, 2, 1), (channels, 3, 1, 1)
+    shapes = [(channels // 2, 4, 2, 1), halving, *[keeping] * (depth - 3), halving]
+    prepare = _NewestFrameAndMotion(1 if per_frame else frames)
+    return ConvEncoder(_convolutions(frames, per_frame, shapes), window_px, prepare)
 
 
 class _NewestFrameAndMotion(nn.Module):

@@ -122,7 +122,7 @@ class Method(nn.Module):
             kind = DetectorEncoder if settings.teaches_detector else KeypointEncoder
             return kind(*shape, sizes.keypoints)
         make = paper_encoder if settings.encoder == "paper" else small_encoder
-        return make(*shape, settings.encoder_layers)
+        return make(*shape, settings.encoder_layers, settings.per_frame_layers)
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         """The actor's projection and the critics'. They may be one and the same."""

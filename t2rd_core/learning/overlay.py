@@ -1,4 +1,4 @@
-"""Random overlay, and the pictures that it draws on."""
+"""Random overlay and paste, and the pictures that they draw on."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from t2rd_core.runtime.images import prepare_image
 
 _MAX_OVERLAYS = 2000
 _PROCEDURAL_OVERLAYS = 256
+# A pixel is all background up to the first distance from the still scene, and none from the second.
+_MATTE_LEVELS = (6.0, 30.0)
 
 
 class Overlay:
@@ -32,6 +34,33 @@ class Overlay:
         self._size_px, self._slide_px = size_px, slide_px
 
     def __call__(self, count: int, device: torch.device) -> Callable[[Tensor], Tensor]:
+        pictures = self._draw(count, device)
+        return lambda images: (images + pictures(images.shape[1] // 3)) / 2
+
+    def paste(self, still: Tensor) -> Callable[[Tensor], Tensor]:
+        """Replaces whatever looks as in `still`, [B, 3, H, W], so that it needs no mask.
+
+        The picture gets new colours and any contrast down to none, since most tables are dull.
+        """
+        count, device = len(still), still.device
+        pictures = self._draw(count, device)
+        contrast = 1.2 * torch.rand(count, 1, 1, device=device)
+        mix = contrast * (torch.eye(3, device=device) + torch.randn(count, 3, 3, device=device) / 4)
+        level = 255 * torch.rand(count, 1, 1, 1, 1, device=device)
+        tint = torch.randn(count, 1, 3, 1, 1, device=device) * 60 * torch.rand_like(level)
+
+        def pasted(images: Tensor) -> Tensor:
+            frames, (low, high) = images.unflatten(1, (-1, 3)), _MATTE_LEVELS
+            texture = pictures(frames.shape[1]).unflatten(1, (-1, 3)) - 128
+            texture = torch.einsum("bij,bfjhw->bfihw", mix, texture) + level + tint
+            distance = (frames - still[:, None]).abs().amax(2, keepdim=True)
+            matte = ((distance - low) / (high - low)).clamp(0, 1)
+            return torch.lerp(texture.clamp(0, 255), frames, matte).flatten(1, 2)
+
+        return pasted
+
+    def _draw(self, count: int, device: torch.device) -> Callable[[int], Tensor]:
+        """From a number of frames to a stack of cuts for each sample."""
         chosen = self._pictures[torch.randint(len(self._pictures), (count,), device=device)].float()
         # A random resized crop: 8% to all of the area, an aspect within 4:3, and perhaps mirrored.
         area, aspect, mirror, x, y = torch.rand(5, count, device=device)
@@ -44,14 +73,13 @@ class Overlay:
         speed_px = self._slide_px * (2 * torch.rand(count, 2, device=device) - 1)
         slides = 2 * speed_px / self._size_px * torch.stack([scale_x, scale_y], dim=1)
 
-        def blend(images: Tensor) -> Tensor:
-            frames = images.shape[1] // 3
+        def stacks(frames: int) -> Tensor:
             if not self._slide_px:
-                return (images + _cut(chosen, grid).repeat(1, frames, 1, 1)) / 2
+                return _cut(chosen, grid).repeat(1, frames, 1, 1)
             cuts = [_cut(chosen, grid + frame * slides[:, None, None]) for frame in range(frames)]
-            return (images + torch.cat(cuts, dim=1)) / 2
+            return torch.cat(cuts, dim=1)
 
-        return blend
+        return stacks
 
 
 def _cut(pictures: Tensor, grid: Tensor) -> Tensor:

@@ -1,11 +1,11 @@
-"""The settings of the learner from pixels, and its values in both presets."""
+"""The settings of the learner from pixels, and its values in each preset."""
 
 from __future__ import annotations
 
 from pydantic import Field
 
 from t2rd_core.base_settings import Choices, Group, Values
-from t2rd_core.learning.privileged_settings import NO_LABELS
+from t2rd_core.learning.privileged_settings import NO_LABELS, usual_lens
 
 _BOTH = NO_LABELS | {
     "muon_learning_rate": 0.0,
@@ -29,6 +29,18 @@ _FAST = _BOTH | {
     "tlda_grid": 6,
 }
 _FAST_PEG = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
+# The critics learn the task quickest from plain pictures, and the styled ones are held to those.
+_INVARIANT = {
+    "image_size_px": 48,
+    "encoder_layers": 4,
+    "auxiliary_every": 1,
+    "auxiliary_batch_size": 32,
+    "auxiliary_learning_rate": 1e-3,
+    "map_consistency_weight": 1.0,
+    "replay_capacity": 50_000,
+}
+_RANDOMISED = _INVARIANT | {"steps": 40_000, "plain_episodes": True, "strong_share": 0.0}
+_THOROUGH = _INVARIANT | {"steps": 100_000}
 _PAPER = _BOTH | {
     "steps": 500_000,
     "envs": 1,
@@ -68,4 +80,7 @@ class PixelSettings(Group):
     def defaults(cls, choices: Choices) -> Values:
         if choices.preset == "paper":
             return _PAPER
-        return _FAST | (_FAST_PEG if choices.task == "peg" else {})
+        values = _FAST | (_FAST_PEG if choices.task == "peg" else {})
+        if choices.protocol == "pixels":
+            values |= _RANDOMISED | usual_lens(choices)
+        return values | (_THOROUGH if choices.preset == "thorough" else {})

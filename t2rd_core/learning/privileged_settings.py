@@ -40,6 +40,7 @@ _BY_TASK: dict[str, Values] = {
         "initial_temperature": 0.3,
     },
 }
+_THOROUGH_STEPS_FACTOR = 4
 # A RealSense D435 or D415. The policy also learns the wider lens that the environments have.
 _USUAL_LENS = {"scene": {"camera_fov_deg": 42.0}, "fov_wider_deg": 8.0}
 # With these values a run uses no label, and so has the learner from pixels.
@@ -49,6 +50,10 @@ NO_LABELS: Values = {
     "keypoint_weight": 0.0,
     "offset_weight": 0.0,
 }
+
+
+def usual_lens(choices: Choices) -> Values:
+    return {} if choices.scene else _USUAL_LENS
 
 
 class PrivilegedSettings(Group):
@@ -83,7 +88,10 @@ class PrivilegedSettings(Group):
 
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
-        return _FAST | _BY_TASK.get(choices.task, {}) | ({} if choices.scene else _USUAL_LENS)
+        values = _FAST | _BY_TASK.get(choices.task, {}) | usual_lens(choices)
+        if choices.preset == "thorough":
+            values |= {"steps": _THOROUGH_STEPS_FACTOR * values["steps"], "validate_every": 2_000}
+        return values
 
     @property
     def uses_labels(self) -> bool:

@@ -24,6 +24,8 @@ class ViewSettings(Group):
     """A folder of pictures to overlay, such as Places365; procedural ones without it."""
     overlay_slide_px: float = Field(0.0, ge=0)
     """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
+    paste_share: float = Field(0.0, ge=0, le=1)
+    """Chance that it is neither, but a texture pasted over whatever a fixed camera sees at rest."""
     strong_share: float = Field(0.06, ge=0, le=1)
     """Share of paired views that also get the strong augmentation. Unpaired views all do."""
 
@@ -35,6 +37,8 @@ class NetworkSettings(Group):
     """keypoint: finds points on the arm and goal; small: strided convolutions; paper: its CNN."""
     encoder_layers: int = Field(3, ge=3)
     """Convolutions of the small and of the paper's encoder."""
+    per_frame_layers: int = Field(0, ge=0)
+    """So many of them see each frame of a stack alone, as in SimGRL."""
     encoder_channels: int = Field(24, ge=4)
     """Channels of the convolutions."""
     mu_size: int = Field(50, ge=2)

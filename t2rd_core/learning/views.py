@@ -12,6 +12,8 @@ from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings import Settings
 
+_MEDIAN_SAMPLES = 15
+
 
 class Views:
     """All views of a transition share one window, since an unknown offset is noise to a loss."""
@@ -77,7 +79,17 @@ class Views:
 
     @cached_property
     def _restyle(self) -> Restyle:
-        return self._augmenter.draw(self._restyled_count, self.batch.rng)
+        share, rng = self._settings.paste_share, self.batch.rng
+        if share and not self.batch.has("paired_image") and rng.random() < share:
+            return self._augmenter.paste(self._still_scene)
+        return self._augmenter.draw(self._restyled_count, rng)
+
+    @property
+    def _still_scene(self) -> Tensor:
+        """What a fixed camera mostly sees at each pixel, in each sample's window."""
+        newest = self.batch.now("image")[:_MEDIAN_SAMPLES, ..., -3:]
+        median = newest.median(dim=0, keepdim=True).values
+        return self._cut(median.expand(len(self.batch), -1, -1, -1))
 
     @property
     def _restyled_count(self) -> int:

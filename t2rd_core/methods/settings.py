@@ -41,6 +41,8 @@ class T2rdSettings(_WithDistances):
     """Lambda 2, of cross-reconstruction."""
     dynamics_weight: float = Field(0.1, ge=0)
     """Lambda 3, of cross-dynamics."""
+    map_consistency_weight: float = Field(0.0, ge=0)
+    """Of the consistency of z itself, place by place, which the paper does not have."""
     predictor: bool = False
     """Put the predictor h between mu and T2RD's losses."""
     reconstruction: Literal["cross", "alternative", "dual", "non_cross", "pixel"] = "cross"

@@ -89,12 +89,17 @@ class T2rd(Method):
             settings.consistency_weight
             or settings.reconstruction_weight
             or settings.dynamics_weight
+            or settings.map_consistency_weight
         ):
             return {}
         content = self.predictor(self.actor_head(batch.augmented.z))
         z = self._clean_target(batch.views)
         if weight := settings.consistency_weight:
             losses["consistency"] = weight * self._distance(content, self.target_head(z))
+        if weight := settings.map_consistency_weight:
+            # Summed over z and divided by mu's length, it is on the scale of the loss above.
+            scale = z.shape[1] / settings.mu_size if settings.normalised_losses else 1.0
+            losses["map_consistency"] = weight * scale * self._distance(batch.augmented.z, z)
         if weight := settings.reconstruction_weight:
             losses["reconstruction"] = weight * self._reconstruction_loss(batch, content, z)
         if weight := settings.dynamics_weight:

@@ -87,3 +87,17 @@ def test_pad_adapts_within_an_episode_and_forgets_after_it():
             assert not changed_parts(agent, lambda: scores.append(score_adapting(agent, env, 1)))
     assert len(set(seen)) == 50  # the trained weights, and a step after each action but the last
     assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize("preset", [{"protocol": "papers"}, PAPER])
+def test_per_frame_layers_see_no_other_frame_and_export(tmp_path, preset):
+    agent, _ = agent_and_replay(frames=3, per_frame_layers=2, precision="float32", **preset)
+    side_px, first_two = agent.settings.window_px, agent.method.encoder.layers[:3]
+    frame, other = torch.rand(2, 1, 3, side_px, side_px)
+    before, after, last = first_two(torch.cat([frame, other, frame], dim=1)).chunk(3, dim=1)
+    assert torch.allclose(before, last, atol=1e-6) and not torch.allclose(before, after)
+    with make_env(ENV_IDS["reach"], look="plain", **agent.settings.policy_env) as env:
+        export_weights(agent.policy.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
+        image = env.reset(seed=0)[0]
+    action = agent.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
+    assert Policy(tmp_path / "a.onnx", "cpu").act(image) == pytest.approx(action.numpy(), abs=1e-3)

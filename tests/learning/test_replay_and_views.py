@@ -164,3 +164,16 @@ def test_spds_greyscale_and_cutout_have_the_published_extent():
     assert (green > 0).float().mean() == pytest.approx(0.3, abs=0.07)
     widths_px = (cutout(300, CPU)(red) != red).any(1).any(1).sum(1)
     assert (widths_px.min(), widths_px.max()) == (10, 30)
+
+
+def test_paste_replaces_the_still_scene_and_keeps_what_moves():
+    agent, replay = agent_and_replay(protocol="papers", paste_share=1, shift_px=2)
+    pictures = replay._columns["image"]
+    pictures[:] = 150
+    for index, picture in enumerate(pictures):
+        picture[4 + index % 24, 8:24] = torch.tensor([255, 0, 0])
+    views = agent.auxiliary_batch(replay.sample(16, np.random.default_rng(0))).views
+    moves = (views.clean != 150).any(1)
+    changed = (views.augmented - views.clean).abs().amax(1)
+    assert moves.sum() == 16 * 16 and changed[moves].max() < 1e-3
+    assert changed[~moves].mean() > 40

@@ -1,0 +1,67 @@
+"""The published tables, the user's photos in training, and episodes in the plain look."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from t2rd_core.config import resolve
+from t2rd_core.errors import InputError
+from t2rd_sim import ENV_IDS
+from t2rd_sim.factory import make_env
+from t2rd_sim.looks import Look
+
+GREEN = (20, 200, 40)
+
+
+def training_env(**given):
+    return make_env(ENV_IDS["reach"], **resolve(given).training_env)
+
+
+@pytest.mark.parametrize(
+    ("number", "published_rgb"),
+    [(1, (0.75, 0.62, 0.48)), (2, (0.24, 0.22, 0.22)), (4, (0.85, 0.65, 0.43))],
+)
+def test_a_table_has_the_published_colour_and_its_test_looks_tint(number, published_rgb):
+    table, test = (Look(f"{kind}{number}").sample(None) for kind in ("table", "test"))
+    assert table.table.mean((0, 1)) / 255 == pytest.approx(published_rgb, abs=0.015)
+    assert table.table.std((0, 1)).min() > 6
+    assert np.array_equal(table.wall, test.wall) and np.array_equal(table.floor, test.floor)
+    with pytest.raises(InputError, match="trains in one of the looks"):
+        resolve({"look": f"table{number}"})
+
+
+def test_the_users_photos_are_mixed_into_all_three_streams_of_training(tmp_path):
+    Image.new("RGB", (300, 300), GREEN).save(tmp_path / "lab.png")
+    unstyled = {"dull_share": 0, "tone_curve": 0, "highlights": 0, "clutter": 0, "look_alikes": 0}
+    is_green = []
+    with training_env(textures=str(tmp_path), **unstyled) as env:
+        for seed in range(24):
+            image, info = env.reset(seed=seed)
+            pictures = (image, info["paired_image"], info["pose_image"])
+            tables = np.median([picture[-20:] for picture in pictures], axis=(1, 2))
+            is_green.append(tables[:, 1] > 3 * tables[:, [0, 2]].max(1))
+    assert all(0.2 < share < 0.8 for share in np.mean(is_green, axis=0))
+
+
+def test_the_pixels_protocol_styles_only_the_pair_and_gives_no_labels():
+    with training_env(protocol="pixels") as env:
+        steps = [env.reset(seed=seed) for seed in range(6)]
+        assert env.unwrapped.appearance.camera.shift_m != (0, 0, 0)
+    plain = [np.median(image[-10:], axis=(0, 1)) for image, _ in steps]
+    styled = [np.median(info["paired_image"][-10:], axis=(0, 1)) for _, info in steps]
+    assert np.std(plain, axis=0).max() < 2 and np.std(styled, axis=0).min() > 10
+    assert not {"state", "keypoints", "expert_action"} & steps[0][1].keys()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"protocol": "pixels", "critic_input": "state"}, "uses no labels"),
+        ({"protocol": "pixels", "task": "cartpole-swingup"}, "only for reach and peg"),
+        ({"protocol": "pixels", "paired": False}, "plain_episodes needs paired"),
+        ({"protocol": "papers", "textures": "photos"}, "one look takes overlays"),
+    ],
+)
+def test_settings_that_contradict_a_protocol_are_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        resolve(given)
