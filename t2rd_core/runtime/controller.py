@@ -162,7 +162,7 @@ class Controller:
             self.act_on(image, now_s)
         return self.tick(now_s)
 
-    def describe(self, urdf: str) -> None:
+    def describe(self, urdf: str | bytes) -> None:
         """Give the arm's URDF text. Only the first that fits counts."""
         if self.arm is None or self._joints is None:
             raise InputError("a URDF is of no use without an arm; choose one with `arm`")
@@ -283,10 +283,10 @@ class Controller:
         )
 
 
-def _read_urdf(urdf: str | Path) -> str:
-    if isinstance(urdf, str) and urdf.lstrip().startswith("<"):
+def _read_urdf(urdf: str | Path) -> str | bytes:
+    if isinstance(urdf, str) and urdf.lstrip("\ufeff").lstrip().startswith("<"):
         return urdf
     try:
-        return Path(urdf).expanduser().read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
+        return Path(urdf).expanduser().read_bytes()
+    except OSError as error:
         raise InputError(f"cannot read the URDF {urdf}: {error}") from error

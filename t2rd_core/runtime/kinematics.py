@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pinocchio as pin
 
 from t2rd_core.runtime.arm import ArmSettings
+from t2rd_core.runtime.links import Joint, Link, arm_joints, way_to
 from t2rd_core.runtime.problem import Problem
+from t2rd_core.runtime.urdf import read_description
 
 # Small beside a healthy Jacobian, and enough to keep joint speeds finite at a singularity.
 _DAMPING = 1e-4 * np.eye(6)
@@ -57,66 +61,54 @@ class Kinematics:
 
     def __init__(
         self,
-        urdf: str,
+        urdf: str | bytes,
         joint_names: Sequence[str],
         base_frame: str,
         flange_frame: str,
         tool_offset_m: Sequence[float],
     ) -> None:
-        try:
-            model = pin.buildModelFromXML(urdf)
-        except (ValueError, RuntimeError) as error:
-            raise Problem(f"robot_description is not a readable URDF ({error})") from error
-        base, flange = (_find_link(model, name) for name in (base_frame, flange_frame))
-        chain = [model.names[index] for index in model.supports[_joint_of(model, flange)]][1:]
-        if sorted(chain) != sorted(joint_names) or _joint_of(model, base) != 0:
+        self._links = links = read_description(urdf)
+        for name in (base_frame, flange_frame):
+            if name not in links:
+                known = f"it has {', '.join(links)}"
+                raise Problem(f"robot_description has no link {name!r}", known)
+        chain, self.notices = arm_joints(links, flange_frame)
+        names = [joint.name for joint in chain.values()]
+        mover, base = _on_moved_link(links, base_frame)
+        if sorted(names) != sorted(joint_names) or mover or not names:
             raise Problem(
                 f"in robot_description, {flange_frame} is moved by "
-                f"{', '.join(chain) or 'no joint'}",
+                f"{', '.join(names) or 'no joint'}",
                 "the arm's settings must list just those, and a base_frame that none moves",
             )
+        self._model = model = _model_of(links, chain, base)
         self.tool_offset_m = np.array(tool_offset_m, float)
-        placement = model.frames[flange].placement * pin.SE3(np.eye(3), self.tool_offset_m)
-        tool = pin.Frame(
-            "t2rd_tool", _joint_of(model, flange), flange, placement, pin.FrameType.OP_FRAME
-        )
+        self._last_link, self._flange = _on_moved_link(links, flange_frame)
+        placement = self._flange * pin.SE3(np.eye(3), self.tool_offset_m)
+        tool = pin.Frame("t2rd_tool", len(chain), 0, placement, pin.FrameType.OP_FRAME)
         self._tool = model.addFrame(tool)
-        self._flange = flange
-        self._model, self._data = model, model.createData()
-        self._neutral, self._from_neutral = pin.neutral(model), np.zeros(model.nv)
-        self._base_from_world = model.frames[base].placement.inverse()
-        self._twist_to_base = np.kron(np.eye(2), self._base_from_world.rotation)
+        self._data, self._configuration = model.createData(), np.zeros(model.nq)
 
-        joints = [model.joints[model.getJointId(name)] for name in joint_names]
-        self._columns = np.array([joint.idx_v for joint in joints])
-        # A continuous joint is stored as a cosine and a sine, and has no limits.
-        limits_rad = [
-            (model.lowerPositionLimit[joint.idx_q], model.upperPositionLimit[joint.idx_q])
-            if joint.nq == 1
-            else (-np.inf, np.inf)
-            for joint in joints
-        ]
-        self.lower_rad, self.upper_rad = np.array(limits_rad).T
-        speeds_rad_s = model.velocityLimit[self._columns]
+        self._columns = np.array([names.index(name) for name in joint_names])
+        limits = np.array([(j.lower, j.upper, j.speed_per_s) for j in chain.values()])
+        self.lower_rad, self.upper_rad, speeds_rad_s = limits[self._columns].T
         self.max_speeds_rad_s = np.where(speeds_rad_s > 0, speeds_rad_s, np.inf)
 
     def tool_pose(self, joints_rad: np.ndarray) -> Pose:
-        self._from_neutral[self._columns] = joints_rad
-        configuration = pin.integrate(self._model, self._neutral, self._from_neutral)
-        pin.computeJointJacobians(self._model, self._data, configuration)  # also places the joints
-        in_world = pin.updateFramePlacement(self._model, self._data, self._tool)
-        in_base = (self._base_from_world * in_world).homogeneous
+        self._configuration[self._columns] = joints_rad
+        # It also places the joints.
+        pin.computeJointJacobians(self._model, self._data, self._configuration)
+        in_base = pin.updateFramePlacement(self._model, self._data, self._tool).homogeneous
         return Pose(in_base[:3, 3], in_base[:3, :3])
 
     def in_flange(self, link: str) -> Pose | None:
         """The pose of a link in the flange's frame, or None unless it is fixed to the flange."""
-        model = self._model
-        if not model.existBodyName(link):
+        if link not in self._links:
             return None
-        frame = model.getBodyId(link)
-        if _joint_of(model, frame) != _joint_of(model, self._flange):
+        mover, placement = _on_moved_link(self._links, link)
+        if mover != self._last_link:
             return None
-        relative = model.frames[self._flange].placement.actInv(model.frames[frame].placement)
+        relative = self._flange.actInv(placement)
         return Pose(relative.translation.copy(), relative.rotation.copy())
 
     def joint_step_rad(
@@ -127,10 +119,9 @@ class Kinematics:
         Spare joints also make the part of `preferred_rad` that leaves the tool still.
         """
         step = self.tool_pose(joints_rad).step_to(goal)
-        in_world = pin.getFrameJacobian(
+        jacobian = pin.getFrameJacobian(
             self._model, self._data, self._tool, pin.LOCAL_WORLD_ALIGNED
-        )
-        jacobian = self._twist_to_base @ in_world[:, self._columns]
+        ).reshape(6, -1)[:, self._columns]
         preferred_rad = np.zeros(len(joints_rad)) if preferred_rad is None else preferred_rad
         return damped_step_rad(jacobian, step, preferred_rad)
 
@@ -143,17 +134,41 @@ def damped_step_rad(
     return preferred_rad + rest @ jacobian
 
 
-def kinematics_of(arm: ArmSettings, urdf: str) -> Kinematics:
-    return Kinematics(urdf, arm.joint_names, arm.base_frame, arm.flange_frame, arm.tool_offset_m)
+def kinematics_of(arm: ArmSettings, urdf: str | bytes) -> Kinematics:
+    found = Kinematics(urdf, arm.joint_names, arm.base_frame, arm.flange_frame, arm.tool_offset_m)
+    for notice in found.notices:
+        _warn_once(notice)
+    return found
 
 
-def _find_link(model: pin.Model, name: str) -> int:
-    if not model.existBodyName(name):
-        links = [frame.name for frame in model.frames if frame.type == pin.FrameType.BODY]
-        raise Problem(f"robot_description has no link {name!r}", f"it has {', '.join(links)}")
-    return model.getBodyId(name)
+@cache
+def _warn_once(notice: str) -> None:
+    logging.getLogger(__name__).warning("robot_description: %s", notice)
 
 
-def _joint_of(model: pin.Model, frame_id: int) -> int:
-    frame = model.frames[frame_id]
-    return frame.parentJoint if hasattr(frame, "parentJoint") else frame.parent  # Pinocchio 2
+def _model_of(links: Mapping[str, Link], chain: dict[str, Joint], base: pin.SE3) -> pin.Model:
+    """The chain alone. Its world is the base frame, which lies at `base` in the root link."""
+    model = pin.Model()
+    for index, (name, joint) in enumerate(chain.items()):
+        if joint.kind not in ("revolute", "prismatic", "mimic"):
+            raise Problem(
+                f"in robot_description, the arm hangs on the {joint.kind} joint {joint.name}",
+                "make that joint fixed",
+            )
+        link = links[name]
+        placement = _on_moved_link(links, str(link.parent))[1] * pin.SE3(link.placement)
+        kind = pin.JointModelPrismaticUnaligned if joint.slides else pin.JointModelRevoluteUnaligned
+        model.addJoint(
+            index, kind(*joint.axis), placement if index else base.actInv(placement), joint.name
+        )
+    return model
+
+
+def _on_moved_link(links: Mapping[str, Link], link: str) -> tuple[str | None, pin.SE3]:
+    """The link with a joint that this one is fixed to (None for the root), and its pose there."""
+    mover, pose = None, np.eye(4)
+    for name in way_to(links, link):
+        mover, pose = (
+            (name, np.eye(4)) if links[name].joint else (mover, pose @ links[name].placement)
+        )
+    return mover, pin.SE3(pose)
