@@ -48,6 +48,7 @@ MOVED: dict[str, dict[str, str]] = {
     "t2rd_core.studies.evaluation": {"*": "t2rd_core.evaluation"},
     "t2rd_sim.cell": {"MAX_TEXTURE_PX": "t2rd_sim.model"},
     "t2rd_sim.ik": {"Upright": "t2rd_sim.ik:IkSolver"},
+    "t2rd_sim.own_arm.description": {"Joint": "t2rd_core.runtime.links"},
     "t2rd_sim.panda": dict.fromkeys(
         ("mjcf_actuators", "mjcf_assets", "mjcf_body"), "t2rd_sim.mjcf_text"
     ),

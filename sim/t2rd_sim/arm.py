@@ -41,6 +41,7 @@ class Arm(Protocol):
     ready_pose_rad: tuple[float, ...] | None  # None where it has to be searched for
     notices: tuple[str, ...]
     lost_shapes: tuple[str, ...]  # the notices of meshes that could not be drawn
+    warnings: tuple[str, ...]  # of what spoils the pictures
 
     def add_to(self, spec: Any, base: Any) -> Any:
         """Build it on the MjSpec's body `base`, and give its body named `hand`.

@@ -107,6 +107,7 @@ class Panda(PandaText):
     ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
     notices: tuple[str, ...] = ()
     lost_shapes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     mesh_files = staticmethod(mesh_files)
     urdf = staticmethod(urdf)

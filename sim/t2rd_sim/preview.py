@@ -28,7 +28,7 @@ def goal_width_px(cell: Cell, size_px: int) -> float:
 
 
 def view_warnings(cell: Cell, size_px: int) -> list[str]:
-    warnings, goals_m = [], _goal_corners_m(cell)
+    warnings, goals_m = list(cell.arm.warnings), _goal_corners_m(cell)
     remedy = "turn the camera, move it back or widen camera_fov_deg"
     if unseen := _out_of_view(cell, goals_m):
         warnings.append(

@@ -158,7 +158,7 @@ def test_start_joints_choose_among_the_arms_postures(urdf):
 
 def test_the_node_knows_the_trained_arm_by_its_joints_frames_and_lengths(urdf):
     robot = cell_of(urdf).robot
-    with pytest.raises(InputError, match="from link0 by pan, lift.*allow_other_arm"):
+    with pytest.raises(InputError, match="joint_names is pan, lift.*allow_other_arm"):
         load_arm("ur", robot, {"table_height_m": 0, "tool_offset_m": (0, 0, 0)})
     arm, joints = load_arm("sim", robot, {"name": "mine"}), JointTracker(JOINTS)
     ArmMotion(arm, robot, kinematics_of(arm, urdf.read_text()), joints)

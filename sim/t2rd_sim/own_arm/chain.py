@@ -8,6 +8,7 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 from trimesh.transformations import euler_from_matrix, translation_matrix
 
+from t2rd_core.runtime.links import Joint, arm_joints
 from t2rd_sim.arm import USUAL_OUTFIT, Outfit, xml_numbers
 from t2rd_sim.drawing.parts import Part, cached
 from t2rd_sim.drawing.thinning import (
@@ -18,10 +19,11 @@ from t2rd_sim.drawing.thinning import (
     fingerprint,
     thin,
 )
-from t2rd_sim.own_arm.description import Description, Joint, Shape
+from t2rd_sim.own_arm.description import Description, Shape
 from t2rd_sim.own_arm.drawn import BARE_LINK_RADIUS_M, DrawnArm
 from t2rd_sim.own_arm.gripper import finger_links, gripper_positions
 from t2rd_sim.own_arm.meshes import thinned
+from t2rd_sim.own_arm.sizes import size_warnings
 
 _FACES_OF_DRAWING_1 = 3000
 _HAND_HEIGHT_M = 0.06  # above the fingertips, where the hand's ends are taken
@@ -40,9 +42,8 @@ class Chain(DrawnArm):
         self.name, self.base_frame, self.flange_frame = description.name, base_frame, flange_frame
         self.outfit = outfit
         to_base = np.linalg.inv(description.pose_at_zero(base_frame))
-        way = {name: description.links[name].joint for name in description.way_to(flange_frame)}
-        joints = {name: joint for name, joint in way.items() if joint}
-        poses = {name: to_base @ description.pose_at_zero(name) for name in way}
+        joints, doubts = arm_joints(description.links, flange_frame)
+        poses = {name: to_base @ description.pose_at_zero(name) for name in (*joints, flange_frame)}
         origins_m = np.array([np.zeros(3), *(poses[name][:3, 3] for name in joints)])
         self.joint_names = tuple(joint.name for joint in joints.values())
         self.steps_m = np.diff(origins_m, axis=0)
@@ -57,13 +58,18 @@ class Chain(DrawnArm):
         self.hand_pose[:3, :3] = flange[:3, :3] @ self.flange_in_hand.T
 
         shapes, lost = description.read_shapes()
+        length_m = np.linalg.norm([*self.steps_m[1:], flange[:3, 3]], axis=1).sum()
+        self.warnings = size_warnings(description, shapes, next(iter(joints)), length_m)
         to_links = [translation_matrix(-origin_m) @ to_base for origin_m in origins_m]
         pieces, notices = self._place(description, shapes, list(joints), to_links)
         self.fingertips_m, self.hand_ends_m = self._measure_hand(_carried(pieces, len(joints)))
         self.parts = _parts(pieces, outfit)
         if not self.parts:
             notices.append("No link has a shape, so the arm is drawn as rods.")
-        self.lost_shapes, self.notices = tuple(lost), (*lost, *notices)
+        self.lost_shapes, self.notices = (
+            tuple(lost),
+            (*doubts, *description.notices, *lost, *notices),
+        )
 
     def _place(
         self,
@@ -94,10 +100,10 @@ class Chain(DrawnArm):
         links = [quoteattr(name) for name in (*names, self.flange_frame)]
         joints = "".join(
             f"""
-  <joint name={quoteattr(joint.name)} type="{joint.kind if any(_range(joint)) else "continuous"}">
+  <joint name={quoteattr(joint.name)} type="{_urdf_type(joint)}">
     <parent link={links[n]}/><child link={links[n + 1]}/>
     <origin xyz="{xml_numbers(self.steps_m[n])}"/><axis xyz="{xml_numbers(self.axes[n])}"/>
-    <limit lower="{max(joint.lower, -1e3)}" upper="{min(joint.upper, 1e3)}"
+    <limit lower="{_range(joint)[0]}" upper="{_range(joint)[1]}"
            velocity="{joint.speed_per_s}" effort="0"/>
   </joint>"""
             for n, joint in enumerate(chain)
@@ -133,8 +139,11 @@ class Chain(DrawnArm):
 
 
 def _range(joint: Joint) -> tuple[float, float]:
-    is_limited = isfinite(joint.upper - joint.lower) and joint.lower < joint.upper
-    return (joint.lower, joint.upper) if is_limited else (0.0, 0.0)
+    return (joint.lower, joint.upper) if isfinite(joint.upper - joint.lower) else (0.0, 0.0)
+
+
+def _urdf_type(joint: Joint) -> str:
+    return joint.kind if joint.slides or any(_range(joint)) else "continuous"
 
 
 def _carried(pieces: list[Piece], link: int) -> list[Shape]:

@@ -4,36 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import inf
 
 import numpy as np
 from PIL import Image
 from trimesh import Trimesh
-from trimesh.transformations import rotation_matrix, translation_matrix
+
+from t2rd_core.runtime.links import Link, way_to
 
 Colour = tuple[float, ...]
 PLAIN_RGB = (0.8, 0.8, 0.8)
 _TEXTURE_PX = 256
-
-
-@dataclass(frozen=True)
-class Joint:
-    """It acts at its link's origin."""
-
-    name: str
-    kind: str  # "revolute", "prismatic", or what else the file calls it
-    axis: np.ndarray  # in its link's frame
-    lower: float = -inf  # rad, or m for a prismatic joint
-    upper: float = inf
-    speed_per_s: float = 0.0  # 0 is unknown
-    is_driven: bool = True  # by a motor, and not only by other joints
-    slides: bool = False
-
-    def motion(self, position: float) -> np.ndarray:
-        """[4, 4]"""
-        if self.slides:
-            return translation_matrix(position * self.axis)
-        return rotation_matrix(position, self.axis)
 
 
 @dataclass(frozen=True)
@@ -53,11 +33,8 @@ def small_texture(picture: Image.Image) -> np.ndarray:
     return np.asarray(picture.convert("RGB").resize((_TEXTURE_PX,) * 2, Image.Resampling.BOX))
 
 
-@dataclass(frozen=True)
-class Link:
-    parent: str | None
-    placement: np.ndarray  # [4, 4], in the parent's frame with the joint at zero
-    joint: Joint | None = None  # None if it is fixed to its parent
+def mean_colour(picture: Image.Image) -> Colour:
+    return tuple(np.asarray(picture.convert("RGB")).mean((0, 1)) / 255)
 
 
 @dataclass(frozen=True)
@@ -69,11 +46,11 @@ class Description:
     read_shapes: Callable[[], tuple[dict[str, list[Shape]], list[str]]]
     # From some joints' positions to those and the positions of the joints that are tied to them.
     follow: Callable[[dict[str, float]], dict[str, float]] = dict
+    notices: tuple[str, ...] = ()
 
     def way_to(self, link: str) -> list[str]:
         """The links from the root to this one."""
-        parent = self.links[link].parent
-        return [link] if parent is None else [*self.way_to(parent), link]
+        return way_to(self.links, link)
 
     def pose_at_zero(self, link: str) -> np.ndarray:
         return self.pose(link, {})

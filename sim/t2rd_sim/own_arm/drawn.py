@@ -45,6 +45,7 @@ class DrawnArm(ChainText):
     parts: list[Part]
     source: str = ""  # the URDF or MJCF file
     ready_pose_rad: tuple[float, ...] | None = None
+    warnings: tuple[str, ...] = ()
 
     def add_to(self, spec: Any, base: Any) -> Any:
         body = base

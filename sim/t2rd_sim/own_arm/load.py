@@ -5,10 +5,10 @@ from __future__ import annotations
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from xml.etree import ElementTree
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import MIN_JOINTS
+from t2rd_core.runtime.urdf import is_xacro, parse_xml
 from t2rd_sim.arm import USUAL_OUTFIT, Outfit
 from t2rd_sim.own_arm.chain import Chain
 from t2rd_sim.own_arm.description import Description
@@ -36,7 +36,7 @@ def _load(
 ) -> DrawnArm:
     if path.suffix == ".npz":
         return _load_copy(path, outfit)
-    description = _describe(path, content)
+    description = _describe(path, content, outfit.drawing)
     if tool_frame is None:
         raise InputError(
             f"say which frame carries the tool with --tool-frame; {_ends(description)}"
@@ -77,23 +77,21 @@ def _load_copy(path: Path, outfit: Outfit) -> DrawnArm:
     return load_own_arm(arm.source, arm.flange_frame, arm.base_frame, outfit)
 
 
-def _describe(path: Path, content: bytes) -> Description:
-    remedy = f"expand it first, with `xacro {path.name} > arm.urdf` and the arguments that it needs"
+def _describe(path: Path, content: bytes, drawing: int) -> Description:
     try:
-        root = ElementTree.fromstring(content.lstrip())
-    except ElementTree.ParseError as error:
-        if b"<xacro:" in content:
-            raise InputError(f"{path} is a xacro file; {remedy}") from None
+        root = parse_xml(content)
+    except ValueError as error:
         raise InputError(f"{path} is not XML ({error}); give a URDF or an MJCF file") from None
+    if is_xacro(root):
+        raise InputError(
+            f"{path} is a xacro file; expand it first, with `xacro {path.name} > arm.urdf` and "
+            "the arguments that it needs"
+        )
     if root.tag == "mujoco":
-        return read_mjcf(path)
+        return read_mjcf(path, drawing)
     if root.tag != "robot":
         raise InputError(f"{path} holds <{root.tag}>; give a URDF (<robot>) or an MJCF (<mujoco>)")
-    # Expanded files keep xacro's name space, and `$(find ...)` in the tags of other programs.
-    body = b"".join(ElementTree.tostring(e) for e in root if e.tag in ("link", "joint"))
-    if any("xacro" in element.tag for element in root.iter()) or b"${" in body:
-        raise InputError(f"{path} is a xacro file; {remedy}")
-    return read_urdf(root, path)
+    return read_urdf(root, path, drawing)
 
 
 def _ends(description: Description) -> str:

@@ -13,8 +13,11 @@ import numpy as np
 import trimesh
 from trimesh import Trimesh
 
-from t2rd_sim.own_arm.description import Colour, Shape, small_texture
+from t2rd_sim.drawing import DRAWING
+from t2rd_sim.own_arm.description import Colour, Shape, mean_colour, small_texture
 
+GLTF_SUFFIXES = (".glb", ".gltf")
+_Y_UP_TO_Z_UP = np.array([(1.0, 0, 0, 0), (0, 0, -1, 0), (0, 1, 0, 0), (0, 0, 0, 1)])
 _LEAST_FACES = 16
 _FINEST_CELL_M, _SLACK = 0.004, 2
 
@@ -46,24 +49,33 @@ def _ros_folders() -> Iterator[Path]:
         yield from (Path(prefix, below) for prefix in prefixes if prefix)
 
 
-def read_mesh(path: Path, usual_rgb: Colour) -> list[Shape]:
-    """As in RViz, a file's own colours come before the URDF's, and its up axis is left alone."""
+def read_mesh(path: Path, usual_rgb: Colour, drawing: int = DRAWING) -> list[Shape]:
+    """As in RViz, a file's own colours come before the URDF's, and only glTF is turned upright."""
     try:
         scene = trimesh.load_scene(path)
         parts = [part for part in scene.dump() if isinstance(part, Trimesh) and len(part.faces)]
         to_metres = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0
+        shapes = [
+            Shape(Trimesh(part.vertices * to_metres, part.faces), usual_rgb)
+            if drawing > 1 and _is_blank(part.visual)
+            else Shape(
+                Trimesh(part.vertices * to_metres, part.faces),
+                _colour(part.visual) or usual_rgb,
+                *_texture(part),
+            )
+            for part in parts
+        ]
     except Exception as error:  # each format's reader fails in its own way
         raise UnusableMesh(f"cannot read {path} ({error})") from None
-    if not parts:
+    if not any(shape.mesh.area for shape in shapes):
         raise UnusableMesh(f"{path} holds no surface")
-    return [
-        Shape(
-            Trimesh(part.vertices * to_metres, part.faces),
-            _colour(part.visual) or usual_rgb,
-            *_texture(part),
-        )
-        for part in parts
-    ]
+    is_y_up = drawing > 1 and path.suffix.lower() in GLTF_SUFFIXES
+    return [shape.moved(_Y_UP_TO_Z_UP) for shape in shapes] if is_y_up else shapes
+
+
+def _is_blank(visual: Any) -> bool:
+    """trimesh makes up a grey texture for a mesh that has texture coordinates and no material."""
+    return _picture(visual) == trimesh.visual.material.empty_material().image
 
 
 def _picture(visual: Any) -> Any:
@@ -81,7 +93,7 @@ def _colour(visual: Any) -> Colour | None:
     if visual.kind != "texture":
         return tuple(visual.main_color[:3] / 255) if visual.defined else None
     if (picture := _picture(visual)) is not None:
-        return tuple(np.asarray(picture.convert("RGB")).mean((0, 1)) / 255)
+        return mean_colour(picture)
     return tuple(visual.material.main_color[:3] / 255)
 
 
