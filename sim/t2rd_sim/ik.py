@@ -41,6 +41,14 @@ class IkSolver:
     def positions_rad(self) -> np.ndarray:
         return self._data.qpos[self.qpos_indices]
 
+    @property
+    def tool_m(self) -> np.ndarray:
+        return self._tool.xpos.copy()
+
+    @property
+    def first_joint_m(self) -> np.ndarray:
+        return self._data.xanchor[self._joints[0]].copy()
+
     def pose(self, positions_rad: np.ndarray) -> None:
         self._data.qpos[self.qpos_indices] = positions_rad
         self.update_frames()
@@ -85,17 +93,55 @@ class IkSolver:
                 break
         return min(misses, key=len, default=[start_m])
 
-    def _near(self, guess_rad: np.ndarray, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    def upright_poses(self, count: int) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
+        """From `count` tries: joints and a yaw that point the tool down, and where it then is."""
+        middle_rad, low, high = self._search_range_rad
+        for index, guess_rad in enumerate(
+            np.random.default_rng(0).uniform(low, high, (count, len(low)))
+        ):
+            self.hold(middle_rad, index % 4 * pi / 2)
+            if self.point_down(guess_rad):
+                yield self.positions_rad, self.yaw_rad, self.tool_m
+
+    def point_down(self, guess_rad: np.ndarray) -> bool:
+        """Turn the tool down from that pose, and let it drift where it must."""
+        low, high = self._limits_rad + np.array([[2], [-2]]) * JOINT_MARGIN_RAD
         self.pose(guess_rad)
-        yaw_rad = atan2(self._hand.xmat[3], self._hand.xmat[0])
+        for _ in range(_SEARCH_STEPS):
+            self._solve(self.tool_m, 1)
+            if self._is_fit():
+                return True
+            self.pose(self.positions_rad.clip(low, high))
+        return False
+
+    def walk(self, target_m: np.ndarray, stride_m: float = _STRIDE_M) -> bool:
+        """Go straight there from the present pose, or stop at the last place that is fit."""
+        for waypoint_m in self._waypoints(target_m, stride_m):
+            before_rad = self.positions_rad
+            self._solve(waypoint_m, 4)
+            if not self._is_fit():
+                self.pose(before_rad)
+                return False
+        return True
+
+    def yaw_of(self, positions_rad: np.ndarray) -> float:
+        self.pose(positions_rad)
+        return atan2(self._hand.xmat[3], self._hand.xmat[0])
+
+    def set_table_height(self, height_m: float) -> None:
+        """In the base frame. Places are measured from the table, so it is the base that moves."""
+        self._model.body("base").pos[2] = -height_m
+        self.update_frames()
+
+    def _near(self, guess_rad: np.ndarray, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        yaw_rad = self.yaw_of(guess_rad)
         self.hold(guess_rad, yaw_rad)
         self.place(start_m)
         return [(self.positions_rad, yaw_rad)] if self._is_fit() else []
 
     def _anywhere(self, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
         """Best first: the joints high up, near the base and far from their limits."""
-        middle_rad = self._model.jnt_range[self._joints].mean(1)
-        low, high = np.clip(self._limits_rad, middle_rad - pi, middle_rad + pi)
+        middle_rad, low, high = self._search_range_rad
         found: dict[tuple[float, ...], tuple[float, np.ndarray, float]] = {}
         # The same guesses always, so that an arm and a scene give one pose.
         guesses_rad = np.random.default_rng(0).uniform(low, high, (_GUESSES, len(low)))
@@ -116,11 +162,7 @@ class IkSolver:
 
     def _can_walk_to(self, target_m: np.ndarray) -> bool:
         self.pose(self.ready_pose_rad)
-        for waypoint_m in self._waypoints(target_m, _STRIDE_M):
-            self._solve(waypoint_m, 4)
-            if not self._is_fit():
-                return False
-        return True
+        return self.walk(target_m)
 
     def _waypoints(self, target_m: np.ndarray, stride_m: float) -> Iterator[np.ndarray]:
         count = int(np.linalg.norm(target_m - self._tool.xpos) / stride_m) + 2
@@ -138,6 +180,13 @@ class IkSolver:
         room_rad = np.minimum(self.positions_rad - low, high - self.positions_rad).min()
         above_table = self._data.xanchor[self._joints[1:], 2].min() > -_SINKS_IN_M
         return np.abs(self._error).max() < _ARRIVED and room_rad > JOINT_MARGIN_RAD and above_table
+
+    @property
+    def _search_range_rad(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each joint's middle, and its limits within half a turn of that."""
+        middle_rad = self._model.jnt_range[self._joints].mean(1)
+        low, high = np.clip(self._limits_rad, middle_rad - pi, middle_rad + pi)
+        return middle_rad, low, high
 
     @property
     def _limits_rad(self) -> np.ndarray:

@@ -11,8 +11,8 @@ from t2rd_core.errors import InputError
 from t2rd_core.scene import Scene
 from t2rd_sim.arm import Arm, one_for_each_joint
 from t2rd_sim.ik import IkSolver
+from t2rd_sim.suggestion import suggest_scene
 
-_WORKSPACE_SCALES = (0.9, 1.2, 0.8, 0.7, 1.5, 0.55, 0.45, 0.35)  # tried for a suggestion
 # The search takes half a second, and a worker builds many cells with one arm.
 _FOUND: WeakKeyDictionary[Arm, dict[Any, tuple[np.ndarray, float]]] = WeakKeyDictionary()
 
@@ -37,12 +37,27 @@ def hold_posture(
         found[question] = (ik.ready_pose_rad, ik.yaw_rad)
         return
     places = ", ".join(dict.fromkeys(f"({x:.2f}, {y:.2f}) m" for x, y, _ in missed_m))
-    remedy = "change workspace_min_xy_m and workspace_max_xy_m in a --scene file"
-    for scale in _WORKSPACE_SCALES:
-        box_m = (workspace_m * (scale, scale, 1)).round(2)
-        if not ik.find_start(start_m * (scale, scale, 1), box_m, guess_rad):
-            remedy += ", say to {} and {}".format(*box_m[:, :2].tolist())
-            break
-    else:
-        remedy += f", or its {'start_joints_rad' if given_rad else 'table_height_m'}"
-    raise InputError(f"with its tool pointing down, the {arm.name} cannot reach {places}; {remedy}")
+    problem = f"with its tool pointing down, the {arm.name} cannot reach {places}"
+    if arm.warnings:  # a hand of the wrong size puts the tool's tip anywhere
+        raise InputError(f"{problem}. {' '.join(arm.warnings)}")
+    ready = np.array(ready_rad) if ready_rad else None
+    if given_rad and not ik.find_start(start_m, workspace_m, ready):
+        pose = (ik.ready_pose_rad.round(2) + 0.0).tolist()
+        raise InputError(f"{problem} from start_joints_rad; leave that out, or set it to {pose}")
+    changes = suggest_scene(ik, scene, start_m[2], workspace_m[:, 2], guess_rad)
+    raise InputError(f"{problem}; {_remedy(scene, changes)}")
+
+
+def _remedy(scene: Scene, changes: dict[str, Any] | None) -> str:
+    if changes is None:
+        suspects = "its start_joints_rad" if scene.start_joints_rad else "the joints' limits"
+        return f"no other workspace was found either, so check --tool-frame and {suspects}"
+    low, high = changes.pop("workspace_min_xy_m"), changes.pop("workspace_max_xy_m")
+    steps = [f"set {key}: {value}" for key, value in changes.items() if value is not None]
+    if gone := [key for key, value in changes.items() if value is None]:
+        steps.append(f"leave out {', '.join(gone)}")
+    first = f"in a --scene file, {', '.join(steps)}, then " if steps else "in a --scene file, "
+    if "table_height_m" in changes:
+        higher_m = scene.table_height_m - changes["table_height_m"]
+        first = f"mount it {abs(higher_m):.2f} m {'higher' if higher_m > 0 else 'lower'}: {first}"
+    return f"{first}change workspace_min_xy_m and workspace_max_xy_m, say to {low} and {high}"
