@@ -186,6 +186,8 @@ def _field_of_view(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.lens_problem:
         yield Finding.of("field_of_view", snapshot.lens_problem)
     elif snapshot.lens:
+        if doubt := snapshot.lens.doubt:
+            yield Finding("field_of_view", doubt, "calibrate at the resolution in use")
         # A wider lens is cropped to fit, so only a shortfall is an error.
         slack_deg = snapshot.tolerance.get("fov_error_deg", FOV_SLACK_DEG)
         if report := narrow_lens_report(snapshot.lens, snapshot.robot.camera_fov_deg, slack_deg):

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
 
+from t2rd_core.runtime import intrinsics
 from t2rd_core.runtime.problem import Problem
 
-# Distortion model -> its number of coefficients. Drivers leave the name empty for an ideal lens.
-_COEFFICIENTS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
-_ALL_COEFFICIENTS = 14  # of OpenCV's model, which the others but equidistant are a part of
 # Calibration alone is off by about this much, so a smaller shortfall is not worth a report.
 FOV_SLACK_DEG = 1.0
 _ASPECT_SLACK = 0.02
@@ -31,6 +29,7 @@ class Lens:
     centre_px: tuple[float, float]
     model: str = ""
     distortion: tuple[float, ...] = (0.0,) * 5
+    doubt: str | None = field(default=None, compare=False)  # why it may not be this camera's
 
     @classmethod
     def ideal(cls, width_px: int, height_px: int, vertical_fov_deg: float) -> Lens:
@@ -47,22 +46,17 @@ class Lens:
         model, given = ("", []) if rectified else (info.distortion_model, list(info.d))
         if matrix[0, 0] == 0:
             return None
-        if model not in _COEFFICIENTS:
-            raise Problem(f"unknown distortion model {model!r}", "calibrate with plumb_bob")
-        width_px, height_px = info.roi.width or info.width, info.roi.height or info.height
-        sizes = (width_px, height_px, matrix[0, 0], matrix[1, 1])
-        if not np.isfinite([*matrix.flat, *given]).all() or min(sizes) <= 0:
-            raise Problem("CameraInfo holds impossible numbers", "calibrate the camera again")
-        count = _COEFFICIENTS[model]
-        if model != "equidistant" and any(given[count:]):
-            count = _ALL_COEFFICIENTS  # Luxonis and Orbbec drivers send them all as plumb_bob
+        model, distortion = intrinsics.read_distortion(model, given)
+        roi = info.roi
+        intrinsics.check(info.width, info.height, matrix, model, distortion)
         return cls(
-            width_px,
-            height_px,
+            roi.width or info.width,
+            roi.height or info.height,
             (float(matrix[0, 0]), float(matrix[1, 1])),
-            (float(matrix[0, 2]) - info.roi.x_offset, float(matrix[1, 2]) - info.roi.y_offset),
+            (float(matrix[0, 2]) - roi.x_offset, float(matrix[1, 2]) - roi.y_offset),
             model,
-            tuple(map(float, (given + [0.0] * count)[:count])),
+            distortion,
+            intrinsics.find_doubt(info.width, info.height, matrix),
         )
 
     @property
@@ -83,7 +77,7 @@ class Lens:
         scale = width_px / self.width_px
         if abs(height_px / self.height_px / scale - 1) > _ASPECT_SLACK:
             raise Problem(
-                f"CameraInfo is for {self.width_px}x{self.height_px}, but the pictures are "
+                f"the calibration is for {self.width_px}x{self.height_px}, but the pictures are "
                 f"{width_px}x{height_px}",
                 "calibrate at the resolution in use",
             )
@@ -100,7 +94,9 @@ class Lens:
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
         focal_px = (fx * scale, fy * scale)
         centre_px = ((cx + 0.5) * scale - 0.5, (cy + 0.5) * scale - 0.5)
-        return Lens(width_px, height_px, focal_px, centre_px, self.model, self.distortion)
+        return replace(
+            self, focal_px=focal_px, centre_px=centre_px, width_px=width_px, height_px=height_px
+        )
 
     @property
     def opencv(self) -> Any:

@@ -67,7 +67,8 @@ class Perception:
     def lens_warning(self) -> str | None:
         if self.lens is None:
             return None
-        return narrow_lens_report(self.lens, self.robot.camera_fov_deg, FOV_SLACK_DEG)
+        narrow = narrow_lens_report(self.lens, self.robot.camera_fov_deg, FOV_SLACK_DEG)
+        return "; and ".join(filter(None, (narrow, self.lens.doubt))) or None
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
         """The picture as the policy was trained to see it."""
