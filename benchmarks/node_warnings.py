@@ -35,6 +35,10 @@ SPOILERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "half the light (false alarms)": lambda image, _: image // 2,
     "covered lens": covered,
     "red and blue swapped": lambda image, _: np.ascontiguousarray(image[..., ::-1]),
+    "no colour": lambda image, _: cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2),
+    "YUYV labelled UYVY": lambda image, _: cv2.cvtColor(
+        cv2.cvtColor(image, cv2.COLOR_RGB2YUV_YUY2), cv2.COLOR_YUV2RGB_UYVY
+    ),
     "an eighth of the light": lambda image, _: image // 8,
 }
 

@@ -16,10 +16,12 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
+from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.arm import ArmSettings
 from t2rd_core.runtime.checkup import ArmSnapshot, Endpoint, Snapshot, Topic
 from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
 from t2rd_core.runtime.follower import PARAMETERS, Follower
+from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
@@ -32,6 +34,7 @@ from t2rd_ros.subscription import MatchedSubscription
 
 _DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
 _REFRESH_S = 0.2
+_GLANCE_PX = 64  # about what a policy takes
 _IMAGE_QUEUE = 30  # so that a frame is never lost by our own slowness
 
 
@@ -143,11 +146,17 @@ class _Surveyor(Node):
             snapshot.picture, snapshot.picture_problem = encoding, error
             return None
         snapshot.picture = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
+        oddity = familiarity.find_unfamiliar(
+            prepare_image(rgb, _GLANCE_PX), snapshot.robot.goal_rgb
+        )
         if encoding.startswith("mono"):
             snapshot.picture_problem = Problem(
                 f"{encoding} has no colour, which the policy finds its goal by",
                 "use a colour stream",
             )
+        elif oddity in familiarity.OF_THE_ENCODING:
+            cause, _, remedy = familiarity.WARNINGS[oddity].partition("; ")
+            snapshot.picture_problem = Problem(cause, remedy)
         return rgb
 
     def _spin_for(self, duration_s: float) -> None:

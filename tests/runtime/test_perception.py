@@ -4,10 +4,11 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from stand_ins import picture_asking, robot, scene, write_policy
+from stand_ins import encode, picture_asking, robot, scene, write_policy
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.annotation import ARROW_RGB, DOUBTED_RGB, SIDE_PX, TOOL_RGB, annotate
+from t2rd_core.runtime.encodings import decode
 from t2rd_core.runtime.familiarity import find_unfamiliar
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, camera_info_topic, rectify
@@ -75,6 +76,17 @@ def test_camera_info_is_read_by_its_conventions():
     assert camera_info_topic("/cam/image_raw/compressed") == "/cam/camera_info"
 
 
+def test_a_drivers_odd_camera_info_is_read_or_questioned(perception):
+    info = camera_info(FISHEYE, d=[*FISHEYE.distortion, 0.0])  # as RealSense's fisheye has five
+    info.distortion_model = "fisheye"
+    assert Lens.from_camera_info(info, "/image") == FISHEYE
+    with pytest.raises(InputError, match="transposed"):
+        Lens.from_camera_info(camera_info(WIDE, k=WIDE.matrix.T.ravel()), "/image")
+    info.width, info.height = 1280, 960
+    perception.lens = Lens.from_camera_info(info, "/image").resized(640, 480)
+    assert "may not be for 1280x960" in perception.lens_warning()
+
+
 @pytest.mark.parametrize("camera_hz", [10, 15, 25, 29.97, 30, 60])
 def test_the_policy_runs_at_its_own_rate_whatever_the_camera_does(camera_hz):
     pacer, count = Pacer(10.0), round(100 * camera_hz)
@@ -113,6 +125,10 @@ def test_unfamiliar_pictures_are_named(task):
     image, goal_rgb = prepare_image(scene(task), 48), robot(task).goal_rgb
     finger = cv2.GaussianBlur(image, (0, 0), 12) // 4 + np.uint8([150, 60, 50])
     pictures = {None: image, "dark": image // 10, "covered": finger, "swapped": image[..., ::-1]}
+    pictures["colourless"] = image[..., [1, 1, 1]]
+    mislabelled = encode(image, "uyvy")
+    mislabelled.encoding = "yuyv"
+    pictures["garbled"] = decode(mislabelled)
     assert [find_unfamiliar(picture, goal_rgb) for picture in pictures.values()] == list(pictures)
 
 
