@@ -53,12 +53,13 @@ setup(
         "jinja2",
         "joblib",
         "matplotlib",
+        "mcap",
         "mujoco>=3.3.3",
         "numpy",
         "onnx",
         f"onnxruntime-gpu; {HAS_GPU_WHEELS}",
         f"onnxruntime; {LACKS_GPU_WHEELS}",
-        "opencv-python-headless",
+        "opencv-python-headless>=4.8",
         "pillow>=10.1",
         "pillow-heif",
         "pin",
@@ -75,6 +76,7 @@ setup(
         "tensorboard",
         "torch>=2.6",
         "trimesh>=4.6",
+        "zstandard",
     ],
     extras_require={
         # For machines with no ROS. On a robot these would shadow the system's rclpy.

@@ -6,6 +6,8 @@ import argparse
 from pathlib import Path
 
 from t2rd_cli import output
+from t2rd_core.errors import InputError
+from t2rd_core.files import user_path
 from t2rd_core.runtime.arm import load_arm
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
@@ -18,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "recording",
         type=Path,
-        help="a bag's folder, .mcap or .db3, a video, or a folder of pictures",
+        help="a ROS bag or its folder, a video, a picture or a folder of pictures",
     )
     parser.add_argument("--out", type=Path, help="the folder to write to; default: NAME_replay")
     parser.add_argument("--topic", help="the image topic, if the bag has several")
@@ -33,10 +35,17 @@ def run(args: argparse.Namespace) -> int:
     policy = Policy(args.policy, args.device)
     robot = robot_of(policy)
     arm = load_arm(args.arm, robot) if args.arm else None
-    recording = args.recording.expanduser()
-    folder = (args.out or Path(f"{recording.resolve().stem}_replay")).expanduser()
-    frames = read_frames(recording, args.topic, arm, robot.control_rate_hz)
-    summary = replay(policy, frames, folder)
+    recording = user_path(args.recording)
+    folder = user_path(args.out or f"./{recording.resolve().stem}_replay")
+    left_out: list[str] = []
+    frames = read_frames(recording, args.topic, arm, robot.control_rate_hz, warn=left_out.append)
+    try:
+        summary = replay(policy, frames, folder)
+    except InputError:
+        for warning in dict.fromkeys(left_out):  # what was left out may be why
+            output.stderr.print(warning)
+        raise
+    summary.warnings.update(left_out)
     table, video = folder / CSV_NAME, folder / VIDEO_NAME
     if args.json:
         output.print_json({**vars(summary), "csv": str(table), "video": str(video)})
@@ -55,6 +64,6 @@ def run(args: argparse.Namespace) -> int:
             cause = "this policy gives no keypoints"
         output.stdout.print(f"the seen tool is not compared with the joints: {cause}")
     for warning, count in summary.warnings.items():
-        output.stdout.print(f"{count} times: {warning}")
+        output.stdout.print(f"{count} times: {warning}" if count > 1 else f"once: {warning}")
     output.stdout.print(f"wrote {table} and {video}")
     return 0

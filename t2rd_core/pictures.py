@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import user_path
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", ".bmp", ".tif", ".tiff")
 
@@ -22,7 +23,7 @@ def find_pictures(folder: str | Path) -> list[Path]:
 
 def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list[Path]:
     """All such files in and below a folder, leaving out hidden ones such as macOS's `._` twins."""
-    root = Path(folder).expanduser()
+    root = user_path(folder)
     if not root.is_dir():
         raise InputError(f"{root} is not a folder; give a folder of {kind}")
     paths = sorted(

@@ -1,29 +1,32 @@
-"""Read frames from a ROS 2 bag, a video or a folder of pictures, with no ROS installed."""
+"""Read frames from a ROS bag, a video or pictures, with no ROS installed."""
 
 from __future__ import annotations
 
+import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
 
+from t2rd_core import pictures
 from t2rd_core.errors import InputError
-from t2rd_core.pictures import find_pictures, read_picture
 from t2rd_core.runtime.arm import ArmSettings
-from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode
+from t2rd_core.runtime.bag_files import Topic, absolute_topic
+from t2rd_core.runtime.bags import METADATA_NAME, Bag, find_bag_files
+from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
+from t2rd_core.runtime.playback import Video
 
-_BAG_SUFFIXES = (".mcap", ".db3")
+_log = logging.getLogger(__name__)
 _PICTURE_SIDE_PX = 512  # twice the largest picture that a policy takes
+_LENS_TYPE, _JOINTS_TYPE = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
+_DESCRIPTION_TYPE = "std_msgs/msg/String"
 
 
 @dataclass(frozen=True)
@@ -33,98 +36,116 @@ class Frame:
     lens: Lens | None = None
     tool_position_m: np.ndarray | None = None  # in the policy's frame
     name: str | None = None  # of a picture in a folder
+    encoding: str | None = None  # of a message in a bag
+    joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
 
 
 def read_frames(
-    path: Path, topic: str | None, arm: ArmSettings | None, picture_rate_hz: float = 10.0
+    path: Path,
+    topic: str | None,
+    arm: ArmSettings | None,
+    picture_rate_hz: float = 10.0,
+    joint_names: Sequence[str] = (),
+    warn: Callable[[str], object] = _log.warning,
 ) -> Iterator[Frame]:
-    """The pictures of a folder have no times, so they are dealt out at `picture_rate_hz`."""
+    """Pictures have no times, so they are dealt out at `picture_rate_hz`.
+
+    With no `arm`, `joint_names` are looked for in all the joint states of a bag. `warn` is told of
+    each part of a bag that is left out.
+    """
     if not path.exists():
         raise InputError(f"there is no {path}; give a bag, a video or a folder of pictures")
-    if path.name == "metadata.yaml":
+    if path.name == METADATA_NAME:
         path = path.parent
-    files = path.iterdir() if path.is_dir() else [path]
-    if any(file.suffix in _BAG_SUFFIXES or file.name == "metadata.yaml" for file in files):
-        return _guarded_bag_frames(path, topic, arm)
+    if files := find_bag_files(path, warn):
+        return _bag_frames(files, topic, arm, arm.joint_names if arm else joint_names, warn)
     if topic or arm:
         raise InputError(f"{path} is not a bag, so it has neither topics nor an arm")
-    return _picture_frames(path, picture_rate_hz) if path.is_dir() else _video_frames(path)
+    if path.is_dir():
+        return _picture_frames(pictures.find_pictures(path), path, picture_rate_hz)
+    if path.suffix.lower() in pictures.SUFFIXES:
+        return _picture_frames([path], path.parent, picture_rate_hz)
+    return _video_frames(path)
 
 
-def _picture_frames(folder: Path, rate_hz: float) -> Iterator[Frame]:
+def _picture_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:
     def with_padded_numbers(path: Path) -> str:  # so that 2.png comes before 10.png
         return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
 
-    for index, path in enumerate(sorted(find_pictures(folder), key=with_padded_numbers)):
-        name = str(path.relative_to(folder.expanduser()))
+    for index, path in enumerate(sorted(paths, key=with_padded_numbers)):
+        name = str(path.relative_to(folder))
         yield Frame(index / rate_hz, partial(_decode_picture, path), name=name)
 
 
 def _decode_picture(path: Path) -> np.ndarray:
     try:
-        return read_picture(path, _PICTURE_SIDE_PX)
+        return pictures.read_picture(path, _PICTURE_SIDE_PX)
     except InputError as error:
         raise BadFrame(str(error)) from error
 
 
 def _video_frames(path: Path) -> Iterator[Frame]:
-    capture = cv2.VideoCapture(str(path.absolute()))
-    try:
-        if not capture.isOpened():
-            raise InputError(f"cannot read {path} as a video; convert it to .mp4")
-        while (frame := capture.read())[0]:
-            time_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1e3  # phones vary their frame rate
-            yield Frame(time_s, partial(cv2.cvtColor, frame[1], cv2.COLOR_BGR2RGB))
-    finally:
-        capture.release()
+    video = Video(path)
+    for time_s, stored in video:
+        yield Frame(time_s, partial(video.as_rgb, stored))
 
 
-def _guarded_bag_frames(path: Path, topic: str | None, arm: ArmSettings | None) -> Iterator[Frame]:
-    try:
-        # Bags from Humble do not carry their message definitions.
-        with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as bag:
-            yield from _bag_frames(bag, _choose_topic(bag, topic), arm)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file surfaces as any error of the layers under rosbags
-        raise InputError(f"cannot read the bag {path} ({error}); try `ros2 bag reindex`") from error
-
-
-def _choose_topic(bag: AnyReader, wanted: str | None) -> str:
-    topics = sorted({item.topic for item in bag.connections if item.msgtype in IMAGE_TYPES})
-    if not topics:
-        raise InputError("the bag holds no Image or CompressedImage topic; record the camera too")
-    if wanted is None and len(topics) == 1:
-        return topics[0]
-    if wanted is None or _absolute(wanted) not in topics:
-        raise InputError(f"choose one of the bag's image topics with --topic: {', '.join(topics)}")
-    return _absolute(wanted)
-
-
-def _bag_frames(bag: AnyReader, image_topic: str, arm: ArmSettings | None) -> Iterator[Frame]:
+def _bag_frames(
+    files: list[Path],
+    wanted: str | None,
+    arm: ArmSettings | None,
+    joint_names: Sequence[str],
+    warn: Callable[[str], object],
+) -> Iterator[Frame]:
     """Timed by when they were recorded, as the node goes by arrival."""
-    roles = {image_topic: "image", camera_info_topic(image_topic): "lens"}
-    if arm:
-        roles[_absolute(arm.joint_states_topic)] = "joints"
-        roles[_absolute(arm.robot_description_topic)] = "description"
-        if missing := sorted(roles.keys() - bag.topics.keys() - {camera_info_topic(image_topic)}):
-            raise InputError(f"the bag lacks {', '.join(missing)}, which the arm's position needs")
-    lens, kinematics, joints = None, None, JointTracker(arm.joint_names if arm else ())
-    for connection, time_ns, data in bag.messages([c for c in bag.connections if c.topic in roles]):
-        role, time_s = roles[connection.topic], (time_ns - bag.start_time) * 1e-9
-        message: Any = bag.deserialize(data, connection.msgtype)
-        if role == "lens":
-            lens = Lens.from_camera_info(message, image_topic)
-        elif role == "joints":
-            joints.update(message.name, message.position, time_s)
-        elif role == "description" and arm:
-            kinematics = kinematics_of(arm, message.data)
-        else:
-            tool_m = None
-            if arm and kinematics and joints.has_all:
-                tool_m = kinematics.tool_pose(joints.positions_rad).position_m - arm.table_origin_m
-            yield Frame(time_s, partial(decode, message), lens, tool_m)
+    lens, kinematics, joints = None, None, JointTracker(tuple(joint_names))
+    with ExitStack() as stack:
+        bag = Bag(files, stack, warn)
+        image_topic = _choose_topic(bag, wanted)
+        topics = _named(bag, image_topic, *IMAGE_TYPES)
+        topics |= _named(bag, camera_info_topic(image_topic), _LENS_TYPE)
+        if arm:
+            topics |= _arm_topics(bag, arm)
+        elif joint_names:
+            topics |= {topic for topic in bag.topics if topic.type_name == _JOINTS_TYPE}
+        for topic, time_s, message in bag.messages(topics):
+            if topic.type_name == _LENS_TYPE:
+                try:
+                    lens = Lens.from_camera_info(message, image_topic)
+                except InputError as error:
+                    warn(f"ignoring CameraInfo: {error}")
+            elif topic.type_name == _JOINTS_TYPE:
+                joints.update(message.name, message.position, time_s)
+            elif topic.type_name == _DESCRIPTION_TYPE and arm:
+                kinematics = kinematics_of(arm, message.data)
+            else:
+                joints_rad = joints.positions_rad.copy() if joint_names and joints.has_all else None
+                tool_m = None
+                if arm and kinematics and joints_rad is not None:
+                    tool_m = kinematics.tool_pose(joints_rad).position_m - arm.table_origin_m
+                picture, encoding = partial(decode, message), encoding_of(message)
+                yield Frame(time_s, picture, lens, tool_m, None, encoding, joints_rad)
 
 
-def _absolute(topic: str) -> str:
-    return "/" + topic.lstrip("/")
+def _choose_topic(bag: Bag, wanted: str | None) -> str:
+    names = sorted({topic.name for topic in bag.topics if topic.type_name in IMAGE_TYPES})
+    if not names:
+        raise InputError("the bag holds no Image or CompressedImage; record the camera too")
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is None or absolute_topic(wanted) not in names:
+        raise InputError(f"choose one of the bag's image topics with --topic: {', '.join(names)}")
+    return absolute_topic(wanted)
+
+
+def _arm_topics(bag: Bag, arm: ArmSettings) -> set[Topic]:
+    types = {arm.joint_states_topic: _JOINTS_TYPE, arm.robot_description_topic: _DESCRIPTION_TYPE}
+    found = {absolute_topic(name): _named(bag, name, kind) for name, kind in types.items()}
+    if missing := sorted(name for name, topics in found.items() if not topics):
+        raise InputError(f"the bag lacks {', '.join(missing)}, which the arm's position needs")
+    return set().union(*found.values())
+
+
+def _named(bag: Bag, name: str, *type_names: str) -> set[Topic]:
+    name = absolute_topic(name)
+    return {topic for topic in bag.topics if topic.name == name and topic.type_name in type_names}

@@ -7,12 +7,14 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import output_path, replacing_path
 from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.encodings import BadFrame
@@ -41,20 +43,23 @@ class Summary:
 def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
     """Leaves both files in `folder`, or neither."""
     for name in (CSV_NAME, VIDEO_NAME):
-        if (folder / name).exists():
+        if output_path(folder / name, [Path(name).suffix]).exists():
             raise InputError(f"{folder / name} exists already; choose another folder with --out")
     perception, summary = Perception(policy), Summary()
     robot, errors_mm = perception.robot, []
+    dropped: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         with (
-            Path(scratch, CSV_NAME).open("w", newline="") as table,
+            Path(scratch, CSV_NAME).open(
+                "w", newline="", encoding="utf-8", errors="replace"
+            ) as table,
             VideoWriter(Path(scratch, VIDEO_NAME), robot.control_rate_hz) as video,
         ):
             rows = csv.writer(table)
-            for frame, decision in _decisions(perception, frames, summary):
+            for frame, decision in _decisions(perception, frames, summary, dropped):
                 oddity = familiarity.find_unfamiliar(decision.image, robot.goal_rgb)
                 if oddity:
-                    summary.warnings[familiarity.WARNINGS[oddity]] += 1
+                    summary.warnings[_warning(oddity, frame)] += 1
                 values = (frame.time_s, *decision.velocity_m_s, oddity)
                 row = dict(zip(COLUMNS, values, strict=True))
                 row |= _sightings(policy.spec, decision, summary)
@@ -69,16 +74,22 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
                 caption = f"{frame.name or f'{frame.time_s:.1f} s'}  {oddity or ''}"
                 video.write(annotate(decision, robot, caption, frame.tool_position_m))
         if not summary.commands:
-            raise InputError(
-                f"no frame could be used: {next(iter(summary.warnings), 'none found')}"
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in (CSV_NAME, VIDEO_NAME):
-            shutil.move(Path(scratch, name), folder / name)
+            cause = max(dropped, key=dropped.__getitem__, default="none can be read")
+            raise InputError(f"no frame could be used: {cause.removeprefix('dropped: ')}")
+        with ExitStack() as both:
+            for name in (CSV_NAME, VIDEO_NAME):
+                partial = both.enter_context(replacing_path(folder / name))
+                shutil.copyfile(Path(scratch, name), partial)
+    summary.warnings += dropped
     if known_mm := [error_mm for error_mm in errors_mm if error_mm is not None]:
         median_mm, p95_mm = np.percentile(known_mm, (50, 95)).round(1).tolist()
         summary.seen_tool_error_mm = {"median": median_mm, "p95": p95_mm}
     return summary
+
+
+def _warning(oddity: str, frame: Frame) -> str:
+    names_it = frame.encoding and oddity in familiarity.OF_THE_ENCODING
+    return (f"in {frame.encoding!r} frames, " if names_it else "") + familiarity.WARNINGS[oddity]
 
 
 def _sightings(spec: PolicySpec, decision: Decision, summary: Summary) -> dict[str, float]:
@@ -106,7 +117,7 @@ def _cell(value: float | str | None) -> str | None:
 
 
 def _decisions(
-    perception: Perception, frames: Iterable[Frame], summary: Summary
+    perception: Perception, frames: Iterable[Frame], summary: Summary, dropped: Counter[str]
 ) -> Iterator[tuple[Frame, Decision]]:
     pacer = Pacer(perception.robot.control_rate_hz)
     for frame in frames:
@@ -114,7 +125,7 @@ def _decisions(
         if not pacer.accepts(frame.time_s):
             continue
         if perception.policy.needs_tool_position and frame.tool_position_m is None:
-            summary.warnings["the policy needs the tool's position; give a bag and --arm"] += 1
+            dropped["the policy needs the tool's position; give a bag and --arm"] += 1
             continue
         perception.lens = frame.lens
         if report := perception.lens_warning():
@@ -122,7 +133,7 @@ def _decisions(
         try:
             decision = perception.decide(frame.decode(), frame.time_s, frame.tool_position_m)
         except BadFrame as error:
-            summary.warnings[f"dropped: {error}"] += 1
+            dropped[f"dropped: {error}"] += 1
             continue
         summary.commands += 1
         yield frame, decision

@@ -6,41 +6,17 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from rosbags.rosbag2 import StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
+from recorded import TYPES, camera_info, image, message, write_bag
+from rosbags.rosbag2 import StoragePlugin
 from seeing import write_seeing_policy
-from stand_ins import compress, encode, picture_asking, robot, write_policy
+from stand_ins import compress, encode, picture_asking, robot, scene, write_policy
 
 from t2rd_cli.main import main
 from t2rd_core.runtime.video import VideoWriter
 from t2rd_sim import panda
 
-TYPES = get_typestore(Stores.ROS2_JAZZY)
 # One second asking for +x, then one asking for -y, at 30 Hz.
 PICTURES = [picture_asking(x=0.8)] * 30 + [picture_asking(y=-0.4)] * 30
-
-
-def message(type_name, **fields):
-    stamp = TYPES.types["builtin_interfaces/msg/Time"](0, 0)
-    header = TYPES.types["std_msgs/msg/Header"](stamp, "")
-    return TYPES.types[f"sensor_msgs/msg/{type_name}"](header=header, **fields)
-
-
-def image(fields):
-    data = np.frombuffer(fields.data, np.uint8)
-    kind = "Image" if hasattr(fields, "encoding") else "CompressedImage"
-    return message(kind, **vars(fields) | {"data": data})
-
-
-def write_bag(path, topics, storage=StoragePlugin.MCAP):
-    with Writer(path, version=9, storage_plugin=storage) as bag:
-        for topic, items in topics.items():
-            type_name = items[0].__msgtype__
-            connection = bag.add_connection(topic, type_name, typestore=TYPES)
-            for index, item in enumerate(items):
-                time_ns = 10**18 + index * 10**9 // 30
-                bag.write(connection, time_ns, TYPES.serialize_cdr(item, type_name))
-    return path
 
 
 @pytest.fixture
@@ -172,3 +148,43 @@ def test_an_unreadable_recording_is_named(replay, tmp_path, name):
         (tmp_path / name).write_bytes(b"not a recording" * 100)
     status, printed = replay(tmp_path / name)
     assert status == 2 and str(tmp_path / name) in printed.err
+
+
+def test_the_reason_for_using_no_frame_is_the_one_that_dropped_them(replay, tmp_path):
+    frame = encode(PICTURES[0], "rgb8")
+    frame.encoding = "8UC3"
+    topics = {"/camera_info": [camera_info(200.0)], "/image": [image(frame)] * 9}
+    status, printed = replay(write_bag(tmp_path / "bag", topics))
+    assert status == 2 and "no frame could be used: unknown encoding '8UC3'" in printed.err
+
+
+def test_what_is_left_out_of_a_bag_is_said(replay, tmp_path):
+    frames = [image(encode(picture, "rgb8")) for picture in PICTURES]
+    bag = write_bag(tmp_path / "bag", {"/camera_info": [camera_info(0.4)], "/image": frames})
+    status, printed = replay(bag, "--json")
+    assert status == 0 and "ignoring CameraInfo: no lens has" in printed.out
+    assert_replayed(tmp_path / "out")
+
+
+def test_frames_that_lost_their_colours_are_named_with_their_encoding(replay, tmp_path):
+    rgb = cv2.resize(scene(), (64, 48), interpolation=cv2.INTER_AREA)
+    grey = compress(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), ".jpg", "yuyv; jpeg compressed mono8")
+    mislabelled = encode(rgb, "yuyv")
+    mislabelled.encoding = "uyvy"
+    bag = write_bag(tmp_path / "bag", {"/grey": [image(grey)], "/pink": [image(mislabelled)]})
+    for topic, word, said in [
+        ("grey", "colourless", "compressed mono8' frames, the picture has no colour"),
+        ("pink", "garbled", "in 'uyvy' frames, the picture is green and pink"),
+    ]:
+        out = tmp_path / topic
+        result = json.loads(replay(bag, "--topic", topic, "--out", str(out), "--json")[1].out)
+        assert [said in warning for warning in result["warnings"]] == [True]
+        assert read_rows(out)[0]["warning"] == word
+
+
+def test_one_picture_is_a_recording_and_a_file_is_no_folder_to_write_to(replay, tmp_path):
+    cv2.imwrite(photo := str(tmp_path / "photo.png"), PICTURES[0][..., ::-1])
+    status, printed = replay(photo, "--out", photo)
+    assert status == 2 and "is a file, not a folder" in printed.err
+    assert replay(photo)[0] == 0
+    np.testing.assert_allclose(read_commands(tmp_path / "out"), [[0, 0.2, 0, 0]], atol=0.01)
