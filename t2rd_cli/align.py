@@ -17,9 +17,12 @@ from t2rd_cli.scoring import check_new_file
 from t2rd_cli.world import add_moved_robot_flag, whereabouts
 from t2rd_core.alignment import sheet
 from t2rd_core.alignment.advice import Correction
-from t2rd_core.alignment.locate import locate_camera
+from t2rd_core.alignment.arm_check import ArmCheck, check_arm
+from t2rd_core.alignment.locate import Fix, locate_camera
+from t2rd_core.alignment.overlay import PNG_MARK
 from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
+from t2rd_core.files import output_path, replacing_path, write_whole
 from t2rd_core.pictures import read_picture
 from t2rd_core.runtime import checkup
 from t2rd_core.runtime.arm import Topic
@@ -51,7 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pattern", choices=sheet.PATTERNS, default="aruco", help="of that sheet (aruco)")
     add("--photo", type=Path, metavar="FILE", help="the camera's picture of the sheet")
     add("--image-topic", help="or take the picture, and its CameraInfo, from ROS")
-    add("--calibration", type=Path, metavar="FILE", help="the camera's, as ROS writes it")
+    add("--calibration", type=Path, metavar="FILE", help="from ROS, OpenCV or Kalibr")
+    add("--camera", metavar="NAME", help="which of several in that file, such as cam1")
     add("--fov-deg", help="or its vertical field of view, which is less exact")
     add("--sheet-at-m", nargs=2, metavar=("X", "Y"), help="its centre (the goal area's middle)")
     add("--sheet-yaw-deg", default=0, help="its turn about z, from how it is marked (0)")
@@ -73,6 +77,9 @@ def run(args: argparse.Namespace) -> int:
     check_new_file(args.overlay, (".png", ".jpg"))
     check_new_file(args.write_scene)
     policy = Policy(args.policy, "cpu")
+    overlay_path = args.overlay or output_path(
+        f"./{policy.path.stem}_align.png", [".png"], [args.photo], PNG_MARK
+    )
     robot = robot_of(policy)
     if robot.camera_on_wrist and not options.joints_rad:
         raise InputError("a wrist camera moves with the arm, so give the arm's --joints-rad too")
@@ -89,17 +96,17 @@ def run(args: argparse.Namespace) -> int:
     centre_m = options.sheet_at_m or tuple(np.mean(cell.scene.goal_xy_m, 0).round(3).tolist())
     placement = sheet.Placement(centre_m, options.sheet_yaw_deg, options.sheet_width_mm)
     fix = locate_camera(rgb, lens, placement)
+    arm = check_arm(policy, rgb, lens, fix.camera, cell.tool_position_m)
     correction = Correction.between(fix.camera, cell.camera_pose(cell.camera_mount))
 
-    overlay_path = args.overlay or Path(f"{policy.path.stem}_align.png")
-    Image.fromarray(draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern))).save(
-        overlay_path
-    )
+    overlay = draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern))
+    with replacing_path(overlay_path) as partial:
+        Image.fromarray(overlay).save(partial)
     narrow = narrow_lens_report(lens, robot.camera_fov_deg, FOV_SLACK_DEG)
     warnings: list[str] = []
     if args.write_scene:
         scene = scene_for(cell, fix.camera, lens)
-        args.write_scene.write_text(scene.to_yaml())
+        write_whole(args.write_scene, scene.to_yaml())
         stored = policy.info.env_settings | whereabouts(args) | {"scene": scene.given}
         moved = make_cell(robot.task, stored, args.task_file, policy.path.parent)
         warnings = view_warnings(moved, policy.image_size_px)
@@ -115,6 +122,9 @@ def run(args: argparse.Namespace) -> int:
         "sheet_at_m": centre_m,
         "corners": fix.corners,
         "misfit_px": fix.misfit_px,
+        "seen_tool_error_mm": None if arm.error_m is None else 1000 * arm.error_m,
+        "arm_agrees": arm.agrees,
+        "notes": _notes(lens, fix, arm, bool(options.joints_rad)),
         "move_m": correction.move_m.tolist(),
         "turn_deg": correction.turn_deg.tolist(),
         "advice": correction.in_words() + ([narrow] if narrow else []),
@@ -126,7 +136,21 @@ def run(args: argparse.Namespace) -> int:
         "retrain": _train_command(policy, cell, args) if args.write_scene else None,
     }
     (output.print_json if args.json else _print)(result)
-    return 1 if warnings or (beyond and not args.write_scene) else 0
+    is_contradicted = arm.agrees is False and options.joints_rad
+    return 1 if warnings or is_contradicted or (beyond and not args.write_scene) else 0
+
+
+def _notes(lens: Lens, fix: Fix, arm: ArmCheck, has_joints: bool) -> list[str]:
+    """How far the camera that was found is to be trusted."""
+    notes = [lens.doubt] if lens.doubt else []
+    notes += [f"a stray marker {number}, off the sheet, is left out" for number in fix.strays]
+    verdict = arm.verdict
+    if arm.agrees is False:
+        joints = (
+            "check --joints-rad" if has_joints else "give --joints-rad if it is not at its start"
+        )
+        verdict += f"; {joints}, and check the sheet's place, turn and printed width"
+    return [*notes, verdict]
 
 
 def _write_sheet(args: argparse.Namespace) -> int:
@@ -149,7 +173,7 @@ def _picture(args: argparse.Namespace, options: _Options, policy: Policy) -> tup
     else:
         rgb = read_picture(args.photo)
     if args.calibration:
-        lens = read_calibration(args.calibration)
+        lens = read_calibration(args.calibration, args.camera, options.image_topic or "")
     elif options.fov_deg:
         lens = Lens.ideal(rgb.shape[1], rgb.shape[0], options.fov_deg)
     if lens is None:
@@ -194,6 +218,8 @@ def _print(result: dict[str, Any]) -> None:
         + "the camera is at ({:.3f}, {:.3f}, {:.3f}) m ".format(*result["position_m"])
         + f"({result['corners']} corners fit to {result['misfit_px']:.2f} px)."
     )
+    for note in result["notes"]:
+        say(f"{note[0].upper()}{note[1:]}.")
     say("To put it where it was in training, stand behind it and:")
     for line in result["advice"] or ["leave it"]:
         say(f"  {line}")

@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from t2rd_core.files import replacing_path
+
 PATTERNS = ("aruco", "charuco")
 PAGE_MM = (297, 210)  # A4; the pattern also fits US Letter
 WIDTH_MM = 220
@@ -53,7 +55,10 @@ def write_sheet(pattern: str, path: Path) -> None:
     }
     for (left_px, top_px, anchor), text in notes.items():
         draw.text((left_px, top_px), text, 0, font, anchor)
-    page.convert("1", dither=Image.Dither.NONE).save(path, dpi=(25.4 * PX_PER_MM,) * 2)
+    with replacing_path(path) as partial:
+        page.convert("1", dither=Image.Dither.NONE).save(
+            partial, dpi=(25.4 * PX_PER_MM,) * 2, title=path.stem
+        )
 
 
 @dataclass(frozen=True)

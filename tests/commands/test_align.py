@@ -2,6 +2,7 @@ import json
 import re
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from alignment import LENS, SHEET_AT_M, moved_camera, photograph, printed, save_example
@@ -11,8 +12,10 @@ from t2rd_cli.main import main
 from t2rd_core.alignment import sheet
 from t2rd_core.alignment.advice import Correction
 from t2rd_core.alignment.locate import locate_camera
+from t2rd_core.errors import InputError
 from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.cell import Cell
 
@@ -37,6 +40,47 @@ def test_the_pose_is_recovered_through_noise_and_distortion(pattern, yaw_deg):
     fix = locate_camera(rgb, LENS, sheet.Placement(SHEET_AT_M, yaw_deg))
     assert fix.pattern == pattern
     assert_close(fix.camera, camera)
+
+
+@pytest.mark.parametrize(("pattern", "number"), [("aruco", 23), ("charuco", 4)])
+def test_a_stray_marker_is_left_out_and_a_second_sheet_is_refused(pattern, number):
+    lens, placement = Lens.ideal(800, 600, 50.0), sheet.Placement(SHEET_AT_M)
+    table, small = np.full((600, 800), 255, np.uint8), sheet.pattern_picture(pattern, 1)
+    table[30 : 30 + len(small), 30:250] = small
+
+    def locate():
+        return locate_camera(cv2.cvtColor(table, cv2.COLOR_GRAY2RGB), lens, placement)
+
+    clean = locate()
+    table[300:350, 500:550] = sheet.board(pattern).getDictionary().generateImageMarker(number, 50)
+    assert (clean.strays, (fix := locate()).strays) == ((), (number,))
+    assert fix.corners == clean.corners
+    assert_close(fix.camera, clean.camera)
+    table[380 : 380 + len(small), 100:320] = small
+    with pytest.raises(InputError, match="two sheets"):
+        locate()
+
+
+def test_the_arm_shows_a_misplaced_sheet_and_only_an_overlay_is_replaced(tmp_path, capsys):
+    cell = Cell("reach")
+    save_example(tmp_path, cell.camera_mount, np.random.default_rng(0))
+    start_rad = cell.robot.start_joint_positions_rad
+
+    def align(*flags):
+        status = main(["align", "reach", *PHOTO, "--json", *map(str, flags)])
+        return status, json.loads(capsys.readouterr().out)
+
+    status, result = align("--joints-rad", *start_rad)
+    assert (status, result["arm_agrees"]) == (0, True) and result["seen_tool_error_mm"] < 15
+    status, result = align("--sheet-at-m", 0.55, 0.06)
+    assert result["seen_tool_error_mm"] == pytest.approx(60, abs=15)
+    assert "not where the joints put it" in result["notes"][-1] and status == 0
+    status, result = align("--joints-rad", 0.3, *start_rad[1:])
+    assert (status, result["arm_agrees"], result["beyond_limits"]) == (1, False, [])
+
+    Image.new("RGB", (64, 48)).save("reach_align.png")
+    assert main(["align", "reach", *PHOTO]) == 2
+    assert Image.open("reach_align.png").size == (64, 48)
 
 
 def test_the_advice_is_for_someone_behind_the_camera():
