@@ -20,11 +20,14 @@ from t2rd_core.yaml_text import MAX_BYTES, parse_yaml, plain
 # What the formats call each thing. Case and underscores do not count.
 _WIDTH, _HEIGHT = ("image_width", "width"), ("image_height", "height")
 _SIZE = ("resolution", "camera_resolution", "image_size")
-_MATRIX = ("camera_matrix", "k")
-_COEFFICIENTS = ("distortion_coefficients", "distortion_coeffs", "dist_coeffs", "d")
+_MATRIX = ("camera_matrix", "k", "mtx")
+_COEFFICIENTS = (
+    "distortion_coefficients", "distortion_coeffs", "dist_coeffs", "dist_coeff", "dist", "d",
+)  # fmt: skip
 _WINDOW = ("width", "height", "x_offset", "y_offset")
 # `ros2 topic echo` prints this between the messages.
 _LOST_NOTICE = re.compile(rb"A message was lost!!!\s+total count change: ?\d+\s+total count: \d+")
+_OPENCV_TAG = re.compile(rb"!!opencv-[a-z-]+")  # each kind of matrix is a plain mapping
 _FORMATS = (
     "camera_calibration's YAML, a saved CameraInfo, OpenCV's FileStorage or Kalibr's camchain"
 )
@@ -57,7 +60,7 @@ def _parse(path: Path) -> Any:
             return _from_xml(ElementTree.fromstring(text))
         except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
             raise InputError(f"{path} is not OpenCV's XML: {error}") from None
-    return parse_yaml(_LOST_NOTICE.sub(b"", text), path, first_of_many=True)
+    return parse_yaml(_OPENCV_TAG.sub(b"", _LOST_NOTICE.sub(b"", text)), path, first_of_many=True)
 
 
 def _from_xml(element: ElementTree.Element) -> Any:
@@ -90,7 +93,7 @@ def _one_camera(values: dict[str, Any], name: str | None, image_topic: str) -> d
             for key, camera in cameras.items()
         )
         raise InputError(
-            f"choose one of its cameras with --camera: {listed}"
+            f"leave one camera in it, or choose one with align's --camera: {listed}"
             if cameras
             else "it holds one camera, so leave out --camera"
         )

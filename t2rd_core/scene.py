@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from math import dist, hypot
 from pathlib import Path
@@ -161,5 +162,7 @@ def load_scene(given: Any) -> Scene:
         if "camera_fov_deg" in values:
             raise InputError(f"{source}: give camera_calibration or camera_fov_deg, not both")
         lens = read_calibration(folder / user_path(str(as_text(calibration))))
+        if lens.doubt:
+            logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
         values["camera_fov_deg"] = round(lens.fov_deg, 2)
     return Scene.checked(values, source)

@@ -70,7 +70,7 @@ class Lens:
         (cx, cy), right, bottom = self.centre_px, self.width_px - 0.5, self.height_px - 0.5
         edges_px = np.array([[[-0.5, cy], [right, cy], [cx, -0.5], [cx, bottom]]])
         rays = self.opencv.undistortPoints(edges_px, self.matrix, np.array(self.distortion))
-        return math.degrees(2 * math.atan(np.linalg.norm(rays.reshape(-1, 2), axis=1).min()))
+        return math.degrees(2 * math.atan(np.hypot(*rays.reshape(-1, 2).T).min()))
 
     def resized(self, width_px: int, height_px: int) -> Lens:
         """The same lens behind a binned or scaled picture."""

@@ -9,6 +9,7 @@ import pytest
 from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.lens import Lens, rectify
+from t2rd_core.scene import load_scene
 
 LENS = Lens(640, 480, (430.5, 431.0), (319.5, 239.5), "plumb_bob", (-0.25, 0.07, 1e-3, -2e-3, 0.0))
 FISHEYE = replace(LENS, model="equidistant", distortion=LENS.distortion[:4])
@@ -77,6 +78,14 @@ GOOD = {
     "echo of ROS 1": (f"height: 480\nwidth: 640\nD: [{D}]\nK: [{K}]\n---\n", LENS),
     **{suffix: (opencv(suffix), LENS) for suffix in (".yml", ".xml", ".json")},
     "opencv 4": ("%YAML:1.0\n" + opencv(".yml").partition("\n")[2], LENS),
+    "opencv's flat array": (
+        opencv(".yml", distortion_coefficients=np.array(LENS.distortion)),
+        LENS,
+    ),
+    "opencv's tutorial": (
+        f'{{"mtx": {LENS.matrix.tolist()}, "dist": [[{D}]], "image_size": [640, 480]}}',
+        LENS,
+    ),
     "opencv fisheye": (
         opencv(".xml", fisheye_model=1, distortion_coefficients=np.array([FISHEYE.distortion]).T),
         FISHEYE,
@@ -147,9 +156,11 @@ def test_a_lens_that_cannot_be_is_refused(read, text, cause):
         read(text)
 
 
-def test_an_unlikely_lens_is_questioned(read):
-    assert "may not be for 1280x960" in read(ros(size=(1280, 960))).doubt
+def test_an_unlikely_lens_is_questioned(read, tmp_path, caplog):
     assert "for a fisheye, add" in read(ros("", d=FOUR)).doubt
+    assert "may not be for 1280x960" in read(ros(size=(1280, 960))).doubt
+    load_scene({"camera_calibration": str(tmp_path / "camera")})
+    assert "may not be for 1280x960" in caplog.text
 
 
 @pytest.mark.filterwarnings("error")
