@@ -39,9 +39,11 @@ def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float]) -> str | None:
         return "garbled"
     if np.mean(np.abs(cv2.Laplacian(grey, cv2.CV_16S)) > _EDGE_LEVEL) < _EDGE_SHARE:
         return "covered"
-    if np.ptp(image, axis=2).max() <= _GREY_SPREAD:
+    # NumPy compares whole planes many times faster than the three channels of each pixel.
+    planes = image.reshape(-1, 3).T.astype(np.float32, order="C")
+    if np.ptp(planes, axis=0).max() <= _GREY_SPREAD:
         return "colourless"
-    if not _shows(image, goal_rgb) and _shows(image, goal_rgb[::-1]):
+    if not _shows(planes, goal_rgb) and _shows(planes, goal_rgb[::-1]):
         return "swapped"
     return None
 
@@ -49,17 +51,20 @@ def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float]) -> str | None:
 def _is_garbled(image: np.ndarray) -> bool:
     """With its bytes in the wrong order, YUV has the scene's brightness in both chroma channels."""
     luma, red, blue = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb).astype(np.float32))
-    brightness, green_pink, red_blue = (
-        np.abs(np.diff(plane, axis=0)).mean() + np.abs(np.diff(plane, axis=1)).mean()
-        for plane in (luma, (red + blue) / 2, (red - blue) / 2)
-    )
+    brightness, green_pink, red_blue = map(_detail, (luma, (red + blue) / 2, (red - blue) / 2))
     least = max(_OVER_BRIGHTNESS * brightness, _OVER_RED_BLUE * red_blue, _MIN_DETAIL_LEVELS)
-    return bool(green_pink > least)
+    return green_pink > least
 
 
-def _shows(image: np.ndarray, rgb: Sequence[float]) -> bool:
-    pixels = image.reshape(-1, 3).astype(np.float32)
-    sums = pixels.sum(axis=1, keepdims=True)
-    shares = pixels / np.maximum(sums, 1)
-    matches = np.abs(shares - np.divide(rgb, sum(rgb) or 1)).max(axis=1) < _SAME_COLOUR
-    return bool((matches & (sums[:, 0] > _MIN_COLOUR_SUM)).any())
+def _detail(plane: np.ndarray) -> float:
+    """The mean step to the pixel below, plus that to the pixel on the right."""
+    down = cv2.norm(plane[1:], plane[:-1], cv2.NORM_L1)
+    across = cv2.norm(plane[:, 1:], plane[:, :-1], cv2.NORM_L1)
+    return (down + across) / plane.size
+
+
+def _shows(planes: np.ndarray, rgb: Sequence[float]) -> bool:
+    """`planes` is [3, pixels]."""
+    sums, wanted = planes.sum(axis=0), np.array(rgb, np.float32)[:, None] / (sum(rgb) or 1)
+    matches = np.abs(planes / np.maximum(sums, 1) - wanted).max(axis=0) < _SAME_COLOUR
+    return bool((matches & (sums > _MIN_COLOUR_SUM)).any())
