@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import shutil
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,17 +64,25 @@ class BagFile:
 
 def open_bag_file(path: Path, stack: ExitStack) -> BagFile:
     """By its first bytes, whatever its name. It stays open for as long as `stack`."""
-    with path.open("rb") as file:
-        start = file.read(16)
+    start = _first_bytes(path)
     if start.startswith(ZSTD_MAGIC):
         plain = Path(stack.enter_context(TemporaryDirectory()), "plain")
         with path.open("rb") as packed, plain.open("wb") as file:
             zstandard.ZstdDecompressor().copy_stream(packed, file)
         return open_bag_file(plain, stack)
-    for magic, kind in ((b"\x89MCAP", _Mcap), (b"SQLite", _Sqlite), (b"#ROSBAG", _Ros1)):
+    for magic, kind in _KINDS.items():
         if start.startswith(magic):
             return kind(path, stack)
     raise InputError("it is not MCAP, SQLite or a ROS 1 bag" if start else "it is empty")
+
+
+def starts_as_a_bag(path: Path) -> bool:
+    return path.is_file() and _first_bytes(path).startswith((ZSTD_MAGIC, *_KINDS))
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
 
 
 def absolute_topic(topic: str) -> str:
@@ -202,3 +210,10 @@ class _Ros1(BagFile):
         wanted = [item for item in self._reader.connections if self._topics.get(item.id) in topics]
         for item, time_ns, data in self._reader.messages(wanted) if wanted else ():
             yield self._topics[item.id], time_ns, data
+
+
+_KINDS: dict[bytes, Callable[[Path, ExitStack], BagFile]] = {
+    b"\x89MCAP": _Mcap,
+    b"SQLite": _Sqlite,
+    b"#ROSBAG": _Ros1,
+}

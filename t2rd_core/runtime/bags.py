@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml
-from t2rd_core.runtime.bag_files import ZSTD_MAGIC, BagFile, Topic, open_bag_file
+from t2rd_core.runtime.bag_files import ZSTD_MAGIC, BagFile, Topic, open_bag_file, starts_as_a_bag
 
 METADATA_NAME = "metadata.yaml"
 _SUFFIXES = (".mcap", ".db3", ".bag", ".bag.active")
@@ -22,11 +22,11 @@ _PACKED_SUFFIXES = (".zstd", ".zst")
 def find_bag_files(path: Path, warn: Callable[[str], object]) -> list[Path]:
     """Empty if `path` is no bag."""
     if not path.is_dir():
-        return [path] if _plain_name(path).lower().endswith(_SUFFIXES) else []
+        return [path] if _is_named_as_a_bag(path) or starts_as_a_bag(path) else []
     found = [
         file
         for file in sorted(path.iterdir())
-        if file.is_file() and not file.name.startswith(".") and find_bag_files(file, warn)
+        if file.is_file() and not file.name.startswith(".") and _is_named_as_a_bag(file)
     ]
     # `ros2 bag play` leaves an unpacked twin beside a packed file.
     by_name = {_plain_name(file): file for file in reversed(found)}
@@ -39,6 +39,10 @@ def find_bag_files(path: Path, warn: Callable[[str], object]) -> list[Path]:
         if name not in by_name:
             warn(f"{name} is missing from the bag, and is left out")
     return [by_name[name] for name in listed if name in by_name]
+
+
+def _is_named_as_a_bag(path: Path) -> bool:
+    return _plain_name(path).lower().endswith(_SUFFIXES)
 
 
 def _plain_name(path: Path) -> str:

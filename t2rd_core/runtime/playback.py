@@ -27,7 +27,7 @@ class Video:
         if not capture.isOpened():
             raise InputError(
                 f"cannot read {path} as a video: it is something else, or its recording was not "
-                "finished; convert it to .mp4"
+                "finished; unpack an archive, and convert a rare format to .mp4"
             )
         # Whether OpenCV turns frames by itself depends on its version, and 4.6 has the wrong sign.
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)

@@ -60,6 +60,10 @@ def test_only_the_topics_that_are_needed_must_be_readable(tmp_path):
     assert read(write_mcap(tmp_path / "run.mcap")) == (LEVELS, [])
 
 
+def test_a_file_is_known_for_a_bag_whatever_its_name(tmp_path):
+    assert read(write_mcap(tmp_path / "run.mcap (copy)")) == (LEVELS, [])
+
+
 @STORAGES
 @pytest.mark.parametrize("metadata", [None, "", "rosbag2_bagfile_information: [", "reindexed"])
 def test_a_folder_needs_neither_a_usual_name_nor_its_metadata(tmp_path, storage, metadata):

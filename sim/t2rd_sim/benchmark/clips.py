@@ -11,6 +11,7 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.pictures import find_files
+from t2rd_core.runtime.playback import Video
 from t2rd_sim import photos
 from t2rd_sim.textures import random_texture
 
@@ -72,13 +73,12 @@ def _short_loop(clip: Callable[[], Frames]) -> Frames:
 
 
 def _decoded(path: Path, side_px: int) -> Frames:
-    capture = cv2.VideoCapture(str(path.absolute()))
-    found, bgr = capture.read()
-    if not found:
-        raise InputError(f"cannot read the video {path}; remove or replace it")
-    while found:
-        yield cv2.cvtColor(cv2.resize(bgr, (side_px, side_px)), cv2.COLOR_BGR2RGB)
-        found, bgr = capture.read()
+    try:
+        video = Video(path)
+    except InputError as error:
+        raise InputError(f"cannot read the video {path}; remove or replace it") from error
+    for _, stored in video:
+        yield cv2.resize(video.as_rgb(stored), (side_px, side_px))
 
 
 def _tour(picture: np.ndarray, rng: np.random.Generator, side_px: int, speed: float) -> Frames:
