@@ -17,10 +17,12 @@ import yaml
 
 from t2rd_core.alignment import sheet
 from t2rd_core.alignment.advice import Correction, with_camera
+from t2rd_core.alignment.arm_check import check_arm
 from t2rd_core.alignment.locate import locate_camera
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.policy import Policy
 from t2rd_core.scene import Scene
 from t2rd_sim.appearance import CameraError, random_direction
 from t2rd_sim.camera import Camera
@@ -30,6 +32,7 @@ from t2rd_sim.preview import view_warnings
 
 LENS = Lens(640, 480, (505.0, 508.0), (326.0, 235.0), "plumb_bob", (-0.25, 0.08, 1e-3, -1e-3, 0.0))
 SHEET_AT_M = (0.55, 0.0)
+SHEET_SLIPS_M = (0.0, 0.05)
 NOISE_LEVELS, BLUR_PX = 5.0, 0.7
 _DRAWN = Lens.ideal(1600, 1200, 62.0)  # finer and wider than the webcam, which is sampled from it
 
@@ -99,12 +102,20 @@ def save_example(folder: Path, camera: Pose, rng: np.random.Generator) -> None:
 
 def measure(pattern: str, poses: int) -> None:
     rng, page, errors = np.random.default_rng(0), printed(pattern), []
+    policy, cell = Policy("reach", "cpu"), Cell("reach")
+    cell.pose_joints(cell.robot.start_joint_positions_rad)
+    doubted = dict.fromkeys(SHEET_SLIPS_M, 0)
     for _ in range(poses):
         camera = moved_camera(rng, rng.uniform(0, 0.15), rng.uniform(0, 15))
+        rgb = photograph(camera, page, rng)
         try:
-            fix = locate_camera(photograph(camera, page, rng), LENS, sheet.Placement(SHEET_AT_M))
+            fix = locate_camera(rgb, LENS, sheet.Placement(SHEET_AT_M))
         except InputError:
             continue
+        for slip_m in SHEET_SLIPS_M:  # a sheet that lies off its place shifts the camera as much
+            found = Pose(fix.camera.position_m + (0, slip_m, 0), fix.camera.rotation)
+            arm = check_arm(policy, rgb, LENS, found, cell.tool_position_m)
+            doubted[slip_m] += arm.agrees is False
         error = Correction.between(fix.camera, camera)
         errors.append((1000 * np.linalg.norm(error.move_m), np.linalg.norm(error.turn_deg)))
     median, worst = np.median(errors, axis=0), np.max(errors, axis=0)
@@ -112,6 +123,8 @@ def measure(pattern: str, poses: int) -> None:
         f"{pattern}: found in {len(errors)} of {poses}; median {median[0]:.1f} mm and "
         f"{median[1]:.2f} deg, worst {worst[0]:.1f} mm and {worst[1]:.2f} deg"
     )
+    for slip_m, count in doubted.items():
+        print(f"  with the sheet {1000 * slip_m:.0f} mm off in y, the arm disagrees in {count}")
 
 
 if __name__ == "__main__":

@@ -74,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
     options = _Options.checked({name: vars(args)[name] for name in _Options.model_fields}, "align")
     if not args.policy or bool(args.photo) == bool(options.image_topic):
         raise InputError("give a policy with --photo or --image-topic; or --write-sheet sheet.pdf")
+    if args.camera and not args.calibration:
+        raise InputError("--camera chooses among the cameras of a --calibration FILE; give that")
     check_new_file(args.overlay, (".png", ".jpg"))
     check_new_file(args.write_scene)
     policy = Policy(args.policy, "cpu")
@@ -136,7 +138,8 @@ def run(args: argparse.Namespace) -> int:
         "retrain": _train_command(policy, cell, args) if args.write_scene else None,
     }
     (output.print_json if args.json else _print)(result)
-    is_contradicted = arm.agrees is False and options.joints_rad
+    # Without joints the arm may be anywhere, and a tool that goes unseen may be the policy's fault.
+    is_contradicted = options.joints_rad and arm.error_m is not None and not arm.agrees
     return 1 if warnings or is_contradicted or (beyond and not args.write_scene) else 0
 
 

@@ -51,7 +51,8 @@ def locate_camera(rgb: np.ndarray, lens: Lens, placement: Placement) -> Fix:
         distortion = np.array(lens.distortion)
         return lens.opencv.undistortPoints(seen_px, lens.matrix, distortion).reshape(-1, 2)
 
-    suspect = lens.doubt or "check that the calibration is this camera's"
+    suspect = "check that the calibration is this camera's"
+    suspect += f" ({lens.doubt})" if lens.doubt else ""
     found = _find_markers(grey, to_rays)
     sheets = {pattern: _on_one_sheet(markers) for pattern, markers in found.items()}
     pattern = max(sheets, key=lambda name: len(sheets[name]))
@@ -97,7 +98,7 @@ def _find_markers(
     options, dictionary = _options(), board(PATTERNS[0]).getDictionary()
     options.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_APRILTAG  # fits whole edges
     corners, ids, _ = cv2.aruco.ArucoDetector(dictionary, options).detectMarkers(grey)
-    numbers = [] if ids is None else ids.ravel().tolist()
+    numbers = [] if ids is None else [int(number) for number in ids.ravel()]
     found = {}
     for pattern in PATTERNS:
         sheet = board(pattern)

@@ -98,13 +98,17 @@ def test_the_advice_is_for_someone_behind_the_camera():
 
 
 def test_a_moved_camera_fails_and_its_scene_rebuilds_it(tmp_path, capsys):
-    rng = np.random.default_rng(0)
-    save_example(tmp_path, camera := moved_camera(rng, 0.15, 15), rng)
-    assert main(["align", "reach", *PHOTO]) == 1
-    assert re.search(r"camera_shift_m +0.1[45]\d +0.12 +too much", capsys.readouterr().out)
-    assert Image.open("reach_align.png").size == (1152, 384)
+    # Back and up, from where it still sees every goal.
+    camera = Cell("reach").camera_mount.moved(np.array([0.1, 0.02, 0.11, 0, 0, 0.03]))
+    save_example(tmp_path, camera, np.random.default_rng(0))
+    shipped = Policy("reach", "cpu")
+    info = replace(shipped.info, tolerance={"camera_shift_m": 0.1})
+    copy_with_info(shipped.path, info, tmp_path / "own.onnx")
+    assert main(["align", "own.onnx", *PHOTO]) == 1
+    assert re.search(r"camera_shift_m +0.1[45]\d +0.1 +too much", capsys.readouterr().out)
+    assert Image.open("own_align.png").size == (1152, 384)
 
-    assert main(["align", "reach", *PHOTO, "--write-scene", "my cell.yaml", "--json"]) == 0
+    assert main(["align", "own.onnx", *PHOTO, "--write-scene", "my cell.yaml", "--json"]) == 0
     assert "--scene 'my cell.yaml'" in json.loads(capsys.readouterr().out)["retrain"]
     assert_close(Cell("reach", scene="my cell.yaml").camera_mount, camera)
     assert main(["align", "reach", *PHOTO, "--write-scene", "my cell.yaml"]) == 2
@@ -143,6 +147,7 @@ def test_the_sheet_prints_at_its_true_size(tmp_path):
         ("--photo blank.png", "--calibration FILE"),
         ("--photo blank.png --fov-deg 50", "found 0 of the sheet's corners"),
         ("--photo blank.png --fov-deg 50 --sheet-at-m 550 0", "sheet_at_m is '550'"),
+        ("--photo blank.png --fov-deg 50 --camera cam1", "cameras of a --calibration"),
         ("--photo none.png --fov-deg 50", "cannot read the picture none.png"),
     ],
 )
