@@ -40,7 +40,7 @@ def test_a_calibration_beside_the_scene_gives_the_field_of_view_and_is_not_neede
     (tmp_path / "scene.yaml").write_text("camera_calibration: ost.yaml")
     assert resolve({"scene": str(tmp_path / "scene.yaml")}).scene == {"camera_fov_deg": 90.0}
     (tmp_path / "ost.yaml").write_text("image_width: 640")
-    with pytest.raises(InputError, match="no ROS calibration file"):
+    with pytest.raises(InputError, match="has no camera_matrix"):
         load_scene(tmp_path / "scene.yaml")
 
 
