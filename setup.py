@@ -53,7 +53,7 @@ setup(
         "jinja2",
         "joblib",
         "matplotlib",
-        "mcap",
+        "mcap>=1.6",
         "mujoco>=3.3.3",
         "numpy",
         "onnx",

@@ -1,7 +1,7 @@
 """One file of a bag, in each of the three formats: its topics, and its messages still as bytes.
 
 The message definitions that a file carries are never read, so a bad one spoils nothing. Damage is
-raised where it is met, after the messages before it.
+raised only after all the messages that can be reached.
 """
 
 from __future__ import annotations
@@ -67,8 +67,11 @@ def open_bag_file(path: Path, stack: ExitStack) -> BagFile:
     start = _first_bytes(path)
     if start.startswith(ZSTD_MAGIC):
         plain = Path(stack.enter_context(TemporaryDirectory()), "plain")
-        with path.open("rb") as packed, plain.open("wb") as file:
+        # Damage to the packing shows as a file that is cut short.
+        with path.open("rb") as packed, plain.open("wb") as file, suppress(zstandard.ZstdError):
             zstandard.ZstdDecompressor().copy_stream(packed, file)
+        if not plain.stat().st_size:
+            raise InputError("it is cut short or damaged, and none of it unpacks")
         return open_bag_file(plain, stack)
     for magic, kind in _KINDS.items():
         if start.startswith(magic):
@@ -107,6 +110,7 @@ class _Mcap(BagFile):
                 }
                 self.topics = {topic for _, topic in self._channels.values()}
                 self.start_ns = summary.statistics.message_start_time
+                self._chunk_ends_ns = sorted(x.message_end_time for x in summary.chunk_indexes)
         if not self._channels:
             self._survey(self._from_the_front())
 
@@ -114,9 +118,22 @@ class _Mcap(BagFile):
         if not self._channels:
             yield from (record for record in self._from_the_front() if record[0] in topics)
         elif names := [name for name, topic in self._channels.values() if topic in topics]:
-            for _, channel, message in self._reader.iter_messages(names):
-                if (topic := self._channels[channel.id][1]) in topics:
-                    yield topic, message.log_time, message.data
+            yield from (record for record in self._by_the_index(names) if record[0] in topics)
+
+    def _by_the_index(self, names: list[str]) -> Iterator[Record]:
+        """A damaged chunk costs only its own messages."""
+        from_ns, damage = 0, None
+        while from_ns <= self._chunk_ends_ns[-1]:
+            try:
+                for _, channel, message in self._reader.iter_messages(names, starting_at=from_ns):
+                    from_ns = message.log_time + 1
+                    yield self._channels[channel.id][1], message.log_time, message.data
+                break
+            except Exception as error:
+                damage = error
+                from_ns = 1 + next((x for x in self._chunk_ends_ns if x >= from_ns), from_ns)
+        if damage:
+            raise damage
 
     def _from_the_front(self) -> Iterator[Record]:
         schemas: dict[int, Schema] = {}
@@ -163,7 +180,9 @@ class _Sqlite(BagFile):
         self._database = stack.enter_context(closing(database))
         database.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
         rows = database.execute("SELECT id, name, type FROM topics")
-        self._topics = {key: Topic.of(name, type_name) for key, name, type_name in rows}
+        self._topics = {
+            key: Topic.of(name or "", kind or "") for key, name, kind in rows
+        }  # None if cut
         self._survey(self._rows())
 
     def records(self, topics: Collection[Topic]) -> Iterator[Record]:

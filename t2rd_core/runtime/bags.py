@@ -89,7 +89,8 @@ class Bag:
                     if (message := self._deserialize(topic, data)) is not None:
                         yield topic, time_s, message
             except Exception:
-                self._warn(f"{path.name} is unfinished or damaged, and was read to {time_s:.1f} s")
+                used = f"its whole messages are used, the last at {time_s:.1f} s"
+                self._warn(f"{path.name} is unfinished or damaged; {used}")
 
     def _deserialize(self, topic: Topic, data: bytes) -> Any:
         try:

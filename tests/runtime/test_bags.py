@@ -102,6 +102,13 @@ def test_a_file_that_is_cut_short_gives_the_frames_before_the_cut(tmp_path, kind
     assert "unfinished or damaged" in warning
 
 
+def test_a_damaged_chunk_costs_only_its_own_frames(tmp_path):
+    file = write_mcap(tmp_path / "run.mcap")
+    file.write_bytes(file.read_bytes().replace(bytes([LEVELS[10]] * 100), bytes(100), 1))
+    levels, [warning] = read(file)
+    assert levels == LEVELS[:9] + LEVELS[12:] and "damaged" in warning
+
+
 def test_a_killed_recorders_log_is_read_and_left_as_it_is(tmp_path):
     file = storage_file(write_bag(tmp_path / "bag", TOPICS, StoragePlugin.SQLITE3))
     with closing(sqlite3.connect(file, isolation_level=None)) as recorder:
