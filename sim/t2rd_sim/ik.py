@@ -128,6 +128,11 @@ class IkSolver:
         self.pose(positions_rad)
         return atan2(self._hand.xmat[3], self._hand.xmat[0])
 
+    def off_centre(self, positions_rad: np.ndarray) -> float:
+        """From 0, with each joint in the middle of its range, to 1, with each at a limit."""
+        _, low, high = self._search_range_rad
+        return float(np.mean(((2 * positions_rad - low - high) / (high - low)) ** 2))
+
     def set_table_height(self, height_m: float) -> None:
         """In the base frame. Places are measured from the table, so it is the base that moves."""
         self._model.body("base").pos[2] = -height_m
@@ -154,9 +159,8 @@ class IkSolver:
             self._solve(start_m, _SETTLING_STEPS)
             if self._is_fit():
                 pose_rad = self.positions_rad
-                off_centre = np.mean(((2 * pose_rad - low - high) / (high - low)) ** 2)
                 *out_m, up_m = self._data.xanchor[self._joints].mean(0)
-                cost = off_centre + 0.1 * (index % 2) + 5 * hypot(*out_m) - 10 * up_m
+                cost = self.off_centre(pose_rad) + 0.1 * (index % 2) + 5 * hypot(*out_m) - 10 * up_m
                 found[tuple(pose_rad.round(1))] = (cost, pose_rad, yaw_rad)
         return [pose[1:] for pose in sorted(found.values(), key=lambda pose: pose[0])]
 

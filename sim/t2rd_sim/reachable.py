@@ -16,6 +16,7 @@ _HEADINGS = np.array([(1.0, 0.0), (0.0, -1.0), (0.0, 1.0), (-1.0, 0.0)])
 _CLEAR_SHARE, _MIDDLE_SHARE, _STRIDE_SHARE = 0.35, 0.7, 0.03
 _DEPTH_SHARES = (0.9, 0.7, 0.5)  # of the stretch straight ahead; a shallower box can be wider
 _ONE_SIDED = 0.2  # the length of the mean direction, above which an arm faces that way
+_TWIST_COST = 4.0  # in reaches of distance
 _TABLE_HEIGHTS = 9
 
 
@@ -67,8 +68,13 @@ class Reachable:
         """As near to it as the tool gets, at a place where it can rise and sink."""
         ik, found = self._ik, 0
         sought_m = middle_m + (0, 0, table_height_m - _NO_TABLE_M)
-        nearest = sorted(self._poses, key=lambda pose: np.linalg.norm(pose[2] - sought_m))
-        for pose_rad, yaw_rad, _ in nearest[:_POSES_TRIED]:
+
+        def cost(pose: tuple[np.ndarray, float, np.ndarray]) -> float:
+            # A twisted arm meets a limit sooner on one side, and would give a lopsided box.
+            twist = _TWIST_COST * ik.off_centre(pose[0])
+            return float(np.linalg.norm(pose[2] - sought_m) / self._reach_m + twist)
+
+        for pose_rad, yaw_rad, _ in sorted(self._poses, key=cost)[:_POSES_TRIED]:
             ik.hold(pose_rad, yaw_rad)
             ik.pose(pose_rad)
             ik.walk(middle_m)

@@ -14,7 +14,7 @@ from t2rd_sim import mount
 from t2rd_sim.ik import IkSolver
 from t2rd_sim.reachable import Box, Reachable
 
-_LEAST_SIDE_M = 0.06
+_LEAST_SIDE_M, _LEAST_WISHED_M = 0.06, 0.1
 _BOXES_TRIED, _SHRINKING = 3, (1.0, 0.9, 0.75)
 _TURN_COST = 0.25  # the share of a box's size that a quarter turn from the wished side is worth
 _MOUNTING_COST_PER_M = 1.0
@@ -55,11 +55,12 @@ def _candidates(reachable: Reachable, scene: Scene) -> Iterator[tuple[float, Box
     """Table heights and boxes, best first. The table stays as it is if it can."""
     wished_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
     towards = wished_m.mean(0) - reachable.pivot_m
-    if reachable.facing is not None and not any("workspace" in key for key in scene.given):
+    is_chosen = any(key.startswith("workspace") for key in scene.given)
+    if reachable.facing is not None and not is_chosen:
         towards = reachable.facing
     towards = towards / max(np.linalg.norm(towards), 1e-9)
-    sides_m = np.ptp(wished_m, axis=0)
-    most_m = np.maximum(sides_m[:: 1 if abs(towards[0]) > 0.5 or not scene.given else -1], 0.1)
+    sides_m = np.maximum(np.ptp(wished_m, axis=0), _LEAST_WISHED_M)
+    most_m = sides_m[::-1] if is_chosen and abs(towards[1]) > abs(towards[0]) else sides_m
 
     def worth(found: tuple[float, Box]) -> float:
         table_m, (corners_m, heading) = found

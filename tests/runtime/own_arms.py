@@ -95,3 +95,19 @@ def write_mjcf(folder):
       <worldbody><geom type="plane" size="1 1 1"/>
         <body><geom type="mesh" mesh="lost"/>{body}</body></worldbody></mujoco>""")
     return path
+
+
+def chain_urdf(joints, visual=""):
+    """From each joint's place, axis and limits. The last link is `tool0`."""
+    links = [*(f"link{n}" for n in range(len(joints))), "tool0"]
+    parts = [f'<link name="{name}">{visual}</link>' for name in links]
+    for n, (xyz, axis, lower, upper) in enumerate(joints):
+        parts.append(f"""<joint name="j{n + 1}" type="revolute">
+          <parent link="{links[n]}"/><child link="{links[n + 1]}"/>
+          <origin xyz="{xyz}"/><axis xyz="{axis}"/>
+          <limit lower="{lower}" upper="{upper}" velocity="3" effort="50"/></joint>""")
+    return f'<robot name="chain">{"".join(parts)}</robot>'
+
+
+def six_joints(lower=-2.9, upper=2.9):
+    return [(xyz, axis, lower, upper) for xyz, axis, _ in _CHAIN]
