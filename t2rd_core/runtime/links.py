@@ -14,6 +14,7 @@ from t2rd_core.runtime.problem import Problem
 
 MOST_LINKS, MOST_DEPTH, MOST_JOINTS = 5000, 200, 24
 LONGEST_LINK_M = 10.0
+ENDLESS = 1e4  # converters write such numbers as 1e16 for no limit
 _MOST_TURN_RAD = 4.1 * pi  # some wrists make two turns each way
 _LEAST_SWEEP_RAD = 0.25  # above 4π degrees
 _LONGEST_SLIDE_M = 30.0
@@ -100,6 +101,8 @@ def arm_joints(links: Mapping[str, Link], flange: str) -> tuple[dict[str, Joint]
 
 def _doubt(joint: Joint) -> str | None:
     lower, upper = joint.lower, joint.upper
+    if not joint.axis.any():
+        raise Problem(f"the axis of the joint {joint.name} has no direction")
     if lower == upper == 0:  # what CAD exporters write until somebody fills them in
         return "The limits of {} are missing or both 0, which is taken as unlimited."
     if lower >= upper or isfinite(lower) != isfinite(upper):
@@ -107,11 +110,11 @@ def _doubt(joint: Joint) -> str | None:
             f"the limits of the joint {joint.name} are lower {lower:g} and upper {upper:g}",
             "give two finite ones with lower below upper, or make the joint fixed or continuous",
         )
-    if not isfinite(upper):
+    if min(-lower, upper) >= ENDLESS:
         return None
     if joint.slides:
         is_long = upper - lower > _LONGEST_SLIDE_M
-        return "The limits of {} look like millimetres, but are read as metres." * is_long
+        return "The limits of {} look like millimetres, but are read as m." if is_long else None
     if max(-lower, upper) > _MOST_TURN_RAD:
         return "The limits of {} look like degrees, but are read as radians: over two turns."
     if upper - lower < _LEAST_SWEEP_RAD:

@@ -10,7 +10,7 @@ import numpy as np
 import pinocchio as pin
 from lxml import etree
 
-from t2rd_core.runtime.links import Joint, Link, check_tree
+from t2rd_core.runtime.links import MOST_DEPTH, Joint, Link, check_tree
 from t2rd_core.runtime.problem import Problem
 
 Element = Any  # lxml's, or the standard library's
@@ -44,6 +44,8 @@ def parse_xml(content: str | bytes) -> Element:
         root = etree.fromstring(data.lstrip(), parser)
     except etree.XMLSyntaxError as error:
         raise ValueError(error.msg or "it is empty") from None
+    if root is not None and root.xpath(f"//*[count(ancestor::*) > {MOST_DEPTH}]"):
+        raise ValueError(f"its chain of elements is longer than the limit of {MOST_DEPTH}")
     for slip in parser.error_log.filter_from_errors():
         if slip.type_name not in _HARMLESS or root is None:
             raise ValueError(f"line {slip.line}: {slip.message.strip()}")
@@ -105,8 +107,7 @@ def _read_joint(name: str, joint: Element) -> Joint | None:
     if kind in ("planar", "floating"):
         return Joint(name, kind, np.array([0.0, 0.0, 1.0]))
     axis = numbers_of(joint.find("axis"), "xyz", 3, "1 0 0")
-    if (length := np.linalg.norm(axis)) < 1e-9:
-        raise ValueError("its axis has no direction")
+    axis = axis / length if (length := np.linalg.norm(axis)) > 1e-9 else np.zeros(3)
     limit = joint.find("limit")
     speed = numbers_of(limit, "velocity", 1, "0", inf).item()
     if kind == "continuous":
@@ -115,7 +116,7 @@ def _read_joint(name: str, joint: Element) -> Joint | None:
         lower, upper = (numbers_of(limit, key, 1, "0", inf).item() for key in ("lower", "upper"))
     slides, is_driven = kind == "prismatic", joint.find("mimic") is None
     kind = kind if is_driven else "mimic"
-    return Joint(name, kind, axis / length, lower, upper, speed, is_driven, slides)
+    return Joint(name, kind, axis, lower, upper, speed, is_driven, slides)
 
 
 def origin_of(element: Element) -> np.ndarray:

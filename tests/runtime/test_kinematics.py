@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pinocchio as pin
 import pytest
 from stand_ins import robot
 
@@ -33,6 +36,26 @@ def test_the_tool_is_where_mujoco_has_it(urdf):
     pose = kinematics(urdf, NAMES[::-1]).tool_pose(cell.joint_positions_rad[::-1])
     trained = Pose.of(cell.tool_position_m, robot().flange_orientation_xyzw)
     np.testing.assert_allclose(pose.step_to(trained), 0, atol=1e-4)
+
+
+def test_a_urdf_is_read_as_urdfdom_reads_it():
+    rng = np.random.default_rng(0)
+
+    def triple():
+        return " ".join(map(str, rng.uniform(-1, 1, 3)))
+
+    urdf = ON_A_STAND_WITH_A_FINGER.replace('type="revolute"', 'type="prismatic"', 1)
+    urdf = re.sub("<origin[^>]*>", lambda _: f'<origin xyz="{triple()}" rpy="{triple()}"/>', urdf)
+    urdf = re.sub("<axis[^>]*>", lambda _: f'<axis xyz="{triple()}"/>', urdf)
+    ours = Kinematics(urdf, NAMES, "panda_link0", "panda_link8", (0, 0, 0))
+    model = pin.buildModelFromXML(urdf)
+    pin.framesForwardKinematics(model, data := model.createData(), np.append(START_RAD, 0))
+    base, flange = (data.oMf[model.getBodyId(f"panda_link{n}")] for n in (0, 8))
+    theirs = base.actInv(flange)
+    step = ours.tool_pose(START_RAD).step_to(Pose(theirs.translation, theirs.rotation))
+    np.testing.assert_allclose(step, 0, atol=1e-7)
+    np.testing.assert_array_equal(ours.lower_rad, model.lowerPositionLimit[:7])
+    np.testing.assert_array_equal(ours.max_speeds_rad_s, model.velocityLimit[:7])
 
 
 def test_one_step_reaches_a_nearby_pose():

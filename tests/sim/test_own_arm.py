@@ -38,7 +38,7 @@ def arm_colours(cell):
 
 
 @pytest.mark.parametrize("kind", ["urdf", "mjcf"])
-def test_the_simulated_chain_and_its_description_match_pinocchio_on_the_users_urdf(urdf, kind):
+def test_the_simulated_chain_and_its_description_match_the_nodes_on_the_users_urdf(urdf, kind):
     cell = cell_of(urdf if kind == "urdf" else write_mjcf(urdf.parent))
     theirs = Kinematics(urdf.read_text(), JOINTS, "link0", "tool0", (0, 0, 0))
     ours = Kinematics(cell.arm.urdf(), JOINTS, cell.arm.base_frame, "tool0", (0, 0, 0))

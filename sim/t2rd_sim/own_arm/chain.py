@@ -66,10 +66,8 @@ class Chain(DrawnArm):
         self.parts = _parts(pieces, outfit)
         if not self.parts:
             notices.append("No link has a shape, so the arm is drawn as rods.")
-        self.lost_shapes, self.notices = (
-            tuple(lost),
-            (*doubts, *description.notices, *lost, *notices),
-        )
+        self.lost_shapes = tuple(lost)
+        self.notices = (*doubts, *description.notices, *lost, *notices)
 
     def _place(
         self,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import isfinite
 
 import numpy as np
 import trimesh
 
+from t2rd_core.runtime.links import ENDLESS
 from t2rd_sim.arm import Outfit, check_gripper_joints
 from t2rd_sim.own_arm.description import Description, Shape
 
@@ -42,7 +42,7 @@ def gripper_positions(
         joint.name: ranges[joint.name]
         for name, joint in joints.items()
         if joint.is_driven and last_link in description.way_to(name)
-        if isfinite(joint.upper - joint.lower) and joint.lower < joint.upper
+        if 0 < joint.upper - joint.lower < ENDLESS
     }
     fingers = {name: shapes[name] for name in finger_links(description, last_link) & set(shapes)}
     if not motors or not any(fingers.values()):

@@ -81,7 +81,7 @@ def _describe(path: Path, content: bytes, drawing: int) -> Description:
     try:
         root = parse_xml(content)
     except ValueError as error:
-        raise InputError(f"{path} is not XML ({error}); give a URDF or an MJCF file") from None
+        raise InputError(f"{path} is not XML of a URDF or an MJCF ({error})") from None
     if is_xacro(root):
         raise InputError(
             f"{path} is a xacro file; expand it first, with `xacro {path.name} > arm.urdf` and "
