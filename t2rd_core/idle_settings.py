@@ -54,6 +54,9 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield not settings.keypoint_weight, rates, "keypoint_weight is 0"
     of_detector = ("pretrained", "pose_batch_size", "shifted_keypoint_share", "imitation_weight")
     yield not settings.teaches_detector, of_detector, "it needs the unet, and keypoint_weight"
+    shifts = settings.teaches_detector and settings.shifted_keypoint_share
+    yield not shifts, ["shifts_goal"], "no keypoints are shifted"
+    yield settings.proprio, ["shifts_goal"], "the policy reads where the tool really is"
     yield not settings.imitation_weight, ["imitate_exploring"], "imitation_weight is 0"
     yield not settings.starts_pretrained, ["pretrained_rate_share"], "the encoder starts untrained"
     yield settings.critic_input == "state", ["encoder_target_rate"], "the critics read the state"

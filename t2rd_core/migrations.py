@@ -53,7 +53,8 @@ def _config_1_to_2(config: Content) -> Content:
         return config
     new_factors = "fov_wider_deg tone_curve soft_shadow highlights arm_finish attachments"
     unvaried = dict.fromkeys(f"{new_factors} dull_share look_alikes goal_cover".split(), 0)
-    return {"drawing": 1, "keypoint_network": "hourglass"} | unvaried | config
+    learner = {"keypoint_network": "hourglass", "target_entropy": -1, "impact_cost": 0}
+    return {"drawing": 1} | learner | unvaried | config
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:

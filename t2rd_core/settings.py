@@ -243,6 +243,7 @@ class Settings(
             "in_view": True,
             "pose": self.pose_batch_size,
             "keypoint_shifts": self.shifted_keypoint_share,
+            "goal_shifts": self.shifted_keypoint_share and self.shifts_goal and not self.proprio,
             "expert_action": self.imitation_weight,
         }
         return [name for name, is_wanted in wanted.items() if is_wanted]

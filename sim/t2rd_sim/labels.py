@@ -13,9 +13,9 @@ from t2rd_sim.cell import Cell
 from t2rd_sim.poses import PoseSampler, in_view
 from t2rd_sim.variation import Varier
 
-LABELS = ("in_view", "pose", "keypoint_shifts", "expert_action")
+LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action")
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
-_OTHER_CAMERAS = 4
+_OTHER_CAMERAS, _OTHER_GOALS = 4, 8
 
 
 class Labeller:
@@ -25,6 +25,7 @@ class Labeller:
     - `pose_image`, `pose_keypoints`, `pose_in_view`: a picture that belongs to no episode.
     - `keypoint_shifts`: how the keypoints would move if the camera had other errors. An episode has
       one camera pose, and a run too few episodes to cover all that it may be.
+    - `goal_shifts`: those shifts also carry goal and tool together to other places of the goal.
     - `expert_action`: what the task's script would do.
     """
 
@@ -46,8 +47,7 @@ class Labeller:
         if "in_view" in self._wanted:
             labels["in_view"] = in_view(self._cell, self._camera)
         if "keypoint_shifts" in self._wanted:
-            points_m = self._cell.landmarks_m()
-            others = [self._seen_otherwise(points_m, rng) for _ in range(_OTHER_CAMERAS)]
+            others = [self._seen_otherwise(points_m, rng) for points_m in self._landmarks_m(rng)]
             labels["keypoint_shifts"] = np.array(others, np.float32) - keypoints
         if "expert_action" in self._wanted:
             labels["expert_action"] = np.asarray(self._cell.task.expert(self._cell), np.float32)
@@ -59,6 +59,16 @@ class Labeller:
     def close(self) -> None:
         if self._sampler:
             self._sampler.close()
+
+    def _landmarks_m(self, rng: np.random.Generator) -> np.ndarray:
+        """[N, K, 3], for as many other cameras."""
+        cell = self._cell
+        if "goal_shifts" not in self._wanted or cell.scene.camera_on_wrist:
+            return np.tile(cell.landmarks_m(), (_OTHER_CAMERAS, 1, 1))
+        moves_m = np.zeros((_OTHER_GOALS, 1, 3))
+        places_m = rng.uniform(*cell.scene.goal_xy_m, (_OTHER_GOALS, 2))
+        moves_m[:, 0, :2] = places_m - cell.goal_position_m[:2]
+        return cell.landmarks_m() + moves_m
 
     def _seen_otherwise(self, points_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         cell, error = self._cell, self._varier.camera(CameraError(), rng)

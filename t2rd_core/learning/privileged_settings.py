@@ -30,14 +30,16 @@ _BY_TASK: dict[str, Values] = {
         "updates_per_step": 0.5,
         "batch_size": 192,
         "auxiliary_every": 4,
-        "near_start_share": 0.25,
         "impact_cost": 1.0,
         # The reward alone would have it dive for the box and slide in over the rim.
         "imitation_weight": 150.0,
         "offset_weight": 15.0,
-        # Left to the critics, exploration shakes the peg so much that it never lines up.
+        # One camera cannot tell higher from further away. If the peg is often off the axis on its
+        # way down, the actor learns to doubt that it is on it, and hovers or drifts.
         "imitate_exploring": True,
-        "initial_temperature": 0.3,
+        "initial_temperature": 0.2,
+        "target_entropy": -2.0,
+        "shifts_goal": True,
     },
 }
 _THOROUGH_STEPS_FACTOR = 4
@@ -68,7 +70,7 @@ class PrivilegedSettings(Group):
     offset_weight: float = Field(1.0, ge=0)
     """Teach mu the tool's true offset from the goal."""
     keypoint_network: Literal["unet", "hourglass"] = "unet"
-    """hourglass is that of T2RD 0.1: it gives no confidence, and needs none of the next six."""
+    """hourglass is that of T2RD 0.1: it gives no confidence, and needs none of the next seven."""
     pretrained: str = SHIPPED
     """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`."""
     pretrained_rate_share: float = Field(0.15, gt=0, le=1)
@@ -77,6 +79,8 @@ class PrivilegedSettings(Group):
     """Pictures of free poses, which belong to no episode, in one auxiliary step."""
     shifted_keypoint_share: float = Field(0.8, ge=0, le=1)
     """Share of the actor's batch whose keypoints are moved as another camera error would."""
+    shifts_goal: bool = False
+    """They are also moved as if goal and tool stood elsewhere, unless the policy has proprio."""
     imitation_weight: float = Field(0.0, ge=0)
     """Teach the actor the action of the task's scripted expert."""
     imitate_exploring: bool = False

@@ -134,7 +134,8 @@ class SacCore(nn.Module, ABC):
 
     def _update_temperature(self, entropy: Tensor) -> Metrics:
         alpha = self.log_alpha.exp()
-        self.optimisers.step("temperature", alpha * (entropy + self.sizes.action))
+        target = self.settings.target_entropy * self.sizes.action
+        self.optimisers.step("temperature", alpha * (entropy - target))
         return {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
 
     def _descend_auxiliary(self, batch: AuxiliaryBatch, losses: Losses) -> Metrics:

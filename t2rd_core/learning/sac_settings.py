@@ -78,6 +78,8 @@ class SacSettings(Group):
     """Learning rates fall to this share over the second half of the run."""
     initial_temperature: float = Field(0.02, gt=0)
     """Alpha at the start."""
+    target_entropy: float = Field(-1.0, ge=-5, le=0.5)
+    """That alpha steers the exploration towards, for each entry of the action."""
     temperature_learning_rate: float = Field(1e-3, gt=0)
     """Of log alpha."""
     actor_every: int = Field(1, ge=1)

@@ -75,6 +75,7 @@ T2RD = {"consistency": (6 - 2) ** 2, "reconstruction": 2 * 16 / 2, "dynamics": 0
         ({"online_style": True}, {"reconstruction": 4**2 + 2**2}),
         ({"prediction": "non_cross"}, {"dynamics": 0.1 * 1.5**2}),
         ({"consistency_weight": 0}, {"consistency": None}),
+        ({"map_consistency_weight": 2}, {"map_consistency": 2 * (3**2 + 3**2) / 2}),
     ],
 )
 def test_t2rd_and_its_variants(settings, changed):

@@ -88,7 +88,7 @@ def test_each_factor_changes_the_picture_and_not_the_task(factor):
 
 def test_more_labels_leave_the_episode_as_it_was():
     runs = []
-    for more in ((), LABELS):
+    for more in ((), set(LABELS) - {"goal_shifts"}):
         settings = {"labels": True, "more_labels": more, "variation": {"camera_tilt_deg": 5}}
         with gymnasium.make("t2rd/PegInBox-v0", **settings) as env:
             env.reset(seed=1)
@@ -99,6 +99,22 @@ def test_more_labels_leave_the_episode_as_it_was():
     # A turn of the camera moves all points nearly alike.
     shifts = info["keypoint_shifts"]
     assert 0.02 < np.abs(shifts).max() < 0.3 and np.ptp(shifts, axis=1).max() < 0.06
+
+
+def test_goal_shifts_carry_goal_and_tool_together_over_the_goals_range():
+    more = ("keypoint_shifts", "goal_shifts")
+    with gymnasium.make("t2rd/PegInBox-v0", look="plain", labels=True, more_labels=more) as env:
+        _, info = env.reset(seed=1)
+        cell = env.unwrapped.cell
+        places = info["keypoints"] + info["keypoint_shifts"]
+        heights_m, camera = cell.landmarks_m()[:, 2], cell.camera_mount
+        scale = np.tan(np.radians(cell.robot.camera_fov_deg) / 2)
+        rays = np.insert(places * scale, 2, 1, axis=-1) @ camera.rotation.T
+        lengths = (heights_m - camera.position_m[2]) / rays[..., 2]
+        points_m = camera.position_m + rays * lengths[..., None]
+        tips_m, goals_m = points_m[:, 0, :2], points_m[:, 3:, :2].mean(1)
+        assert np.allclose(tips_m - goals_m, cell.offset_m[:2], atol=1e-3)
+        assert np.ptp(goals_m, axis=0).min() > 0.08
 
 
 def test_the_peg_expert_touches_nothing_even_with_late_pictures():
