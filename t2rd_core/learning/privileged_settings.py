@@ -25,11 +25,14 @@ _FAST = {
 _BY_TASK: dict[str, Values] = {
     "reach": {"imitation_weight": 30.0},
     "peg": {
-        "steps": 16_000,
+        "steps": 20_000,
         "discount": 0.95,
         "updates_per_step": 0.5,
         "batch_size": 192,
-        "auxiliary_every": 4,
+        "auxiliary_every": 3,
+        "auxiliary_batch_size": 18,
+        "pose_batch_size": 16,
+        "replay_capacity": 7_000,
         "impact_cost": 1.0,
         # The reward alone would have it dive for the box and slide in over the rim.
         "imitation_weight": 150.0,
@@ -37,8 +40,8 @@ _BY_TASK: dict[str, Values] = {
         # One camera cannot tell higher from further away. If the peg is often off the axis on its
         # way down, the actor learns to doubt that it is on it, and hovers or drifts.
         "imitate_exploring": True,
-        "initial_temperature": 0.2,
-        "target_entropy": -2.0,
+        "initial_temperature": 0.1,
+        "target_entropy": -2.2,
         "shifts_goal": True,
     },
 }

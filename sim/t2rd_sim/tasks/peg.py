@@ -62,7 +62,7 @@ class PegInBox(OffsetTask):
         return self._over_opening(offset_m) and bool(offset_m[2] < self._rim_m * 2 / 3)
 
     def error_m(self, cell: Cell) -> float:
-        """From the box's axis, at the depth that the expert goes to or below it."""
+        """From the box's axis, at a third of its height or below that."""
         x, y, z = cell.offset_m
         return hypot(x, y, max(0.0, z - self._inserted_m))
 
@@ -78,22 +78,23 @@ class PegInBox(OffsetTask):
         return closeness(to_opening_m + self._rim_m - self._inserted_m)
 
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
-        """It lines up against the top of the workspace, and only then sinks.
+        """It lines up against the top of the workspace, and then sinks to its bottom.
 
-        One camera cannot tell a peg that is higher from one that is further away. Up there its
-        height is known, so the picture says where it is.
+        One camera cannot tell a peg that is higher from one that is further away. At either end
+        its height is known, so the picture says where it is.
         """
         x, y, z = offset_m
-        top_m, off_axis = self.workspace_height_m[1], hypot(x, y) / self._play_m
+        (bottom_m, top_m), off_axis = self.workspace_height_m, hypot(x, y) / self._play_m
+        lowest_m = bottom_m - self.STRIDE_M / 2
         if z < self._rim_m and self._over_opening(offset_m):
-            return (0.0, 0.0, self._inserted_m)
+            return (0.0, 0.0, lowest_m)
         # Once it is on its way down, it lets a larger miss pass. Close by it waits and does not
         # rise: a learner that is unsure would average rising and sinking, and hover for good.
         slack = np.interp(top_m - z, (0.005, 0.03), (0.0, 0.4))
         pace = np.interp(off_axis - slack, (0.2, 0.7, 1.5, 2.5), (-1, 0, 0, 1))
         crossing = np.interp(z - self._rim_m, (0.0, 0.015), (0.0, 1.0)) if off_axis > 1 else 1.0
         rise_m = self.STRIDE_M * (pace if crossing == 1 else 1 - crossing)
-        height_m = np.clip(z + rise_m, self._inserted_m, top_m + self.STRIDE_M / 4)
+        height_m = np.clip(z + rise_m, lowest_m, top_m + self.STRIDE_M / 4)
         return (x * (1 - crossing), y * (1 - crossing), float(height_m))
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
