@@ -6,15 +6,18 @@
   <maintainer email="t2rd@example.org">T2RD maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- What the policy node needs. ONNX Runtime and pydantic 2 come from pip: see docs/robot.md. -->
+  <!-- What the nodes and `t2rd doctor` need. Where apt's pydantic is 1.x, see docs/robot.md. -->
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>pinocchio</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-onnxruntime-pip</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
+  <exec_depend version_gte="2.7">python3-pydantic</exec_depend>
+  <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>

@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -37,7 +38,11 @@ def height(module):
 
 
 def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    return imports_in(ast.walk(ast.parse(path.read_bytes())))
+
+
+def imports_in(nodes):
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -60,3 +65,19 @@ def test_the_way_in_is_light(module, heavy):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not set(heavy.split()) & set(loaded)
+
+
+def test_package_xml_has_all_that_the_node_and_the_doctor_import():
+    modules, outside = ["t2rd_ros.policy_node", "t2rd_ros.camera_node", "t2rd_cli.doctor"], set()
+    for module in modules:  # grows as it is walked
+        body = ast.parse(FILES[module].read_bytes()).body
+        always = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+        for name in imports_in(always):
+            if not name.startswith("t2rd"):
+                outside.add(name.partition(".")[0])
+            elif name not in modules:
+                modules.append(name)
+    keys = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
+    listed = {key.removeprefix("python3-").removesuffix("-pip") for key in keys}
+    needed = {{"cv2": "opencv", "PIL": "pil"}.get(x, x) for x in outside - sys.stdlib_module_names}
+    assert {"onnxruntime", "pydantic", "rich", "rclpy"} <= needed <= listed
