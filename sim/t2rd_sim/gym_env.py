@@ -161,6 +161,9 @@ def _bounded_actions(env: gymnasium.Env, gym_id: str) -> spaces.Box:
 
 def _set_up_mujoco(renderer: Any, camera: str | None, side_px: int) -> None:
     """The same view, drawn small: a CPU takes many times as long over the stock picture."""
+    from t2rd_sim.gl import check_display  # loads MuJoCo, which other environments do not need
+
+    check_display()
     model = renderer.model
     if camera:
         names = [model.camera(index).name for index in range(model.ncam)]

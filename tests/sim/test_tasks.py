@@ -132,12 +132,16 @@ def test_an_id_from_a_file_never_causes_an_import():
         make_env("colorsys:t2rd/Reach-v0")
 
 
-def test_missing_gl_gets_one_line_that_says_what_to_install():
-    no_driver = {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_FILENAMES": os.devnull}
+@pytest.mark.parametrize(
+    ("backend", "remedy"), [("egl", "apt-get install libegl1"), ("glfw", "no display); unset")]
+)
+def test_missing_gl_gets_one_line_that_says_what_to_do(backend, remedy):
+    no_driver = {"MUJOCO_GL": backend, "__EGL_VENDOR_LIBRARY_FILENAMES": os.devnull}
+    no_driver |= {"DISPLAY": "", "WAYLAND_DISPLAY": "", "XDG_RUNTIME_DIR": os.devnull}
     command = [sys.executable, "-m", "t2rd_cli", "eval", "reach", "--episodes", "1"]
     done = subprocess.run(command, env=os.environ | no_driver, capture_output=True, text=True)
     assert done.returncode == 2
-    assert "apt-get install libegl1" in done.stderr
+    assert remedy in done.stderr
     assert len(done.stderr.splitlines()) == 1
 
 

@@ -13,7 +13,7 @@ from t2rd_core.catalogue import BENCHMARK_REPEATS
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_sim.benchmark.looks import Backdrop, Painter
-from t2rd_sim.gl import mujoco
+from t2rd_sim.gl import check_display, mujoco
 from t2rd_sim.renderer import Renderer
 
 # The looks key on single pixels, which would fringe a pole that is one pixel wide. So a smaller
@@ -42,6 +42,7 @@ class BenchmarkEnv(gymnasium.Env):
         self._drawn_px = max(image_size_px, BENCHMARK_SIZE_PX)
         self._backdrop = Backdrop(look, videos, self._drawn_px)
         self._repeat = action_repeat or BENCHMARK_REPEATS[task]
+        check_display()
         self._control = _load(task)
         self.physics = self._control.physics
         self.render_mode = render_mode
