@@ -11,6 +11,7 @@ import numpy as np
 
 from t2rd_core import migrations
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.metadata_checks import check_metadata
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import PolicySpec
 
@@ -71,13 +72,16 @@ class PolicyInfo:
     def from_json(cls, text: str) -> PolicyInfo:
         try:
             fields = migrations.POLICY.upgraded(json.loads(text), "it")
+            check_metadata(fields)
             fields["known_case"] = KnownCase(**fields["known_case"])
             if fields.get("robot") is not None:
                 fields["robot"] = RobotSpec(**_lists_to_tuples(fields["robot"]))
             if fields.get("spec") is not None:
                 fields["spec"] = PolicySpec.from_dict(fields["spec"])
             return cls(**fields)
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise InputError(f"its metadata is damaged ({error}); export it again") from error
 
 

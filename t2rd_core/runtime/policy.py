@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime as ort
 
 from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.files import user_path
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import METADATA_KEY, PolicyInfo
 from t2rd_core.runtime.spec import (
@@ -50,7 +51,7 @@ def find_policy(name: str | Path) -> Path:
     """The file that a path, or the name of a shipped policy, stands for."""
     if name in SHIPPED:
         return Path(str(resources.files("t2rd_models") / f"{name}.onnx"))
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         path /= "policy.onnx"
     if not path.is_file():
@@ -170,14 +171,28 @@ def _read_metadata(session: ort.InferenceSession, path: Path) -> tuple[PolicyInf
         info = PolicyInfo.from_json(metadata[METADATA_KEY])
     except InputError as error:
         raise InputError(f"cannot use {path}: {error}") from error
-    if info.spec is None:
-        # The graph need not state the action's length, but the stored case shows it.
-        outputs[ACTION] = np.shape(info.known_case.action) or (0,)
-        return info, PolicySpec.of(inputs, outputs, info.robot)
-    described = {item.name: item.shape for item in info.spec.inputs}
-    if described != inputs or not info.spec.shapes.keys() <= inputs.keys() | outputs.keys():
+    # The graph need not state the action's length, but the stored case shows it.
+    outputs[ACTION] = (len(info.known_case.action),)
+    spec = info.spec or PolicySpec.of(inputs, outputs, info.robot)
+    if not _describes(info, spec, PolicySpec.of(inputs, outputs, None)):
         raise InputError(f"the metadata of {path} describes another network; export it again")
-    return info, info.spec
+    return info, spec
+
+
+def _describes(info: PolicyInfo, spec: PolicySpec, graph: PolicySpec) -> bool:
+    shape = graph.shapes[IMAGE]
+    if len(shape) != 3 or not all(isinstance(size, int) for size in shape):
+        return False
+    side_px, _, channels = shape
+    settings, robot, entries = info.env_settings, info.robot, len(graph.action)
+    return (
+        {(x.name, x.dtype, x.shape) for x in spec.inputs}
+        == {(x.name, x.dtype, x.shape) for x in graph.inputs}
+        and spec.shapes.items() <= graph.shapes.items()
+        and (robot is None or len(robot.action_axes) + len(robot.extra_actions) == entries)
+        and info.crop_px <= side_px == settings.get("image_size_px", side_px)
+        and 3 * settings.get("frames", channels / 3) == channels
+    )
 
 
 def _open_session(path: Path, providers: list[str]) -> ort.InferenceSession:
