@@ -17,6 +17,9 @@ from t2rd_core.runtime.typed import reader_for, whole_number
 from t2rd_core.variation import Variation
 from t2rd_core.yaml_text import parse_yaml
 
+# Far above any use, so that they catch only a slip. docs/training.md lists every limit.
+MAX_EPISODES, MAX_BATCH_SIZE = 100_000, 16_384
+
 Values = dict[str, Any]
 Count = Annotated[int, BeforeValidator(whole_number)]
 Names = Annotated[

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from t2rd_core.base_settings import Count, Group, Mapping, Names, gym_id_of
+from t2rd_core.base_settings import MAX_EPISODES, Count, Group, Mapping, Names, gym_id_of
 from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
 from t2rd_core.learning import sac_settings as sac
 from t2rd_core.learning.pixel_settings import PixelSettings
@@ -40,7 +40,7 @@ class RunSettings(Group):
     """The name of this run's row in a report."""
     seed: int = Field(0, ge=0, lt=2**32)
     """On one CPU machine with the same cores, a seed repeats its policy."""
-    steps: Count = Field(16_000, ge=1)
+    steps: Count = Field(16_000, ge=1, le=10**10)
     """Actions taken, over all environments."""
     envs: int = Field(8, ge=1, le=256)
     """Environments that step side by side."""
@@ -95,17 +95,17 @@ class ScoreSettings(Group):
     """Steps between scores on the validation look."""
     validate_after_share: float = Field(0.85, ge=0, le=1)
     """Share of the run that passes before the first validation."""
-    validation_episodes: int = Field(40, ge=0)
+    validation_episodes: int = Field(40, ge=0, le=MAX_EPISODES)
     """Episodes in each validation; 0 turns validation off."""
     keep: Literal["best", "last"] = "best"
     """Export the weights with the best validation return, or the final ones."""
     test_looks: Names = Field(("unseen",), min_length=1)
     """The looks of the final evaluation, with commas between them."""
-    test_episodes: int = Field(200, ge=1)
+    test_episodes: int = Field(200, ge=1, le=MAX_EPISODES)
     """Episodes on each of them."""
     test_every: Count = Field(0, ge=0)
     """Steps between earlier tests, which draw curves and choose nothing; 0 is none."""
-    video_episodes: int = Field(3, ge=0)
+    video_episodes: int = Field(3, ge=0, le=1000)
     """Episodes in the closing video; 0 is no video."""
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from t2rd_core.base_settings import Choices, Group, Values
+from t2rd_core.base_settings import MAX_BATCH_SIZE, Choices, Group, Values
 
 SHIPPED, NOTHING = "shipped", "none"
 PRETRAINED_CHANNELS, PRETRAINED_PX = 32, 80
@@ -78,7 +78,7 @@ class PrivilegedSettings(Group):
     """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`."""
     pretrained_rate_share: float = Field(0.15, gt=0, le=1)
     """A pretrained encoder learns at this share of its two learning rates."""
-    pose_batch_size: int = Field(20, ge=0)
+    pose_batch_size: int = Field(20, ge=0, le=MAX_BATCH_SIZE)
     """Pictures of free poses, which belong to no episode, in one auxiliary step."""
     shifted_keypoint_share: float = Field(0.8, ge=0, le=1)
     """Share of the actor's batch whose keypoints are moved as another camera error would."""

@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from t2rd_core.base_settings import Count, Group
+from t2rd_core.base_settings import MAX_BATCH_SIZE, Count, Group
 
 
 class ViewSettings(Group):
     """Augmentation."""
 
-    crop_px: int = Field(0, ge=0)
+    crop_px: int = Field(0, ge=0, le=256)
     """Side of the window that the network reads: random in training, central later; 0 is all."""
     shift_px: int = Field(3, ge=0, le=16)
     """Largest random shift in training."""
@@ -22,7 +22,7 @@ class ViewSettings(Group):
     """Chance that a batch's strong augmentation is overlay, not random convolution."""
     overlays: str | None = None
     """A folder of pictures to overlay, such as Places365; procedural ones without it."""
-    overlay_slide_px: float = Field(0.0, ge=0)
+    overlay_slide_px: float = Field(0.0, ge=0, le=256)
     """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
     paste_share: float = Field(0.0, ge=0, le=1)
     """Chance that it is neither, but a texture pasted over whatever a fixed camera sees at rest."""
@@ -35,15 +35,15 @@ class NetworkSettings(Group):
 
     encoder: Literal["keypoint", "small", "paper"] = "keypoint"
     """keypoint: finds points on the arm and goal; small: strided convolutions; paper: its CNN."""
-    encoder_layers: int = Field(3, ge=3)
+    encoder_layers: int = Field(3, ge=3, le=64)
     """Convolutions of the small and of the paper's encoder."""
-    per_frame_layers: int = Field(0, ge=0)
+    per_frame_layers: int = Field(0, ge=0, le=64)
     """So many of them see each frame of a stack alone, as in SimGRL."""
-    encoder_channels: int = Field(24, ge=4)
+    encoder_channels: int = Field(24, ge=4, le=512)
     """Channels of the convolutions."""
-    mu_size: int = Field(50, ge=2)
+    mu_size: int = Field(50, ge=2, le=8192)
     """Length of mu, and of epsilon."""
-    hidden_size: int = Field(128, ge=4)
+    hidden_size: int = Field(128, ge=4, le=8192)
     """Width of the actor and the critics."""
     layer_norm: bool = True
     """Normalise the critics' hidden layers."""
@@ -60,11 +60,11 @@ class SacSettings(Group):
     """Gamma."""
     reward_scale: float = Field(1.0, gt=0)
     """The critics learn rewards times this. A step's reward should then span about 1."""
-    return_steps: int = Field(1, ge=1)
+    return_steps: int = Field(1, ge=1, le=1000)
     """The n of n-step returns, which are cut short at an episode's end."""
-    batch_size: int = Field(256, ge=2)
+    batch_size: int = Field(256, ge=2, le=MAX_BATCH_SIZE)
     """Transitions in one update."""
-    updates_per_step: float = Field(0.25, gt=0)
+    updates_per_step: float = Field(0.25, gt=0, le=100)
     """Updates for each simulator step."""
     warmup_steps: Count = Field(400, ge=1)
     """Random steps before learning starts."""
@@ -93,7 +93,7 @@ class AuxiliarySettings(Group):
 
     auxiliary_every: int = Field(1, ge=1)
     """Updates between auxiliary steps (omega)."""
-    auxiliary_batch_size: int = Field(32, ge=2)
+    auxiliary_batch_size: int = Field(32, ge=2, le=MAX_BATCH_SIZE)
     """Pictures in one auxiliary step."""
     auxiliary_learning_rate: float = Field(3e-4, gt=0)
     """Of the auxiliary step."""

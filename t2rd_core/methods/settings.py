@@ -106,7 +106,7 @@ class TldaSettings(MethodSettings):
     paper = _SHIFTED | {"encoder_layers": 4, "mu_size": 50}
     published = _CONVOLUTION
 
-    tlda_grid: int = Field(12, ge=2)
+    tlda_grid: int = Field(12, ge=2, le=256)
     """TLDA probes this many places along each side of the picture."""
 
 
@@ -149,7 +149,7 @@ class TrpSettings(MethodSettings):
     paper = _SHIFTED | {"batch_size": 256, "auxiliary_batch_size": 256}
     published = _OVERLAY
 
-    trp_horizon: int = Field(10, ge=1)
+    trp_horizon: int = Field(10, ge=1, le=1000)
     """Steps whose return TRP predicts."""
 
 
