@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import csv
 import io
+import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,12 @@ from t2rd_core.studies.results import Estimate, Results, Row, Run, looks_in, who
 
 _PANELS_ACROSS = 5
 _CURVE_POINTS = 100
+# By these an earlier report is known, which is all that a new one replaces.
+CSV_MARK, HTML_MARK = b"task,training_look,preset,protocol,", b": T2RD report</title>"
+_USERS_TEXT = ("task", "label", "method")
+# A spreadsheet runs `-dynamics` or `=1` as a formula. Set up for semicolons, it takes no notice of
+# our quotes, so a cell may also begin after one of those, a tab or a line's end.
+_BEFORE_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@])""")
 
 
 def records(results: Results, name: str) -> list[dict[str, Any]]:
@@ -41,14 +48,18 @@ def success_text(row: Row, look: str) -> str:
 
 
 def to_csv(lines: list[dict[str, Any]]) -> str:
+    guarded = [
+        line | {name: _BEFORE_FORMULA.sub(r"\1'", line[name]) for name in _USERS_TEXT}
+        for line in lines
+    ]
+    return "".join(map(_csv_line, [lines[0].keys(), *(line.values() for line in guarded)]))
+
+
+def _csv_line(cells: Iterable[Any]) -> str:
+    """The writer quotes a carriage return only if its own lines end in one."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
-    writer.writeheader()
-    for line in lines:
-        # A spreadsheet would run a label such as `-dynamics` or `=1` as a formula.
-        guard = "'" if line["label"].startswith(("=", "+", "-", "@")) else ""
-        writer.writerow(line | {"label": guard + line["label"]})
-    return text.getvalue()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def to_html(results: Results, name: str) -> str:
@@ -86,8 +97,10 @@ def _record(row: Row, look: str, published: Published | None) -> dict[str, Any]:
     for figure, (estimate, of_seed, digits) in figures.items():
         for part, value in zip(Estimate._fields, estimate or (None,) * 3, strict=True):
             record[f"{figure}_{part}"] = None if value is None else round(value, digits)
-        by_seed = [str(round(of_seed(score), digits)) for score in scores.values() if estimate]
-        record[f"{figure}_by_seed"] = f"({' '.join(by_seed)})" if by_seed else None
+        by_seed = [str(round(x, digits)) for x in map(of_seed, scores.values()) if x is not None]
+        # Brackets keep several from being summed, but a spreadsheet takes (0.17) for -0.17.
+        listed = f"({' '.join(by_seed)})" if len(by_seed) > 1 else "".join(by_seed)
+        record[f"{figure}_by_seed"] = listed or None
     for part, known in zip(Published._fields, published or (None,) * 3, strict=True):
         record[f"published_{part}"] = known
     low, high = row.success_interval(look) if row.success(look) else (None, None)
@@ -129,7 +142,8 @@ def _panels(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
             panel.plot(other_steps / 1000, others.mean(0), color="0.85", linewidth=0.7, zorder=0)
         panel.fill_between(steps / 1000, values.min(0), values.max(0), alpha=0.3, linewidth=0)
         panel.plot(steps / 1000, values.mean(0))
-        panel.set_title(textwrap.fill(label, 32), fontsize=9, parse_math=False)
+        title = "".join(x if x.isprintable() else " " for x in label)  # or the SVG is invalid
+        panel.set_title(textwrap.fill(title, 32), fontsize=9, parse_math=False)
         panel.tick_params(labelsize=8, labelbottom=True)
         panel.spines[["top", "right"]].set_visible(False)
     for panel in panels[len(curves) :]:
