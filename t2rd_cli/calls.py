@@ -18,6 +18,8 @@ from typing import TYPE_CHECKING, Any
 
 from t2rd_cli.main import ERROR_PREFIX, INTERRUPTED
 from t2rd_core.errors import CheckFailed, InputError, Interrupted
+from t2rd_core.files import user_path
+from t2rd_core.signals import STOP_WITH_PARENT
 
 if TYPE_CHECKING:
     from t2rd_core.evaluation import Score
@@ -62,7 +64,7 @@ def train(
         result = _call("train", *flags, *_repeated("import", imports))
     policy = Path(result["policy"]).absolute()
     scores = {look: _score(fields) for look, fields in result["exported"].items()}
-    own_task = Path(task).expanduser().absolute() if task and str(task).endswith(".py") else None
+    own_task = user_path(task).absolute() if task and str(task).endswith(".py") else None
     return Run(policy.parent, policy, scores, own_task, tuple(_several(imports)))
 
 
@@ -88,12 +90,19 @@ def evaluate(
 def _call(command: str, *arguments: str) -> dict[str, Any]:
     """Progress is passed on to `sys.stderr`, which is where a notebook looks for it."""
     line_up = [sys.executable, "-m", "t2rd_cli", command, "--json", *arguments]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    environment = (
+        os.environ | STOP_WITH_PARENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    )
     message = line = ""
     with (
         tempfile.TemporaryFile("w+") as stdout,
         subprocess.Popen(
-            line_up, stdout=stdout, stderr=subprocess.PIPE, text=True, env=environment
+            line_up,
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=environment,
         ) as process,
     ):
         try:
@@ -104,7 +113,7 @@ def _call(command: str, *arguments: str) -> dict[str, Any]:
                     sys.stderr.write(line)
         except BaseException:
             process.terminate()  # a training saves itself
-            sys.stderr.write(process.communicate()[1])
+            sys.stderr.writelines(process.stderr or ())
             raise
         if status := process.wait():
             error = {2: InputError, INTERRUPTED: Interrupted}.get(status, CheckFailed)

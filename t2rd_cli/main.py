@@ -12,9 +12,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
+from pathlib import Path
 
 from t2rd_core.errors import InputError, T2rdError
-from t2rd_core.signals import handling
+from t2rd_core.files import user_path
+from t2rd_core.signals import handling, stop_with_parent
 
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
@@ -39,6 +41,7 @@ ERROR_PREFIX = "t2rd: "
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         with handling(signal.default_int_handler, signal.SIGTERM):
+            stop_with_parent()
             return _run(list(sys.argv[1:] if argv is None else argv))
     except T2rdError as error:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
@@ -79,6 +82,8 @@ def _run(argv: list[str]) -> int:
         close = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
         hint = f"did you mean {close[0]}?" if close else "see --help"
         raise InputError(f"unknown argument {unknown[0]}; {hint}")
+    # The shell leaves the ~ of --out=~/runs as it is.
+    vars(args).update({k: user_path(v) for k, v in vars(args).items() if isinstance(v, Path)})
     return command.run(args)
 
 

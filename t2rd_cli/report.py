@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 
 from t2rd_cli import output
-from t2rd_core.files import replacing
+from t2rd_core.errors import InputError
+from t2rd_core.files import output_path, write_whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from t2rd_core.studies.report import records, success_text, to_csv, to_html
+    from t2rd_core.studies.report import CSV_MARK, HTML_MARK, records, success_text, to_csv, to_html
     from t2rd_core.studies.results import Row, gather, looks_in, who_had_labels
 
     def cell(row: Row, look: str) -> str:
@@ -25,14 +26,15 @@ def run(args: argparse.Namespace) -> int:
             return ""
         return f"{success_text(row, look)} {row.mean_return(look).mean:.1f}".strip()
 
-    folder = args.folder.expanduser()
+    folder = args.folder
     results, name = gather(folder), folder.resolve().name
+    page = output_path(args.html or folder / "report.html", (), mark=HTML_MARK)
+    table = output_path(args.csv or folder / "report.csv", (), mark=CSV_MARK)
+    if page.absolute() == table.absolute() and not page.is_char_device():
+        raise InputError(f"the page and the CSV would both be {page}; give each its own name")
     lines = records(results, name)
-    page, table = args.html or folder / "report.html", args.csv or folder / "report.csv"
-    for path, text in ((page, to_html(results, name)), (table, to_csv(lines))):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(text.encode())
+    write_whole(page, to_html(results, name))
+    write_whole(table, to_csv(lines))
     for left_out, why in results.left_out.items():
         output.stderr.print(f"Left out {left_out}: {why}")
     if args.json:

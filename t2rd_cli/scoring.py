@@ -9,7 +9,9 @@ from typing import Any
 
 from t2rd_cli import output
 from t2rd_cli.world import add_moved_robot_flag, add_task_flag, whereabouts
+from t2rd_core.base_settings import MAX_EPISODES
 from t2rd_core.errors import InputError
+from t2rd_core.files import has_content, output_path
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
@@ -23,7 +25,9 @@ def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
     parser.add_argument("--scene", metavar="FILE", help="another cell than the policy's own")
     add_moved_robot_flag(parser)
     add_task_flag(parser)
-    parser.add_argument("--episodes", type=at_least(1), default=episodes, help=f"({episodes})")
+    parser.add_argument(
+        "--episodes", type=at_least(1, MAX_EPISODES), default=episodes, help=f"({episodes})"
+    )
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     output.add_json_flag(parser)
 
@@ -40,15 +44,15 @@ def check_new_file(path: Path | None, suffixes: tuple[str, ...] = ()) -> None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"{path} must end in one of {', '.join(suffixes)}")
-    if path.exists():
+    if has_content(path):
         raise InputError(f"{path} exists already; remove it or choose another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    output_path(path, suffixes).parent.mkdir(parents=True, exist_ok=True)
 
 
-def at_least(low: int) -> Callable[[str], int]:
+def at_least(low: int, most: int = 2**32 - 1) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
-        if not low <= int(text) < 2**32:
-            raise argparse.ArgumentTypeError(f"{text} is not between {low} and 2^32")
+        if not low <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {most}")
         return int(text)
 
     return whole_number

@@ -13,7 +13,7 @@ from pathlib import Path
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
 from t2rd_cli.world import add_import_flag
-from t2rd_core.config import check_files
+from t2rd_core.config import check_files, check_warm_up
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError, Interrupted
 from t2rd_core.files import like_settings
@@ -61,17 +61,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     path = find_sweep(args.file)
     out = args.out or Path("runs") / path.stem
+    if not 0 <= args.gpus <= 1024:
+        raise InputError(f"--gpus is {args.gpus:g}; give the share of a GPU for a run, such as 0.5")
     for file in args.method:
         load_method(file)
     for file in args.task:
         from t2rd_sim.tasks import load_task  # loads MuJoCo
 
         load_task(file)
-    runs = _chosen(plan(path, like_settings(dict(x.partition("=")[::2] for x in args.set))), args)
+    overrides = like_settings(dict(x.partition("=")[::2] for x in args.set), "--set")
+    runs = _chosen(plan(path, overrides), args)
     runs = with_own_code(runs, {"task": args.task, "method": args.method})
     by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
     for settings in by_files.values():
         check_files(settings)
+    for planned in runs:
+        if not (out / planned.name).exists():
+            check_warm_up(planned.settings, f"{path}, {planned.settings.label}")
     for warning in warnings_about(runs):
         output.warn(warning)
     if args.dry_run:

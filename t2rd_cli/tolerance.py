@@ -10,6 +10,8 @@ from t2rd_cli import output
 from t2rd_cli.scoring import add_scoring_arguments, cell_settings, check_new_file
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Evaluator, Score
+from t2rd_core.files import output_path
+from t2rd_core.studies.figures import PNG_MARK
 from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
 
 
@@ -37,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{args.policy} is for a benchmark or gym task, with no cell to vary")
     check_new_file(args.write)
     check_new_file(args.plot, suffixes=(".png", ".svg", ".pdf"))
-    plot_path = args.plot or Path(f"{policy.path.stem}_tolerance.png")
+    plot_path = args.plot or output_path(f"{policy.path.stem}_tolerance.png", (), mark=PNG_MARK)
+    if args.write and args.write.resolve() == plot_path.resolve():
+        raise InputError(f"{args.write} is the plot's name; give --write another")
     look = {"look": args.look or "unseen", "textures": args.textures, "variation_at_bounds": True}
     look |= cell_settings(args, policy.path)
     curves: list[Curve] = []

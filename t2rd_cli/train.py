@@ -17,6 +17,7 @@ from t2rd_cli.world import add_import_flag, describe_cell, simulator_for
 from t2rd_core import config
 from t2rd_core.catalogue import GYM_PREFIX, is_own_task
 from t2rd_core.errors import InputError
+from t2rd_core.files import user_path
 from t2rd_core.idle_settings import idle_warnings
 from t2rd_core.method_registry import find_settings, is_own_method, load_method
 from t2rd_core.settings import Settings
@@ -80,9 +81,11 @@ def run(args: argparse.Namespace) -> int:
     names = {*Settings.model_fields, *config.own_settings(Path(vars(args).get("method", "")).name)}
     flags = {name: value for name, value in vars(args).items() if name in names}
     given = config.with_absolute_paths(in_file | flags)
-    out = (args.out or _usual_folder(str(given.get("task", "reach")))).expanduser()
+    out = user_path(args.out or _usual_folder(str(given.get("task", "reach"))))
     settings = _resumed_settings(out, given) if args.resume else config.resolve(given)
     config.check_files(settings, out)
+    if not args.resume:
+        config.check_warm_up(settings)
     for warning in idle_warnings(settings, dict.fromkeys([*config.typed_by_hand(in_file), *flags])):
         output.warn(warning)
 
@@ -117,7 +120,7 @@ def _resumed_settings(out: Path, given: dict[str, Any]) -> Settings:
     file = out / "config.yaml"
     if not file.is_file():
         raise InputError(f"{out} holds no run to resume; leave out --resume to start one")
-    stored = config.resolve(config.read_config(file))
+    stored = config.read_run_settings(file)
     settings = config.resolve(stored.model_dump() | given)
     config.check_resumable(stored, settings)
     return settings

@@ -20,6 +20,7 @@ from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 FORMAT_VERSION = CONFIG.version
 # These do not change what the saved networks and replay mean.
 CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
+_IN_EVERY_RUN = INCIDENTAL | {"task", "method", "steps", "lag_s"}  # lag_s is a file's last line
 
 
 def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
@@ -60,6 +61,15 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
             raise InputError(f"{name} is {path}, which does not exist")
 
 
+def check_warm_up(settings: Settings, source: str = "settings") -> None:
+    """Only of a new run, since 0.1 stored such runs."""
+    if settings.warmup_steps > settings.steps:
+        raise InputError(
+            f"{source}: warmup_steps is {settings.warmup_steps} and steps only {settings.steps}, "
+            "so nothing would be learned; raise steps or lower warmup_steps"
+        )
+
+
 def check_resumable(stored: Settings, wanted: Settings) -> None:
     fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME - set(idle_settings(stored))
     # What training draws on may move, but not take the place of what is built in.
@@ -82,6 +92,13 @@ def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     return read_yaml(path, CONFIG)
+
+
+def read_run_settings(file: Path) -> Settings:
+    """A run stores every setting, so one that is missing must not be filled with a default."""
+    if not (stored := read_config(file)).keys() >= _IN_EVERY_RUN:
+        raise InputError(f"{file} is empty, cut short or not a run's; restore it from a copy")
+    return resolve(stored, str(file))
 
 
 def to_yaml(settings: Settings) -> str:

@@ -31,26 +31,31 @@ def user_path(given: Place) -> Path:
     return path
 
 
+def has_content(path: Path) -> bool:
+    """An empty file is what a full disk leaves, and must not block the next try."""
+    return path.is_file() and path.stat().st_size > 0
+
+
 def output_path(
     given: Place, suffixes: Collection[str], inputs: Iterable[Place | None] = (), mark: bytes = b""
 ) -> Path:
     """Where a command may write, asked before its work begins.
 
-    A file that is there is replaced only if it may be an earlier output: it has one of `suffixes`
-    and `mark` near its start, and is none of the command's `inputs`.
+    A file that is there is replaced only if it may be an earlier output: it has one of `suffixes`,
+    if there are any, has `mark` near its start, and is none of the command's `inputs`.
     """
     path = user_path(given)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file in it")
     if not (above := next(x for x in path.absolute().parents if x.exists())).is_dir():
         raise InputError(f"cannot write {path}: {above} is a file, not a folder")
-    if path.is_file() and path.stat().st_size:
+    if has_content(path):
         if any(x and user_path(x).exists() and path.samefile(user_path(x)) for x in inputs):
             raise InputError(f"{path} is an input of this command; write to another name")
         with path.open("rb") as file:
-            if path.resolve().suffix.lower() not in suffixes or mark not in file.read(4096):
+            if (suffixes and path.suffix.lower() not in suffixes) or mark not in file.read(4096):
                 raise InputError(
-                    f"{path} exists, and this command did not write it; choose another name"
+                    f"{path} exists, and is no output of this command; move it or write elsewhere"
                 )
     return path
 
@@ -58,17 +63,16 @@ def output_path(
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
     """A name to write under, with the same suffix. It becomes `path` once it is all on disk."""
-    if path.exists() and not path.is_file():  # such as /dev/stdout
+    if path.parent == Path("/dev") or path.is_fifo():  # such as /dev/stdout
         yield path
         return
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.stem}.partial{path.suffix}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
         yield partial
         with partial.open("rb") as file:
             os.fsync(file.fileno())
-        partial.replace(target)
+        partial.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             error.filename = str(path)  # a full disk names no file
@@ -86,7 +90,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_whole(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
 def check_version(path: Path, found: object, known: int) -> None:

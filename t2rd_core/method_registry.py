@@ -15,6 +15,7 @@ from typing import Any
 
 from t2rd_core.base_settings import MethodSettings
 from t2rd_core.errors import InputError
+from t2rd_core.files import user_path
 from t2rd_core.methods.settings import BY_METHOD
 
 _BASE = "t2rd_core.learning.method:Method"
@@ -53,7 +54,7 @@ def find_settings(name: str) -> type[MethodSettings]:
 
 def load_method(file: str | Path) -> str:
     """Runs the user's file, and gives the name by which its `METHOD` is found from now on."""
-    path = Path(file).expanduser()
+    path = user_path(file)
     spec = importlib.util.spec_from_file_location(f"t2rd_own_method_{path.stem}", path)
     if not (path.is_file() and spec and spec.loader):
         raise InputError(f"there is no Python file at {path}")

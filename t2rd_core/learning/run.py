@@ -82,7 +82,6 @@ class _Run:
         folder.write_settings(settings)
         if settings.robot and simulator.keep_arm and not folder.drawn_arm.exists():
             simulator.keep_arm(self._evaluator.env, folder.path)
-        folder.scores.unlink(missing_ok=True)
         log = MetricsLog(folder, saved["metrics_bytes"] if saved else 0, self._saved_steps)
         self._log = stack.enter_context(closing(log))
         reporter.say(

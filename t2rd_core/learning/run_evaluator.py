@@ -51,14 +51,14 @@ class RunEvaluator:
             return self._test_file(path)
 
     def publish(self, weights: Weights, sizes: Sizes, path: Path) -> dict[str, Score]:
-        """Write the policy file, with its test scores inside."""
-        export_weights(weights, self._settings, sizes, self.env, path)
-        scores = self._test_file(path)
-        results = {
-            look: asdict(score) | {"stand_in": self._settings.uses_stand_in(look)}
-            for look, score in scores.items()
-        }
-        copy_with_info(path, replace(Policy(path, "cpu").info, results=results), path)
+        """Write the policy file, with its test scores inside. Till then an earlier one stands."""
+        with self._exported(weights, sizes) as candidate:
+            scores = self._test_file(candidate)
+            results = {
+                look: asdict(score) | {"stand_in": self._settings.uses_stand_in(look)}
+                for look, score in scores.items()
+            }
+            copy_with_info(candidate, replace(Policy(candidate, "cpu").info, results=results), path)
         return scores
 
     def film(self, policy_path: Path, video_path: Path) -> None:

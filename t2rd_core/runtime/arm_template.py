@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from t2rd_core.files import has_content, write_whole
 from t2rd_core.runtime.arm import FORMAT_VERSION
 from t2rd_core.runtime.robot import RobotSpec
 
 
 def write_arm_file(robot: RobotSpec, path: Path) -> None:
     """A file that is there already may have been filled in, and is left alone."""
-    if not path.exists():
-        path.write_text(_text(robot), encoding="utf-8")
+    if not has_content(path):
+        write_whole(path, _text(robot))
 
 
 def _text(robot: RobotSpec) -> str:

@@ -137,7 +137,8 @@ def gather(root: Path) -> Results:
         if rows := _labelled([list(seeds.values()) for seeds in table.values() if seeds]):
             results.tables[key] = rows
     if not results.tables:
-        raise InputError(f"{root} holds no finished run")
+        why = [f"; {folder}: {cause}" for folder, cause in results.left_out.items()]
+        raise InputError(f"{root} holds no finished run{''.join(why[:3])}")
     return results
 
 

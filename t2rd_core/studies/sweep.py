@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -14,7 +15,9 @@ from typing import Literal
 
 from t2rd_core.config import check_resumable, resolve, to_yaml
 from t2rd_core.errors import InputError
+from t2rd_core.files import user_path, write_whole
 from t2rd_core.learning.run_folder import RunFolder
+from t2rd_core.signals import STOP_WITH_PARENT
 from t2rd_core.studies.sweep_file import PlannedRun
 
 _STOP_TIMEOUT_S = 120.0
@@ -49,7 +52,14 @@ class Job:
         log, stop = self.folder.with_suffix(".log"), stop or threading.Event()
         with log.open("ab") as file:
             # In its own session, a Ctrl-C reaches it once, from us, and not twice.
-            process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+                env=os.environ | STOP_WITH_PARENT,
+            )
         try:
             while process.poll() is None and not stop.wait(0.2):
                 pass
@@ -59,6 +69,7 @@ class Job:
                 process.wait(_STOP_TIMEOUT_S)
             finally:
                 process.kill()
+                process.communicate()
         if process.returncode == 0:
             return Outcome(self.name, "finished")
         last_line = log.read_text(errors="replace").rstrip().rpartition("\n")[2]
@@ -74,7 +85,7 @@ def sweep(
     """Yields each run's outcome as it becomes known."""
     jobs = []
     for run in runs:
-        job = Job(run.name, out.expanduser().absolute() / run.name, train_module + run.flags)
+        job = Job(run.name, user_path(out).absolute() / run.name, train_module + run.flags)
         try:
             run = _as_begun(run, RunFolder(job.folder))
             if is_finished(run, RunFolder(job.folder)):
@@ -83,8 +94,7 @@ def sweep(
         except InputError as error:
             yield Outcome(run.name, "failed", str(error))
             continue
-        job.folder.parent.mkdir(parents=True, exist_ok=True)
-        job.config.write_text(to_yaml(run.settings))
+        write_whole(job.config, to_yaml(run.settings))
         jobs.append(job)
     yield from runner(jobs)
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from t2rd_core.evaluation import Score
+from t2rd_core.studies.figures import save_figure
 
 WORKS, FAILS = 0.8, 0.5  # success rates
 
@@ -80,4 +81,4 @@ def plot(curves: list[Curve], path: Path) -> None:
         axes.axhline(100 * WORKS, color="grey", linestyle=":")
         if index % columns == 0:
             axes.set_ylabel("success (%)")
-    figure.savefig(path, dpi=90)
+    save_figure(figure, path, dpi=90)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 T2RD = [sys.executable, "-m", "t2rd_cli"]
 TINY = (
     "--device cpu --envs 2 --warmup-steps 60 --image-size-px 16 --encoder-channels 8 "
@@ -23,6 +25,13 @@ def t2rd(*arguments, status=0, **options):
 
 def metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def wait_for(condition, timeout_s=120):

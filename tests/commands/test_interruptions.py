@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import psutil
 import torch
-from runs import T2RD, TINY, metrics, t2rd, wait_for
+from runs import T2RD, TINY, has_ended, metrics, t2rd, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.learning.run_folder import RunFolder
@@ -36,13 +36,6 @@ def training(folder, *flags):
         if process.poll() is None:
             process.kill()
         process.communicate()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def ending(process):
@@ -77,7 +70,7 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
     full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}
     assert "--resume" in t2rd("train", "--out", tmp_path, "--resume", status=1, **full).stderr
     assert saved_steps(tmp_path) == before
-    assert not list(tmp_path.glob("*.partial"))
+    assert not list(tmp_path.glob("*.partial*"))
 
     t2rd("train", "--out", tmp_path, "--resume", "--steps", before + 50)
     saved, steps = RunFolder(tmp_path).load(), [record["step"] for record in metrics(tmp_path)]

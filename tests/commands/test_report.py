@@ -1,5 +1,6 @@
 import csv
 import html
+import io
 import json
 import re
 
@@ -10,6 +11,8 @@ from t2rd_core.config import resolve
 from t2rd_core.evaluation import Score
 from t2rd_core.learning.privileged_settings import NO_LABELS
 from t2rd_core.learning.run_folder import RunFolder, Scores
+from t2rd_core.studies.report import records, to_csv
+from t2rd_core.studies.results import gather
 
 
 def write_run(path, returns, adapted=None, success=0.5, episodes=30, **given):
@@ -80,6 +83,36 @@ def test_a_label_stays_text(tmp_path):
     lines, page = report(tmp_path)
     assert list(lines) == [(f"'{label}", "unseen")]
     assert "<script>" not in page and "&lt;script&gt;&#34;ä" in page
+
+
+@pytest.mark.parametrize("label", ["a;=1+1", "a\r=1+1", "a\n -1", 'a;"@x', "a\t+1"])
+def test_no_cell_is_a_formula_or_a_negative_figure_whatever_the_separator(tmp_path, label):
+    write_run(tmp_path / "a", {"unseen": 1}, success=0.17, label=label, method="=own.py")
+    text = to_csv(records(gather(tmp_path), ""))
+    (line,) = csv.DictReader(io.StringIO(text, newline=""))
+    assert (line["label"].replace("'", ""), line["success_by_seed"]) == (label, "0.17")
+    for separator in ",;\t":
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        assert not [cell for row in rows for cell in row if re.match(r"\s*[-=+@(]", cell)]
+
+
+def test_a_run_with_a_bad_file_is_left_out_and_the_others_are_reported(tmp_path):
+    write_run(tmp_path / "good", {"unseen": 1})
+    good = (tmp_path / "good/scores.json").read_bytes()
+    slips = [(b"0.5", b"50"), (b"0.5", b"NaN"), (b": 30", b": 0"), (b'n": 1,', b'n": null,')]
+    scores = [b"", b"\xff\xfe\0", b"[1]", b'"ab"', b"[" * 9999]
+    scores += [
+        b'"exported": {}, "x'.join(good.split(b'"exported')),
+        *(good.replace(*x) for x in slips),
+    ]
+    bad = [("scores.json", content) for content in scores]
+    bad += [("metrics.jsonl", x) for x in (b"1\n", b"{}\n", b'{"step": "a"}\n', b"\0\0\n")]
+    for seed, (name, content) in enumerate(bad, 1):
+        write_run(tmp_path / str(seed), {"unseen": 1}, seed=seed)
+        (tmp_path / str(seed) / name).write_bytes(content)
+    results = gather(tmp_path)
+    assert [line["seeds"] for line in records(results, "")] == ["0"]
+    assert ["damaged" in why for why in results.left_out.values()] == [True] * len(bad)
 
 
 def test_a_published_figure_needs_the_papers_settings_and_real_clips(tmp_path):

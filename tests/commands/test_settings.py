@@ -56,6 +56,11 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
         ("", ["--encoder", "small"], "keypoint_weight needs the keypoint encoder"),
         ("", ["--overlays", "nowhere"], "not a folder"),
         ("", ["--resume"], "no run to resume"),
+        ("", ["--steps", "16.000"], "no separator"),
+        ("", ["--steps", "100"], "warmup_steps is 400 and steps only 100"),
+        ("", ["--test-episodes", "1e9"], "less than or equal to 100000"),
+        ("", ["--batch-size", "1000000"], "less than or equal to 16384"),
+        ("", ["--hidden-size", "100000"], "less than or equal to 8192"),
     ],
 )
 def test_bad_settings_are_named_and_leave_nothing_behind(tmp_path, capsys, yaml, flags, message):
@@ -64,6 +69,15 @@ def test_bad_settings_are_named_and_leave_nothing_behind(tmp_path, capsys, yaml,
     assert main(arguments + flags) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_every_size_has_a_limit():
+    # Intervals cost nothing, and the others are held to the cores, the memory and the steps.
+    free = {"cores", "replay_capacity", "warmup_steps", "training_episode_steps"}
+    for name, field in Settings.model_fields.items():
+        if field.annotation is int and name not in free and not name.endswith("_every"):
+            with pytest.raises(InputError, match=f"{name} is .* less than"):
+                resolve({name: 10**11})
 
 
 def test_on_resume_a_folder_may_move_but_not_replace_what_was_trained_on():
