@@ -13,7 +13,7 @@ from t2rd_core.cores import usable_cores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    add, size = parser.add_argument, at_least(1, 10**7)
     add(
         "--out",
         type=Path,
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--train-s", 3000, "the time to spend on learning from them"),
         ("--faces", 12_000, "of each arm"),
     ):
-        add(flag, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
+        add(flag, type=size, default=default, metavar="N", help=f"{meaning} ({default})")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto")
     output.add_json_flag(parser)
 

@@ -11,6 +11,7 @@ from t2rd_cli.scoring import at_least, check_new_file
 from t2rd_core.catalogue import CELL_TASKS, is_own_task
 from t2rd_core.config import check_files, read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
+from t2rd_core.files import output_path, replacing_path
 from t2rd_core.settings import Settings
 
 _SETTINGS = ("robot", "tool_frame", "base_frame", "scene", "image_size_px")
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"preview is for the arm's tasks, and not for {settings.task}")
     check_files(settings)
     check_new_file(args.out, (".png", ".jpg"))
-    path = args.out or Path(f"{Path(settings.task).stem}_preview.png")
+    path = args.out or output_path(f"{Path(settings.task).stem}_preview.png", (".png",))
 
     from PIL import Image
 
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
 
     keywords: dict[str, Any] = settings.training_env | {"paired": False}
     with make_env(env_id_of(settings.task), task_file=task_file, **keywords) as env:
-        Image.fromarray(contact_sheet(env, args.seed)).save(path)
+        with replacing_path(path) as partial:
+            Image.fromarray(contact_sheet(env, args.seed)).save(partial)
         cell = env.get_wrapper_attr("cell")
     warnings = view_warnings(cell, settings.image_size_px)
     width_px = goal_width_px(cell, settings.image_size_px)

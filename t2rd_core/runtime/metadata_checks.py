@@ -5,10 +5,15 @@ The node moves an arm by these numbers, so a file that was edited or damaged is 
 
 from __future__ import annotations
 
+import json
 import math
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.robot import RobotSpec
 
 MAX_SPEED_M_S = 2.0
 _ROUNDING_M = 1e-6
@@ -136,8 +141,20 @@ class _Metadata(_Stored):
 
 def check_metadata(fields: dict[str, Any]) -> None:
     """Of the JSON in today's format. Raises a ValueError that names the first field at fault."""
+    _check(_Metadata, fields)
+
+
+def check_robot(robot: RobotSpec) -> None:
+    """So that a task of the user's is refused before it is trained, and not at the export."""
     try:
-        _Metadata.model_validate(fields)
+        _check(_Robot, json.loads(json.dumps(asdict(robot))))
+    except ValueError as error:
+        raise InputError(f"a policy file cannot describe the task {robot.task}: {error}") from None
+
+
+def _check(part: type[_Stored], fields: dict[str, Any]) -> None:
+    try:
+        part.model_validate(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         place, cause = ".".join(map(str, problem["loc"])), problem["msg"]

@@ -22,7 +22,7 @@ _PANELS_ACROSS = 5
 _CURVE_POINTS = 100
 # By these an earlier report is known, which is all that a new one replaces.
 CSV_MARK, HTML_MARK = b"task,training_look,preset,protocol,", b": T2RD report</title>"
-_USERS_TEXT = ("task", "label", "method")
+_USERS_TEXT = ("task", "label", "method", "look")
 # A spreadsheet runs `-dynamics` or `=1` as a formula. Set up for semicolons, it takes no notice of
 # our quotes, so a cell may also begin after one of those, a tab or a line's end.
 _BEFORE_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@])""")
@@ -52,7 +52,7 @@ def to_csv(lines: list[dict[str, Any]]) -> str:
         line | {name: _BEFORE_FORMULA.sub(r"\1'", line[name]) for name in _USERS_TEXT}
         for line in lines
     ]
-    return "".join(map(_csv_line, [lines[0].keys(), *(line.values() for line in guarded)]))
+    return _csv_line(lines[0]) + "".join(_csv_line(line.values()) for line in guarded)
 
 
 def _csv_line(cells: Iterable[Any]) -> str:

@@ -20,7 +20,8 @@ from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.runtime.arm_template import write_arm_file
 from t2rd_core.runtime.policy import Policy
 
-RELEASED_RUN = Path(__file__).parents[1] / "released/0.1.0/sweep/reach/pixels/seed-0"
+TESTS = Path(__file__).parents[1]
+RELEASED_RUN = TESTS / "released/0.1.0/sweep/reach/pixels/seed-0"
 
 
 @pytest.fixture
@@ -74,18 +75,25 @@ def test_settings_that_are_cut_short_are_no_default_run(run, refusal, lines):
 
 
 def test_an_extension_that_fails_keeps_the_policy_and_its_scores(run, monkeypatch):
-    def stop(*_, **__):
+    def stop(*_, **__):  # in the final evaluation, as validation is off
         raise KeyboardInterrupt
 
     monkeypatch.setattr("t2rd_core.evaluation.Evaluator.score", stop)
+    run.config.write_text(run.config.read_text().replace("n_episodes: 1", "n_episodes: 0"))
     before, scores = (run.policy.read_bytes(), run.scores.read_bytes()), run.read_scores()
-    assert (
-        main(["train", "--out", str(run.path), "--resume", "--steps", f"{scores.steps + 2}"]) == 130
-    )
+    assert main(["train", f"--out={run.path}", "--resume", f"--steps={scores.steps + 2}"]) == 130
     assert (run.policy.read_bytes(), run.scores.read_bytes()) == before
     assert run.load()["steps"] > scores.steps and run.read_scores() is None
     run.write_scores(scores)
     assert run.read_scores() == scores
+
+
+def test_a_task_that_could_not_be_exported_is_refused_before_it_trains(tmp_path, refusal):
+    code = (TESTS / "sim/carry.py").read_text() + "Carry.workspace_height_m = (0.015, 0.016)\n"
+    (task := tmp_path / "low.py").write_text(code)
+    assert "no box inside the workspace" in refusal(
+        "train", "--task", task, "--out", tmp_path / "a"
+    )
 
 
 def test_a_report_replaces_only_an_earlier_report(run, refusal):

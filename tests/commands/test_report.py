@@ -99,7 +99,7 @@ def test_no_cell_is_a_formula_or_a_negative_figure_whatever_the_separator(tmp_pa
 def test_a_run_with_a_bad_file_is_left_out_and_the_others_are_reported(tmp_path):
     write_run(tmp_path / "good", {"unseen": 1})
     good = (tmp_path / "good/scores.json").read_bytes()
-    slips = [(b"0.5", b"50"), (b"0.5", b"NaN"), (b": 30", b": 0"), (b'n": 1,', b'n": null,')]
+    slips = [(b"0.5", b"50"), (b"0.5", b"NaN"), (b": 30", b": 0"), (b'rn": 1', b'rn": null')]
     scores = [b"", b"\xff\xfe\0", b"[1]", b'"ab"', b"[" * 9999]
     scores += [
         b'"exported": {}, "x'.join(good.split(b'"exported')),

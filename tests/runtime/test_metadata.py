@@ -14,24 +14,8 @@ from t2rd_core.runtime.arm import load_arm
 from t2rd_core.runtime.metadata import METADATA_KEY
 from t2rd_core.runtime.policy import Policy
 
-ODD = [
-    None,
-    True,
-    0,
-    -1,
-    3,
-    1e9,
-    10**400,
-    math.nan,
-    "",
-    "xy",
-    [],
-    [0],
-    [0, 0, 0],
-    [[]],
-    {},
-    {"a": 1},
-]
+ODD = [None, True, 0, -1, 3, 1e9, 10**400, math.nan, "", "xy"]
+ODD += [[], [0], [0, 0, 0], [[]], {}, {"a": 1}]
 GONE = object()
 
 
