@@ -95,7 +95,7 @@ class Scene(CheckedSettings):
                 f"workspace_max_xy_m must exceed workspace_min_xy_m by {_LEAST_WORKSPACE_M} or more"
             )
         for name, (least, most) in (("goal", self.goal_xy_m), ("start", self.start_xy_m)):
-            if (np.diff([low, least, most, high], axis=0) < 0).any():
+            if (np.diff(np.array([low, least, most, high]), axis=0) < 0).any():
                 raise ValueError(
                     f"{name}_min_xy_m to {name}_max_xy_m, {list(least)} to {list(most)}, "
                     "must be a box inside the workspace"

@@ -138,7 +138,8 @@ class Settings(
             if self.videos or self.action_repeat > 1:
                 raise ValueError("videos and action_repeat are for the benchmark tasks")
             return self
-        of_cell = {"the keypoint encoder": self.encoder == "keypoint"} | self.variation
+        of_cell: dict[str, Any] = {"the keypoint encoder": self.encoder == "keypoint"}
+        of_cell |= self.variation
         of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
         of_cell = {
             "protocol pixels": self.protocol == "pixels",

@@ -74,7 +74,7 @@ class Cell:
             roots == self.model.body("base").id, _ARM, ~is_free * _FIXED
         ).tolist()
         self._peak_force_n = 0.0
-        self._target_m = np.zeros(3)
+        self._target_m: np.ndarray = np.zeros(3)
 
         self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
         workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)

@@ -224,7 +224,7 @@ class ArmMotion:
     ) -> Command:
         assert self._target is not None
         kinematics, (origin, joints_rad) = self.kinematics, self._target.origin(reading)
-        step_rad = np.zeros(len(joints_rad))
+        step_rad: np.ndarray = np.zeros(len(joints_rad))
         if twist.any() or self._hold is None:
             if self._arm.output != "trajectory":
                 origin = reading.tool  # the controller solves for the joints; we foresee the limits

@@ -89,6 +89,6 @@ def _tour(picture: np.ndarray, rng: np.random.Generator, side_px: int, speed: fl
         x, y, zoom, roll = np.sin(phases + rates * frame)
         centre = size_px * (0.5 + 0.2 * np.array([x, y]))
         view = cv2.getRotationMatrix2D(centre.tolist(), 10 * roll, (1.4 + 0.3 * zoom))
-        view[:, 2] += size_px / 2 - centre
+        view[:, 2] = view[:, 2] + (size_px / 2 - centre)
         cut = cv2.warpAffine(picture, view, (size_px, size_px), borderMode=cv2.BORDER_REFLECT)
         yield cv2.resize(cut, (side_px, side_px), interpolation=cv2.INTER_AREA)

@@ -47,7 +47,7 @@ def decimate(
     quadrics = _quadrics(vertices[:, :3], faces, materials, weights)
     link_of = np.zeros(len(vertices), int)
     link_of[faces] = links[:, None]
-    refused = np.empty(0, int)
+    refused: np.ndarray = np.empty(0, int)
     while len(faces) > budget:
         keys = np.setdiff1d(_edge_keys(faces, len(vertices)), refused)
         edges = np.column_stack(np.divmod(keys, len(vertices)))

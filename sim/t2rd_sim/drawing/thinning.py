@@ -42,7 +42,7 @@ def thin(pieces: Sequence[Piece], budget: int) -> list[Part]:
     for index, piece in enumerate(pieces):
         for shape in piece.shapes:
             rgb, pixels = tuple(np.round(shape.rgb, 2).tolist()), b""
-            uv = np.zeros((len(shape.mesh.faces), 3, 2))
+            uv: np.ndarray = np.zeros((len(shape.mesh.faces), 3, 2))
             if shape.texture is not None and shape.uv is not None:
                 rgb, pixels, uv = _WHITE, shape.texture.tobytes(), shape.uv
             material, _ = looks.setdefault((piece.link, rgb, pixels), (len(looks), shape))
