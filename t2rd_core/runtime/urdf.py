@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from math import inf, nan
+from math import cos, inf, nan, sin
 from typing import Any
 
 import numpy as np
-import pinocchio as pin
 from lxml import etree
 
 from t2rd_core.runtime.links import MOST_DEPTH, Joint, Link, check_tree
@@ -122,8 +121,17 @@ def _read_joint(name: str, joint: Element) -> Joint | None:
 def origin_of(element: Element) -> np.ndarray:
     """[4, 4]"""
     origin = element.find("origin")
-    rpy_rad, xyz_m = (numbers_of(origin, key, 3, "0 0 0") for key in ("rpy", "xyz"))
-    return pin.SE3(pin.rpy.rpyToMatrix(rpy_rad), xyz_m).homogeneous
+    rpy_rad, (x, y, z) = (numbers_of(origin, key, 3, "0 0 0") for key in ("rpy", "xyz"))
+    # Pinocchio rounds otherwise, and in drawing 1 the last bit can change how a mesh is thinned.
+    (cr, cp, cy), (sr, sp, sy) = map(cos, rpy_rad), map(sin, rpy_rad)
+    return np.array(
+        [
+            (cp * cy, sp * (sr * cy) - cr * sy, sp * (cr * cy) + sr * sy, x),
+            (cp * sy, sp * (sr * sy) + cr * cy, sp * (cr * sy) - sr * cy, y),
+            (-sp, cp * sr, cp * cr, z),
+            (0, 0, 0, 1),
+        ]
+    )
 
 
 def numbers_of(

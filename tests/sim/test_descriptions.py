@@ -249,7 +249,8 @@ def mistyped(text, rng):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", ["urdf", "mjcf"])
-def test_any_mistyped_description_gives_an_arm_or_an_input_error(load, tmp_path, kind):
+def test_any_mistyped_description_gives_an_arm_or_an_input_error(load, tmp_path, monkeypatch, kind):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs a NaN to a file there
     text = {"urdf": write_urdf, "mjcf": write_mjcf}[kind](tmp_path).read_text()
     shapes = iter(
         ['box size="0.1 0.1 0.1"', 'sphere radius="0.1"', 'cylinder radius="1" length="1"']
