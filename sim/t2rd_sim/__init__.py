@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import gymnasium
 
@@ -11,6 +12,12 @@ from t2rd_core.catalogue import BENCHMARK_REPEATS, CELL_TASK_CLASSES
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # helper threads only slow small pictures down
+
+# PyPI's torch imports Triton with its first optimiser, and Triton's LLVM crashes as it loads if
+# Mesa's is there already. So it goes first, unless it may be too late for that.
+if "mujoco" not in sys.modules:
+    with suppress(ImportError):
+        import triton  # noqa: F401
 
 CELL_IDS = {task: f"t2rd/{name}-v0" for task, name in CELL_TASK_CLASSES.items()}
 BENCHMARK_IDS = {

@@ -132,6 +132,12 @@ def test_an_id_from_a_file_never_causes_an_import():
         make_env("colorsys:t2rd/Reach-v0")
 
 
+def test_triton_loads_before_any_gl_library(tmp_path):
+    (tmp_path / "triton.py").write_text("import sys; print('mujoco' in sys.modules)")
+    command = [sys.executable, "-c", "import t2rd_sim.gl"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "False\n"
+
+
 @pytest.mark.parametrize(
     ("backend", "remedy"), [("egl", "apt-get install libegl1"), ("glfw", "no display); unset")]
 )
