@@ -111,6 +111,11 @@ class Method(nn.Module):
         return type(self).auxiliary_losses is not Method.auxiliary_losses
 
     @property
+    def distil_share(self) -> float:
+        """The end of a run from pixels, in which only the auxiliary losses train."""
+        return 0.0
+
+    @property
     def heads_of_actor_alone(self) -> list[nn.Module]:
         """A head that the critics read too is theirs to train, as in the papers."""
         return [] if self.actor_head is self.critic_head else [self.actor_head]

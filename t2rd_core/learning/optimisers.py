@@ -30,6 +30,7 @@ class Optimisers:
     ) -> None:
         """`for_keypoints` take the weights of a supervised encoder from the auxiliary optimiser."""
         self._settings, self._for_keypoints = settings, for_keypoints
+        self._distil_share = method.distil_share
         auxiliary = adam([method], settings.auxiliary_learning_rate, self._for_keypoints)
         temperature = Adam(
             [log_alpha], settings.temperature_learning_rate, (0.5, 0.999), fused=True
@@ -52,8 +53,11 @@ class Optimisers:
             optimiser.step()
 
     def schedule(self, steps: int) -> None:
-        """All rates fall in a straight line over the second half of the run."""
-        into_second_half = max(0.0, 2 * steps / self._settings.steps - 1)
+        """All rates fall in a straight line over the second half of the run, or of each phase."""
+        done, of_sac = steps / self._settings.steps, 1 - self._distil_share
+        distils = self._distil_share and done > of_sac
+        progress = (done - of_sac) / self._distil_share if distils else done / of_sac
+        into_second_half = max(0.0, 2 * progress - 1)
         share = 1 - into_second_half * (1 - self._settings.final_learning_rate_share)
         calm = (1 + steps / _KEYPOINT_CALMING_STEPS) ** -0.5
         for optimiser in self._all:

@@ -20,15 +20,19 @@ class PixelLearner(SacCore):
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings, share = self.settings, self.settings.replay_newest_share
+        distil_share, updates = self.method.distil_share, settings.steps * settings.updates_per_step
+        if distil_share and index >= (1 - distil_share) * updates:
+            return self._distil(replay, rng)
         batch = replay.sample(settings.batch_size, rng, share, settings.return_steps, cut=True)
         critic_batch = self.critic_batch(batch)
         metrics = self.update_critic(critic_batch)
         if index % settings.actor_every == 0:
             metrics |= self.update_actor(batch, critic_batch.z.detach())
             self._update_targets()
-        if (index + 1) % settings.auxiliary_every == 0:
-            size, steps = settings.auxiliary_batch_size, self.method.auxiliary_steps
-            metrics |= self.update_auxiliary(replay.sample(size, rng, share, steps))
+        if distil_share:
+            self.method.after_auxiliary_step()  # the target branch keeps up, to teach later
+        elif (index + 1) % settings.auxiliary_every == 0:
+            metrics |= self.update_auxiliary(self._auxiliary_sample(replay, rng))
         return metrics
 
     def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
@@ -54,6 +58,16 @@ class PixelLearner(SacCore):
     def load_pretrained(self) -> None:
         super().load_pretrained()
         self.target_encoder.load_state_dict(self.method.encoder.state_dict())
+
+    def _distil(self, replay: ReplayBuffer, rng: np.random.Generator) -> Metrics:
+        """The target branch stays as SAC left it, so that the losses cannot collapse the code."""
+        shared = self.auxiliary_batch(self._auxiliary_sample(replay, rng))
+        losses = self.method.auxiliary_losses(shared)
+        return self._descend("auxiliary", losses) if losses else {}
+
+    def _auxiliary_sample(self, replay: ReplayBuffer, rng: np.random.Generator) -> Batch:
+        size, share = self.settings.auxiliary_batch_size, self.settings.replay_newest_share
+        return replay.sample(size, rng, share, self.method.auxiliary_steps)
 
     def _update_targets(self) -> None:
         settings = self.settings

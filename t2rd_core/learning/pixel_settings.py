@@ -29,18 +29,10 @@ _FAST = _BOTH | {
     "tlda_grid": 6,
 }
 _FAST_PEG = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
+_LONGER = {"image_size_px": 48, "encoder_layers": 4, "replay_capacity": 50_000}
 # The critics learn the task quickest from plain pictures, and the styled ones are held to those.
-_INVARIANT = {
-    "image_size_px": 48,
-    "encoder_layers": 4,
-    "auxiliary_every": 1,
-    "auxiliary_batch_size": 32,
-    "auxiliary_learning_rate": 1e-3,
-    "map_consistency_weight": 1.0,
-    "replay_capacity": 50_000,
-}
-_RANDOMISED = _INVARIANT | {"steps": 40_000, "plain_episodes": True, "strong_share": 0.0}
-_THOROUGH = _INVARIANT | {"steps": 100_000}
+_RANDOMISED = _LONGER | {"steps": 64_000, "plain_episodes": True, "strong_share": 0.0}
+_THOROUGH = _LONGER | {"steps": 160_000}
 _PAPER = _BOTH | {
     "steps": 500_000,
     "envs": 1,

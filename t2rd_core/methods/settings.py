@@ -12,6 +12,13 @@ from t2rd_core.task_settings import SPD_AGENT
 
 _SHIFTED = {"image_size_px": 84, "crop_px": 0, "shift_px": 4}
 _OVERLAY, _CONVOLUTION = {"overlay_probability": 1.0}, {"overlay_probability": 0.0}
+# Losses that are strong enough to remove the style would stall SAC if they ran beside it.
+_DISTILLED = {
+    "distil_share": 0.5,
+    "map_consistency_weight": 1.0,
+    "auxiliary_batch_size": 32,
+    "auxiliary_learning_rate": 2e-3,
+}
 
 
 class _AsInSoda(MethodSettings):
@@ -51,6 +58,14 @@ class T2rdSettings(_WithDistances):
     """Foretell the next mu of the clean view, or of the augmented one."""
     online_style: bool = False
     """Take the clean epsilon from the online network, so that its head is trained."""
+    distil_share: float = Field(0.0, ge=0, lt=1)
+    """SAC learns alone until this last share of the run, then the losses, with a frozen target."""
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        in_one_look = choices.protocol == "papers" and choices.preset == "thorough"
+        distils = choices.protocol == "pixels" or (in_one_look and choices.in_cell)
+        return super().defaults(choices) | (_DISTILLED if distils else {})
 
 
 class BitSettings(_WithDistances):

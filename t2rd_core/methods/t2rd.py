@@ -79,6 +79,10 @@ class T2rd(Method):
             return True
         return self.settings.online_style or self.settings.reconstruction in ("non_cross", "pixel")
 
+    @property
+    def distil_share(self) -> float:
+        return 0.0 if self.settings.uses_labels else self.settings.distil_share
+
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         shared = DualHead(self.encoder, self.settings.mu_size)
         return shared, shared

@@ -70,6 +70,32 @@ def test_an_update_trains_the_whole_policy_and_reads_nothing_back(variant):
     assert all(value.isfinite() for value in metrics.values())
 
 
+def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
+    agent, replay = agent_and_replay(protocol="papers", distil_share=0.25, steps=8000)
+    teacher = agent.method.target_encoder
+
+    def update(index):
+        metrics, before = {}, copy.deepcopy(teacher.state_dict())
+        changed = changed_parts(agent, lambda: metrics.update(agent.update(replay, index, rng())))
+        moved = any(
+            not torch.equal(before[name], now) for name, now in teacher.state_dict().items()
+        )
+        return changed, set(metrics), moved
+
+    changed, losses, teacher_moved = update(2998)
+    assert {"encoder", "actor", "critic"} <= changed and teacher_moved
+    assert "loss/consistency" not in losses | update(2999)[1]
+    changed, losses, teacher_moved = update(3000)
+    assert "encoder" in changed and not {"actor", "critic"} & changed and not teacher_moved
+    assert "loss/consistency" in losses
+
+    rates = []
+    for steps in (0, 6000, 6008, 8000):
+        agent.optimisers.schedule(steps)
+        rates.append(agent.optimisers._by_loss["auxiliary"][0].param_groups[0]["lr"])
+    assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
+
+
 @pytest.mark.parametrize("variant", ["fast", "sac with keypoints", "critics on mu", "fast t2rd"])
 def test_every_stored_column_is_read_and_every_encoder_runs(variant):
     agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
