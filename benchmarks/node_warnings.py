@@ -16,6 +16,7 @@ import numpy as np
 
 from t2rd_cli.output import print_table
 from t2rd_core.runtime.familiarity import WARN_AFTER_S, find_unfamiliar
+from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import SHIPPED, Policy
 from t2rd_sim.factory import rebuild_env
@@ -30,15 +31,19 @@ def covered(image: np.ndarray, tint: np.ndarray) -> np.ndarray:
     return noisy.clip(0, 255).astype(np.uint8)
 
 
+def mislabelled(image: np.ndarray) -> np.ndarray:
+    """At a camera's resolution, since YUYV shares one colour between two neighbouring pixels."""
+    yuyv = cv2.cvtColor(cv2.resize(image, None, fx=4, fy=4), cv2.COLOR_RGB2YUV_YUY2)
+    return prepare_image(cv2.cvtColor(yuyv, cv2.COLOR_YUV2RGB_UYVY), len(image))
+
+
 SPOILERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "none (false alarms)": lambda image, _: image,
     "half the light (false alarms)": lambda image, _: image // 2,
     "covered lens": covered,
     "red and blue swapped": lambda image, _: np.ascontiguousarray(image[..., ::-1]),
     "no colour": lambda image, _: cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2),
-    "YUYV labelled UYVY": lambda image, _: cv2.cvtColor(
-        cv2.cvtColor(image, cv2.COLOR_RGB2YUV_YUY2), cv2.COLOR_YUV2RGB_UYVY
-    ),
+    "YUYV labelled UYVY": lambda image, _: mislabelled(image),
     "an eighth of the light": lambda image, _: image // 8,
 }
 
