@@ -60,9 +60,10 @@ def test_a_video_is_written_whole_or_not_at_all(tmp_path):
         video.write(picture)
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
-    Path("full.mp4").symlink_to("/dev/full")
+    Path(".full.partial.mp4").symlink_to("/dev/full")  # the name that it is written under
     with pytest.raises(InputError, match="No space left"), VideoWriter("full.mp4", 10) as video:
         video.write(picture)
+    assert not list(tmp_path.iterdir())
     with VideoWriter("odd.mp4", 10) as video:
         video.write(picture)
     assert [stored.shape for _, stored in Video(Path("odd.mp4"))] == [(48, 64, 3)]
