@@ -52,6 +52,7 @@ setup(
         "imageio-ffmpeg",
         "jinja2",
         "joblib",
+        "lxml",
         "matplotlib",
         "mcap>=1.6",
         "mujoco>=3.3.3",
