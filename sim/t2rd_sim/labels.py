@@ -66,7 +66,8 @@ class Labeller:
         if "goal_shifts" not in self._wanted or cell.scene.camera_on_wrist:
             return np.tile(cell.landmarks_m(), (_OTHER_CAMERAS, 1, 1))
         moves_m = np.zeros((_OTHER_GOALS, 1, 3))
-        places_m = rng.uniform(*cell.scene.goal_xy_m, (_OTHER_GOALS, 2))
+        (least_m, most_m), margin_m = np.array(cell.scene.goal_xy_m), cell.task.goal_margin_m
+        places_m = rng.uniform(least_m - margin_m, most_m + margin_m, (_OTHER_GOALS, 2))
         moves_m[:, 0, :2] = places_m - cell.goal_position_m[:2]
         return cell.landmarks_m() + moves_m
 

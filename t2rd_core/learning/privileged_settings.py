@@ -23,7 +23,7 @@ _FAST = {
 }
 # Only these experts are known to be worth following.
 _BY_TASK: dict[str, Values] = {
-    "reach": {"imitation_weight": 30.0},
+    "reach": {"imitation_weight": 30.0, "near_start_share": 0.5, "shifts_goal": True},
     "peg": {
         "steps": 20_000,
         "discount": 0.95,

@@ -250,7 +250,9 @@ class Controller:
         confidence = decision.confidence
         sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
         with self.lock:
-            # A policy that does not see is not followed.
+            # A policy that does not see is not followed. Nor is one that saw the tool in the wrong
+            # place a frame ago; to compare this frame first would delay the command.
+            sees &= not (self._sight and self._sight.is_misplaced)
             readings.note_wish(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
             on_wish()
             if self._sight and confidence is not None:

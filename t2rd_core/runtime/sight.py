@@ -51,6 +51,7 @@ class Sight:
         self._since_s: dict[str, float] = {}
         self.fault: Fault | None = None
         self.is_sure = False  # of tool and goal, for long enough to start
+        self.is_misplaced = False  # the tool, in the last frame
 
     def note(
         self,
@@ -69,13 +70,13 @@ class Sight:
         for name, is_seen in zip(CONFIDENCE_NAMES, seen, strict=True):
             if self._has_lasted(name, not is_seen, time_s, LOST_S):
                 self.fault = Fault(f"{name}_lost", f"the policy does not see the {name}")
-        is_misplaced = False
+        self.is_misplaced = False
         if seen[0] and keypoints is not None and tool_m is not None:
             fault = self._compare(keypoints[0], is_running)
-            is_misplaced = fault is not None
-            if self._has_lasted("misplaced", is_misplaced, time_s, MISPLACED_S):
+            self.is_misplaced = fault is not None
+            if self._has_lasted("misplaced", self.is_misplaced, time_s, MISPLACED_S):
                 self.fault = fault
-        is_sound = bool(seen.all()) and not is_misplaced
+        is_sound = bool(seen.all()) and not self.is_misplaced
         self.is_sure = self._has_lasted("found", is_sound, time_s, FOUND_S)
 
     def judge(self) -> Verdict:

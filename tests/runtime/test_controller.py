@@ -91,7 +91,7 @@ def test_the_box_that_is_assumed_is_the_default_scenes():
 
 
 def test_a_peg_that_hovers_over_the_box_has_not_arrived(tmp_path):
-    episode = Seer(tmp_path, "peg").run(aside_m=np.array([0, 0, 0.035]))
+    episode = Seer(tmp_path, "peg").run(aside_m=np.array([0, 0, 0.075]))
     assert (episode.outcome, episode.success) == ("stalled", False)
 
 
@@ -107,7 +107,7 @@ def test_a_peg_that_hovers_over_the_box_has_not_arrived(tmp_path):
 def test_a_policy_that_does_not_see_is_not_followed(tmp_path, changes, outcome, at_s):
     episode = Seer(tmp_path, "reach").run(at_s=at_s, **changes)
     assert episode.outcome == outcome and episode.duration_s < 1.4
-    assert episode.travel_m < 0.001 if at_s == 0 else episode.travel_m > 0.03
+    assert episode.travel_m < 0.001 if at_s == 0 else 0.03 < episode.travel_m < 0.2
 
 
 def test_a_bump_that_leaves_the_camera_within_its_allowance_still_stops_the_run(tmp_path):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from math import hypot
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from t2rd_core.scene import Scene
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.task import OffsetTask, Point, closeness
+
+if TYPE_CHECKING:
+    from t2rd_sim.cell import Cell
 
 
 class Reach(OffsetTask):
@@ -19,6 +22,8 @@ class Reach(OffsetTask):
     action_axes = "xy"
     start_height_m = (HOVER_M, HOVER_M)
     workspace_height_m = (0.02, 0.04)
+    # Or the actor learns where the goal usually is, and heads there from a disc that is elsewhere.
+    goal_margin_m = 0.25
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
@@ -38,4 +43,10 @@ class Reach(OffsetTask):
         return (0.0, 0.0, self.HOVER_M)
 
     def near_offset_m(self, rng: np.random.Generator) -> Point:
-        return (rng.uniform(-0.06, 0.06), rng.uniform(-0.06, 0.06), self.HOVER_M)
+        """On any side, as the usual starts all lie between the base and the goal."""
+        return (rng.uniform(-0.15, 0.15), rng.uniform(-0.15, 0.15), self.HOVER_M)
+
+    def start_near(self, cell: Cell, rng: np.random.Generator) -> None:
+        goal_m, robot = cell.goal_position_m, cell.robot
+        tool_m = goal_m + self.near_offset_m(rng)
+        cell.reset(tool_m.clip(robot.workspace_min_m, robot.workspace_max_m), goal_m[:2])

@@ -42,6 +42,7 @@ class Task(ABC):
     workspace_height_m = (0.015, 0.15)
     goal_rgb: tuple[float, ...] = (0.9, 0.05, 0.05)
     goal_width_m = 0.07
+    goal_margin_m = 0.0  # how far beyond the goal's range `shifts_goal` imagines it
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
 
     def __init__(self, scene: Scene) -> None:
