@@ -16,6 +16,9 @@ from t2rd_core.learning.privileged_settings import SHIPPED
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 
 _TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
+# Tool and goal are in most training pictures, so the detector gives them the benefit of the doubt.
+# Their odds are divided by these, which were chosen on the validation look.
+_DOUBT = (3.0, 8.0)
 _NO_MATCH = 0.3  # of half the picture's side: a larger miss says no more than that it is wrong
 
 
@@ -40,7 +43,8 @@ class DetectorEncoder(Encoder):
         maps = self.detector.votes(features)
 
         keypoints, shown = self.detector.locate(maps)
-        confidence = torch.stack([shown[:, 0], shown[:, _TOOL_KEYPOINTS:].mean(1)], dim=1)
+        chances = zip((shown[:, 0], shown[:, _TOOL_KEYPOINTS:].mean(1)), _DOUBT, strict=True)
+        confidence = torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
         z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
         return Encoding(z, maps, keypoints, confidence)
 
