@@ -17,6 +17,7 @@ import numpy as np
 from contact_sheet import write_sheet
 from path_traced_camera import SIDE_PX, TracedCamera
 from path_traced_room import furnish
+from recognition import has_alarm
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
@@ -84,6 +85,9 @@ def measure(
             for index, caption in ((0, f"episode {seed}"), (-1, result)):
                 decision, tool_m = actor.decisions[index]
                 pictures.append(annotate(decision, robot, caption, tool_m))
+            confidences = [decision.confidence for decision, _ in actor.decisions]
+            if policy.spec.confidence and has_alarm(np.array(confidences)):
+                result += ", with a false alarm"
             output.stderr.print(
                 f"Episode {seed}: {result}; traced {actor.camera.traced_share - traced_before:.1f} "
                 f"pictures in {time.process_time() - started_s:.0f} s"
