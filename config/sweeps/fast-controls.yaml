@@ -7,6 +7,7 @@ settings:
   drawing: 1
   scene: {}
   keypoint_network: hourglass
+  near_start_share: 0
   image_size_px: 48
   encoder_channels: 24
   updates_per_step: 0.25
