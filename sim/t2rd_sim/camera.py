@@ -99,6 +99,10 @@ class Camera:
             self._renderer.depths_m(pixels_xy) > depths_m - slack_m
         )
 
+    def depths_m(self) -> np.ndarray:
+        """[H, W]: how far along the optical axis the last picture's surfaces lie."""
+        return self._renderer.depths_m()
+
     def close(self) -> None:
         self._renderer.close()
 

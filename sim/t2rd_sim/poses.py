@@ -81,7 +81,7 @@ class PoseSampler:
 
     def sample(self, rng: np.random.Generator, camera: CameraError | None = None) -> Labelled:
         """From the cell's own camera with the variation's errors, unless `camera` is given."""
-        self._pose(rng)
+        self.pose(rng)
         appearance = self._look.after(self._last, rng) if self._last else self._look.sample(rng)
         camera = camera or self._varier.camera(CameraError(), rng)
         self._last = appearance = self._varier.style(replace(appearance, camera=camera), rng)
@@ -109,7 +109,8 @@ class PoseSampler:
     def close(self) -> None:
         self.camera.close()
 
-    def _pose(self, rng: np.random.Generator) -> None:
+    def pose(self, rng: np.random.Generator) -> None:
+        """Put the arm and the goal somewhere new."""
         cell, robot = self.cell, self.cell.robot
         low_m = np.subtract(robot.workspace_min_m, (_MARGIN_M, _MARGIN_M, 0))
         high_m = np.add(robot.workspace_max_m, _MARGIN_M)

@@ -65,15 +65,17 @@ class Renderer:
         mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
         return cv2.flip(bottom_up, 0)
 
-    def depths_m(self, pixels_xy: np.ndarray) -> np.ndarray:
-        """How far along the optical axis the last picture's surface lies at [N, 2] pixels."""
+    def depths_m(self, pixels_xy: np.ndarray | None = None) -> np.ndarray:
+        """The last picture's depth along the optical axis, at [N, 2] pixels, or all."""
         width_px, height_px = self.size_px
         bottom_up = np.empty((height_px, width_px), np.float32)
         self._gl.make_current()
         viewport = mujoco.MjrRect(0, 0, width_px, height_px)
         mujoco.mjr_readPixels(None, bottom_up, viewport, self._context)
         near_m, far_m = self.scene.camera[0].frustum_near, self.scene.camera[0].frustum_far
-        buffered = bottom_up[::-1][pixels_xy[:, 1], pixels_xy[:, 0]]
+        buffered = bottom_up[::-1]
+        if pixels_xy is not None:
+            buffered = buffered[pixels_xy[:, 1], pixels_xy[:, 0]]
         return near_m / (1 - buffered * (1 - near_m / far_m))
 
     def close(self) -> None:

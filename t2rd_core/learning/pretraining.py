@@ -109,14 +109,19 @@ def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
     count, device = len(images), images.device
     corners_xy = torch.randint(PICTURE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
     truth = ((keypoints + 1) / 2 * PICTURE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
-    windows = cut_windows(images, corners_xy, PRETRAINED_PX)
-    gamma, gain, lift, noise = torch.rand(4, count, 1, 1, 1, device=device)
-    tint = 1 + 0.04 * torch.randn(count, 3, 1, 1, device=device)
-    windows = 255 * (windows / 255) ** (0.8 + 0.45 * gamma) * (0.75 + 0.4 * gain) * tint
-    windows = windows + 25 * lift**3 + 4 * noise**2 * torch.randn_like(windows)
+    windows = retoned(cut_windows(images, corners_xy, PRETRAINED_PX))
     # Some come from smaller pictures, which a policy file enlarges.
     few = windows[: count // 12]
     if len(few):
         small = F.interpolate(few, PRETRAINED_PX * 3 // 5, mode="bilinear", antialias=True)
         few.copy_(F.interpolate(small, PRETRAINED_PX, mode="bilinear"))
     return windows.clamp(0, 255), truth
+
+
+def retoned(windows: Tensor) -> Tensor:
+    """Float pictures with another gamma, gain, tint, black level and noise each. Not clamped."""
+    count, device = len(windows), windows.device
+    gamma, gain, lift, noise = torch.rand(4, count, 1, 1, 1, device=device)
+    tint = 1 + 0.04 * torch.randn(count, 3, 1, 1, device=device)
+    windows = 255 * (windows / 255) ** (0.8 + 0.45 * gamma) * (0.75 + 0.4 * gain) * tint
+    return windows + 25 * lift**3 + 4 * noise**2 * torch.randn_like(windows)

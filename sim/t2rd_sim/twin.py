@@ -1,0 +1,132 @@
+"""The simulator's copy of a real cell, which `t2rd adapt` poses as a recording has it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures, View
+from t2rd_core.errors import InputError
+from t2rd_core.variation import Variation
+from t2rd_sim.appearance import Appearance, CameraError, triple
+from t2rd_sim.camera import misplaced
+from t2rd_sim.cell import Cell
+from t2rd_sim.looks import Look
+from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape, in_view
+from t2rd_sim.variation import Varier
+
+_NO_GOAL_SHARE = 0.12
+_IN_FRONT_M = 5e-4  # of the empty cell; a disc is 2 mm thick
+_POINTS_ON_A_LINK = 4
+
+
+class CellTwin:
+    """A `t2rd_core.adapting.twin.Twin`. Moves `cell` about, so give it one of its own."""
+
+    def __init__(self, cell: Cell, variation: Variation, size_px: int, seed: int) -> None:
+        if len(cell.data.qpos) > len(cell.robot.joint_names):
+            raise InputError(
+                "joint states do not say where a gripper or a loose object is, so this task cannot "
+                "be adapted; use t2rd-train --textures DIR, with photos of your cell"
+            )
+        self._cell, self._size_px, self._rng = cell, size_px, np.random.default_rng(seed)
+        self.scene, self.goal_width_m = cell.scene, cell.task.goal_width_m
+        cell.reset(cell.robot.start_position_m, np.zeros(2))
+        self.landmarks_m = cell.landmarks_m()
+        self.landmarks_m[TOOL] -= cell.tool_position_m
+        self._sampler = PoseSampler(cell, variation, "random", size_px)
+        self._camera = self._sampler.camera
+        self._varier = Varier(variation, cell.scene, goal=goal_shape(cell))
+        self._look = Look("random", goal_rgb=cell.robot.goal_rgb)
+        self._plain, self._last = Look("plain").sample(self._rng), self._look.sample(self._rng)
+        self._empty: tuple[tuple[CameraError, int], np.ndarray] | None = None
+
+    def skeleton_m(self, joints_rad: np.ndarray) -> np.ndarray:
+        self._cell.pose_joints(joints_rad)
+        tool_m, anchors_m = self._cell.landmarks_m()[TOOL], self._cell.data.xanchor
+        chain_m = np.vstack([anchors_m[len(anchors_m) // 2 :], tool_m[1:].mean(0), tool_m[0]])
+        along_m = np.linspace(chain_m[:-1], chain_m[1:], _POINTS_ON_A_LINK, endpoint=False)
+        return np.vstack([tool_m, along_m.reshape(-1, 3)])
+
+    def arm_depths_m(self, joints_rad: np.ndarray, view: View, side_px: int) -> np.ndarray:
+        self._cell.pose_joints(joints_rad)
+        self._cell.hide_goal()
+        return self._draw(self._plain, view, side_px)[1]
+
+    def jostled(self, view: View) -> View:
+        error = self._varier.camera(CameraError(), self._rng)
+        return View(misplaced(view.pose, error), view.fov_deg + error.fov_deg)
+
+    def free_pose_rad(self) -> np.ndarray:
+        self._sampler.pose(self._rng)
+        return self._cell.joint_positions_rad
+
+    def arms(self, joints_rad: np.ndarray, view: View) -> Layers:
+        layers = []
+        for pose_rad in joints_rad:
+            self._cell.pose_joints(pose_rad)
+            self._cell.hide_goal()
+            styled = self._varier.style(self._plain, self._rng)
+            light = replace(styled.light, shadows=False, soft_shadow=0.0)
+            bare = replace(styled, light=light, clutter=(), on_hand=(), on_base=(), on_goal=())
+            layers.append(self._layer(bare, view))
+        return Layers(*map(np.array, zip(*layers, strict=True)))
+
+    def tables(self, count: int, view: View) -> Layers:
+        cell, rng, layers = self._cell, self._rng, []
+        for _ in range(count):
+            goal_m = rng.uniform(cell.scene.workspace_min_xy_m, cell.scene.workspace_max_xy_m)
+            cell.reset(cell.robot.start_position_m, goal_m)
+            self._last = self._look.after(self._last, rng)
+            appearance = replace(self._varier.style(self._last, rng), hidden=("arm",), on_base=())
+            has_goal = rng.random() >= _NO_GOAL_SHARE
+            if not has_goal:
+                cell.hide_goal()
+            layers.append(self._layer(appearance, view))
+            layers[-1].in_view[GOAL] *= has_goal
+        return Layers(*map(np.array, zip(*layers, strict=True)))
+
+    def pictures(self, count: int, view: View) -> Pictures:
+        errors = (self._as_error(self.jostled(view)) for _ in range(count))
+        drawn = [self._sampler.sample(self._rng, error) for error in errors]
+        return Pictures(*map(np.array, zip(*drawn, strict=True)))
+
+    def close(self) -> None:
+        self._sampler.close()
+
+    def _layer(self, appearance: Appearance, view: View) -> Layers:
+        size_px = self._size_px
+        picture, depths_m = self._draw(appearance, view, SUPERSAMPLING * size_px)
+        mask = np.isfinite(depths_m)
+        image, cutout, cover = (
+            cv2.resize(part, (size_px, size_px), interpolation=cv2.INTER_AREA)
+            for part in (picture, picture * mask[..., None], mask.astype(np.float32))
+        )
+        nearest_m = depths_m.reshape(size_px, SUPERSAMPLING, size_px, SUPERSAMPLING).min((1, 3))
+        keypoints = view.project(self._cell.landmarks_m()).astype(np.float32)
+        return Layers(image, keypoints, in_view(self._cell, self._camera), cutout, cover, nearest_m)
+
+    def _draw(
+        self, appearance: Appearance, view: View, side_px: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The picture, and the depths of all in it that the empty cell lacks."""
+        camera, error = self._camera, self._as_error(view)
+        if self._empty is None or self._empty[0] != (error, side_px):
+            goal_m = self._cell.data.mocap_pos.copy()
+            self._cell.hide_goal()
+            camera.show(replace(self._plain, camera=error, hidden=("arm",)))
+            camera.render(side_px, side_px)
+            self._empty = (error, side_px), camera.depths_m()
+            self._cell.data.mocap_pos = goal_m
+            self._cell.pose_joints(self._cell.joint_positions_rad)
+        camera.show(replace(appearance, camera=error))
+        picture, depths_m = camera.render(side_px, side_px), camera.depths_m()
+        return picture, np.where(depths_m < self._empty[1] - _IN_FRONT_M, depths_m, np.inf)
+
+    def _as_error(self, view: View) -> CameraError:
+        mount = self._cell.camera_mount
+        step = mount.step_to(view.pose)
+        wider_deg = view.fov_deg - self._cell.robot.camera_fov_deg
+        return CameraError(triple(step[:3]), triple(step[3:] @ mount.rotation), wider_deg)
