@@ -31,6 +31,7 @@ COMMANDS = {
     "report": ("report", "write tables and learning curves of many runs"),
     "analyze": ("analyze", "draw what a run's representation holds"),
     "replay": ("replay", "run a policy over a ROS 2 bag or a video, without ROS"),
+    "adapt": ("adapt", "fit a policy to a recording of your own cell"),
     "pretrain": ("pretrain", "pretrain the keypoint encoder on many cameras and arms"),
     "doctor": ("doctor", "read the live ROS graph and say what would go wrong"),
 }

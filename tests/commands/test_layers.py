@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[2]
 # From the bottom up. The modules at the top of t2rd_core are listed by their package.
 LAYERS = [
     "t2rd_core.runtime", "t2rd_core", "t2rd_core.alignment", "t2rd_core.evaluation",
-    "t2rd_core.learning", "t2rd_core.methods", "t2rd_core.studies", "t2rd_sim", "t2rd_ros",
-    "t2rd_cli", "t2rd",
+    "t2rd_core.learning", "t2rd_core.methods", "t2rd_core.adapting", "t2rd_core.studies",
+    "t2rd_sim", "t2rd_ros", "t2rd_cli", "t2rd",
 ]  # fmt: skip
 BELOW_ALL = {f"t2rd_core.{name}" for name in "errors files migrations pictures yaml_text".split()}
 # A group of settings lies beside its class, but is part of t2rd_core's one name space.

@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from bags import write_bag
+from PIL import Image
+
+from t2rd_cli.main import main
+from t2rd_core.adapting import procedure
+from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.scene import load_scene
+
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
+
+
+@pytest.fixture
+def adapt(tmp_path, capsys):
+    def adapt(recording, *flags, policy="reach"):
+        words = [policy, recording, "--out", tmp_path / "out", "--episodes", 1, *flags]
+        return main(["adapt", *map(str, words)]), capsys.readouterr()
+
+    return adapt
+
+
+def write_pictures(folder, pictures):
+    folder.mkdir()
+    for index, picture in enumerate(pictures):
+        Image.fromarray(picture).save(folder / f"{index}.png")
+    return folder
+
+
+def test_a_bag_gives_the_camera_and_a_policy_that_finds_a_strange_hand(adapt, lab, tmp_path):
+    write_bag(tmp_path / "bag", lab.frames, lab.robot.joint_names, Lens.ideal(160, 160, 42))
+    status, printed = adapt(tmp_path / "bag", "--steps", 25, "--json")
+    report = json.loads(printed.out)
+    assert (status, report["adapted"]) == (0, True)
+    assert report == json.loads((tmp_path / "out" / "report.json").read_text())
+    assert report["frames"] == {"learned_from": 16, "held_out": 4}
+    before, after = (report[when]["held_out"]["tool_error_mm"] for when in ("before", "after"))
+    assert after < before / 2
+    assert report["camera"]["errors"]["camera_shift_m"] == pytest.approx(0.357, abs=0.015)
+
+    scene, policy = load_scene(report["scene"]), Policy(tmp_path / "out")
+    assert scene.camera_position_m == pytest.approx(lab.robot.camera_position_m, abs=0.015)
+    assert policy.info.robot.camera_position_m == scene.camera_position_m
+    assert policy.info.env_settings["scene"] == scene.given
+    assert not policy.info.results  # they were the old weights'
+
+
+def test_a_policy_that_tuning_made_worse_is_not_handed_back(
+    adapt, lab, reach, tmp_path, monkeypatch
+):
+    def blind(network, *_):
+        torch.nn.init.constant_(network.encoder.detector.votes.bias, -100.0)
+
+    monkeypatch.setattr(procedure, "tune_detector", blind)
+    folder = write_pictures(tmp_path / "photos", [picture for *_, picture in lab.frames])
+    status, printed = adapt(folder, "--steps", 1)
+    assert status == 0
+    assert "the given policy, unchanged" in printed.out
+    assert (tmp_path / "out" / "policy.onnx").read_bytes() == reach.path.read_bytes()
+    assert not (tmp_path / "out" / "scene.yaml").exists()
+
+
+def test_what_cannot_be_adapted_is_refused_with_the_remedy(adapt, lab, tmp_path):
+    rng = np.random.default_rng(0)
+    noisy = [lab.frames[0][2] // 2 + rng.integers(8, size=(160, 160, 3), dtype=np.uint8)] * 12
+    still = write_pictures(tmp_path / "still", noisy)
+    for policy, words in (("reach", "as it moves"), (RELEASED / "reach.onnx", "train it again")):
+        status, printed = adapt(still, policy=policy)
+        assert (status, words in printed.err) == (2, True)
+    assert not (tmp_path / "out").exists()
+
+    write_pictures(tmp_path / "out", noisy[:1])
+    status, printed = adapt(still)
+    assert (status, "holds something already" in printed.err) == (2, True)
