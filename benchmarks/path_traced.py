@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from contact_sheet import write_sheet
 from path_traced_camera import SIDE_PX, TracedCamera
+from path_traced_lab import ALL_FACES, Lab
 from path_traced_room import furnish
 from recognition import has_alarm
 
@@ -34,18 +35,26 @@ from t2rd_sim.factory import rebuild_env
 from t2rd_sim.gl import mujoco
 
 BLENDER_PROBES = "/usr/share/blender/datafiles/studiolights/world"
-ALL_FACES = 10**6
 CAMERA_SHIFT_M = 0.02  # at most, as on `unseen`
 
 
 class TracedActor:
     """Acts on the path tracer's picture of the simulator's state, prepared as the node would."""
 
-    def __init__(self, policy: Policy, cell: Cell, probes: list[Path], look_alike: bool) -> None:
-        self._policy, self._moving = policy, cell
+    def __init__(
+        self,
+        policy: Policy,
+        cell: Cell,
+        probes: list[Path],
+        look_alike: bool,
+        lab: Lab | None = None,
+    ) -> None:
+        self._policy, self._moving, self._lab = policy, cell, lab
         self._probes, self._look_alike = probes, look_alike
-        self._drawn = Cell(cell.robot.task, scene=cell.scene.given, faces=ALL_FACES)
-        self.camera = TracedCamera(self._drawn)
+        self._drawn = (
+            lab.cell if lab else Cell(cell.robot.task, scene=cell.scene.given, faces=ALL_FACES)
+        )
+        self.camera = lab.camera if lab else TracedCamera(self._drawn)
         self.begin(0)
 
     def begin(self, seed: int) -> None:
@@ -57,7 +66,9 @@ class TracedActor:
         drawn, robot = self._drawn, self._perception.robot
         drawn.data.qpos, drawn.data.mocap_pos = self._moving.data.qpos, self._moving.data.mocap_pos
         mujoco.mj_kinematics(drawn.model, drawn.data)
-        if not self.decisions:
+        if not self.decisions and self._lab:
+            self._lab.enter(self._seed, self._look_alike)
+        elif not self.decisions:
             rng = np.random.default_rng(self._seed)
             shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
             room = furnish(drawn, self._probes, self._seed, rng, self._look_alike)
@@ -69,14 +80,18 @@ class TracedActor:
 
 
 def measure(
-    policy: Policy, probes: list[Path], seeds: range, look_alike: bool = True
+    policy: Policy,
+    probes: list[Path],
+    seeds: range,
+    look_alike: bool = True,
+    lab: Lab | None = None,
 ) -> tuple[list[Episode], list[np.ndarray]]:
-    """The episodes, and the first and last picture of each."""
+    """The episodes, and the first and last picture of each. A `lab` brings its own light."""
     robot, episodes, pictures = robot_of(policy), [], []
     if robot.flange_frame is not None or robot.extra_actions:
         raise InputError("this benchmark is for the built-in Panda, and tasks with no gripper")
     with rebuild_env(policy.info, look="plain") as env:
-        actor = TracedActor(policy, env.get_wrapper_attr("cell"), probes, look_alike)
+        actor = TracedActor(policy, env.get_wrapper_attr("cell"), probes, look_alike, lab)
         for seed in seeds:
             actor.begin(seed)
             started_s, traced_before = time.process_time(), actor.camera.traced_share

@@ -1,0 +1,92 @@
+"""Does adapting on half of some real photographs lower the error on the other half?
+
+python benchmarks/adapt_photos.py POLICY FOLDER --out DIR [--json] [flags of t2rd adapt]
+
+FOLDER is as for real_photos.py. The command gets a bag of every second photograph, with the lens
+and joints, and never the camera's true pose. docs/adapt.md has the method.
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from adapt_runs import ROWS, adapted
+from bags import write_bag
+from real_photos import NEAR_M, Album, Photo
+
+from t2rd_cli import output
+from t2rd_core.alignment.advice import Correction
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.kinematics import Kinematics, Pose
+from t2rd_core.runtime.perception import Perception
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.tool_check import seen_tool_error_m
+from t2rd_sim import panda
+
+_APART_S = 5.0
+
+
+def joints_rad(flange: Pose) -> np.ndarray:
+    """The photographs come with no joints. Their elbow may be elsewhere than this one."""
+    frames = (panda.Panda.base_frame, panda.Panda.flange_frame)
+    kinematics = Kinematics(panda.urdf(), panda.JOINT_NAMES, *frames, (0, 0, 0))
+    pose_rad = np.array(panda.READY_POSE_RAD)
+    for _ in range(100):
+        pose_rad += 0.2 * kinematics.joint_step_rad(pose_rad, flange)
+    return pose_rad
+
+
+def errors(policy: Policy, album: Album, photos: list[Photo]) -> dict[str, Any]:
+    """Of the fingertips, by the true camera."""
+    perception = Perception(policy)
+    perception.lens, robot = album.lens, replace(perception.robot, **album.camera_settings)
+    seen = [perception.decide(p.rgb, _APART_S * n, p.tool_m) for n, p in enumerate(photos)]
+    pairs = zip(seen, photos, strict=True)
+    errors_m = np.array([seen_tool_error_m(robot, one.keypoints, p.tool_m) for one, p in pairs])
+    return {
+        "median_error_mm": 1000 * float(np.median(errors_m)),
+        "worst_error_mm": 1000 * float(errors_m.max()),
+        "within_3_cm": int((errors_m <= NEAR_M).sum()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", help="a policy file, a run's folder, or reach")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--half", type=int, choices=(0, 1), default=0, help="to adapt on")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    output.add_json_flag(parser)
+    args, more_flags = parser.parse_known_args()
+    try:
+        album = Album(args.folder)
+    except InputError as error:
+        parser.error(str(error))
+    given, scored = album.photos[args.half :: 2], album.photos[1 - args.half :: 2]
+    out, rows = args.out / f"half_{args.half}", {}
+    if not (out / "bag").exists():
+        out.mkdir(parents=True, exist_ok=True)
+        frames = ((_APART_S * n, joints_rad(p.flange), p.rgb) for n, p in enumerate(given))
+        write_bag(out / "bag", frames, panda.JOINT_NAMES, album.lens)
+    for name in args.rows:
+        policy, figures = args.policy, {}
+        if (flags := ROWS[name]) is not None:
+            policy = out / name
+            if camera := adapted(args.policy, out / "bag", policy, flags + more_flags)["camera"]:
+                found = Pose.of(camera["position_m"], camera["orientation_xyzw"])
+                figures = Correction.between(found, album.camera).errors
+        rows[name] = errors(Policy(policy, "cpu"), album, scored) | figures
+    if args.json:
+        output.print_json(rows)
+    else:
+        for name, figures in rows.items():
+            output.stdout.print(name, *(f"{key} {value:.3g}" for key, value in figures.items()))
+
+
+if __name__ == "__main__":
+    main()

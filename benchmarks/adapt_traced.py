@@ -1,0 +1,82 @@
+"""Does `t2rd adapt` bring a policy back in a path-traced cell that it was not made for?
+
+python benchmarks/adapt_traced.py reach --out DIR [--episodes 12] [--json]
+
+It records the arm being jogged, adapts with T2RD's losses and without them, and scores each policy
+in closed loop. DIR keeps every step, so a second call does only what is missing. It needs what
+path_traced.py needs, and docs/adapt.md has the method.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from adapt_runs import ROWS, adapted
+from bags import write_bag
+from contact_sheet import write_sheet
+from path_traced import BLENDER_PROBES, measure
+from path_traced_camera import SIDE_PX
+from path_traced_lab import Lab
+
+from t2rd_cli import output
+from t2rd_cli.scoring import at_least
+from t2rd_core.alignment.advice import Correction
+from t2rd_core.evaluation import Score
+from t2rd_core.files import replacing_path, write_whole
+from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.perception import robot_of
+from t2rd_core.runtime.policy import Policy
+
+RECORDING_S, RECORDING_SEED = 120.0, 10**6  # no episode has that seed
+
+
+def row(name: str, lab: Lab, args: argparse.Namespace) -> dict[str, Any]:
+    policy, figures, robot = args.policy, {}, lab.cell.robot
+    if (flags := ROWS[name]) is not None:
+        if not (bag := args.out / "bag").exists():
+            frames = list(lab.jog(RECORDING_S, args.rate_hz, RECORDING_SEED))
+            lens = Lens.ideal(SIDE_PX, SIDE_PX, robot.camera_fov_deg)
+            write_bag(bag, frames, robot.joint_names, lens)
+        report = adapted(policy, bag, args.out / name, flags)
+        policy, figures = args.out / name, {"elapsed_s": report["elapsed_s"]}
+        if camera := report["camera"]:
+            found = Pose.of(camera["position_m"], camera["orientation_xyzw"])
+            figures |= Correction.between(found, lab.cell.camera_mount).errors
+    if not (scores := args.out / f"{name}_{args.episodes}.json").exists():
+        episodes, pictures = measure(Policy(policy, "cpu"), [], range(args.episodes), lab=lab)
+        with replacing_path(scores.with_suffix(".png")) as sheet:
+            write_sheet(sheet, pictures, columns=min(8, len(pictures)))
+        write_whole(scores, json.dumps(Score.of(episodes).to_dict()))
+    score = json.loads(scores.read_text())
+    error_mm = np.round(1000 * score["final_error_m"]["median"], 1)
+    return {"success_rate": score["success_rate"], "final_error_mm": error_mm} | figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", help="a policy file, or reach or peg")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--episodes", type=at_least(1), default=12)
+    parser.add_argument("--rate-hz", type=at_least(1), default=5, help="of the recording")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--probe", type=Path, default=Path(BLENDER_PROBES, "interior.exr"))
+    output.add_json_flag(parser)
+    args = parser.parse_args()
+    if not args.probe.is_file():
+        parser.error(f"there is no {args.probe}; install blender-data, or give --probe FILE.exr")
+    lab = Lab(robot_of(Policy(args.policy, "cpu")).task, args.probe)
+    rows = {name: row(name, lab, args) for name in args.rows}
+    if args.json:
+        output.print_json(rows)
+    else:
+        for name, figures in rows.items():
+            output.stdout.print(name, *(f"{key} {value:.3g}" for key, value in figures.items()))
+
+
+if __name__ == "__main__":
+    main()
