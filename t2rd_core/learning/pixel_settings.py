@@ -31,7 +31,7 @@ _FAST = _BOTH | {
 _FAST_PEG = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
 _LONGER = {"image_size_px": 48, "encoder_layers": 4, "replay_capacity": 50_000}
 # The critics learn the task quickest from plain pictures, and the styled ones are held to those.
-_RANDOMISED = _LONGER | {"steps": 64_000, "plain_episodes": True, "strong_share": 0.0}
+_RANDOMISED = _LONGER | {"steps": 48_000, "plain_episodes": True, "strong_share": 0.0}
 _THOROUGH = _LONGER | {"steps": 160_000}
 _PAPER = _BOTH | {
     "steps": 500_000,
