@@ -20,6 +20,7 @@ from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.policy_file import with_info
+from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import ACTION, IMAGE, KEYPOINTS, TOOL_POSITION, PolicySpec, as_inputs
@@ -50,7 +51,7 @@ def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Size
 
 def export_policy(pilot: PolicyNetwork, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`pilot` is on the CPU, and `env` gives the real frames for the check."""
-    inputs = _real_inputs(env)
+    inputs = _real_inputs(env, settings.image_size_px)
     with torch.no_grad():
         tensors = _Graph(pilot, settings, list(inputs))(*map(torch.from_numpy, inputs.values()))
     outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
@@ -127,12 +128,16 @@ def _trace(
     return model
 
 
-def _real_inputs(env: gymnasium.Env) -> Batch:
+def _real_inputs(env: gymnasium.Env, size_px: int) -> Batch:
+    """Pictures of another size are resized, as a policy file would."""
     env.action_space.seed(0)
     observations = []
     for seed in range(_CHECKED_FRAMES // 2):
         observations += [env.reset(seed=seed)[0], env.step(env.action_space.sample())[0]]
-    cases = list(map(as_inputs, observations))
+    cases = [
+        {name: resize_square(x, size_px) if x.ndim == 3 else x for name, x in case.items()}
+        for case in map(as_inputs, observations)
+    ]
     return {name: np.stack([case[name] for case in cases]) for name in cases[0]}
 
 

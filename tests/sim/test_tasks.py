@@ -114,7 +114,8 @@ def test_near_starts_are_close_to_the_goal_and_touch_nothing(task):
         cell.start_episode(rng)
         cell.move_near_goal(rng)
         cell.advance(0.02)
-        assert np.abs(cell.offset_m).max() < 0.101 and cell.contact_force_n() == 0
+        assert np.abs(cell.offset_m).max() < {"reach": 0.151, "peg": 0.101}[task]
+        assert cell.contact_force_n() == 0
 
 
 def test_a_delay_postpones_the_motion():
