@@ -10,6 +10,7 @@ from t2rd_core.runtime.gate import Place
 
 EASING_M_S = 0.1
 _PRESSING_M, _RELEASED_M = 0.005, 0.0002
+_IK_ALLOWANCE = 1.04  # damped inverse kinematics makes a little less of each step than it is asked
 _MOVED_M, _LEVER_M = 0.002, 0.3  # the lever weighs a turn against a distance
 
 
@@ -32,7 +33,8 @@ class Hold:
         gap_m = math.hypot(*way_m)
         self._wait_s -= dt_s
         if self._way_left_m is None and gap_m > _PRESSING_M and self._wait_s <= 0:
-            self._way_left_m = gap_m  # a reading that goes on moving cannot lead the arm away
+            # A reading that goes on moving cannot lead the arm away.
+            self._way_left_m = _IK_ALLOWANCE * gap_m
         if self._way_left_m is None:
             self.is_settled |= gap_m <= _PRESSING_M
         else:

@@ -53,7 +53,7 @@ class Run:
             if self.output == "pose":
                 held_m = xyz(command.pose.position)
             else:
-                held_m = flange_m(command.points[0].positions)
+                held_m = flange_m(command.points[-1].positions)
             return np.allclose(held_m, self.arm.flange_m, atol=1e-3)
 
         wait_for(lambda: all(map(is_stop, self.arm.commands[1 - STOP_REPEATS :])), "the stop")
