@@ -43,7 +43,10 @@ class DetectorEncoder(Encoder):
         maps = self.detector.votes(features)
 
         keypoints, shown = self.detector.locate(maps)
-        chances = zip((shown[:, 0], shown[:, _TOOL_KEYPOINTS:].mean(1)), _DOUBT, strict=True)
+        # The clearer half of the goal's keypoints, since a box may reach beyond the picture's edge.
+        half = (self.content_size // 2 - _TOOL_KEYPOINTS + 1) // 2
+        goal = shown[:, _TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
+        chances = zip((shown[:, 0], goal), _DOUBT, strict=True)
         confidence = torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
         z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
         return Encoding(z, maps, keypoints, confidence)
