@@ -46,7 +46,7 @@ class Workers:
         self._processes = []
         for share in self._shares:
             ours, theirs = context.Pipe()
-            arguments = (theirs, make_env, [seeds[index] for index in share])
+            arguments = (theirs, make_env, [seeds[index] for index in share.tolist()])
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
