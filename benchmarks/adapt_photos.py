@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from adapt_runs import ROWS, adapted
+from adapt_runs import ROWS, adapted, camera_errors, print_rows
 from bags import write_bag
 from real_photos import NEAR_M, Album, Photo
 
 from t2rd_cli import output
-from t2rd_core.alignment.advice import Correction
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Kinematics, Pose
 from t2rd_core.runtime.perception import Perception
@@ -77,15 +76,10 @@ def main() -> None:
         policy, figures = args.policy, {}
         if (flags := ROWS[name]) is not None:
             policy = out / name
-            if camera := adapted(args.policy, out / "bag", policy, flags + more_flags)["camera"]:
-                found = Pose.of(camera["position_m"], camera["orientation_xyzw"])
-                figures = Correction.between(found, album.camera).errors
+            report = adapted(args.policy, out / "bag", policy, flags + more_flags)
+            figures = camera_errors(report, album.camera)
         rows[name] = errors(Policy(policy, "cpu"), album, scored) | figures
-    if args.json:
-        output.print_json(rows)
-    else:
-        for name, figures in rows.items():
-            output.stdout.print(name, *(f"{key} {value:.3g}" for key, value in figures.items()))
+    print_rows(rows, args.json)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from adapt_runs import ROWS, adapted
+from adapt_runs import ROWS, adapted, camera_errors, print_rows
 from bags import write_bag
 from contact_sheet import write_sheet
 from path_traced import BLENDER_PROBES, measure
@@ -24,10 +24,8 @@ from path_traced_lab import Lab
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
-from t2rd_core.alignment.advice import Correction
 from t2rd_core.evaluation import Score
 from t2rd_core.files import replacing_path, write_whole
-from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
@@ -44,9 +42,7 @@ def row(name: str, lab: Lab, args: argparse.Namespace) -> dict[str, Any]:
             write_bag(bag, frames, robot.joint_names, lens)
         report = adapted(policy, bag, args.out / name, flags)
         policy, figures = args.out / name, {"elapsed_s": report["elapsed_s"]}
-        if camera := report["camera"]:
-            found = Pose.of(camera["position_m"], camera["orientation_xyzw"])
-            figures |= Correction.between(found, lab.cell.camera_mount).errors
+        figures |= camera_errors(report, lab.cell.camera_mount)
     if not (scores := args.out / f"{name}_{args.episodes}.json").exists():
         episodes, pictures = measure(Policy(policy, "cpu"), [], range(args.episodes), lab=lab)
         with replacing_path(scores.with_suffix(".png")) as sheet:
@@ -71,11 +67,7 @@ def main() -> None:
         parser.error(f"there is no {args.probe}; install blender-data, or give --probe FILE.exr")
     lab = Lab(robot_of(Policy(args.policy, "cpu")).task, args.probe)
     rows = {name: row(name, lab, args) for name in args.rows}
-    if args.json:
-        output.print_json(rows)
-    else:
-        for name, figures in rows.items():
-            output.stdout.print(name, *(f"{key} {value:.3g}" for key, value in figures.items()))
+    print_rows(rows, args.json)
 
 
 if __name__ == "__main__":

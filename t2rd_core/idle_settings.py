@@ -63,8 +63,8 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield not settings.imitation_weight, ["imitate_exploring"], "imitation_weight is 0"
     yield not settings.starts_pretrained, ["pretrained_rate_share"], "the encoder starts untrained"
     yield settings.critic_input == "state", ["encoder_target_rate"], "the critics read the state"
-    yield settings.encoder == "keypoint", ["encoder_layers"], "the keypoint encoder's are fixed"
-    yield settings.encoder == "keypoint", ["per_frame_layers"], "the keypoint encoder's are fixed"
+    layers = ("encoder_layers", "per_frame_layers")
+    yield settings.encoder == "keypoint", layers, "the keypoint encoder's are fixed"
     yield settings.frames == 1, ["per_frame_layers"], "there is one frame"
     yield settings.paired, ["paste_share"], "the paired render is the augmented view"
     yield not settings.textures, ["texture_share"], "no textures are given"

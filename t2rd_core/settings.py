@@ -138,13 +138,13 @@ class Settings(
             if self.videos or self.action_repeat > 1:
                 raise ValueError("videos and action_repeat are for the benchmark tasks")
             return self
-        of_cell: dict[str, Any] = {"the keypoint encoder": self.encoder == "keypoint"}
-        of_cell |= self.variation
-        of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
-        of_cell = {
+        of_cell: dict[str, Any] = {
             "protocol pixels": self.protocol == "pixels",
             "textures": self.textures,
-        } | of_cell
+            "the keypoint encoder": self.encoder == "keypoint",
+        }
+        of_cell |= self.variation
+        of_cell |= self.model_dump(include={"paired", "proprio", "near_start_share", *_OF_CELL})
         if not self.gym_id:
             of_cell = {"protocol deployment": self.protocol == "deployment"} | of_cell
             of_cell["learning from the true state"] = self._needs_labels

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.twin import GOAL, TOOL, Twin, View
+from t2rd_core.learning.detector import JUST_OUTSIDE
 from t2rd_core.learning.detector_encoder import content_of
 from t2rd_core.runtime.robot import RobotSpec
 
 _CAMERAS, _STATES_EACH, _BATCH, _RATE = 600, 100, 256, 2e-3
 _FROM_GOAL_M = (0.01, 0.4)  # the scales of the tool's offset
 _NOISE = 0.005  # of a keypoint, in shares of half the picture's side
-_JUST_OUTSIDE = 1.2  # where the detector puts what is further out
 
 
 def tune_control(
@@ -53,7 +53,7 @@ def tune_control(
 
 
 def _content(places: np.ndarray) -> Tensor:
-    return content_of(torch.from_numpy(places.clip(-_JUST_OUTSIDE, _JUST_OUTSIDE)).float())
+    return content_of(torch.from_numpy(places.clip(-JUST_OUTSIDE, JUST_OUTSIDE)).float())
 
 
 def _draw_states_m(

@@ -13,7 +13,7 @@ STRIDE_PX = 4
 _SHARPNESS = 2.0
 _MISS_WEIGHT = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
 _PRESENCE_WEIGHT = 2.0
-_JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
+JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -85,7 +85,7 @@ class Detector(nn.Module):
         # A keypoint beyond the edge is still placed, from the rest of the thing that it is on.
         placed, reach = in_view > 0, truth.abs().amax(-1)
         in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
-        truth = truth.clamp(-_JUST_OUTSIDE, _JUST_OUTSIDE)
+        truth = truth.clamp(-JUST_OUTSIDE, JUST_OUTSIDE)
         nearby = (-2 * self._cells_away(truth)).softmax(-1)
         miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
         place = (nearby * (_MISS_WEIGHT * miss_cells - logits.log_softmax(-1))).sum(-1)
