@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
 from t2rd_cli.world import add_moved_robot_flag, add_task_flag, whereabouts
+from t2rd_core.base_settings import MAX_EPISODES
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path, write_whole
 
@@ -42,8 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--topic", help="the image topic, if the bag has several")
     add("--arm", help="an arm's YAML file, if the bag's joints have other names than the policy's")
     add("--without-goal", action="store_true", help="the recording shows none, only look-alikes")
-    add("--steps", type=at_least(1), default=600, help="of tuning (%(default)s)")
-    add("--episodes", type=at_least(1), default=24, help="to compare in simulation (%(default)s)")
+    add("--steps", type=at_least(1, 20_000), default=600, help="of tuning (%(default)s)")
+    episodes = at_least(1, MAX_EPISODES)
+    add("--episodes", type=episodes, default=24, help="to compare in simulation (%(default)s)")
     add("--seed", type=at_least(0), default=0)
     add("--no-t2rd-losses", dest="t2rd_losses", action="store_false", help="keypoints' loss alone")
     add_moved_robot_flag(parser)
