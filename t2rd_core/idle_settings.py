@@ -50,9 +50,11 @@ def _of_method(settings: Settings) -> Iterator[Rule]:
 def _of_learner(settings: Settings) -> Iterator[Rule]:
     of_labels = PrivilegedSettings.model_fields.keys() - NO_LABELS.keys()
     yield not settings.uses_labels, of_labels, "this run learns from pixels, with no labels"
-    yield settings.uses_labels, ["distil_share"], "this run has labels"
+    of_pixels = ("distil_share", "clean_share", "next_action_encoder")
+    yield settings.uses_labels, of_pixels, "this run has labels"
     distils = settings.method == "t2rd" and settings.distil_share and not settings.uses_labels
     yield distils, ["auxiliary_every"], "with distil_share, the losses have a phase of their own"
+    yield distils, ["clean_share"], "distil_share says where the second phase begins"
     rates = ("keypoint_learning_rate", "muon_learning_rate")
     yield not settings.keypoint_weight, rates, "keypoint_weight is 0"
     of_detector = ("pretrained", "pose_batch_size", "shifted_keypoint_share", "imitation_weight")

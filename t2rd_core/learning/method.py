@@ -116,6 +116,13 @@ class Method(nn.Module):
         return 0.0
 
     @property
+    def clean_share(self) -> float:
+        """The start of a run from pixels, in which SAC learns alone and from the clean view."""
+        if self.distil_share:
+            return 1 - self.distil_share
+        return 0.0 if self.settings.uses_labels else self.settings.clean_share
+
+    @property
     def heads_of_actor_alone(self) -> list[nn.Module]:
         """A head that the critics read too is theirs to train, as in the papers."""
         return [] if self.actor_head is self.critic_head else [self.actor_head]

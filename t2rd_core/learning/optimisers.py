@@ -30,7 +30,7 @@ class Optimisers:
     ) -> None:
         """`for_keypoints` take the weights of a supervised encoder from the auxiliary optimiser."""
         self._settings, self._for_keypoints = settings, for_keypoints
-        self._distil_share = method.distil_share
+        self._clean_share = method.clean_share
         auxiliary = adam([method], settings.auxiliary_learning_rate, self._for_keypoints)
         temperature = Adam(
             [log_alpha], settings.temperature_learning_rate, (0.5, 0.999), fused=True
@@ -54,9 +54,9 @@ class Optimisers:
 
     def schedule(self, steps: int) -> None:
         """All rates fall in a straight line over the second half of the run, or of each phase."""
-        done, of_sac = steps / self._settings.steps, 1 - self._distil_share
-        distils = self._distil_share and done > of_sac
-        progress = (done - of_sac) / self._distil_share if distils else done / of_sac
+        done, first = steps / self._settings.steps, self._clean_share
+        start, end = (0.0, first) if first and done <= first else (first, 1.0)
+        progress = (done - start) / (end - start)
         into_second_half = max(0.0, 2 * progress - 1)
         share = 1 - into_second_half * (1 - self._settings.final_learning_rate_share)
         calm = (1 + steps / _KEYPOINT_CALMING_STEPS) ** -0.5

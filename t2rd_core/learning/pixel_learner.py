@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from t2rd_core.learning.method import CriticBatch
+from t2rd_core.learning.method import CriticBatch, Method
 from t2rd_core.learning.networks import follow, frozen_copy
 from t2rd_core.learning.optimisers import Optimisers
 from t2rd_core.learning.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.sac import Metrics, SacCore
+from t2rd_core.learning.views import Views
 
 
 class PixelLearner(SacCore):
@@ -20,29 +21,31 @@ class PixelLearner(SacCore):
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings, share = self.settings, self.settings.replay_newest_share
-        distil_share, updates = self.method.distil_share, settings.steps * settings.updates_per_step
-        if distil_share and index >= (1 - distil_share) * updates:
+        updates = settings.steps * settings.updates_per_step
+        in_first_phase = index < self.method.clean_share * updates
+        if self.method.distil_share and not in_first_phase:
             return self._distil(replay, rng)
         batch = replay.sample(settings.batch_size, rng, share, settings.return_steps, cut=True)
-        critic_batch = self.critic_batch(batch)
-        metrics = self.update_critic(critic_batch)
+        if in_first_phase:
+            views = self._views(batch)
+            critic_batch = self._critic_batch(views, views.clean, views.following().clean)
+            metrics = self._descend("critic", Method.critic_losses(self.method, critic_batch))
+        else:
+            critic_batch = self.critic_batch(batch)
+            metrics = self.update_critic(critic_batch)
         if index % settings.actor_every == 0:
             metrics |= self.update_actor(batch, critic_batch.z.detach())
             self._update_targets()
-        if distil_share:
-            self.method.after_auxiliary_step()  # the target branch keeps up, to teach later
+        if in_first_phase:
+            self.method.after_auxiliary_step()  # a target branch keeps up, to teach later
         elif (index + 1) % settings.auxiliary_every == 0:
             metrics |= self.update_auxiliary(self._auxiliary_sample(replay, rng))
         return metrics
 
     def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
         """These critics always need z."""
-        views, encoder = self._views(batch), self.method.encoder
-        image, next_image = self.method.sac_views(views)
-        with torch.no_grad():
-            next_mu = self._with_position(self.target_mu(next_image), batch.following())
-            target = self._td_target(batch, encoder(next_image).z, next_mu)
-        return CriticBatch(self, views, encoder(image).z, target)
+        views = self._views(batch)
+        return self._critic_batch(views, *self.method.sac_views(views))
 
     def update_actor(self, batch: Batch, z: Tensor) -> Metrics:
         loss, entropy = self._actor_loss(batch, z, self.method.actor_head(z))
@@ -58,6 +61,16 @@ class PixelLearner(SacCore):
     def load_pretrained(self) -> None:
         super().load_pretrained()
         self.target_encoder.load_state_dict(self.method.encoder.state_dict())
+
+    def _critic_batch(self, views: Views, image: Tensor, next_image: Tensor) -> CriticBatch:
+        batch, encoder = views.batch, self.method.encoder
+        with torch.no_grad():
+            next_z = self.target_encoder(next_image).z
+            next_mu = self._with_position(self.target_head(next_z), batch.following())
+            if self.settings.next_action_encoder == "online":
+                next_z = encoder(next_image).z
+            target = self._td_target(batch, next_z, next_mu)
+        return CriticBatch(self, views, encoder(image).z, target)
 
     def _distil(self, replay: ReplayBuffer, rng: np.random.Generator) -> Metrics:
         """The target branch stays as SAC left it, so that the losses cannot collapse the code."""

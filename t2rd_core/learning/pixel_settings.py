@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pydantic import Field
 
 from t2rd_core.base_settings import Choices, Group, Values
@@ -29,10 +31,16 @@ _FAST = _BOTH | {
     "tlda_grid": 6,
 }
 _FAST_PEG = {"steps": 40_000, "replay_capacity": 50_000, "discount": 0.9}
-_LONGER = {"image_size_px": 48, "encoder_layers": 4, "replay_capacity": 50_000}
+_LONGER = {
+    "image_size_px": 48,
+    "encoder_layers": 4,
+    "replay_capacity": 50_000,
+    "next_action_encoder": "target",
+}
 # The critics learn the task quickest from plain pictures, and the styled ones are held to those.
 _RANDOMISED = _LONGER | {"steps": 48_000, "plain_episodes": True, "strong_share": 0.0}
-_THOROUGH = _LONGER | {"steps": 160_000}
+_THOROUGH_IN_ONE_LOOK = _LONGER | {"steps": 20_000, "paste_share": 0.6}
+_THOROUGH_RANDOMISED = {"steps": 96_000}
 _PAPER = _BOTH | {
     "steps": 500_000,
     "envs": 1,
@@ -67,6 +75,10 @@ class PixelSettings(Group):
 
     encoder_target_rate: float = Field(0.05, gt=0, le=1)
     """Tau of the target critic's encoder and projection."""
+    next_action_encoder: Literal["online", "target"] = "online"
+    """Whose z gives the next action in the critics' targets; target saves one encoder pass."""
+    clean_share: float = Field(0.0, ge=0, lt=1)
+    """For this first share of the run, any method is SAC on shifted pictures and no more."""
 
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
@@ -75,4 +87,8 @@ class PixelSettings(Group):
         values = _FAST | (_FAST_PEG if choices.task == "peg" else {})
         if choices.protocol == "pixels":
             values |= _RANDOMISED | usual_lens(choices)
-        return values | (_THOROUGH if choices.preset == "thorough" else {})
+        if choices.preset != "thorough":
+            return values
+        return values | (
+            _THOROUGH_RANDOMISED if choices.protocol == "pixels" else _THOROUGH_IN_ONE_LOOK
+        )

@@ -96,6 +96,27 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
     assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
 
 
+@pytest.mark.parametrize(
+    ("method", "own_loss"), [("svea", "loss/augmented_critic"), ("t2rd", "loss/consistency")]
+)
+def test_a_method_is_plain_sac_for_its_clean_share(method, own_loss):
+    agent, replay = agent_and_replay(protocol="papers", method=method, clean_share=0.25, steps=8000)
+    assert own_loss not in agent.update(replay, 999, rng())
+    assert {"loss/critic", own_loss} <= agent.update(replay, 1001, rng()).keys()
+
+
+def test_the_target_encoder_for_the_next_action_saves_a_pass_and_starts_with_the_same_target():
+    def target_and_passes(encoder):
+        torch.manual_seed(0)
+        agent, replay = agent_and_replay(protocol="papers", next_action_encoder=encoder)
+        passes = []
+        agent.method.encoder.register_forward_hook(lambda *_: passes.append(1))
+        return agent.critic_batch(replay.sample(4, rng())).target, len(passes)
+
+    (online, two), (target, one) = map(target_and_passes, ("online", "target"))
+    assert (two, one) == (2, 1) and torch.allclose(online, target)
+
+
 @pytest.mark.parametrize("variant", ["fast", "sac with keypoints", "critics on mu", "fast t2rd"])
 def test_every_stored_column_is_read_and_every_encoder_runs(variant):
     agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
