@@ -69,6 +69,8 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield settings.encoder == "keypoint", layers, "the keypoint encoder's are fixed"
     yield settings.frames == 1, ["per_frame_layers"], "there is one frame"
     yield settings.paired, ["paste_share"], "the paired render is the augmented view"
+    pastes = settings.paste_share and not settings.paired
+    yield not pastes, ["paste_margin_levels"], "nothing is pasted"
     yield not settings.textures, ["texture_share"], "no textures are given"
     yield not settings.paired, ["strong_share"], "without paired, every view is augmented"
     yield settings.strong_augmentation == "spd", _OVERLAY, "SPD's augmentations have no overlay"

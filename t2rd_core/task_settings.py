@@ -55,7 +55,12 @@ _FAST_LONG_EPISODES = {
     "initial_temperature": 0.1,
     "test_episodes": 10,
 }
-_THOROUGH_LONG_EPISODES = {"steps": 40_000, "image_size_px": 32, "overlay_slide_px": 3.0}
+_THOROUGH_LONG_EPISODES = {
+    "steps": 32_000,
+    "overlay_slide_px": 1.5,
+    "paste_share": 0.7,
+    "paste_margin_levels": 80.0,
+}
 SPD_AGENT = {
     "encoder_layers": 4,
     "mu_size": 50,

@@ -33,7 +33,7 @@ class Augmenter:
         )
 
     def paste(self, still: Tensor) -> Restyle:
-        return self._overlay.paste(still)
+        return self._overlay.paste(still, self._settings.paste_margin_levels)
 
     def draw(self, count: int, rng: np.random.Generator) -> Restyle:
         if self._settings.strong_augmentation == "spd":

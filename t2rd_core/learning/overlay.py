@@ -37,10 +37,11 @@ class Overlay:
         pictures = self._draw(count, device)
         return lambda images: (images + pictures(images.shape[1] // 3)) / 2
 
-    def paste(self, still: Tensor) -> Callable[[Tensor], Tensor]:
+    def paste(self, still: Tensor, margin_levels: float = 0.0) -> Callable[[Tensor], Tensor]:
         """Replaces whatever looks as in `still`, [B, 3, H, W], so that it needs no mask.
 
         The picture gets new colours and any contrast down to none, since most tables are dull.
+        Each sample has a margin of its own, up to `margin_levels`, that is background too.
         """
         count, device = len(still), still.device
         pictures = self._draw(count, device)
@@ -48,12 +49,13 @@ class Overlay:
         mix = contrast * (torch.eye(3, device=device) + torch.randn(count, 3, 3, device=device) / 4)
         level = 255 * torch.rand(count, 1, 1, 1, 1, device=device)
         tint = torch.randn(count, 1, 3, 1, 1, device=device) * 60 * torch.rand_like(level)
+        margin = margin_levels * torch.rand_like(level)
 
         def pasted(images: Tensor) -> Tensor:
             frames, (low, high) = images.unflatten(1, (-1, 3)), _MATTE_LEVELS
             texture = pictures(frames.shape[1]).unflatten(1, (-1, 3)) - 128
             texture = torch.einsum("bij,bfjhw->bfihw", mix, texture) + level + tint
-            distance = (frames - still[:, None]).abs().amax(2, keepdim=True)
+            distance = (frames - still[:, None]).abs().amax(2, keepdim=True) - margin
             matte = ((distance - low) / (high - low)).clamp(0, 1)
             return torch.lerp(texture.clamp(0, 255), frames, matte).flatten(1, 2)
 

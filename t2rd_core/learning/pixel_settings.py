@@ -39,8 +39,10 @@ _LONGER = {
 }
 # The critics learn the task quickest from plain pictures, and the styled ones are held to those.
 _RANDOMISED = _LONGER | {"steps": 48_000, "plain_episodes": True, "strong_share": 0.0}
+_THOROUGH_RANDOMISED = {"steps": 72_000}
 _THOROUGH_IN_ONE_LOOK = _LONGER | {"steps": 20_000, "paste_share": 0.6}
-_THOROUGH_RANDOMISED = {"steps": 96_000}
+# Random actions seldom find the box's opening from afar.
+_LONGER_PEG = {"near_start_share": 0.5}
 _PAPER = _BOTH | {
     "steps": 500_000,
     "envs": 1,
@@ -84,11 +86,10 @@ class PixelSettings(Group):
     def defaults(cls, choices: Choices) -> Values:
         if choices.preset == "paper":
             return _PAPER
-        values = _FAST | (_FAST_PEG if choices.task == "peg" else {})
+        is_thorough = choices.preset == "thorough"
+        of_task = _FAST_PEG if choices.task == "peg" else {}
+        longer = of_task | _LONGER_PEG if of_task else {}
         if choices.protocol == "pixels":
-            values |= _RANDOMISED | usual_lens(choices)
-        if choices.preset != "thorough":
-            return values
-        return values | (
-            _THOROUGH_RANDOMISED if choices.protocol == "pixels" else _THOROUGH_IN_ONE_LOOK
-        )
+            values = _FAST | longer | _RANDOMISED | usual_lens(choices)
+            return values | (_THOROUGH_RANDOMISED if is_thorough else {})
+        return _FAST | (_THOROUGH_IN_ONE_LOOK | longer if is_thorough else of_task)

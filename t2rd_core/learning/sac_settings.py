@@ -26,6 +26,8 @@ class ViewSettings(Group):
     """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
     paste_share: float = Field(0.0, ge=0, le=1)
     """Chance that it is neither, but a texture pasted over whatever a fixed camera sees at rest."""
+    paste_margin_levels: float = Field(0.0, ge=0, le=225)
+    """The paste also covers what differs by up to this much, of 255: shadows and blended edges."""
     strong_share: float = Field(0.06, ge=0, le=1)
     """Share of paired views that also get the strong augmentation. Unpaired views all do."""
 

@@ -14,11 +14,19 @@ _SHIFTED = {"image_size_px": 84, "crop_px": 0, "shift_px": 4}
 _OVERLAY, _CONVOLUTION = {"overlay_probability": 1.0}, {"overlay_probability": 0.0}
 # Losses that are strong enough to remove the style would stall SAC if they ran beside it.
 _DISTILLED = {
-    "distil_share": 0.5,
     "map_consistency_weight": 1.0,
     "auxiliary_batch_size": 32,
     "auxiliary_learning_rate": 2e-3,
 }
+
+
+def _second_phase_share(choices: Choices) -> float:
+    """What is left of a run once SAC has learned the task; 0 for a run of one phase."""
+    if choices.protocol == "pixels":
+        return 0.5
+    if (choices.protocol, choices.preset) != ("papers", "thorough"):
+        return 0.0
+    return (0.3 if choices.task == "peg" else 0.6) if choices.in_cell else 0.44
 
 
 class _AsInSoda(MethodSettings):
@@ -63,9 +71,8 @@ class T2rdSettings(_WithDistances):
 
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
-        in_one_look = choices.protocol == "papers" and choices.preset == "thorough"
-        distils = choices.protocol == "pixels" or (in_one_look and choices.in_cell)
-        return super().defaults(choices) | (_DISTILLED if distils else {})
+        share = _second_phase_share(choices)
+        return super().defaults(choices) | (_DISTILLED | {"distil_share": share} if share else {})
 
 
 class BitSettings(_WithDistances):
@@ -112,6 +119,13 @@ class SodaSettings(_AsInSoda, _WithTargetBranch):
 class SveaSettings(_AsInSoda):
     has_auxiliary_loss = False
     paper = _SHIFTED
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        """Where T2RD has two phases, its nearest rival gets the same start and augmentations."""
+        share = _second_phase_share(choices)
+        as_t2rd = {"clean_share": round(1 - share, 2), "overlay_probability": 0.5}
+        return super().defaults(choices) | (as_t2rd if share else {})
 
 
 class TldaSettings(MethodSettings):

@@ -140,3 +140,19 @@ def test_the_docs_list_every_departure_from_the_paper_with_both_values():
         "preset",
         "scene",
     }
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"protocol": "pixels"},
+        {"protocol": "papers", "preset": "thorough"},
+        {"protocol": "papers", "preset": "thorough", "task": "peg"},
+        {"preset": "thorough", "task": "cartpole-swingup"},
+    ],
+)
+def test_svea_gets_the_start_the_steps_and_the_augmentations_of_a_t2rd_with_two_phases(run):
+    t2rd, svea = resolve(run), resolve(run | {"method": "svea"})
+    assert 0 < svea.clean_share == pytest.approx(1 - t2rd.distil_share)
+    shared = {"steps", "image_size_px", "overlay_probability", "paste_share", "near_start_share"}
+    assert svea.model_dump(include=shared) == t2rd.model_dump(include=shared)

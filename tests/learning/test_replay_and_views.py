@@ -166,6 +166,17 @@ def test_spds_greyscale_and_cutout_have_the_published_extent():
     assert (widths_px.min(), widths_px.max()) == (10, 30)
 
 
+@pytest.mark.parametrize(("margin_levels", "covers_shadows"), [(0, False), (80, True)])
+def test_the_pastes_margin_covers_some_shadows_and_never_the_object(margin_levels, covers_shadows):
+    still = torch.full((64, 3, 8, 8), 100.0)
+    images = still.clone()
+    images[:, :, 0], images[:, :, 1] = 60, 255
+    torch.manual_seed(0)
+    changed = (Overlay(None, 8, CPU).paste(still, margin_levels)(images) - images).abs() > 1e-3
+    assert changed[:, :, 0].any() == covers_shadows and not changed[:, :, 0].all()
+    assert not changed[:, :, 1].any()
+
+
 def test_paste_replaces_the_still_scene_and_keeps_what_moves():
     agent, replay = agent_and_replay(protocol="papers", paste_share=1, shift_px=2)
     pictures = replay._columns["image"]
