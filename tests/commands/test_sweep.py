@@ -98,7 +98,7 @@ def test_every_table_of_the_papers_has_a_sweep_at_their_scale():
         runs = plan(path, {"seeds": 0})
         presets = {(run.settings.preset, run.settings.steps) for run in runs}
         assert not warnings_about(runs), name
-        assert (presets == {("paper", 500_000)}) != name.startswith("fast")
+        assert (presets == {("paper", 500_000)}) == name.startswith(("t2rd-", "bit-"))
 
 
 def test_the_paper_preset_follows_each_task_and_method():
