@@ -10,7 +10,7 @@ from t2rd_core.methods.settings import BY_METHOD
 from t2rd_core.settings import Settings
 
 _STRONG = ("strong_augmentation", "strong_share", "paste_share", "paired")
-_OVERLAY = ("overlay_probability", "overlays", "overlay_slide_px")
+_OVERLAY = ("overlay_probability", "overlays", "overlay_slide_px", "overlay_bars")
 
 
 def idle_settings(settings: Settings) -> dict[str, str]:

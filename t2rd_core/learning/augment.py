@@ -29,7 +29,11 @@ class Augmenter:
         self.device = device
         self._settings = settings
         self._overlay = Overlay(
-            settings.overlays, settings.window_px, device, settings.overlay_slide_px
+            settings.overlays,
+            settings.window_px,
+            device,
+            settings.overlay_slide_px,
+            settings.overlay_bars,
         )
 
     def paste(self, still: Tensor) -> Restyle:

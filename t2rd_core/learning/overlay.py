@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,7 @@ from t2rd_core.runtime.images import prepare_image
 
 _MAX_OVERLAYS = 2000
 _PROCEDURAL_OVERLAYS = 256
+_BAR_COPIES = 4  # of each picture, with other bars on each
 # A pixel is all background up to the first distance from the still scene, and none from the second.
 _MATTE_LEVELS = (6.0, 30.0)
 
@@ -26,11 +28,16 @@ class Overlay:
     """
 
     def __init__(
-        self, folder: str | None, size_px: int, device: torch.device, slide_px: float = 0.0
+        self,
+        folder: str | None,
+        size_px: int,
+        device: torch.device,
+        slide_px: float = 0.0,
+        bars: int = 0,
     ) -> None:
         side_px = size_px * 3 // 2
         pictures = _read_pictures(folder, side_px) if folder else _procedural_pictures(side_px)
-        self._pictures = pictures.to(device)
+        self._pictures = (_with_bars(pictures, bars) if bars else pictures).to(device)
         self._size_px, self._slide_px = size_px, slide_px
 
     def __call__(self, count: int, device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -109,3 +116,20 @@ def _procedural_pictures(side_px: int) -> Tensor:
     brightness, hue = torch.randn(2, count, 3, 3, generator=generator)
     mix = brightness[:, :1] + torch.rand(count, 1, 1, generator=generator) * hue
     return (255 * torch.einsum("nij,njhw->nihw", mix / 2, layers).sigmoid()).to(torch.uint8)
+
+
+def _with_bars(pictures: Tensor, most: int) -> Tensor:
+    """Straight bars and blocks, mostly upright or level as in a room. Clouds have no thin lines."""
+    rng = np.random.default_rng(0)
+    canvases = pictures.permute(0, 2, 3, 1).repeat(_BAR_COPIES, 1, 1, 1).contiguous().numpy()
+    side_px = canvases.shape[1]
+    for canvas in canvases:
+        for _ in range(rng.integers(most + 1)):
+            size_px = side_px * np.exp(rng.uniform(np.log((0.01, 0.1)), np.log((0.25, 0.8))))
+            angle_deg = rng.choice((0, 90, rng.uniform(0, 180))) + rng.normal(0, 4)
+            corners = cv2.boxPoints(
+                (rng.uniform(0, side_px, 2).tolist(), size_px.tolist(), angle_deg)
+            )
+            rgb = (rng.uniform(0, 255) + rng.normal(0, 40, 3)).clip(0, 255)
+            cv2.fillConvexPoly(canvas, corners.round().astype(np.int32), rgb.tolist(), cv2.LINE_AA)
+    return torch.from_numpy(canvases).permute(0, 3, 1, 2)

@@ -24,6 +24,8 @@ class ViewSettings(Group):
     """A folder of pictures to overlay, such as Places365; procedural ones without it."""
     overlay_slide_px: float = Field(0.0, ge=0, le=256)
     """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
+    overlay_bars: int = Field(0, ge=0, le=200)
+    """Draw up to this many straight bars on each picture that is overlaid or pasted."""
     paste_share: float = Field(0.0, ge=0, le=1)
     """Chance that it is neither, but a texture pasted over whatever a fixed camera sees at rest."""
     paste_margin_levels: float = Field(0.0, ge=0, le=225)

@@ -177,6 +177,17 @@ def test_the_pastes_margin_covers_some_shadows_and_never_the_object(margin_level
     assert not changed[:, :, 1].any()
 
 
+def test_bars_are_drawn_on_the_users_own_overlays_too(tmp_path):
+    Image.new("RGB", (96, 96), (90, 90, 90)).save(tmp_path / "wall.png")
+
+    def contrast_levels(bars):
+        torch.manual_seed(0)
+        overlay = Overlay(str(tmp_path), 48, CPU, bars=bars)
+        return overlay(32, CPU)(torch.zeros(32, 3, 48, 48)).std((2, 3)).mean()
+
+    assert contrast_levels(0) < 0.01 and contrast_levels(40) > 5
+
+
 def test_paste_replaces_the_still_scene_and_keeps_what_moves():
     agent, replay = agent_and_replay(protocol="papers", paste_share=1, shift_px=2)
     pictures = replay._columns["image"]
