@@ -1,10 +1,11 @@
-"""The policy node's side of an arm: its description and joints come in, commands go out."""
+"""The policy node's side of an arm: its description, joints and force come in, commands go out."""
 
 from __future__ import annotations
 
 import time
 from typing import Any
 
+from geometry_msgs.msg import WrenchStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header, String
@@ -20,6 +21,8 @@ from t2rd_ros.subscription import Mailbox
 
 # Deep enough that a gripper's messages cannot push out the arm's.
 JOINT_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+# All that a sensor at 1 kHz sends in a tick, so that no short peak is missed.
+WRENCH_QOS = QoSProfile(depth=30, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class ArmTopics:
@@ -29,6 +32,9 @@ class ArmTopics:
         self._publisher = node.create_publisher(command_class, arm.command_topic, 1)
         self._commands = Mailbox(node, command_class, arm.command_topic, JOINT_QOS)
         self._joint_states = Mailbox(node, JointState, arm.joint_states_topic, JOINT_QOS)
+        self._wrenches = None
+        if arm.wrench_topic:
+            self._wrenches = Mailbox(node, WrenchStamped, arm.wrench_topic, WRENCH_QOS)
         node.create_subscription(
             String, arm.robot_description_topic, self._on_description, messages.LATCHED
         )
@@ -37,12 +43,15 @@ class ArmTopics:
         self._parameters: dict[str, Any] = {}
 
     def read(self) -> None:
-        """Pass on the joint states, and the commands of whoever sent them, that have come."""
+        """Pass on the joint states, the forces and anyone's commands that have come."""
         now_s = time.monotonic()
         for state in self._joint_states.take():
             if len(state.name) == len(state.position):
                 positions_rad = dict(zip(state.name, state.position, strict=True))
                 self._controller.read_joints(positions_rad, now_s, self._node.age_s(state.header))
+        for sensed in self._wrenches.take() if self._wrenches else ():
+            force_n = messages.xyz(sensed.wrench.force)
+            self._controller.read_force(force_n, now_s, self._node.age_s(sensed.header))
         for command in self._commands.take():
             self._controller.hear_command(messages.numbers_of(command), now_s)
 

@@ -36,7 +36,7 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
     PolicySettings: (
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
-        *("allow_other_geometry", "max_wait_s", "max_image_age_s"),
+        *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),

@@ -7,14 +7,14 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import ArmSettings, Metres, Point, Topic, load_arm
+from t2rd_core.runtime.arm import ArmSettings, Metres, Newtons, Point, Topic, load_arm
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.run_settings import RunSettings
 from t2rd_core.runtime.settings import CheckedSettings
 
 _ARM_OVERRIDES = {
     *("table_height_m", "tool_offset_m", "speed_scale", "output"),
-    *("allow_other_arm", "allow_other_geometry"),
+    *("allow_other_arm", "allow_other_geometry", "wrench_topic", "max_force_n"),
 }
 Output = Literal["twist", "trajectory", "pose"]
 
@@ -27,6 +27,8 @@ class PolicySettings(RunSettings):
     tool_offset_m: Point | None = Field(None, description="[x, y, z] of the tool in the flange")
     allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
     allow_other_geometry: bool | None = Field(None, description="allow an untrained tool or table")
+    wrench_topic: Topic | None = Field(None, description="a WrenchStamped, to stop on force")
+    max_force_n: Newtons | None = Field(None, description="the force to stop at; 30 with a topic")
     output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
     camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
     start_enabled: bool = Field(False, description="move as soon as all inputs are there")
@@ -49,7 +51,12 @@ class PolicySettings(RunSettings):
             return None
         if self.output:
             overrides["command_topic"] = f"arm/{self.output}"
-        return load_arm(self.arm, robot, overrides)
+        if self.arm == "sim" and self.max_force_n:
+            overrides.setdefault("wrench_topic", "wrench")
+        arm = load_arm(self.arm, robot, overrides)
+        if arm.max_force_n and not arm.wrench_topic:
+            raise InputError("max_force_n needs wrench_topic, where the arm's force is published")
+        return arm
 
 
 class SimSettings(CheckedSettings):

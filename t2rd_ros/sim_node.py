@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import WrenchStamped
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
@@ -65,6 +66,7 @@ class SimNode(T2rdNode):
         self._infos = self.create_publisher(CameraInfo, "camera_info", messages.LATCHED)
         self._infos.publish(messages.camera_info_message(self.header("camera_optical"), self._lens))
         self._joint_states = self.create_publisher(JointState, "joint_states", 1)
+        self._wrenches = self.create_publisher(WrenchStamped, "wrench", 1)
         description = self.create_publisher(String, "robot_description", messages.LATCHED)
         description.publish(String(data=self._arm.urdf))
 
@@ -162,6 +164,11 @@ class SimNode(T2rdNode):
         state.position = self._cell.joint_positions_rad.tolist()
         state.velocity = self._cell.joint_velocities_rad_s.tolist()
         self._joint_states.publish(state)
+        if self._wrenches.get_subscription_count():
+            sensed = WrenchStamped(header=self.header(self._cell.arm.base_frame))
+            force = sensed.wrench.force
+            force.x, force.y, force.z = self._cell.sensed_force_n().tolist()
+            self._wrenches.publish(sensed)
 
     def _publish_image(self) -> None:
         if self._images.get_subscription_count():

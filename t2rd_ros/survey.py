@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import os
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import rclpy
+from geometry_msgs.msg import WrenchStamped
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
@@ -28,7 +30,7 @@ from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_core.runtime.motion import check_link_lengths
 from t2rd_core.runtime.problem import Problem
 from t2rd_ros import messages
-from t2rd_ros.arm_topics import JOINT_QOS
+from t2rd_ros.arm_topics import JOINT_QOS, WRENCH_QOS
 from t2rd_ros.controller_probe import ControllerProbe
 from t2rd_ros.subscription import MatchedSubscription
 
@@ -80,6 +82,10 @@ class _Surveyor(Node):
             snapshot.arm = ArmSnapshot(arm, joints, description, command)
             self.create_subscription(JointState, joints.name, self._on_joints, JOINT_QOS)
             self._joints = JointTracker(arm.joint_names)
+            if arm.wrench_topic:
+                wrench = snapshot.arm.wrench = Topic(self.resolve_topic_name(arm.wrench_topic))
+                on_wrench = partial(self._on_wrench, wrench)
+                self.create_subscription(WrenchStamped, wrench.name, on_wrench, WRENCH_QOS)
             asked = PARAMETERS[arm.output] if arm.ask_controller else ()
             self._probe = ControllerProbe(self, command.name, asked)
             classes = {"std_msgs/msg/String": String}
@@ -106,8 +112,8 @@ class _Surveyor(Node):
             and self.count_publishers(name)
             and not name.endswith("/debug_image")
         ]
-        arm_topics = [arm.joint_states, arm.description, arm.command] if arm else []
-        for topic in [snapshot.images, *arm_topics]:
+        arm_topics = [arm.joint_states, arm.description, arm.command, arm.wrench] if arm else []
+        for topic in filter(None, [snapshot.images, *arm_topics]):
             topic.publishers = self._endpoints(self.get_publishers_info_by_topic(topic.name))
             topic.subscribers = self._endpoints(self.get_subscriptions_info_by_topic(topic.name))
         rgb = snapshot.rgb = self._examine_picture()
@@ -194,6 +200,10 @@ class _Surveyor(Node):
 
     def _on_description(self, message: String) -> None:
         self._urdf = message.data
+
+    def _on_wrench(self, topic: Topic, message: WrenchStamped) -> None:
+        if np.isfinite(messages.xyz(message.wrench.force)).any():
+            self._note(topic, message)
 
     def _on_joints(self, message: JointState) -> None:
         arm = self._snapshot.arm

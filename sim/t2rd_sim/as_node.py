@@ -87,6 +87,8 @@ def run_episode_as_node(
             pictures.append((now_s + response.delay_s, as_inputs(observation)[IMAGE][..., -3:]))
         if _is_due(cycle, setup.joint_rate_hz):
             controller.read_joints(cell.joint_positions_rad, now_s)
+        if settings.force_limit_n:
+            controller.read_force(cell.sensed_force_n(), now_s)
         if _is_due(cycle, 1 / TICK_S):
             picture = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else None
             if command := controller.step(now_s, picture):

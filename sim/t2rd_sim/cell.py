@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -145,12 +145,15 @@ class Cell:
         """With which the arm and its tool press on the table and on other fixed things."""
         if not self.data.ncon:
             return 0.0
-        total_n, wrench = 0.0, np.zeros(6)
-        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
-            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
-                mujoco.mj_contactForce(self.model, self.data, index, wrench)
-                total_n += wrench[0]
-        return float(total_n)
+        return float(sum(force_n[0] for _, force_n in self._contacts()))
+
+    def sensed_force_n(self) -> np.ndarray:
+        """What fixed things exert on the arm, friction included, as a wrist sensor would sum it."""
+        contact, total_n = self.data.contact, np.zeros(3)
+        for index, force_n in self._contacts():  # MuJoCo gives the force on the second geom
+            sign = 1 if self._sides[contact.geom[index, 1]] == _ARM else -1
+            total_n += sign * force_n @ contact.frame[index].reshape(3, 3)
+        return total_n
 
     def take_peak_force_n(self) -> float:
         """The largest contact force in any physics step since the last call or reset."""
@@ -224,6 +227,14 @@ class Cell:
     def pose_joints(self, positions_rad: Iterable[float]) -> None:
         self._ik.pose(one_for_each_joint(self.arm, positions_rad))
         self.set_joint_targets(self._ik.positions_rad)
+
+    def _contacts(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Of the arm with fixed things: each one's index, and its force with the normal first."""
+        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
+            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
+                wrench = np.zeros(6)
+                mujoco.mj_contactForce(self.model, self.data, index, wrench)
+                yield index, wrench[:3]
 
     def _aim_wrist_camera(self) -> None:
         """The second camera sits where a scene's only camera would by default."""

@@ -20,6 +20,7 @@ from t2rd_core.runtime.settings import CheckedSettings
 PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
 FORMAT_VERSION = 1
 MIN_JOINTS = 5
+USUAL_MAX_FORCE_N = 30.0
 # How far a measurement may be from the trained one.
 MAX_TOOL_ERROR_M, MAX_TABLE_ERROR_M = 0.02, 0.05
 # The FR3 has the Panda's link lengths and joint zeros, and the same hand.
@@ -43,6 +44,7 @@ Point = Annotated[
     tuple[Metres, ...], Field(min_length=3, max_length=3), BeforeValidator(split_numbers)
 ]
 SpeedScale = Annotated[Number, Field(gt=0, le=1)]
+Newtons = Annotated[Number, Field(gt=0, le=1000)]
 Name = Annotated[str, Field(min_length=1)]
 Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
 
@@ -69,6 +71,8 @@ class ArmSettings(CheckedSettings):
     workspace_max_m: Point = (2.0, 2.0, 2.0)
     max_joint_age_s: Annotated[Number, Field(gt=0)] = JOINT_TIMEOUT_S
     max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
+    wrench_topic: Topic | None = None
+    max_force_n: Newtons | None = None
     allow_other_arm: bool = False
     allow_other_geometry: bool = False
     ask_controller: bool = True
@@ -84,6 +88,11 @@ class ArmSettings(CheckedSettings):
     def table_origin_m(self) -> np.ndarray:
         """Where the origin of the policy's frame, on the table top, lies in the base frame."""
         return np.array([0.0, 0.0, self.table_height_m])
+
+    @property
+    def force_limit_n(self) -> float | None:
+        """None if the force is not watched."""
+        return self.max_force_n or (USUAL_MAX_FORCE_N if self.wrench_topic else None)
 
     def is_trained_arm(self, robot: RobotSpec) -> bool:
         return self._difference(robot) is None

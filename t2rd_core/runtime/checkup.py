@@ -10,6 +10,7 @@ import numpy as np
 from t2rd_core.runtime.arm import COMMAND_TYPES, ArmSettings
 from t2rd_core.runtime.encodings import IMAGE_TYPES
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
+from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S, JOINT_TIMEOUT_S, OTHER_CLOCK_S
@@ -17,6 +18,7 @@ from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IN_VIEW
 
 # For a policy file that carries no measured tolerance: the longest delay in default training.
 DEFAULT_DELAY_S = 0.2
+WRENCH_TYPE = "geometry_msgs/msg/WrenchStamped"
 _MAX_EARLY_S = 0.05
 _MAX_LOST_SHARE = 0.1
 _RATE_SLACK = 0.9
@@ -69,6 +71,7 @@ class ArmSnapshot:
     controller_problem: Problem | None = None
     jump: str | None = None  # what was seen of joint states that leap
     tool_position_m: np.ndarray | None = None  # by the joints, with z from the table top
+    wrench: Topic | None = None  # its arrivals are those with a force
 
 
 @dataclass
@@ -104,6 +107,7 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     findings = [*_camera(snapshot), *_field_of_view(snapshot), *_qos(snapshot.images)]
     if snapshot.arm:
         findings += [*_joints(snapshot.arm), *_description(snapshot.arm), *_listener(snapshot.arm)]
+        findings += _wrench(snapshot.arm)
     findings += _sight(snapshot)
     if snapshot.cuda_problem:
         findings.append(
@@ -238,6 +242,20 @@ def _joints(arm: ArmSnapshot) -> Iterator[Finding]:
         yield Finding(
             "joint_jump", arm.jump, f"of {names}, only the driver may report these joints"
         )
+
+
+def _wrench(arm: ArmSnapshot) -> Iterator[Finding]:
+    if (topic := arm.wrench) is None:
+        return
+    if not any(publisher.type_name == WRENCH_TYPE for publisher in topic.publishers):
+        remedy = "start the sensor's broadcaster, or correct wrench_topic"
+        yield Finding("no_publisher", f"nobody publishes {WRENCH_TYPE} on {topic.name}", remedy)
+    elif topic.rate_hz < _RATE_SLACK / TICK_S:
+        problem = f"{topic.name} brings a force at only {topic.rate_hz:.1f} Hz"
+        yield Finding("rate", problem, f"publish it at {1 / TICK_S:g} Hz or more, and not as NaN")
+    elif arm.settings.max_joint_age_s < (topic.delay_s or 0.0) < OTHER_CLOCK_S:
+        problem = f"{topic.name} arrives {topic.delay_s:.2f} s after its stamps"
+        yield Finding("stale_wrench", problem, "shorten its way, or synchronise the clocks")
 
 
 def _description(arm: ArmSnapshot) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ from t2rd_core.runtime.arm import ArmSettings, load_arm
 from t2rd_core.runtime.arrival import Goal
 from t2rd_core.runtime.encodings import BadFrame, as_rgb
 from t2rd_core.runtime.follower import Follower
+from t2rd_core.runtime.force import ForceGuard
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens
@@ -86,12 +87,16 @@ class Controller:
         if self.policy.spec.confidence:
             max_error_m = arm.max_tool_error_m if arm else math.inf
             self._sight = sight = Sight(robot, Goal.of(self.policy.info), max_error_m)
+        force = None
+        if arm and arm.force_limit_n:
+            force = ForceGuard(arm.force_limit_n, arm.max_joint_age_s)
         self.supervisor = Supervisor(
             robot,
             None if arm else FreeMotion(robot),
             self._settings.rules,
             self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
             judge=sight.judge if sight else lambda: UNKNOWN,
+            force=force,
         )
         self._readings = self.supervisor.readings
         self._parameters: Mapping[str, Any] = {}
@@ -154,10 +159,13 @@ class Controller:
         now_s: float,
         image: np.ndarray | None = None,
         joints_rad: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
+        force_n: Sequence[float] | np.ndarray | None = None,
     ) -> Command | None:
         """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
         if joints_rad is not None:
             self.read_joints(joints_rad, now_s)
+        if force_n is not None:
+            self.read_force(force_n, now_s)
         if image is not None and self.wants_image(now_s):
             self.act_on(image, now_s)
         return self.tick(now_s)
@@ -206,6 +214,17 @@ class Controller:
             positions_rad = dict(zip(names, positions_rad, strict=True))
         with self.lock:
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
+
+    def read_force(
+        self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
+    ) -> None:
+        """[x, y, z] on the tool, in any one frame and with any steady bias."""
+        if self.supervisor.force is None:
+            raise InputError("force readings are of no use without a limit; set max_force_n")
+        if np.shape(force_n) != (3,):
+            raise InputError("give the force as x, y and z in newtons, without the torque")
+        with self.lock:
+            self.supervisor.force.update(force_n, now_s, age_s)
 
     def hear_command(self, command: Hashable, now_s: float) -> None:
         """One that reached the arm, from us (see `rivals.note_sent`) or from anyone else."""

@@ -181,6 +181,10 @@ class ArmMotion:
             return Command(flange=flange, joints_rad=joints_rad)
         return Command()
 
+    def give_way(self) -> None:
+        """The coming stop eases back at once and from any lead: a stiff arm presses within 1 mm."""
+        self._hold = Hold(catch_up_s=0.0, pressing_m=0.0)
+
     def watch(self, joints_are_fresh: bool) -> None:
         """Call it between motions, so that the next one knows where to start."""
         target, hold = self._target, self._hold

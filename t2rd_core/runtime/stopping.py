@@ -21,9 +21,9 @@ class Hold:
     to it. It never eases downward, since a tool below its command is merely sagging.
     """
 
-    def __init__(self, catch_up_s: float = 0.3) -> None:
+    def __init__(self, catch_up_s: float = 0.3, pressing_m: float = _PRESSING_M) -> None:
         self.is_settled = False
-        self._wait_s = catch_up_s
+        self._wait_s, self._pressing_m = catch_up_s, pressing_m
         self._way_left_m: float | None = None
         self._least_gap_m = math.inf
 
@@ -32,11 +32,11 @@ class Hold:
         way_m[2] = max(way_m[2], 0.0)
         gap_m = math.hypot(*way_m)
         self._wait_s -= dt_s
-        if self._way_left_m is None and gap_m > _PRESSING_M and self._wait_s <= 0:
+        if self._way_left_m is None and gap_m > self._pressing_m and self._wait_s <= 0:
             # A reading that goes on moving cannot lead the arm away.
             self._way_left_m = _IK_ALLOWANCE * gap_m
         if self._way_left_m is None:
-            self.is_settled |= gap_m <= _PRESSING_M
+            self.is_settled |= gap_m <= self._pressing_m
         else:
             self.is_settled |= min(gap_m, self._way_left_m) <= _RELEASED_M
         if self.is_settled or self._way_left_m is None or dt_s <= 0:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from t2rd_core.runtime import safety
+from t2rd_core.runtime.force import TOO_HIGH, ForceGuard
 from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
 from t2rd_core.runtime.robot import RobotSpec
@@ -76,8 +77,9 @@ class Supervisor:
         rules: Rules,
         speed_scale: float,
         judge: Callable[[], Verdict] = lambda: UNKNOWN,
+        force: ForceGuard | None = None,
     ) -> None:
-        self.motion = motion
+        self.motion, self.force = motion, force
         self.speed_scale = speed_scale
         self.readings = safety.Readings()
         self.mode, self.reason = Mode.DISABLED, "call ~/enable to start"
@@ -160,17 +162,23 @@ class Supervisor:
                 if dt_s > 0 and (command := self._move(dt_s)):
                     return command
             except safety.Fault as fault:
-                self.faults += 1
-                if self.mode is Mode.RUNNING and not self._rules.latch_faults:
-                    self._stop(Mode.WAITING, str(fault))
-                    self._give_up_s = now_s + self._rules.max_wait_s
-                else:
-                    self._fail(fault)
+                self._interrupt(fault, now_s)
         if not (self.motion and self.is_stopping):
             return None
         command = self.motion.hold(self.readings.is_arm_known, steady_dt_s)
         self._stops_left = STOP_REPEATS if self.motion.is_settling else self._stops_left - 1
         return command
+
+    def _interrupt(self, fault: safety.Fault, now_s: float) -> None:
+        self.faults += 1
+        if fault.cause == TOO_HIGH and isinstance(self.motion, ArmMotion):
+            self.motion.give_way()
+            self._fail(fault)  # giving way clears it, so carrying on would hammer
+        elif self.mode is Mode.RUNNING and not self._rules.latch_faults:
+            self._stop(Mode.WAITING, str(fault))
+            self._give_up_s = now_s + self._rules.max_wait_s
+        else:
+            self._fail(fault)
 
     def _read_clock(self, now_s: float, clock_s: float) -> float:
         # Simulated time is zero until /clock speaks, and its first word is no step.
@@ -183,6 +191,8 @@ class Supervisor:
 
     def _find_fault(self, now_s: float, mode: Mode) -> safety.Fault | None:
         fault = safety.find_arm_fault(now_s, self.readings)
+        if self.force and not fault:
+            fault = self.force.find_fault(now_s, mode is Mode.HOMING, self.is_moving)
         if fault or mode is Mode.HOMING:
             return fault
         period_s, refuse_frozen = self._control_period_s, self._rules.refuse_frozen
@@ -244,6 +254,8 @@ class Supervisor:
     def _begin(self, mode: Mode, reason: str) -> None:
         assert self.motion is not None
         self.motion.begin()
+        if self.force:
+            self.force.begin(mode is Mode.HOMING)
         self.mode, self.reason = mode, reason
         self._trail = deque([(self._elapsed_s, [0.0] * 3)])
 
@@ -257,6 +269,8 @@ class Supervisor:
             if command := self.motion.go_home(dt_s):
                 return command
             self._stop(Mode.DISABLED, "at the start pose")
+            if self.force:
+                self.force.take_new_zero()
         elif self._elapsed_s > self._rules.max_run_s:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)
@@ -265,7 +279,8 @@ class Supervisor:
             self._conclude("arrived" if verdict.arrived else "stalled", verdict.reason)
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
-            wish_m_s = self.readings.wish_m_s * (not self.readings.joints_are_overdue)
+            is_numb = self.force is not None and self.force.is_overdue(self._now_s)
+            wish_m_s = self.readings.wish_m_s * (not (self.readings.joints_are_overdue or is_numb))
             command = self.motion.follow(wish_m_s, self.speed_scale, dt_s)
             self._travel_m += math.hypot(*command.linear_m_s) * dt_s
             travel_m = self._trail[-1][1] + command.linear_m_s / self.speed_scale * dt_s
@@ -283,6 +298,8 @@ class Supervisor:
 
     def _conclude(self, name: str, reason: str) -> None:
         figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}
+        if self.force and self._elapsed_s:
+            figures["peak_force_n"] = self.force.peak_n
         self.outcome = Outcome(name, reason, {**figures, **self._judge().figures})
 
     def _fail(self, fault: safety.Fault) -> None:

@@ -2,6 +2,7 @@
 
 import array
 import itertools
+import math
 import subprocess
 import threading
 import time
@@ -10,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import TwistStamped, WrenchStamped
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -220,6 +221,22 @@ class FakeCamera:
                     message = image_message(fields)
                     message.header = getattr(fields, "header", None) or self._rig.header()
                     self._publisher.publish(message)
+
+
+class FakeSensor:
+    """A load cell along z, silent while `force_n` is None. Best effort, as franka_ros2 is."""
+
+    def __init__(self, rig, force_n=-9.0):
+        self.force_n, self._rig = force_n, rig
+        self._publisher = rig.node.create_publisher(WrenchStamped, "wrench", BEST_EFFORT)
+        rig.node.create_timer(0.01, self._publish)
+
+    def _publish(self):
+        if (force_n := self.force_n) is not None:
+            message = WrenchStamped(header=self._rig.header())
+            force = message.wrench.force
+            force.x, force.y, force.z = math.nan, math.nan, force_n
+            self._publisher.publish(message)
 
 
 class FakeArm:

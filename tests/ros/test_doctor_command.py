@@ -7,7 +7,7 @@ import time
 
 import pytest
 from rclpy.time import Time
-from rig import FakeArm, FakeCamera
+from rig import FakeArm, FakeCamera, FakeSensor
 from sensor_msgs.msg import CameraInfo
 from stand_ins import encode, picture_asking, write_policy
 from std_msgs.msg import Header
@@ -122,3 +122,17 @@ def test_the_seen_tool_is_compared_with_the_joints(rig, capsys):
     assert [finding["check"] for finding in report["findings"]] == ["camera_moved"]
     moved_mm = 1000 * math.dist(arm.flange_m, start_m)
     assert report["measured"]["seen_tool_error_mm"] == pytest.approx(moved_mm, rel=0.05)
+
+
+@pytest.mark.parametrize(("force_n", "check"), [(None, "no_publisher"), (math.nan, "rate")])
+def test_a_wrench_topic_that_gives_no_force(rig, capsys, force_n, check):
+    graph(rig)
+    if force_n is not None:
+        FakeSensor(rig, force_n)
+    arm = rig.folder / "arm.yaml"
+    arm.write_text(
+        "format_version: 1\npreset: sim\nwrench_topic: wrench\n"
+        "table_height_m: 0\ntool_offset_m: [0, 0, 0.1034]\n"
+    )
+    ((found, words),) = findings(rig, capsys, "--arm", str(arm))
+    assert found == check and "/wrench" in words

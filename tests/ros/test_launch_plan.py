@@ -29,6 +29,12 @@ def test_the_shipped_policies_drive_the_simulated_arm_inside_its_namespace(rig, 
     assert re.search(r"\b[12]/2 episodes succeeded", sim.log)
 
 
+def test_the_simulated_arm_has_a_force_sensor(rig):
+    policy, sim = map(rig.launch, plan(model="peg", max_force_n="200", episodes="2"))
+    wait_for(lambda: rig.node.count_subscribers(f"{SIM_NAMESPACE}/wrench"), "the subscription")
+    assert sim.exit_status() == 0 and "following the policy" in policy.log
+
+
 def test_a_real_arm_keeps_every_safeguard(rig):
     (policy,) = plan(camera="topic", image_topic="camera/image_raw", **FRANKA)
     assert policy.remappings == {"image": "/camera/image_raw"}
@@ -57,6 +63,8 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"camera": "device", "arm": "franka"}, "table_height_m must be given"),
         ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
+        ({"camera": "device", "max_force_n": "20", **FRANKA}, "needs wrench_topic"),
+        ({"camera": "device", "wrench_topic": "wrench"}, "no effect without an arm"),
         ({"use_sim_time": "true"}, "needs camera:=topic"),
         ({"episodes": "many"}, "episodes is 'many'"),
         ({"model": "absent.onnx"}, "no policy file"),

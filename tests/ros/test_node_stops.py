@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.time import Time
-from rig import FakeArm, FakeCamera, asking, flange_m, settled_count, wait_for
+from rig import FakeArm, FakeCamera, FakeSensor, asking, flange_m, settled_count, wait_for
 from rosgraph_msgs.msg import Clock
 
 from t2rd_core.runtime.supervisor import STOP_REPEATS
@@ -93,6 +93,13 @@ def test_a_blocked_tool_is_let_go(rig, output):
     run = Run(rig, output)
     run.camera.source = asking(x=0.98)
     run.assert_stops("fault: lag", *(setter(run.arm, "is_blocked", on) for on in (True, False)))
+
+
+def test_a_high_force_and_a_silent_sensor_stop_the_arm(rig):
+    sensor, run = FakeSensor(rig), Run(rig, wrench_topic="wrench")
+    mend = setter(sensor, "force_n", sensor.force_n)
+    run.assert_stops("fault: force: the tool meets 34 N", setter(sensor, "force_n", 25.0), mend)
+    run.assert_stops("fault: stale_wrench", setter(sensor, "force_n", None), mend)
 
 
 def test_a_joint_limit_stops_the_arm(rig):
