@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from t2rd_cli import output
 from t2rd_cli.scoring import check_new_file
 from t2rd_cli.world import add_moved_robot_flag, whereabouts
 from t2rd_core.alignment import sheet
-from t2rd_core.alignment.advice import Correction
+from t2rd_core.alignment.advice import Correction, with_wrist_camera
 from t2rd_core.alignment.arm_check import ArmCheck, check_arm
 from t2rd_core.alignment.locate import Fix, locate_camera
 from t2rd_core.alignment.overlay import PNG_MARK
@@ -30,12 +31,14 @@ from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.settings import CheckedSettings
-from t2rd_core.scene import Numbers, Xy
+from t2rd_core.scene import Numbers, Xy, load_scene
 
 if TYPE_CHECKING:
     from t2rd_sim.cell import Cell
 
 _LISTEN_S = 1.0
+_OF_WRIST = {"camera_shift_m": "wrist_shift_m", "camera_tilt_deg": "wrist_tilt_deg"}
+_UNCHECKED = ArmCheck("the arm is not compared with the joints: only the first camera finds it")
 
 
 class _Options(CheckedSettings):
@@ -61,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet-yaw-deg", default=0, help="its turn about z, from how it is marked (0)")
     add("--sheet-width-mm", default=sheet.WIDTH_MM, help="of the pattern as printed (%(default)s)")
     add("--joints-rad", nargs="+", metavar="Q", help="where the arm is (the start pose)")
+    add("--wrist", action="store_true", help="the picture is from the second of two cameras")
     add_moved_robot_flag(parser)
     add("--task", dest="task_file", metavar="FILE.py", help="the policy's task, if it is your own")
     add("--overlay", type=Path, metavar="FILE", help="(POLICY_align.png)")
@@ -82,7 +86,13 @@ def run(args: argparse.Namespace) -> int:
     overlay_path = args.overlay or output_path(
         f"./{policy.path.stem}_align.png", [".png"], [args.photo], PNG_MARK
     )
-    robot = robot_of(policy)
+    info, trained_scene = policy.info, load_scene(policy.info.env_settings.get("scene", {}))
+    robot = robot_of(policy).from_wrist if args.wrist else robot_of(policy)
+    if robot is None:
+        raise InputError("--wrist is for a second camera, and this policy has only one")
+    if args.wrist:
+        seen_so = info.env_settings | {"scene": trained_scene.from_wrist.given}
+        info = replace(info, robot=robot, env_settings=seen_so)
     if robot.camera_on_wrist and not options.joints_rad:
         raise InputError("a wrist camera moves with the arm, so give the arm's --joints-rad too")
     rgb, lens = _picture(args, options, policy)
@@ -91,14 +101,13 @@ def run(args: argparse.Namespace) -> int:
     from t2rd_sim.factory import make_cell, rebuild_cell
     from t2rd_sim.preview import view_warnings
 
-    cell = rebuild_cell(
-        policy.info, args.robot, task_file=args.task_file, folder=policy.path.parent
-    )
+    cell = rebuild_cell(info, args.robot, task_file=args.task_file, folder=policy.path.parent)
     cell.pose_joints(options.joints_rad or robot.start_joint_positions_rad)
     centre_m = options.sheet_at_m or tuple(np.mean(cell.scene.goal_xy_m, 0).round(3).tolist())
     placement = sheet.Placement(centre_m, options.sheet_yaw_deg, options.sheet_width_mm)
     fix = locate_camera(rgb, lens, placement)
-    arm = check_arm(policy, rgb, lens, fix.camera, cell.tool_position_m)
+    tool_m = cell.tool_position_m
+    arm = _UNCHECKED if args.wrist else check_arm(policy, rgb, lens, fix.camera, tool_m)
     correction = Correction.between(fix.camera, cell.camera_pose(cell.camera_mount))
 
     overlay = draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern))
@@ -108,6 +117,7 @@ def run(args: argparse.Namespace) -> int:
     warnings: list[str] = []
     if args.write_scene:
         scene = scene_for(cell, fix.camera, lens)
+        scene = with_wrist_camera(trained_scene, scene) if args.wrist else scene
         write_whole(args.write_scene, scene.to_yaml())
         stored = policy.info.env_settings | whereabouts(args) | {"scene": scene.given}
         moved = make_cell(robot.task, stored, args.task_file, policy.path.parent)
@@ -116,6 +126,8 @@ def run(args: argparse.Namespace) -> int:
     errors = correction.errors | (
         {"fov_error_deg": robot.camera_fov_deg - lens.fov_deg} if narrow else {}
     )
+    if args.wrist:
+        errors = {_OF_WRIST.get(name, name): error for name, error in errors.items()}
     limits = {name: policy.info.tolerance.get(name) for name in errors}
     beyond = [name for name, limit in limits.items() if limit is not None and errors[name] > limit]
     result = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import timeit
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -18,12 +18,13 @@ from t2rd_core.runtime.perception import Perception, robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.settings import CheckedSettings
-from t2rd_core.runtime.spec import CONFIDENCE_NAMES
+from t2rd_core.runtime.spec import CONFIDENCE_NAMES, WRIST_IMAGE
 from t2rd_core.runtime.tool_check import seen_tool_error_m
 
 
 class _Options(CheckedSettings):
     image_topic: arm.Topic
+    wrist_image_topic: arm.Topic | None
     namespace: arm.Topic | None
     seconds: float = Field(ge=1, le=600)
 
@@ -31,6 +32,7 @@ class _Options(CheckedSettings):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="reach", help="a policy file, or reach or peg")
     parser.add_argument("--image-topic", default="image", help="default: image")
+    parser.add_argument("--wrist-image-topic", help="of a second camera; default: wrist/image")
     parser.add_argument("--arm", help=f"{', '.join(arm.PRESETS)} or a YAML file")
     parser.add_argument("--device", choices=DEVICES, default="auto")
     parser.add_argument("--seconds", default=3.0, help="how long to listen; default: 3")
@@ -43,10 +45,13 @@ def run(args: argparse.Namespace) -> int:
     options = _Options.checked({name: vars(args)[name] for name in _Options.model_fields}, "doctor")
     if find_spec("rclpy") is None:
         raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
+    from t2rd_ros.node_settings import WRIST_PREFIX
     from t2rd_ros.survey import survey
 
     policy = Policy(args.model, "cpu")
     robot = robot_of(policy)
+    if options.wrist_image_topic and not robot.from_wrist:
+        raise InputError("--wrist-image-topic is for a second camera, and this policy has only one")
     snapshot = checkup.Snapshot(robot, policy.info.tolerance, checkup.Topic(options.image_topic))
     try:
         policy = Policy(args.model, args.device)
@@ -54,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
     except InputError as error:
         provider, snapshot.cuda_problem = "none", str(error)
     settings = _load_arm(args.arm, robot) if args.arm else None
-    survey(snapshot, settings, options.seconds, options.namespace or "/", args.use_sim_time)
+    listening = (options.seconds, options.namespace or "/", args.use_sim_time)
+    survey(snapshot, settings, *listening)
     _look(snapshot, policy)
 
     findings = checkup.examine(snapshot)
@@ -63,6 +69,15 @@ def run(args: argparse.Namespace) -> int:
         "inference_ms": _inference_ms(policy),
         **_measurements(snapshot),
     }
+    if robot.from_wrist:
+        topic = checkup.Topic(options.wrist_image_topic or f"{WRIST_PREFIX}image")
+        wrist = checkup.Snapshot(robot.from_wrist, policy.info.tolerance, topic)
+        survey(wrist, None, *listening)
+        findings += [
+            replace(finding, problem=f"on the wrist, {finding.problem}")
+            for finding in checkup.examine(wrist)
+        ]
+        measured |= {f"wrist_{name}": value for name, value in _measurements(wrist).items()}
     if args.json:
         output.print_json({"findings": list(map(asdict, findings)), "measured": measured})
     else:
@@ -84,9 +99,7 @@ def _look(snapshot: checkup.Snapshot, policy: Policy) -> None:
     robot, perception = snapshot.robot, Perception(policy)
     perception.lens = snapshot.lens
     tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
-    decision = perception.decide(
-        snapshot.rgb, 0.0, robot.start_position_m if tool_m is None else tool_m
-    )
+    decision = perception.look(snapshot.rgb, robot.start_position_m if tool_m is None else tool_m)
     snapshot.confidence = decision.confidence
     if tool_m is not None and decision.keypoints is not None:
         snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
@@ -94,7 +107,8 @@ def _look(snapshot: checkup.Snapshot, policy: Policy) -> None:
 
 def _inference_ms(policy: Policy) -> float:
     image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
-    times_s = timeit.repeat(lambda: policy.observe(image, tool_m), number=1, repeat=50)
+    others = {WRIST_IMAGE: image}
+    times_s = timeit.repeat(lambda: policy.observe(image, tool_m, **others), number=1, repeat=50)
     return 1000 * float(np.median(times_s))
 
 

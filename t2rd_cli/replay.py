@@ -9,9 +9,10 @@ from t2rd_cli import output
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path
 from t2rd_core.runtime.arm import load_arm
+from t2rd_core.runtime.bag_files import absolute_topic
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
-from t2rd_core.runtime.recordings import read_frames
+from t2rd_core.runtime.recordings import paired, read_frames
 from t2rd_core.runtime.replay import CSV_NAME, VIDEO_NAME, replay
 
 
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, help="the folder to write to; default: NAME_replay")
     parser.add_argument("--topic", help="the image topic, if the bag has several")
+    parser.add_argument("--wrist-topic", help="that of the second camera, if the policy has two")
     parser.add_argument(
         "--arm", help="an arm's YAML file: compare the seen tool with the bag's joints"
     )
@@ -34,11 +36,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     policy = Policy(args.policy, args.device)
     robot = robot_of(policy)
+    if robot.from_wrist and not (args.topic and args.wrist_topic):
+        raise InputError("this policy has two cameras; give a bag, --topic and --wrist-topic")
+    if args.wrist_topic and not robot.from_wrist:
+        raise InputError("--wrist-topic is for a second camera, and this policy has only one")
+    if args.wrist_topic and absolute_topic(args.wrist_topic) == absolute_topic(args.topic):
+        raise InputError("--topic and --wrist-topic must be two cameras")
     arm = load_arm(args.arm, robot) if args.arm else None
     recording = user_path(args.recording)
     folder = user_path(args.out or f"./{recording.resolve().stem}_replay")
     left_out: list[str] = []
     frames = read_frames(recording, args.topic, arm, robot.control_rate_hz, warn=left_out.append)
+    if args.wrist_topic:
+        frames = paired(
+            frames, read_frames(recording, args.wrist_topic, None, warn=left_out.append)
+        )
     try:
         summary = replay(policy, frames, folder)
     except InputError:

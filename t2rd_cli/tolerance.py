@@ -12,7 +12,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Evaluator, Score
 from t2rd_core.files import output_path
 from t2rd_core.studies.figures import PNG_MARK
-from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
+from t2rd_core.studies.tolerance import OF_WRIST_CAMERA, SIZES, WORKS, Curve, plot, sweep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--factors",
         nargs="+",
         choices=SIZES,
-        default=list(SIZES),
         metavar="FACTOR",
-        help=f"any of {', '.join(SIZES)} (all)",
+        help=f"any of {', '.join(SIZES)} (all that the cell has)",
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="(POLICY_tolerance.png)")
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a copy with these limits")
@@ -37,6 +36,10 @@ def run(args: argparse.Namespace) -> int:
     policy = Policy(args.policy, "cpu")
     if policy.info.robot is None:
         raise InputError(f"{args.policy} is for a benchmark or gym task, with no cell to vary")
+    idle = () if policy.info.robot.from_wrist else OF_WRIST_CAMERA
+    factors = args.factors or [name for name in SIZES if name not in idle]
+    if absent := [name for name in factors if name in idle]:
+        raise InputError(f"{absent[0]} is of a second camera, and {args.policy} has only one")
     check_new_file(args.write)
     check_new_file(args.plot, suffixes=(".png", ".svg", ".pdf"))
     plot_path = args.plot or output_path(f"{policy.path.stem}_tolerance.png", (), mark=PNG_MARK)
@@ -50,9 +53,9 @@ def run(args: argparse.Namespace) -> int:
         def score(errors: dict[str, float]) -> Score:
             return evaluator.score(policy.path, args.episodes, args.seed, variation=errors, **look)
 
-        for curve in sweep(args.factors, score):
+        for curve in sweep(factors, score):
             curves.append(curve)
-            output.stderr.print(f"Measured {curve.factor} ({len(curves)}/{len(args.factors)})")
+            output.stderr.print(f"Measured {curve.factor} ({len(curves)}/{len(factors)})")
 
     limits = {curve.factor: curve.limit for curve in curves}
     if args.json:

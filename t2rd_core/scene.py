@@ -25,6 +25,12 @@ _GOAL_SHARES = ((16 / 42, 6 / 52), (36 / 42, 46 / 52))
 _START_SHARES = ((1 / 42, 16 / 52), (16 / 42, 36 / 52))
 _LEAST_WORKSPACE_M = 0.05
 _LEAST_PLAY_M = 0.002
+CAMERA_KEYS = (
+    "camera_position_m",
+    "camera_orientation_xyzw",
+    "camera_looks_at_m",
+    "camera_fov_deg",
+)
 
 
 def _numbers(count: int) -> Any:
@@ -56,6 +62,8 @@ Colour = Annotated[
     AfterValidator(_as_shares),
 ]
 CameraPoint = Annotated[tuple[Annotated[Number, Field(ge=-5, le=5)], ...], _numbers(3), _Typed]
+Turn = Annotated[tuple[Number, ...], _numbers(4), _Typed]
+FieldOfView = Annotated[Number, Field(ge=5, le=150)]
 Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
@@ -83,9 +91,15 @@ class Scene(CheckedSettings):
 
     camera_on_wrist: bool = False
     camera_position_m: CameraPoint | None = None
-    camera_orientation_xyzw: Annotated[tuple[Number, ...], _numbers(4), _Typed] | None = None
+    camera_orientation_xyzw: Turn | None = None
     camera_looks_at_m: CameraPoint | None = None
-    camera_fov_deg: Annotated[Number, Field(ge=5, le=150)] | None = None
+    camera_fov_deg: FieldOfView | None = None
+
+    wrist_camera: bool = False  # a second one, which any of the keys below also asks for
+    wrist_camera_position_m: CameraPoint | None = None
+    wrist_camera_orientation_xyzw: Turn | None = None
+    wrist_camera_looks_at_m: CameraPoint | None = None
+    wrist_camera_fov_deg: FieldOfView | None = None
 
     @model_validator(mode="after")
     def _check_places(self) -> Scene:
@@ -111,20 +125,35 @@ class Scene(CheckedSettings):
         return self
 
     @model_validator(mode="after")
-    def _check_camera(self) -> Scene:
-        position, turn = self.camera_position_m, self.camera_orientation_xyzw
-        target = self.camera_looks_at_m
-        if turn and target:
-            raise ValueError("give camera_orientation_xyzw or camera_looks_at_m, not both")
-        if (turn or target) and not position:
-            raise ValueError("the camera's direction needs camera_position_m beside it")
-        if turn and abs(hypot(*turn) - 1) > 0.05:
-            raise ValueError("camera_orientation_xyzw must be a quaternion of length 1")
-        if position and target and dist(position, target) < 0.01:
-            raise ValueError("camera_looks_at_m must lie away from camera_position_m")
+    def _check_cameras(self) -> Scene:
+        for name in ("camera", "wrist_camera"):
+            position, turn, target = (
+                getattr(self, f"{name}_{key}")
+                for key in ("position_m", "orientation_xyzw", "looks_at_m")
+            )
+            if turn and target:
+                raise ValueError(f"give {name}_orientation_xyzw or {name}_looks_at_m, not both")
+            if (turn or target) and not position:
+                raise ValueError(f"the camera's direction needs {name}_position_m beside it")
+            if turn and abs(hypot(*turn) - 1) > 0.05:
+                raise ValueError(f"{name}_orientation_xyzw must be a quaternion of length 1")
+            if position and target and dist(position, target) < 0.01:
+                raise ValueError(f"{name}_looks_at_m must lie away from {name}_position_m")
+        position = self.camera_position_m
         if position and not self.camera_on_wrist and position[2] <= self.table_height_m:
             raise ValueError("camera_position_m must lie above table_height_m")
         return self
+
+    @property
+    def has_wrist_camera(self) -> bool:
+        """Beside the first camera."""
+        return self.wrist_camera or any(getattr(self, f"wrist_{key}") for key in CAMERA_KEYS)
+
+    @property
+    def from_wrist(self) -> Scene:
+        """The same cell, with the second camera as its first."""
+        camera = {key: getattr(self, f"wrist_{key}") for key in CAMERA_KEYS}
+        return self.model_copy(update=camera | {"camera_on_wrist": True})
 
     @property
     def goal_xy_m(self) -> Box:
@@ -158,11 +187,12 @@ def load_scene(given: Any) -> Scene:
     values = like_settings(given, source)
     if empty := [key for key in ("goal_rgb", "peg_rgb") if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
-    if calibration := values.pop("camera_calibration", None):
-        if "camera_fov_deg" in values:
-            raise InputError(f"{source}: give camera_calibration or camera_fov_deg, not both")
-        lens = read_calibration(folder / user_path(str(as_text(calibration))))
-        if lens.doubt:
-            logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
-        values["camera_fov_deg"] = round(lens.fov_deg, 2)
+    for name in ("camera", "wrist_camera"):
+        if calibration := values.pop(f"{name}_calibration", None):
+            if f"{name}_fov_deg" in values:
+                raise InputError(f"{source}: give {name}_calibration or {name}_fov_deg, not both")
+            lens = read_calibration(folder / user_path(str(as_text(calibration))))
+            if lens.doubt:
+                logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
+            values[f"{name}_fov_deg"] = round(lens.fov_deg, 2)
     return Scene.checked(values, source)

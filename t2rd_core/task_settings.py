@@ -20,6 +20,8 @@ _SIM_TO_REAL = {
     "camera_tilt_deg": 6.0,
     "camera_roll_deg": 3.0,
     "fov_error_deg": 2.0,
+    "wrist_shift_m": 0.015,
+    "wrist_tilt_deg": 3.0,
     "exposure_stops": 0.6,
     "white_balance": 0.15,
     "blur_px": 0.9,

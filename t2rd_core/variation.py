@@ -22,6 +22,10 @@ class Variation(CheckedSettings):
     """Error of the field of view."""
     fov_wider_deg: float = Field(0.0, ge=0, le=40)
     """A lens this much wider, with no calibration to crop it by."""
+    wrist_shift_m: float = Field(0.0, ge=0, le=0.1)
+    """Distance of a second camera, on the wrist, from its place."""
+    wrist_tilt_deg: float = Field(0.0, ge=0, le=45)
+    """Angle of that camera's axis. Its roll and its lens have the first camera's bounds."""
     exposure_stops: float = Field(0.0, ge=0, le=8)
     """Pixel values are doubled or halved this many times."""
     white_balance: float = Field(0.0, ge=0, le=1)

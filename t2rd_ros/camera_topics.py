@@ -1,9 +1,10 @@
-"""The policy node's side of a camera: frames come in, and the policy's wishes come out."""
+"""The policy node's side of its cameras: frames come in, and the policy's wishes come out."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sensor_msgs.msg import CameraInfo, Image
@@ -14,12 +15,52 @@ from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.checkup import DEFAULT_DELAY_S
 from t2rd_core.runtime.controller import Controller
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.perception import Decision
+from t2rd_core.runtime.perception import CameraView, Decision
 from t2rd_ros import messages
+from t2rd_ros.node_settings import WRIST_PREFIX
 from t2rd_ros.process import T2rdNode
 from t2rd_ros.reporter import DISCOVERY_S, Reporter
 from t2rd_ros.subscription import MatchedSubscription
 from t2rd_ros.worker import NewestOnlyWorker
+
+
+class _Stream:
+    """One camera's images and CameraInfo. `prefix` keeps its warnings apart from the other's."""
+
+    def __init__(
+        self,
+        node: T2rdNode,
+        prefix: str,
+        camera_info_topic: str | None,
+        view: CameraView,
+        reporter: Reporter,
+        on_image: Callable[[Any], None],
+    ) -> None:
+        self._prefix, self._view, self._reporter = prefix, view, reporter
+        self.topic = node.resolve_topic_name(f"{prefix}image")
+        self._images = MatchedSubscription(node, f"{prefix}image", messages.IMAGE_CLASSES, on_image)
+        self._infos = MatchedSubscription(
+            node,
+            camera_info_topic or lens.camera_info_topic(self.topic),
+            messages.CAMERA_INFO_CLASSES,
+            self._on_camera_info,
+            takes_latched=True,
+        )
+
+    def refresh(self) -> None:
+        self._infos.refresh()
+        silence = f"nobody publishes images on {self.topic}; `t2rd doctor` lists those that exist"
+        warning = None if self._images.refresh() else silence
+        self._reporter.set_warning(f"{self._prefix}publisher", warning, DISCOVERY_S)
+
+    def _on_camera_info(self, message: CameraInfo) -> None:
+        try:
+            self._view.lens = lens.Lens.from_camera_info(message, self.topic)
+            warning = self._view.lens_warning()
+        except InputError as error:
+            warning = f"ignoring CameraInfo: {error}"
+        place = "on the wrist, " * bool(self._prefix)
+        self._reporter.set_warning(f"{self._prefix}lens", warning and place + warning)
 
 
 class CameraTopics:
@@ -35,61 +76,50 @@ class CameraTopics:
         controller: Controller,
         reporter: Reporter,
         on_wish: Callable[[], float],
+        wrist_camera_info_topic: str | None = None,
     ) -> None:
         self._node, self._controller, self._reporter = node, controller, reporter
         self._on_wish = on_wish
         self._tolerated_s = controller.policy.info.tolerance.get("delay_s", DEFAULT_DELAY_S)
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
-        self._topic = node.resolve_topic_name("image")
-        self._images = MatchedSubscription(node, "image", messages.IMAGE_CLASSES, self._on_image)
-        self._infos = MatchedSubscription(
-            node,
-            camera_info_topic or lens.camera_info_topic(self._topic),
-            messages.CAMERA_INFO_CLASSES,
-            self._on_camera_info,
-            takes_latched=True,
-        )
+        perception = controller.perception
+        self._streams = [_Stream(node, "", camera_info_topic, perception, reporter, self._on_image)]
+        if perception.wrist:
+            place = (WRIST_PREFIX, wrist_camera_info_topic, perception.wrist)
+            on_image = partial(self._on_image, is_wrist=True)
+            self._streams.append(_Stream(node, *place, reporter, on_image))
 
     def refresh(self) -> None:
-        self._infos.refresh()
-        silence = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
-        warning = None if self._images.refresh() else silence
-        self._reporter.set_warning("publisher", warning, DISCOVERY_S)
+        for stream in self._streams:
+            stream.refresh()
 
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)
 
-    def _on_camera_info(self, message: CameraInfo) -> None:
-        perception = self._controller.perception
-        try:
-            perception.lens = lens.Lens.from_camera_info(message, self._topic)
-        except InputError as error:
-            self._reporter.set_warning("lens", f"ignoring CameraInfo: {error}")
-        else:
-            self._reporter.set_warning("lens", perception.lens_warning())
-
-    def _on_image(self, message: Any) -> None:
+    def _on_image(self, message: Any, is_wrist: bool = False) -> None:
         arrival_s, age_s = time.monotonic(), self._node.age_s(message.header)
-        if self._controller.wants_image(arrival_s, age_s):
-            self._worker.submit((message, arrival_s), patience_s=TICK_S / 2)
-        self._reporter.count_frame(self._node.clock_s() - messages.seconds(message.header.stamp))
+        if frames := self._controller.take_frame(message, arrival_s, age_s, is_wrist):
+            self._worker.submit((*frames, arrival_s), patience_s=TICK_S / 2)
+        if not is_wrist:
+            stamp_s = messages.seconds(message.header.stamp)
+            self._reporter.count_frame(self._node.clock_s() - stamp_s)
         late = f"frames are {age_s:.2f} s late, and the policy stands {self._tolerated_s:g} s"
-        warning = late if age_s > self._tolerated_s else None
-        self._reporter.set_warning("delay", warning, familiarity.WARN_AFTER_S)
+        warning = "wrist " * is_wrist + late if age_s > self._tolerated_s else None
+        key = WRIST_PREFIX * is_wrist + "delay"
+        self._reporter.set_warning(key, warning, familiarity.WARN_AFTER_S)
 
-    def _act_on(self, frame: tuple[Any, float]) -> None:
-        message, arrival_s = frame
+    def _act_on(self, frames: tuple[Any, Any, float]) -> None:
+        message, wrist_message, arrival_s = frames
 
         def command() -> None:
             self._reporter.count_latency(self._on_wish() - arrival_s)
 
-        if decision := self._controller.act_on(message, arrival_s, command):
+        if decision := self._controller.act_on(message, arrival_s, command, wrist_message):
             self._show(decision, message)
         cause = self._controller.supervisor.readings.dropped_because
-        self._reporter.set_warning(
-            "frame", cause and f"dropping frames from {self._topic}: {cause}"
-        )
+        topics = " and ".join(stream.topic for stream in self._streams)
+        self._reporter.set_warning("frame", cause and f"dropping frames from {topics}: {cause}")
 
     def _show(self, decision: Decision, message: Any) -> None:
         controller, robot = self._controller, self._controller.robot

@@ -18,7 +18,7 @@ from t2rd_core.runtime.arm import Topic
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.settings import CheckedSettings
-from t2rd_ros.node_settings import CameraSettings, PolicySettings, SimSettings
+from t2rd_ros.node_settings import WRIST_PREFIX, CameraSettings, PolicySettings, SimSettings
 
 SIM_NAMESPACE = "/t2rd_sim"
 _WEBCAM_TOPIC = "t2rd_camera/image"
@@ -27,16 +27,18 @@ _WEBCAM_TOPIC = "t2rd_camera/image"
 class _Inputs(CheckedSettings):
     camera: Literal["sim", "topic", "device"] = Field("sim", description="sim, topic or device")
     image_topic: Topic | None = Field(None, description="with camera topic: where the images are")
+    wrist_image_topic: Topic | None = Field(None, description="those of a policy's second camera")
     use_sim_time: bool = Field(False, description="follow /clock, as under Gazebo or a bag")
 
 
 # The launch arguments that each class of settings checks.
 _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
-    _Inputs: ("camera", "image_topic", "use_sim_time"),
+    _Inputs: ("camera", "image_topic", "wrist_image_topic", "use_sim_time"),
     PolicySettings: (
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
         *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
+        "wrist_camera_info_topic",
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
@@ -97,7 +99,13 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     if is_simulated and find_spec("mujoco") is None:
         raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
-    settings.load_arm(robot_of(Policy(settings.model, "cpu")))
+    robot = robot_of(Policy(settings.model, "cpu"))
+    settings.load_arm(robot)
+    if robot.from_wrist and camera != "sim":
+        if "wrist_image_topic" not in inputs:
+            raise InputError("this policy has a second camera; add wrist_image_topic:=TOPIC")
+    elif unused := [name for name in (*inputs, *policy) if name.startswith("wrist_")]:
+        raise InputError(f"{unused[0]} needs a policy with two cameras, and real ones")
 
     plans = []
     policy["use_sim_time"] = inputs.get("use_sim_time", False)
@@ -108,6 +116,10 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     elif camera == "device":
         image = {"image": _WEBCAM_TOPIC}
         plans.append(NodePlan("camera_node", webcam, {**place, **image}))
+    if topic := inputs.get("wrist_image_topic"):
+        image = image | {f"{WRIST_PREFIX}image": "/" + topic.lstrip("/")}
+        if image["image"] == image[f"{WRIST_PREFIX}image"]:
+            raise InputError("image_topic and wrist_image_topic must be two cameras")
     if is_simulated:
         # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.
         policy |= {"refuse_frozen": False, "latch_faults": False}

@@ -16,6 +16,7 @@ _ARM_OVERRIDES = {
     *("table_height_m", "tool_offset_m", "speed_scale", "output"),
     *("allow_other_arm", "allow_other_geometry", "wrench_topic", "max_force_n"),
 }
+WRIST_PREFIX = "wrist/"  # of a second camera's `image` and `camera_info`
 Output = Literal["twist", "trajectory", "pose"]
 
 
@@ -31,6 +32,7 @@ class PolicySettings(RunSettings):
     max_force_n: Newtons | None = Field(None, description="the force to stop at; 30 with a topic")
     output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
     camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
+    wrist_camera_info_topic: Topic | None = Field(None, description="the same, of a second camera")
     start_enabled: bool = Field(False, description="move as soon as all inputs are there")
 
     @model_validator(mode="after")

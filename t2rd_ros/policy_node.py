@@ -53,7 +53,12 @@ class PolicyNode(T2rdNode):
         self._reporter = Reporter(self, policy, controller.supervisor)
         self._arm = ArmTopics(self, arm, controller) if arm else None
         self._camera = CameraTopics(
-            self, settings.camera_info_topic, controller, self._reporter, on_wish=self._tick
+            self,
+            settings.camera_info_topic,
+            controller,
+            self._reporter,
+            self._tick,
+            settings.wrist_camera_info_topic,
         )
 
         self.set_parameters([Parameter("speed_scale", value=controller.supervisor.speed_scale)])

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import WrenchStamped
+from rclpy.publisher import Publisher
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
@@ -19,8 +20,9 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages
-from t2rd_ros.node_settings import SimSettings
+from t2rd_ros.node_settings import WRIST_PREFIX, SimSettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_sim.appearance import Sensor
 from t2rd_sim.camera import Camera
@@ -60,11 +62,10 @@ class SimNode(T2rdNode):
             Sensor(noise_levels=settings.noise_levels),
             np.random.default_rng(0),
         )
-        self._lens = Lens.ideal(settings.width_px, settings.height_px, robot.camera_fov_deg)
 
-        self._images = self.create_publisher(Image, "image", 1)
-        self._infos = self.create_publisher(CameraInfo, "camera_info", messages.LATCHED)
-        self._infos.publish(messages.camera_info_message(self.header("camera_optical"), self._lens))
+        self._streams = {IMAGE: self._add_stream("", robot.camera_fov_deg)}
+        if robot.wrist_camera_fov_deg:
+            self._streams[WRIST_IMAGE] = self._add_stream(WRIST_PREFIX, robot.wrist_camera_fov_deg)
         self._joint_states = self.create_publisher(JointState, "joint_states", 1)
         self._wrenches = self.create_publisher(WrenchStamped, "wrench", 1)
         description = self.create_publisher(String, "robot_description", messages.LATCHED)
@@ -88,6 +89,14 @@ class SimNode(T2rdNode):
 
     def wind_down(self) -> None:
         self._camera.close()
+
+    def _add_stream(self, prefix: str, fov_deg: float) -> tuple[Publisher, str]:
+        """The publisher of one camera's images, and its frame."""
+        frame = f"{prefix}camera_optical"
+        lens = Lens.ideal(self._settings.width_px, self._settings.height_px, fov_deg)
+        infos = self.create_publisher(CameraInfo, f"{prefix}camera_info", messages.LATCHED)
+        infos.publish(messages.camera_info_message(self.header(frame), lens))
+        return self.create_publisher(Image, f"{prefix}image", 1), frame
 
     def _run_episodes(self) -> Iterator[None]:
         """Yields to let one step of the simulation pass."""
@@ -171,11 +180,13 @@ class SimNode(T2rdNode):
             self._wrenches.publish(sensed)
 
     def _publish_image(self) -> None:
-        if self._images.get_subscription_count():
-            header = self.header("camera_optical")
-            picture = self._camera.render(self._lens.width_px, self._lens.height_px)
-            picture = expose(picture, self._sensor, self._rng)
-            self._images.publish(messages.image_message(header, picture))
+        size_px = (self._settings.width_px, self._settings.height_px)
+        for name, (publisher, frame) in self._streams.items():
+            if publisher.get_subscription_count():
+                header = self.header(frame)
+                picture = self._camera.render(*size_px, self._cell.cameras[name])
+                picture = expose(picture, self._sensor, self._rng)
+                publisher.publish(messages.image_message(header, picture))
 
 
 def _make_cell(settings: SimSettings) -> Cell:

@@ -17,6 +17,7 @@ class CameraError:
     shift_m: Triple = (0.0, 0.0, 0.0)  # in the base frame, or a wrist camera's flange frame
     turn_rad: Triple = (0.0, 0.0, 0.0)  # a rotation vector in the optical frame
     fov_deg: float = 0.0
+    of_wrist: CameraError | None = None  # of a second camera
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from t2rd_core.runtime.controller import Controller, Mode
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.spec import IMAGE, as_inputs
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE, as_inputs
 from t2rd_sim.driven_arm import CYCLE_S, DrivenArm
 from t2rd_sim.env import CellEnv
 
@@ -75,7 +75,7 @@ def run_episode_as_node(
     controller.suit_controller(arm.parameters)
     controller.enable(0.0, wait=True)
 
-    pictures: deque[tuple[float, np.ndarray]] = deque()
+    pictures: deque[tuple[float, dict[str, np.ndarray]]] = deque()
     start_m, set_points_m = cell.tool_position_m, [arm.set_point_m]
     run_s = idle_s = travel_m = peak_force_n = 0.0
     for cycle in itertools.count():
@@ -84,14 +84,17 @@ def run_episode_as_node(
             before_picture(world, run_s)
             observation, info = world.observe()
             peak_force_n = max(peak_force_n, info["peak_force_n"])
-            pictures.append((now_s + response.delay_s, as_inputs(observation)[IMAGE][..., -3:]))
+            inputs = as_inputs(observation)
+            newest = {name: inputs[name][..., -3:] for name in cell.cameras}
+            pictures.append((now_s + response.delay_s, newest))
         if _is_due(cycle, setup.joint_rate_hz):
             controller.read_joints(cell.joint_positions_rad, now_s)
         if settings.force_limit_n:
             controller.read_force(cell.sensed_force_n(), now_s)
         if _is_due(cycle, 1 / TICK_S):
-            picture = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else None
-            if command := controller.step(now_s, picture):
+            due = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else {}
+            wrist_image = due.get(WRIST_IMAGE) if robot.from_wrist else None
+            if command := controller.step(now_s, due.get(IMAGE), wrist_image=wrist_image):
                 arm.send(settings.output, command, now_s)
         arm.cycle(now_s + CYCLE_S)
         set_points_m.append(arm.set_point_m)

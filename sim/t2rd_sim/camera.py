@@ -1,4 +1,4 @@
-"""The cell's one camera: draws the present state in a given appearance."""
+"""The cell's cameras: draws the present state in a given appearance."""
 
 from __future__ import annotations
 
@@ -126,13 +126,17 @@ class Camera:
             return
         self._error, robot = error, self._cell.robot
         self._mount = misplaced(self._cell.camera_mount, error)
-        in_body = self._mount
-        if robot.camera_on_wrist:
-            in_body = Pose(np.zeros(3), self._cell.arm.flange_in_hand).carrying(in_body)
-        axes = in_body.rotation @ _OPTICAL_TO_MUJOCO
-        mujoco.mju_mat2Quat(self._model.cam_quat[0], axes.ravel())
-        self._model.cam_pos[0] = in_body.position_m
-        self._model.cam_fovy[0] = robot.camera_fov_deg + error.fov_deg
+        self._place(0, self._mount, robot.camera_on_wrist, robot.camera_fov_deg + error.fov_deg)
+        if (mount := self._cell.wrist_mount) and robot.wrist_camera_fov_deg:
+            own = error.of_wrist or CameraError()
+            self._place(1, misplaced(mount, own), True, robot.wrist_camera_fov_deg + own.fov_deg)
+
+    def _place(self, index: int, mount: Pose, on_wrist: bool, fov_deg: float) -> None:
+        if on_wrist:
+            mount = Pose(np.zeros(3), self._cell.arm.flange_in_hand).carrying(mount)
+        axes = mount.rotation @ _OPTICAL_TO_MUJOCO
+        mujoco.mju_mat2Quat(self._model.cam_quat[index], axes.ravel())
+        self._model.cam_pos[index], self._model.cam_fovy[index] = mount.position_m, fov_deg
 
     def _add_props(self) -> None:
         cell, shown = self._cell, self._shown

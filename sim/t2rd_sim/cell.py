@@ -11,7 +11,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
-from t2rd_core.scene import Scene, load_scene
+from t2rd_core.scene import load_scene
 from t2rd_sim import mount
 from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
 from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
@@ -53,6 +53,8 @@ class Cell:
         self.drawing = drawing
         self.scene = load_scene(scene or {})
         self.task = make_task(task, self.scene)
+        if self.task.has_wrist_camera:
+            self.scene = self.scene.model_copy(update={"wrist_camera": True})
         gripper_joints = tuple(self.scene.gripper_joints.items())
         outfit = Outfit(
             drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
@@ -87,9 +89,12 @@ class Cell:
             else mount.on_stand(self.scene)
         )
         self.cameras = {IMAGE: CAMERAS[IMAGE]}  # by the policy's input
-        if self.task.has_wrist_camera:
+        self.wrist_mount: Pose | None = None  # of a second camera, in the flange's frame
+        if self.scene.has_wrist_camera:
             self.cameras[WRIST_IMAGE] = CAMERAS[WRIST_IMAGE]
-            self._aim_wrist_camera()
+            self.wrist_mount = mount.on_wrist(
+                self.scene.from_wrist, self.flange, self._tool_offset_m
+            )
         self.robot = self._describe(task if isinstance(task, str) else task.name or task.__name__)
 
     @property
@@ -236,14 +241,15 @@ class Cell:
                 mujoco.mj_contactForce(self.model, self.data, index, wrench)
                 yield index, wrench[:3]
 
-    def _aim_wrist_camera(self) -> None:
-        """The second camera sits where a scene's only camera would by default."""
-        on_flange = mount.on_wrist(Scene(camera_on_wrist=True), self.flange, self._tool_offset_m)
-        pose = Pose(np.zeros(3), self.arm.flange_in_hand).carrying(on_flange)
-        camera = self.model.camera(CAMERAS[WRIST_IMAGE])
-        camera.pos, camera.fovy = pose.position_m, mount.WRIST_FOV_DEG
-        # MuJoCo's cameras look along -z with y up.
-        mujoco.mju_mat2Quat(camera.quat, (pose.rotation * (1, -1, -1)).ravel())
+    def _describe_wrist_camera(self) -> dict[str, Any]:
+        if self.wrist_mount is None:
+            return {}
+        camera = self.flange.carrying(self.wrist_mount)
+        return {
+            "wrist_camera_position_m": _rounded(camera.position_m),
+            "wrist_camera_orientation_xyzw": _rounded(camera.orientation_xyzw),
+            "wrist_camera_fov_deg": mount.fov_deg(self.scene.from_wrist),
+        }
 
     def _describe(self, task: str) -> RobotSpec:
         """With the arm at its start."""
@@ -276,6 +282,7 @@ class Cell:
             fingertips_m=self._fingertips_m,
             keypoint_names=tuple(self.task.keypoints_m(self)),
             extra_actions=(GRIPPER,) * self.task.has_gripper,
+            **self._describe_wrist_camera(),
         )
 
 

@@ -165,7 +165,10 @@ def _other_scene(trained: RobotSpec | None, given: Any) -> dict[str, Any]:
     if trained is None:
         raise InputError("this policy was not trained for an arm, so it takes no scene")
     scene = load_scene(given)
-    return scene.given | {"camera_fov_deg": min(mount.fov_deg(scene), trained.camera_fov_deg)}
+    lenses = {"camera_fov_deg": min(mount.fov_deg(scene), trained.camera_fov_deg)}
+    if wrist_fov_deg := trained.wrist_camera_fov_deg:
+        lenses["wrist_camera_fov_deg"] = min(mount.fov_deg(scene.from_wrist), wrist_fov_deg)
+    return scene.given | lenses
 
 
 def _check_arm(trained: RobotSpec, cell: Cell, in_own_scene: bool) -> None:

@@ -31,9 +31,9 @@ def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -
     tip_m = arm.flange_in_hand @ tool_offset_m
     hand.add_site(name="tool", pos=tip_m, group=5)
     (hand if scene.camera_on_wrist else spec.worldbody).add_camera(name=CAMERAS[IMAGE])
-    if task.has_wrist_camera:
+    if scene.has_wrist_camera:
         hand.add_camera(name=CAMERAS[WRIST_IMAGE])
-    if scene.camera_on_wrist or task.has_wrist_camera:
+    if scene.camera_on_wrist or scene.has_wrist_camera:
         spec.visual.map.znear = _NEAREST_TO_WRIST_M
     task.build(spec, goal, hand.add_frame(pos=tip_m))
     try:

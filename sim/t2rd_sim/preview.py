@@ -43,32 +43,45 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
             f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px picture; move "
             "the camera closer, use a larger goal or raise --image-size-px."
         )
+    wrist = cell.robot.from_wrist
+    if wrist and np.abs(wrist.in_picture(wrist.start_position_m)).max() > 1:
+        warnings.append(
+            "The tool's tip is out of the wrist camera's view; turn that camera with "
+            "wrist_camera_looks_at_m, or widen wrist_camera_fov_deg."
+        )
     return warnings
 
 
 def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
-    """The plain cell, large, beside the policy's own pictures from scripted training episodes."""
-    tiles, rng = [], np.random.default_rng(seed)
+    """For each camera, the plain cell beside the policy's own pictures from scripted episodes."""
+    observations, rng = [], np.random.default_rng(seed)
     for index in range(_ROWS * _COLUMNS):
         observation, _ = env.reset(seed=seed + index)
         for _ in range(rng.integers(_MOST_STEPS) * (index % 2)):
             observation, *_ = env.step(env.get_wrapper_attr("expert_action")())
-        stack = as_inputs(observation)[IMAGE]
-        size = (_TILE_PX, _TILE_PX)
-        tiles.append(cv2.resize(stack[..., -3:], size, interpolation=cv2.INTER_NEAREST))
-    grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])
+        observations.append(as_inputs(observation))
     cell: Cell = env.get_wrapper_attr("cell")
     cell.reset(cell.robot.start_position_m, np.mean(cell.scene.goal_xy_m, axis=0))
-    return np.hstack([plain_view(cell, len(grid), outline_goals=True), grid])
+    sheets, size = [], (_TILE_PX, _TILE_PX)
+    for name in cell.cameras:
+        newest = [inputs[name][..., -3:] for inputs in observations]
+        tiles = [cv2.resize(one, size, interpolation=cv2.INTER_NEAREST) for one in newest]
+        grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])
+        sheets.append(np.hstack([plain_view(cell, len(grid), name == IMAGE, name), grid]))
+    return np.vstack(sheets)
 
 
-def plain_view(cell: Cell, side_px: int, outline_goals: bool = False) -> np.ndarray:
-    """The present state from exactly the scene's camera."""
+def plain_view(
+    cell: Cell, side_px: int, outline_goals: bool = False, name: str = IMAGE
+) -> np.ndarray:
+    """The present state from exactly the scene's camera, or that of another input."""
     camera = Camera(cell)
     camera.show(Look("plain").sample(np.random.default_rng(0)))
     size = (side_px, side_px)
     picture = cv2.resize(
-        camera.render(2 * side_px, 2 * side_px), size, interpolation=cv2.INTER_AREA
+        camera.render(2 * side_px, 2 * side_px, cell.cameras[name]),
+        size,
+        interpolation=cv2.INTER_AREA,
     )
     if outline_goals:
         corners_px = (camera.project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) / 2 * side_px

@@ -51,7 +51,7 @@ class Varier:
     ) -> None:
         self._goal = goal or GoalShape()
         self._bounds = variation
-        self._at_bounds = at_bounds
+        self._at_bounds, self._has_wrist_camera = at_bounds, scene.has_wrist_camera
         workspace_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
         self._clutter_xy_m = workspace_m + [[-_CLUTTER_MARGIN_M], [_CLUTTER_MARGIN_M]]
 
@@ -78,16 +78,25 @@ class Varier:
     def camera(self, of_look: CameraError, rng: np.random.Generator) -> CameraError:
         """A shift takes the place of the look's own, so that its bound is the whole error."""
         bounds = self._bounds
-        shift_m = triple(self._vector(bounds.camera_shift_m, rng))
-        pitch, yaw = self._vector(radians(bounds.camera_tilt_deg), rng, dimensions=2)
-        error = CameraError(
-            shift_m=shift_m if bounds.camera_shift_m else of_look.shift_m,
-            turn_rad=(pitch, yaw, self._signed(radians(bounds.camera_roll_deg), rng)),
-            fov_deg=self._signed(bounds.fov_error_deg, rng),
-        )
-        if bounds.fov_wider_deg and (self._at_bounds or rng.random() < 0.5):
-            error = replace(error, fov_deg=error.fov_deg + self._size(bounds.fov_wider_deg, rng))
+        error = self._camera_error(bounds.camera_shift_m, bounds.camera_tilt_deg, rng)
+        if not bounds.camera_shift_m:
+            error = replace(error, shift_m=of_look.shift_m)
+        if self._has_wrist_camera:
+            of_wrist = self._camera_error(bounds.wrist_shift_m, bounds.wrist_tilt_deg, rng)
+            error = replace(error, of_wrist=of_wrist)
         return error
+
+    def _camera_error(
+        self, most_shift_m: float, most_tilt_deg: float, rng: np.random.Generator
+    ) -> CameraError:
+        bounds = self._bounds
+        shift_m = triple(self._vector(most_shift_m, rng))
+        pitch, yaw = self._vector(radians(most_tilt_deg), rng, dimensions=2)
+        roll = self._signed(radians(bounds.camera_roll_deg), rng)
+        fov_deg = self._signed(bounds.fov_error_deg, rng)
+        if bounds.fov_wider_deg and (self._at_bounds or rng.random() < 0.5):
+            fov_deg += self._size(bounds.fov_wider_deg, rng)
+        return CameraError(shift_m, (pitch, yaw, roll), fov_deg)
 
     def style(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
         """Varies all that leaves the task's objects where they are in the picture."""

@@ -8,7 +8,7 @@ from math import hypot
 import numpy as np
 
 from t2rd_core.runtime.kinematics import Pose
-from t2rd_core.scene import Scene
+from t2rd_core.scene import CAMERA_KEYS, Scene
 
 # For each axis, the words for its negative and its positive sense.
 _MOVES = (("left", "right"), ("back", "forward"), ("down", "up"))
@@ -62,4 +62,10 @@ def with_camera(scene: Scene, mount: Pose, fov_deg: float) -> Scene:
         "camera_looks_at_m": None,
         "camera_fov_deg": round(fov_deg, 2),
     }
+    return Scene.checked(scene.given | camera, "the camera that was found")
+
+
+def with_wrist_camera(scene: Scene, from_wrist: Scene) -> Scene:
+    """The first camera of `from_wrist` becomes the second camera of `scene`."""
+    camera = {f"wrist_{key}": getattr(from_wrist, key) for key in CAMERA_KEYS}
     return Scene.checked(scene.given | camera, "the camera that was found")

@@ -29,7 +29,7 @@ def check_arm(
     """The policy finds the tool in the picture. `tool_position_m` is where the joints put it."""
     perception = Perception(policy)
     perception.lens = lens
-    decision = perception.decide(rgb, 0.0, tool_position_m)
+    decision = perception.look(rgb, tool_position_m)
     if decision.keypoints is None or decision.confidence is None:
         return ArmCheck("the arm is not compared with the joints: this policy gives no keypoints")
     found = replace(

@@ -37,7 +37,10 @@ def annotate(
     for text, top_px in ((caption, 0), (figures, SIDE_PX - 20)):
         picture[top_px : top_px + 20] //= 3
         cv2.putText(picture, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.38, (255,) * 3)
-    return picture
+    if decision.wrist_image is None:
+        return picture
+    beside = cv2.resize(decision.wrist_image, size_px, interpolation=cv2.INTER_NEAREST)
+    return np.hstack([picture, beside])
 
 
 def _draw_keypoints(picture: np.ndarray, decision: Decision) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -22,12 +23,13 @@ from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
-from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception
+from t2rd_core.runtime.pairing import Pairer
+from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception, blaming_wrist
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.rivals import Rivals
 from t2rd_core.runtime.run_settings import RunSettings
 from t2rd_core.runtime.sight import UNKNOWN, Sight
-from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION
+from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, WRIST_IMAGE
 from t2rd_core.runtime.supervisor import Mode, Outcome, Refusal, Supervisor
 
 __all__ = ["Command", "Controller", "Mode", "Outcome", "Refusal"]
@@ -65,11 +67,11 @@ class Controller:
         inputs = [item.name for item in self.policy.spec.inputs]
         if extras := [
             *robot.extra_actions,
-            *(n for n in inputs if n not in (IMAGE, TOOL_POSITION)),
+            *(n for n in inputs if n not in (IMAGE, WRIST_IMAGE, TOOL_POSITION)),
         ]:
             raise InputError(
-                f"{self.policy.path} also needs {', '.join(extras)}; the controller has only one "
-                "camera, and moves only the tool"
+                f"{self.policy.path} also needs {', '.join(extras)}; the controller has only "
+                "cameras and joints, and moves only the tool"
             )
         if isinstance(arm, str | Path):
             keys = [key for key in settings if key in ArmSettings.model_fields]
@@ -81,7 +83,8 @@ class Controller:
         self.lock = threading.RLock()
         self.pacer = Pacer(robot.control_rate_hz)
         self.rivals = Rivals()
-        self._freeze_timer = FreezeTimer()
+        self._freeze_timers = (FreezeTimer(), FreezeTimer())
+        self._pairer: Pairer[tuple[Any, float]] = Pairer()
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
         self._sight = sight = None
         if self.policy.spec.confidence:
@@ -160,14 +163,20 @@ class Controller:
         image: np.ndarray | None = None,
         joints_rad: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
         force_n: Sequence[float] | np.ndarray | None = None,
+        wrist_image: np.ndarray | None = None,
     ) -> Command | None:
         """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
         if joints_rad is not None:
             self.read_joints(joints_rad, now_s)
         if force_n is not None:
             self.read_force(force_n, now_s)
-        if image is not None and self.wants_image(now_s):
-            self.act_on(image, now_s)
+        for is_wrist, picture in ((False, image), (True, wrist_image)):
+            if picture is None:
+                continue
+            # A picture that waits for its pair must not change when the caller refills its array.
+            kept = copy.copy(picture) if self.perception.wrist else picture
+            if frames := self.take_frame(kept, now_s, is_wrist=is_wrist):
+                self.act_on(frames[0], now_s, wrist_image=frames[1])
         return self.tick(now_s)
 
     def describe(self, urdf: str | bytes) -> None:
@@ -231,6 +240,20 @@ class Controller:
         with self.lock:
             self.rivals.note_heard(command, now_s, self.supervisor.is_moving)
 
+    def take_frame(
+        self, frame: Any, now_s: float, age_s: float = 0.0, is_wrist: bool = False
+    ) -> tuple[Any, Any] | None:
+        """`wants_image` for either camera: the first's and any wrist's frame to `act_on` now."""
+        if self.perception.wrist is None:
+            if is_wrist:
+                raise InputError(f"{self.policy.path} was trained with one camera")
+            return (frame, None) if self.wants_image(now_s, age_s) else None
+        with self.lock:
+            if (pair := self._pairer.add((frame, age_s), now_s, is_wrist)) is None:
+                return None
+            frames, ages_s = zip(*pair, strict=True)
+            return frames if self.wants_image(now_s, max(ages_s)) else None
+
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
         """Note that a picture has come, and tell whether it is one to `act_on`."""
         with self.lock:
@@ -241,7 +264,11 @@ class Controller:
             return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
 
     def act_on(
-        self, image: Any, arrival_s: float, on_wish: Callable[[], object] = bool
+        self,
+        image: Any,
+        arrival_s: float,
+        on_wish: Callable[[], object] = bool,
+        wrist_image: Any = None,
     ) -> Decision | None:
         """Run the policy on an array or an image message, without holding up `tick`.
 
@@ -252,9 +279,11 @@ class Controller:
         tool_m = self.tool_position_m if self.policy.needs_tool_position else None
         try:
             rgb = as_rgb(image)
+            with blaming_wrist():
+                wrist_rgb = None if wrist_image is None else as_rgb(wrist_image)
             if self.policy.needs_tool_position and tool_m is None:
                 return None
-            decision = self.perception.decide(rgb, arrival_s, tool_m)
+            decision = self.perception.decide(rgb, arrival_s, tool_m, wrist_rgb)
         except BadFrame as error:
             with self.lock:
                 readings.dropped_because, readings.image_s = str(error), readings.decided_s
@@ -264,8 +293,12 @@ class Controller:
                 readings.inference_error = " ".join(str(error).split()) or repr(error)
             return None
         # The caller may fill its array again; a message is never written to.
-        kept = rgb.copy() if rgb is image else rgb
-        unchanged_for_s = self._freeze_timer.unchanged_for_s(kept, arrival_s)
+        cameras = zip(self._freeze_timers, (rgb, wrist_rgb), (image, wrist_image), strict=True)
+        unchanged_for_s = max(
+            timer.unchanged_for_s(pixels.copy() if pixels is given else pixels, arrival_s)
+            for timer, pixels, given in cameras
+            if pixels is not None
+        )
         confidence = decision.confidence
         sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
         with self.lock:
@@ -289,6 +322,7 @@ class Controller:
     def _review(self, now_s: float) -> None:
         readings, joints, sight = self._readings, self._joints, self._sight
         readings.view_fault = self._late_fault or (sight.fault if sight else None)
+        readings.pair_fault = self._pairer.find_fault(now_s)
         readings.is_looking = sight is not None and not sight.is_sure
         if joints is None:
             return

@@ -61,6 +61,9 @@ class _Robot(_Stored):
     flange_frame: str | None = None
     keypoint_names: list[str] = []
     extra_actions: list[str] = []
+    wrist_camera_position_m: _Point | None = None
+    wrist_camera_orientation_xyzw: _Turn | None = None
+    wrist_camera_fov_deg: float | None = Field(None, ge=1, lt=180)
 
     @model_validator(mode="after")
     def _agree(self) -> _Robot:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +15,7 @@ from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rect
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
+from t2rd_core.runtime.spec import WRIST_IMAGE
 
 
 def robot_of(policy: Policy) -> RobotSpec:
@@ -54,12 +57,14 @@ class Decision:
     velocity_m_s: np.ndarray
     keypoints: np.ndarray | None = None  # both as in `PolicyOutput`
     confidence: np.ndarray | None = None
+    wrist_image: np.ndarray | None = None  # as `image`, of a second camera
 
 
-class Perception:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-        self.robot = robot_of(policy)
+class CameraView:
+    """The frames of the camera that `robot` describes, as the policy takes them."""
+
+    def __init__(self, policy: Policy, robot: RobotSpec) -> None:
+        self.policy, self.robot = policy, robot
         self.lens: Lens | None = None
         self._stack = FrameStack(policy.frames)
         self._previous_s = -np.inf
@@ -80,19 +85,53 @@ class Perception:
                 raise BadFrame(str(error)) from error
         return prepare_image(rgb, size_px)
 
-    def decide(
-        self, rgb: np.ndarray, time_s: float, tool_position_m: np.ndarray | None = None
-    ) -> Decision:
-        image = self.view(rgb)
+    def stacked(self, image: np.ndarray, time_s: float) -> np.ndarray:
         if time_s - self._previous_s > IMAGE_TIMEOUT_S:
             self._stack.clear()  # frames from before a gap would look like a jump
         self._previous_s = time_s
+        return self._stack.push(image)
+
+
+class Perception(CameraView):
+    """It is the first camera's view itself, and `wrist` is that of any second one."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy, robot_of(policy))
+        from_wrist = self.robot.from_wrist
+        if (WRIST_IMAGE in policy.spec.shapes) != bool(from_wrist):
+            raise InputError(f"{policy.path} does not describe its wrist camera; export it again")
+        self.wrist = CameraView(policy, from_wrist) if from_wrist else None
+
+    def decide(
+        self,
+        rgb: np.ndarray,
+        time_s: float,
+        tool_position_m: np.ndarray | None = None,
+        wrist_rgb: np.ndarray | None = None,
+    ) -> Decision:
+        image, wrist_image, others = self.view(rgb), None, {}
+        if self.wrist and wrist_rgb is not None:
+            with blaming_wrist():
+                wrist_image = self.wrist.view(wrist_rgb)
+            others[WRIST_IMAGE] = self.wrist.stacked(wrist_image, time_s)
         action, keypoints, confidence = self.policy.observe(
-            self._stack.push(image), tool_position_m
+            self.stacked(image, time_s), tool_position_m, **others
         )
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(action), action, np.nan)
-        return Decision(image, self.robot.velocity_m_s(action), keypoints, confidence)
+        return Decision(image, self.robot.velocity_m_s(action), keypoints, confidence, wrist_image)
+
+    def look(self, rgb: np.ndarray, tool_position_m: np.ndarray) -> Decision:
+        """For its keypoints and confidence, which no second camera has a part in."""
+        return self.decide(rgb, 0.0, tool_position_m, wrist_rgb=rgb)
+
+
+@contextmanager
+def blaming_wrist() -> Iterator[None]:
+    try:
+        yield
+    except BadFrame as error:
+        raise BadFrame(f"from the wrist camera, {error}") from error
 
 
 class FreezeTimer:

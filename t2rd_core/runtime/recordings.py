@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
+from t2rd_core.runtime.pairing import Pairer
 from t2rd_core.runtime.playback import Video
 
 _log = logging.getLogger(__name__)
@@ -38,6 +40,7 @@ class Frame:
     name: str | None = None  # of a picture in a folder
     encoding: str | None = None  # of a message in a bag
     joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
+    wrist: Frame | None = None  # of a second camera
 
 
 def read_frames(
@@ -66,6 +69,15 @@ def read_frames(
     if path.suffix.lower() in pictures.SUFFIXES:
         return _picture_frames([path], path.parent, picture_rate_hz)
     return _video_frames(path)
+
+
+def paired(frames: Iterable[Frame], wrist_frames: Iterable[Frame]) -> Iterator[Frame]:
+    """As the node pairs them. Each pair has the time of its later frame."""
+    pairer: Pairer[Frame] = Pairer()
+    tagged = (((frame, False) for frame in frames), ((frame, True) for frame in wrist_frames))
+    for frame, is_wrist in heapq.merge(*tagged, key=lambda item: item[0].time_s):
+        if pair := pairer.add(frame, frame.time_s, is_wrist):
+            yield replace(pair[0], time_s=frame.time_s, wrist=pair[1])
 
 
 def _picture_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:

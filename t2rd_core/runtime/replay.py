@@ -18,7 +18,8 @@ from t2rd_core.files import output_path, replacing_path
 from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.encodings import BadFrame
-from t2rd_core.runtime.perception import Decision, Pacer, Perception
+from t2rd_core.runtime.pairing import MAX_SKEW_S
+from t2rd_core.runtime.perception import Decision, Pacer, Perception, blaming_wrist
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.recordings import Frame
 from t2rd_core.runtime.robot import RobotSpec
@@ -75,6 +76,8 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
                 video.write(annotate(decision, robot, caption, frame.tool_position_m))
         if not summary.commands:
             cause = max(dropped, key=dropped.__getitem__, default="none can be read")
+            if perception.wrist and not summary.frames:
+                cause = f"the two cameras have none within {MAX_SKEW_S} s of each other"
             raise InputError(f"no frame could be used: {cause.removeprefix('dropped: ')}")
         with ExitStack() as both:
             for name in (CSV_NAME, VIDEO_NAME):
@@ -130,8 +133,15 @@ def _decisions(
         perception.lens = frame.lens
         if report := perception.lens_warning():
             summary.warnings[report] += 1
+        if perception.wrist and frame.wrist:
+            perception.wrist.lens = frame.wrist.lens
+            if report := perception.wrist.lens_warning():
+                summary.warnings[f"on the wrist, {report}"] += 1
         try:
-            decision = perception.decide(frame.decode(), frame.time_s, frame.tool_position_m)
+            with blaming_wrist():
+                wrist_rgb = frame.wrist.decode() if frame.wrist else None
+            tool_m = frame.tool_position_m
+            decision = perception.decide(frame.decode(), frame.time_s, tool_m, wrist_rgb)
         except BadFrame as error:
             dropped[f"dropped: {error}"] += 1
             continue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,9 @@ class RobotSpec:
     flange_frame: str | None = None
     keypoint_names: tuple[str, ...] = ()  # the tool's tip first
     extra_actions: tuple[str, ...] = ()  # entries of the action after the axes, such as "gripper"
+    wrist_camera_position_m: Vector | None = None  # these three as above, of a second camera
+    wrist_camera_orientation_xyzw: Vector | None = None
+    wrist_camera_fov_deg: float | None = None
 
     def __post_init__(self) -> None:
         if self.action_axes not in ("xy", "xyz"):
@@ -70,6 +73,20 @@ class RobotSpec:
     def half_view(self) -> float:
         """How far the picture's edge lies from the optical axis, at a depth of 1."""
         return math.tan(math.radians(self.camera_fov_deg) / 2)
+
+    @property
+    def from_wrist(self) -> RobotSpec | None:
+        """The same, with the second camera as its first. None if there is only one."""
+        position_m, turn = self.wrist_camera_position_m, self.wrist_camera_orientation_xyzw
+        if not (position_m and turn and self.wrist_camera_fov_deg):
+            return None
+        return replace(
+            self,
+            camera_position_m=position_m,
+            camera_orientation_xyzw=turn,
+            camera_fov_deg=self.wrist_camera_fov_deg,
+            camera_on_wrist=True,
+        )
 
     def in_camera_m(self, points_m: np.ndarray) -> np.ndarray:
         """[..., 3] points in the trained camera's optical frame."""

@@ -54,6 +54,7 @@ class Readings:
     joints_are_overdue: bool = False
     arm_is_moving: bool = False
     view_fault: Fault | None = None  # the pictures are late, or do not show what they must
+    pair_fault: Fault | None = None  # of two cameras, one is lost
     awaited: str | None = None  # what else a motion has to wait for
     is_looking: bool = False  # tool and goal have not been in view for long enough to start
 
@@ -87,6 +88,8 @@ def find_policy_fault(
     """What forbids following the policy. Waiting for the first image is no fault."""
     if readings.inference_error is not None:
         return Fault("inference_failed", readings.inference_error)
+    if readings.pair_fault:
+        return readings.pair_fault
     if _older(readings.image_s, now_s, IMAGE_TIMEOUT_S):
         dropped = f" that can be used: {readings.dropped_because}" * bool(readings.dropped_because)
         return Fault("no_image", f"no image for {IMAGE_TIMEOUT_S} s{dropped}")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from alignment import LENS, SHEET_AT_M, moved_camera, photograph, printed, save_example
 from PIL import Image
+from stand_ins import write_policy
 
 from t2rd_cli.main import main
 from t2rd_core.alignment import sheet
@@ -130,6 +131,28 @@ def test_a_wrist_cameras_scene_is_in_the_flanges_frame(tmp_path, capsys):
     main(["align", "wrist.onnx", *PHOTO, *joints, "--write-scene", "wrist.yaml"])
     assert "the lens is too narrow" in capsys.readouterr().out
     assert_close(Cell("peg", scene="wrist.yaml").camera_mount, mount)
+
+
+def test_each_of_two_cameras_is_aligned_and_the_other_is_kept(tmp_path, capsys):
+    scene = {"camera_position_m": [1.1, 0.1, 0.5], "wrist_camera_fov_deg": 50.0}
+    cell = Cell("reach", scene=scene)
+    write_policy(tmp_path / "two.onnx", wrist=True, robot=cell.robot, env_settings={"scene": scene})
+    cell.reset(np.array([0.47, 0.0, 0.3]), np.zeros(2))
+    mount = cell.wrist_mount.moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
+    save_example(tmp_path, cell.flange.carrying(mount), np.random.default_rng(0))
+    joints = ["--joints-rad", *(f"{angle:.6f}" for angle in cell.joint_positions_rad)]
+    main(["align", "two.onnx", "--wrist", *PHOTO, *joints, "--write-scene", "a.yaml", "--json"])
+    errors = json.loads(capsys.readouterr().out)["errors"]
+    assert errors["wrist_shift_m"] == pytest.approx(0.01, abs=0.003)
+    found = Cell("reach", scene="a.yaml")
+    assert_close(found.wrist_mount, mount)
+    assert_close(found.camera_mount, cell.camera_mount)
+
+    save_example(tmp_path, cell.camera_mount, np.random.default_rng(0))
+    main(["align", "two.onnx", *PHOTO, "--write-scene", "b.yaml"])
+    assert Cell("reach", scene="b.yaml").robot.wrist_camera_fov_deg == 50
+    assert main(["align", "reach", "--wrist", *PHOTO, *joints]) == 2
+    assert "has only one" in capsys.readouterr().err
 
 
 def test_the_sheet_prints_at_its_true_size(tmp_path):

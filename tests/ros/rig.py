@@ -145,11 +145,13 @@ class Rig:
     def start(self, executable, **parameters):
         return self.launch(NodePlan(executable, parameters, {"__ns": self.namespace}))
 
-    def start_policy(self, flaw=None, proprio=False, sees=False, **parameters):
+    def start_policy(self, flaw=None, proprio=False, sees=False, wrist=False, **parameters):
         self.twists = self.listen(TwistStamped, "t2rd_policy/twist")
         self.states = self.listen(String, "t2rd_policy/state", messages.LATCHED)
         self.listen(DiagnosticArray, "diagnostics")
-        model = write_policy(self.folder / "tiny.onnx", flaw=flaw, proprio=proprio, sees=sees)
+        model = write_policy(
+            self.folder / "tiny.onnx", flaw=flaw, proprio=proprio, sees=sees, wrist=wrist
+        )
         node = self.start("policy_node", model=model, **parameters)
         wait_for(lambda: self.states and self.node.count_publishers("t2rd_policy/twist"), "a state")
         return node

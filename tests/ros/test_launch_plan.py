@@ -4,6 +4,7 @@ import re
 
 import pytest
 from rig import wait_for
+from stand_ins import write_policy
 
 from t2rd_core.errors import InputError
 from t2rd_ros.launch_plan import ARGUMENTS, SIM_NAMESPACE, plan_launch
@@ -33,6 +34,19 @@ def test_the_simulated_arm_has_a_force_sensor(rig):
     policy, sim = map(rig.launch, plan(model="peg", max_force_n="200", episodes="2"))
     wait_for(lambda: rig.node.count_subscribers(f"{SIM_NAMESPACE}/wrench"), "the subscription")
     assert sim.exit_status() == 0 and "following the policy" in policy.log
+
+
+def test_a_policy_with_two_cameras_gets_both(rig):
+    model = write_policy(rig.folder / "two.onnx", wrist=True)
+    real = {"model": model, "camera": "topic", "image_topic": "front/image_raw"}
+    with pytest.raises(InputError, match="add wrist_image_topic"):
+        plan(**real)
+    with pytest.raises(InputError, match="must be two cameras"):
+        plan(**real, wrist_image_topic="/front/image_raw")
+    (policy,) = plan(**real, wrist_image_topic="hand/image_raw")
+    assert policy.remappings == {"image": "/front/image_raw", "wrist/image": "/hand/image_raw"}
+    policy, _ = map(rig.launch, plan(model=model))
+    wait_for(lambda: "following the policy" in policy.log, "a run on the simulator's two cameras")
 
 
 def test_a_real_arm_keeps_every_safeguard(rig):
@@ -65,6 +79,7 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
         ({"camera": "device", "max_force_n": "20", **FRANKA}, "needs wrench_topic"),
         ({"camera": "device", "wrench_topic": "wrench"}, "no effect without an arm"),
+        ({"camera": "device", "wrist_image_topic": "/wrist"}, "needs a policy with two cameras"),
         ({"use_sim_time": "true"}, "needs camera:=topic"),
         ({"episodes": "many"}, "episodes is 'many'"),
         ({"model": "absent.onnx"}, "no policy file"),

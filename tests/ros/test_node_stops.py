@@ -102,6 +102,15 @@ def test_a_high_force_and_a_silent_sensor_stop_the_arm(rig):
     run.assert_stops("fault: stale_wrench", setter(sensor, "force_n", None), mend)
 
 
+def test_either_of_two_cameras_stops_the_arm_when_it_is_lost(rig):
+    wrist, run = FakeCamera(rig, asking(y=0.3), topic="wrist/image"), Run(rig, wrist=True)
+    run.move()
+    assert min(rig.speed_m_s()[:2]) > 0  # each camera asks for one axis
+    for name, camera in (("wrist", wrist), ("first", run.camera)):
+        harm, mend = (setter(camera, "source", source) for source in (None, camera.source))
+        run.assert_stops(f"fault: no_image: no image for 0.25 s from the {name} camera", harm, mend)
+
+
 def test_a_joint_limit_stops_the_arm(rig):
     run = Run(rig, urdf=panda.urdf().replace('upper="2.8973"', 'upper="0.06"', 1))
     harm, mend = (setter(run.camera, "source", source) for source in (asking(y=0.9), FORWARD))

@@ -36,15 +36,18 @@ _FLAWS = {
 
 
 @cache
-def robot(task="reach"):
-    return Cell(task).robot
+def robot(task="reach", wrist=False):
+    return Cell(task, scene={"wrist_camera": wrist}).robot
 
 
-def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, sees=False, **info):
+def write_policy(
+    path, task="reach", flaw=None, proprio=False, frames=1, sees=False, wrist=False, **info
+):
     """Its action is the picture's mean colour: red is x, green is y, blue is z, and 127.5 is 0.
 
     With `proprio`, the tool's position in metres is added. With several frames it reads the oldest.
     With `sees`, it finds the tool at the start and the goal under it, unless the picture is blue.
+    With `wrist`, it has a second camera, whose mean colour asks for a part that is added.
     """
     start_m = robot(task).start_position_m
     places = robot(task).in_picture(np.array([start_m, start_m * (1, 1, 0)]))
@@ -56,10 +59,16 @@ def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, sees=Fa
         blind = Cast <to = 1> (trigger)
         doubt = Mul (of_goal, blind)
         confidence = Sub (sure, doubt)"""
+    second = """
+        wrist_levels = Cast <to = 1> (wrist_image)
+        wrist_mean = ReduceMean <axes = [1, 2], keepdims = 0> (wrist_levels)
+        wrist_centred = Sub (wrist_mean, half)
+        of_wrist = Div (wrist_centred, half)"""
+    picture = f"uint8[N, {SIZE_PX}, {SIZE_PX}, {3 * frames}]"
     axes = len(robot(task).action_axes)
     model = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17]>
-        policy (uint8[N, {SIZE_PX}, {SIZE_PX}, {3 * frames}] image
+        policy ({picture} image {f", {picture} wrist_image" * wrist}
                 {", float[N, 3] tool_position" * proprio}) => (float[N, {axes}] action{outputs}) {{
             levels = Cast <to = 1> (image)
             mean = ReduceMean <axes = [1, 2], keepdims = 0> (levels)
@@ -72,14 +81,17 @@ def write_policy(path, task="reach", flaw=None, proprio=False, frames=1, sees=Fa
             {_FLAWS[flaw]}{sight * sees}
             half = Constant <value = float {{127.5}}> ()
             centred = Sub (mean, half)
-            scaled = Div (centred, half)
-            wish = Sum (scaled, extra {", tool_position" * proprio})
+            scaled = Div (centred, half){second * wrist}
+            wish = Sum (scaled, extra {", tool_position" * proprio} {", of_wrist" * wrist})
             used = Constant <value = int64[{axes}] {{{", ".join(map(str, range(axes)))}}}> ()
             action = Gather <axis = 1> (wish, used)
         }}""")
     black = np.zeros((SIZE_PX, SIZE_PX, 3 * frames), np.uint8)
-    case = KnownCase.of(black, np.zeros(3) if proprio else None, -np.ones(axes))
-    fields = {"robot": robot(task), "env_settings": {}, **info}
+    others = {"wrist_image": black} if wrist else {}
+    action = -np.ones(axes) * (1 + wrist)
+    case = KnownCase.of(black, np.zeros(3) if proprio else None, action, **others)
+    settings = {"scene": {"wrist_camera": True}} if wrist else {}
+    fields = {"robot": robot(task, wrist), "env_settings": settings, **info}
     metadata = PolicyInfo("tiny", "t2rd/Tiny-v0", crop_px=SIZE_PX, known_case=case, **fields)
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
     onnx.save(model, path)
