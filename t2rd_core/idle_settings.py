@@ -75,7 +75,11 @@ def _of_learner(settings: Settings) -> Iterator[Rule]:
     yield not settings.paired, ["strong_share"], "without paired, every view is augmented"
     yield settings.strong_augmentation == "spd", _OVERLAY, "SPD's augmentations have no overlay"
     yield not settings.augmented_critic_share, ["augmented_targets"], "augmented_critic_share is 0"
-    yield not settings.in_cell, ["drawing", "impact_cost"], "it is for the arm's cell"
+    yield (
+        not settings.in_cell,
+        ("drawing", "impact_cost", "nominal_share"),
+        "it is for the arm's cell",
+    )
 
 
 def _fields(groups: Iterable[type[MethodSettings]]) -> set[str]:

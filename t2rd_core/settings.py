@@ -208,6 +208,7 @@ class Settings(
             own |= {"labels": self._needs_labels, "variation": self.variation}
             own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
             own |= {"plain_episodes": True} if self.plain_episodes else {}
+            own |= {"nominal_share": self.nominal_share} if self.nominal_share else {}
             own |= self.model_dump(include={"textures", "texture_share"}) if self.textures else {}
         elif self.gym_id:
             own["labels"] = self._needs_labels

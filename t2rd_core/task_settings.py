@@ -60,7 +60,8 @@ _FAST_LONG_EPISODES = {
 _THOROUGH_LONG_EPISODES = {
     "steps": 32_000,
     "overlay_slide_px": 1.5,
-    "paste_share": 0.7,
+    "overlay_bars": 40,
+    "paste_share": 0.8,
     "paste_margin_levels": 80.0,
 }
 SPD_AGENT = {
@@ -115,6 +116,8 @@ class CellSettings(Group):
     """Draw each state again in a new appearance, and use that as the augmented view."""
     plain_episodes: bool = False
     """Act and learn in the plain look, and leave all styling to the paired view."""
+    nominal_share: float = Field(0.0, ge=0, lt=1)
+    """Share of training episodes with no delay, and no camera error but the look's own."""
     textures: str | None = None
     """A folder of your own photos, such as of your lab, to mix into the random textures."""
     texture_share: float = Field(0.5, gt=0, le=1)

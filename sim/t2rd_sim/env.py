@@ -25,7 +25,7 @@ from t2rd_sim.looks import Look, random_light
 from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape
 from t2rd_sim.tasks import Task
 from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
-from t2rd_sim.variation import Varier
+from t2rd_sim.variation import Response, Varier
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
@@ -39,6 +39,7 @@ class CellEnv(gymnasium.Env):
     appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture, and
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
+    In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}
@@ -67,6 +68,7 @@ class CellEnv(gymnasium.Env):
         impact_cost: float = 0.0,
         texture_share: float = 1.0,
         plain_episodes: bool = False,
+        nominal_share: float = 0.0,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
@@ -86,7 +88,7 @@ class CellEnv(gymnasium.Env):
             lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px),
         )
         self._limiter = self.robot.limiter()
-        self._size_px = image_size_px
+        self._size_px, self._nominal_share = image_size_px, nominal_share
         self._near_start_share, self._impact_cost = near_start_share, impact_cost
         self._proprio, self._paired, self._labels = proprio, paired, labels
         self._frames: dict[str, FrameStack] = defaultdict(partial(FrameStack, frames))
@@ -114,7 +116,12 @@ class CellEnv(gymnasium.Env):
         if task_rng.random() < self._near_start_share:
             self.cell.move_near_goal(task_rng)
         appearance = self._look.sample(look_rng)
-        appearance = replace(appearance, camera=self._varier.camera(appearance.camera, look_rng))
+        if self._nominal_share and look_rng.random() < self._nominal_share:
+            self.response = Response()
+        else:
+            appearance = replace(
+                appearance, camera=self._varier.camera(appearance.camera, look_rng)
+            )
         self.appearance = self._varier.style(appearance, look_rng)
         self._pair = self.appearance
         if self._plain:

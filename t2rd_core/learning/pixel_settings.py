@@ -38,8 +38,15 @@ _LONGER = {
     "next_action_encoder": "target",
 }
 # The critics learn the task quickest from plain pictures, and the styled ones are held to those.
-_RANDOMISED = _LONGER | {"steps": 48_000, "plain_episodes": True, "strong_share": 0.0}
-_THOROUGH_RANDOMISED = {"steps": 72_000}
+_RANDOMISED = _LONGER | {
+    "steps": 48_000,
+    "plain_episodes": True,
+    "strong_share": 0.0,
+    # A run has only a thousand camera poses, and a tilted camera is mostly a shifted picture.
+    "shift_px": 4,
+    "nominal_share": 0.4,
+}
+_THOROUGH_RANDOMISED = {"steps": 96_000}
 _THOROUGH_IN_ONE_LOOK = _LONGER | {"steps": 20_000, "paste_share": 0.6}
 # Random actions seldom find the box's opening from afar.
 _LONGER_PEG = {"near_start_share": 0.5}

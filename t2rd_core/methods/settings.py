@@ -72,7 +72,10 @@ class T2rdSettings(_WithDistances):
     @classmethod
     def defaults(cls, choices: Choices) -> Values:
         share = _second_phase_share(choices)
-        return super().defaults(choices) | (_DISTILLED | {"distil_share": share} if share else {})
+        if not share:
+            return super().defaults(choices)
+        of_task = {} if choices.in_cell else {"consistency_weight": 4.0}
+        return super().defaults(choices) | _DISTILLED | {"distil_share": share} | of_task
 
 
 class BitSettings(_WithDistances):

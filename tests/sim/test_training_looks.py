@@ -65,3 +65,15 @@ def test_the_pixels_protocol_styles_only_the_pair_and_gives_no_labels():
 def test_settings_that_contradict_a_protocol_are_refused(given, message):
     with pytest.raises(InputError, match=message):
         resolve(given)
+
+
+def test_nominal_episodes_spare_the_camera_and_the_response_and_keep_the_style():
+    errors = {"camera_tilt_deg": 6, "speed_error": 0.25, "noise_levels": 5}
+    with CellEnv("reach", variation=errors, nominal_share=0.4, image_size_px=16) as env:
+        spared = []
+        for seed in range(60):
+            env.reset(seed=seed)
+            spared.append(not any(env.appearance.camera.turn_rad))
+            assert spared[-1] == (env.response.speed_gain == 1)
+            assert env.appearance.sensor.noise_levels > 0
+    assert 0.25 < np.mean(spared) < 0.55
