@@ -7,6 +7,7 @@ from PIL import Image
 from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
 from t2rd_sim import ENV_IDS
+from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import make_env
 from t2rd_sim.looks import Look
 
