@@ -41,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=("reach", "peg"), default="reach")
     parser.add_argument("--minutes", type=float, default=20, help="of training")
-    parser.add_argument("--episodes", type=at_least(1), default=100)
+    parser.add_argument("--episodes", type=at_least(1), default=200)
     parser.add_argument("--seed", type=at_least(0), default=0)
     args = parser.parse_args()
     unpaired = {"paired": False, "plain_episodes": False}

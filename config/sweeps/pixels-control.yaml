@@ -4,7 +4,6 @@ tasks: [reach]
 seeds: [0, 1, 2]
 settings:
   protocol: pixels
-  test_episodes: 100
 methods: [t2rd]
 variants:
   no t2rd losses:

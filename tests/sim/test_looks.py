@@ -5,7 +5,7 @@ from PIL import Image
 from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
 from t2rd_core.pictures import find_pictures, read_picture
-from t2rd_core.studies.tolerance import SIZES
+from t2rd_core.studies.tolerance import OF_WRIST_CAMERA, SIZES
 from t2rd_core.variation import Variation
 from t2rd_sim import ENV_IDS, photos
 from t2rd_sim.factory import make_env
@@ -69,11 +69,15 @@ def test_both_views_show_the_goal_at_its_keypoint_in_different_scenery():
 
 @pytest.mark.parametrize("factor", Variation.model_fields)
 def test_each_factor_changes_the_episode(factor):
+    of_wrist = factor in OF_WRIST_CAMERA
+    keywords = {"look": "plain", "variation_at_bounds": True, "scene": {"wrist_camera": of_wrist}}
+
     def second_picture(variation):
-        with make_env(REACH, look="plain", variation=variation, variation_at_bounds=True) as env:
+        with make_env(REACH, variation=variation, **keywords) as env:
             env.reset(seed=0)
             env.step(np.ones(2))
-            return env.step(np.ones(2))[0].astype(int)
+            seen = env.step(np.ones(2))[0]
+            return (seen["wrist_image"] if of_wrist else seen).astype(int)
 
     assert np.abs(second_picture({factor: SIZES[factor][0]}) - second_picture({})).max() > 8
 
