@@ -11,18 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 
-from t2rd_core.errors import InputError
-from t2rd_core.runtime import familiarity, lens
+from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.encodings import BadFrame, decode
 from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception
 from t2rd_core.runtime.supervisor import TICK_S, Supervisor
 from t2rd_ros import messages
+from t2rd_ros.camera_stream import CameraStream
 from t2rd_ros.process import T2rdNode
-from t2rd_ros.reporter import DISCOVERY_S, Reporter
-from t2rd_ros.subscription import MatchedSubscription
+from t2rd_ros.reporter import Reporter
 from t2rd_ros.worker import NewestOnlyWorker
 
 
@@ -51,32 +50,15 @@ class CameraLink:
         self._freeze_timer = FreezeTimer()
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
-        self._topic = node.resolve_topic_name("image")
-        self._images = MatchedSubscription(node, "image", messages.IMAGE_CLASSES, self._on_image)
-        self._infos = MatchedSubscription(
-            node,
-            camera_info_topic or lens.camera_info_topic(self._topic),
-            messages.CAMERA_INFO_CLASSES,
-            self._on_camera_info,
-            takes_latched=True,
+        self._stream = CameraStream(
+            node, "", camera_info_topic, perception, reporter, self._on_image
         )
 
     def refresh(self) -> None:
-        self._infos.refresh()
-        silence = f"nobody publishes images on {self._topic}; `t2rd doctor` lists those that exist"
-        warning = None if self._images.refresh() else silence
-        self._reporter.set_warning("publisher", warning, DISCOVERY_S)
+        self._stream.refresh()
 
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)
-
-    def _on_camera_info(self, message: CameraInfo) -> None:
-        try:
-            self._perception.lens = lens.Lens.from_camera_info(message, self._topic)
-        except InputError as error:
-            self._reporter.set_warning("lens", f"ignoring CameraInfo: {error}")
-        else:
-            self._reporter.set_warning("lens", self._perception.lens_warning())
 
     def _on_image(self, message: Any) -> None:
         arrival_s = time.monotonic()
@@ -96,7 +78,8 @@ class CameraLink:
             with self._lock:
                 self._readings.dropped_because = str(error)
                 self._readings.image_s = self._readings.decided_s
-            self._reporter.set_warning("frame", f"dropping frames from {self._topic}: {error}")
+            warning = f"dropping frames from {self._stream.topic}: {error}"
+            self._reporter.set_warning("frame", warning)
         except Exception as error:  # whatever it was, the arm must stop and the node must say so
             with self._lock:
                 self._readings.inference_error = " ".join(str(error).split()) or repr(error)

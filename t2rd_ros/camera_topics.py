@@ -7,60 +7,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 
-from t2rd_core.errors import InputError
-from t2rd_core.runtime import familiarity, lens
+from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.checkup import DEFAULT_DELAY_S
 from t2rd_core.runtime.controller import Controller
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.perception import CameraView, Decision
+from t2rd_core.runtime.perception import Decision
 from t2rd_ros import messages
+from t2rd_ros.camera_stream import CameraStream
 from t2rd_ros.node_settings import WRIST_PREFIX
 from t2rd_ros.process import T2rdNode
-from t2rd_ros.reporter import DISCOVERY_S, Reporter
-from t2rd_ros.subscription import MatchedSubscription
+from t2rd_ros.reporter import Reporter
 from t2rd_ros.worker import NewestOnlyWorker
-
-
-class _Stream:
-    """One camera's images and CameraInfo. `prefix` keeps its warnings apart from the other's."""
-
-    def __init__(
-        self,
-        node: T2rdNode,
-        prefix: str,
-        camera_info_topic: str | None,
-        view: CameraView,
-        reporter: Reporter,
-        on_image: Callable[[Any], None],
-    ) -> None:
-        self._prefix, self._view, self._reporter = prefix, view, reporter
-        self.topic = node.resolve_topic_name(f"{prefix}image")
-        self._images = MatchedSubscription(node, f"{prefix}image", messages.IMAGE_CLASSES, on_image)
-        self._infos = MatchedSubscription(
-            node,
-            camera_info_topic or lens.camera_info_topic(self.topic),
-            messages.CAMERA_INFO_CLASSES,
-            self._on_camera_info,
-            takes_latched=True,
-        )
-
-    def refresh(self) -> None:
-        self._infos.refresh()
-        silence = f"nobody publishes images on {self.topic}; `t2rd doctor` lists those that exist"
-        warning = None if self._images.refresh() else silence
-        self._reporter.set_warning(f"{self._prefix}publisher", warning, DISCOVERY_S)
-
-    def _on_camera_info(self, message: CameraInfo) -> None:
-        try:
-            self._view.lens = lens.Lens.from_camera_info(message, self.topic)
-            warning = self._view.lens_warning()
-        except InputError as error:
-            warning = f"ignoring CameraInfo: {error}"
-        place = "on the wrist, " * bool(self._prefix)
-        self._reporter.set_warning(f"{self._prefix}lens", warning and place + warning)
 
 
 class CameraTopics:
@@ -84,11 +44,13 @@ class CameraTopics:
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
         perception = controller.perception
-        self._streams = [_Stream(node, "", camera_info_topic, perception, reporter, self._on_image)]
+        self._streams = [
+            CameraStream(node, "", camera_info_topic, perception, reporter, self._on_image)
+        ]
         if perception.wrist:
             place = (WRIST_PREFIX, wrist_camera_info_topic, perception.wrist)
             on_image = partial(self._on_image, is_wrist=True)
-            self._streams.append(_Stream(node, *place, reporter, on_image))
+            self._streams.append(CameraStream(node, *place, reporter, on_image))
 
     def refresh(self) -> None:
         for stream in self._streams:

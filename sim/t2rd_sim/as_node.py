@@ -93,7 +93,7 @@ def run_episode_as_node(
             controller.read_force(cell.sensed_force_n(), now_s)
         if _is_due(cycle, 1 / TICK_S):
             due = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else {}
-            wrist_image = due.get(WRIST_IMAGE) if robot.from_wrist else None
+            wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
             if command := controller.step(now_s, due.get(IMAGE), wrist_image=wrist_image):
                 arm.send(settings.output, command, now_s)
         arm.cycle(now_s + CYCLE_S)
