@@ -41,6 +41,7 @@ setup(
         (f"lib/{NAME}", glob("resource/*_node")),
     ],
     install_requires=[
+        "coacd",
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
         "example-robot-data>=4.1",
@@ -74,6 +75,7 @@ setup(
         "scikit-image",
         "scikit-learn",
         "scipy",
+        "shapely>=2.1",
         "tensorboard",
         "torch>=2.6",
         "trimesh>=4.6",

@@ -6,16 +6,22 @@ from collections.abc import Iterable, Iterator
 
 from t2rd_core.base_settings import MethodSettings
 from t2rd_core.learning.privileged_settings import NO_LABELS, PrivilegedSettings
+from t2rd_core.learning.sac_settings import SacSettings
 from t2rd_core.methods.settings import BY_METHOD
 from t2rd_core.settings import Settings
 
 _STRONG = ("strong_augmentation", "strong_share", "paste_share", "paired")
 _OVERLAY = ("overlay_probability", "overlays", "overlay_slide_px", "overlay_bars")
+_READ_BY_DAGGER = {
+    "batch_size", "updates_per_step", "warmup_steps", "replay_capacity", "replay_newest_share",
+    "learning_rate", "final_learning_rate_share", "keypoint_network", "pretrained",
+    "pose_batch_size", "keypoint_learning_rate", "muon_learning_rate",
+}  # fmt: skip
 
 
 def idle_settings(settings: Settings) -> dict[str, str]:
     """Each one's name, and the reason."""
-    rules = (*_of_method(settings), *_of_learner(settings))
+    rules = (*_of_dagger(settings), *_of_method(settings), *_of_learner(settings))
     return {name: why for holds, names, why in reversed(rules) if holds for name in names}
 
 
@@ -25,6 +31,12 @@ def idle_warnings(settings: Settings, typed: Iterable[str]) -> list[str]:
 
 
 Rule = tuple[object, Iterable[str], str]  # if this holds, those are idle, for that reason
+
+
+def _of_dagger(settings: Settings) -> Iterator[Rule]:
+    of_sac = SacSettings.model_fields.keys() | PrivilegedSettings.model_fields.keys()
+    of_sac |= {*_STRONG, *_OVERLAY, "mu_size", "layer_norm", "auxiliary_every", "impact_cost"}
+    yield settings.imitates, of_sac - _READ_BY_DAGGER, "it is for SAC, and the method is dagger"
 
 
 def _of_method(settings: Settings) -> Iterator[Rule]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from t2rd_core.base_settings import MethodSettings
+from t2rd_core.catalogue import DAGGER
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path
 from t2rd_core.methods.settings import BY_METHOD
@@ -23,6 +24,7 @@ _LOADED: dict[str, Any] = {}  # its subclasses, by name
 
 
 def method_names() -> list[str]:
+    """The variants of SAC. DAGGER has a learner of its own."""
     modules = pkgutil.iter_modules([str(Path(__file__).with_name("methods"))])
     return [module.name for module in modules if module.name != "settings"]
 
@@ -32,7 +34,7 @@ def is_own_method(name: str) -> bool:
 
 
 def check_method(name: str) -> None:
-    if name in _LOADED or name in (names := method_names()):
+    if name in _LOADED or name in (names := [*method_names(), DAGGER]):
         return
     if is_own_method(name):
         raise InputError(
@@ -44,6 +46,8 @@ def check_method(name: str) -> None:
 
 def find_method(name: str) -> Any:
     check_method(name)
+    if name == DAGGER:
+        raise InputError(f"this is for the variants of SAC, and the run's method is {DAGGER}")
     return _LOADED.get(name) or importlib.import_module(f"t2rd_core.methods.{name}").METHOD
 
 

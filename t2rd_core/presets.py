@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from t2rd_core.base_settings import Choices, Group, Values
+from t2rd_core.catalogue import DAGGER, IMITATED_TASKS
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import PrivilegedSettings
 from t2rd_core.method_registry import find_settings
@@ -12,11 +13,14 @@ from t2rd_core.task_settings import task_settings
 
 def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> Values:
     """`run` holds the user's choices, `look` and `scene` those that they made, if any."""
-    method, has_fast_cell = find_settings(run.method), run.preset != "paper" and run.in_cell
+    has_fast_cell, given = run.preset != "paper" and run.in_cell, run.model_fields_set
+    imitates = has_fast_cell and run.task in IMITATED_TASKS and run.protocol == "deployment"
+    name = DAGGER if imitates and "method" not in given else run.method
+    method = find_settings(name)
     usual = "deployment" if has_fast_cell and method.deploys else "papers"
-    protocol = run.protocol if "protocol" in run.model_fields_set else usual
+    protocol = run.protocol if "protocol" in given else usual
     choices = Choices(run.task, run.preset, protocol, look, scene or {})
     has_labels = has_fast_cell and protocol == "deployment"
     learner: type[Group] = PrivilegedSettings if has_labels else PixelSettings
     values = learner.defaults(choices) | task_settings(run.task).defaults(choices)
-    return values | method.defaults(choices) | {"protocol": protocol}
+    return values | method.defaults(choices) | {"protocol": protocol, "method": name}

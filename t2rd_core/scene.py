@@ -31,6 +31,8 @@ CAMERA_KEYS = (
     "camera_looks_at_m",
     "camera_fov_deg",
 )
+_COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
+_MESHES = ("part_mesh", "fixture_mesh", "object_mesh")
 
 
 def _numbers(count: int) -> Any:
@@ -54,6 +56,7 @@ _Typed = BeforeValidator(split_numbers)
 Numbers = Annotated[tuple[Number, ...], _Typed]
 Xy = Annotated[tuple[Metres, ...], _numbers(2), _Typed]
 Size = Annotated[Number, Field(gt=0, le=0.5)]
+Scale = Annotated[Number, Field(gt=0, le=1000)]
 Colour = Annotated[
     tuple[Annotated[Number, Field(ge=0, le=255)], ...],
     _numbers(3),
@@ -89,6 +92,18 @@ class Scene(CheckedSettings):
     peg_length_m: Size = 0.0866
     peg_rgb: Colour = (0.55, 0.9, 0.55)
 
+    yaw_range_deg: Annotated[Number, Field(ge=0, le=180)] = 45.0  # of the fixture or the object
+    part_mesh: str | None = None
+    part_mesh_scale: Scale | None = None  # of the fixture's too
+    part_rgb: Colour = (0.55, 0.9, 0.55)
+    clearance_m: Annotated[Number, Field(ge=0.0002, le=0.02)] = 0.003  # on each side
+    fixture_mesh: str | None = None
+    object_size_m: Annotated[tuple[Size, ...], _numbers(3), _Typed] = (0.04, 0.04, 0.04)
+    object_mesh: str | None = None
+    object_mesh_scale: Scale | None = None
+    object_rgb: Colour = (0.1, 0.25, 0.85)
+    bowl_radius_m: Size = 0.075
+
     camera_on_wrist: bool = False
     camera_position_m: CameraPoint | None = None
     camera_orientation_xyzw: Turn | None = None
@@ -122,6 +137,21 @@ class Scene(CheckedSettings):
             raise ValueError("the peg does not fit; box_opening_m must exceed twice peg_radius_m")
         if self.peg_length_m < self.box_height_m:
             raise ValueError("peg_length_m must be box_height_m or more, or the hand meets the rim")
+        return self
+
+    @model_validator(mode="after")
+    def _check_meshes(self) -> Scene:
+        for key, mesh in (
+            ("part_mesh_scale", self.part_mesh),
+            ("fixture_mesh", self.part_mesh),
+            ("object_mesh_scale", self.object_mesh),
+        ):
+            if getattr(self, key) and not mesh:
+                raise ValueError(f"{key} needs {'object' if 'object' in key else 'part'}_mesh")
+        if self.object_mesh and "object_size_m" in self.given:
+            raise ValueError("give object_mesh or object_size_m, not both")
+        if self.fixture_mesh and "clearance_m" in self.given:
+            raise ValueError("fixture_mesh has a clearance of its own; leave clearance_m out")
         return self
 
     @model_validator(mode="after")
@@ -185,7 +215,7 @@ def load_scene(given: Any) -> Scene:
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
     values = like_settings(given, source)
-    if empty := [key for key in ("goal_rgb", "peg_rgb") if values.get(key, True) is None]:
+    if empty := [key for key in _COLOURS if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
     for name in ("camera", "wrist_camera"):
         if calibration := values.pop(f"{name}_calibration", None):
@@ -195,4 +225,7 @@ def load_scene(given: Any) -> Scene:
             if lens.doubt:
                 logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
             values[f"{name}_fov_deg"] = round(lens.fov_deg, 2)
+    for name in _MESHES:
+        if values.get(name):  # absolute, since a run and a policy file keep the scene
+            values[name] = str((folder / user_path(str(as_text(values[name])))).absolute())
     return Scene.checked(values, source)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from t2rd_core.base_settings import MAX_EPISODES, Count, Group, Mapping, Names, gym_id_of
-from t2rd_core.catalogue import GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
+from t2rd_core.catalogue import DAGGER, GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
 from t2rd_core.learning import sac_settings as sac
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import (
@@ -18,7 +18,7 @@ from t2rd_core.learning.privileged_settings import (
     PrivilegedSettings,
 )
 from t2rd_core.method_registry import is_own_method
-from t2rd_core.methods.settings import BaselineSettings, BitSettings, T2rdSettings
+from t2rd_core.methods.settings import BaselineSettings, BitSettings, DaggerSettings, T2rdSettings
 from t2rd_core.task_settings import BenchmarkSettings, CellSettings, GymSettings, TaskSettings
 from t2rd_core.variation import Variation
 
@@ -27,9 +27,9 @@ class RunSettings(Group):
     """What to train, for how long, and on what hardware."""
 
     task: str = "reach"
-    """reach, peg, a benchmark task such as cartpole-swingup, gym:ID, or your own FILE.py."""
+    """reach, peg, insert, pick, a benchmark such as cartpole-swingup, gym:ID, or your FILE.py."""
     method: str = "t2rd"
-    """t2rd, bit, a baseline such as sac or svea, or your own FILE.py."""
+    """t2rd, bit, a baseline such as sac or svea, or your FILE.py; insert and pick take dagger."""
     method_settings: Mapping = {}
     """Those that your own method adds. Each is also a flag and a key of its own."""
     preset: Literal["fast", "thorough", "paper"] = "fast"
@@ -113,9 +113,9 @@ _OF_CELL = ("robot", "tool_frame", "base_frame", "scene")
 
 
 class Settings(
-    Variation, BaselineSettings, BitSettings, T2rdSettings, PixelSettings, PrivilegedSettings,
-    sac.AuxiliarySettings, sac.SacSettings, sac.NetworkSettings, sac.ViewSettings, ScoreSettings,
-    BenchmarkSettings, WorldSettings, TaskSettings, RunSettings,
+    Variation, DaggerSettings, BaselineSettings, BitSettings, T2rdSettings, PixelSettings,
+    PrivilegedSettings, sac.AuxiliarySettings, sac.SacSettings, sac.NetworkSettings,
+    sac.ViewSettings, ScoreSettings, BenchmarkSettings, WorldSettings, TaskSettings, RunSettings,
 ):  # fmt: skip
     """One flat name space, shared by the flags and by YAML files."""
 
@@ -149,7 +149,7 @@ class Settings(
             of_cell = {"protocol deployment": self.protocol == "deployment"} | of_cell
             of_cell["learning from the true state"] = self._needs_labels
         if used := [name for name, value in of_cell.items() if value]:
-            raise ValueError(f"{used[0]} is only for reach and peg")
+            raise ValueError(f"{used[0]} is only for the arm's tasks")
         return self
 
     @model_validator(mode="after")
@@ -183,6 +183,22 @@ class Settings(
             raise ValueError("replay_capacity is too small for this many envs and frames")
         return self
 
+    @model_validator(mode="after")
+    def _check_imitation(self) -> Settings:
+        needs = {
+            "a task for the arm, the deployment protocol and the unet": self.teaches_detector,
+            "proprio": self.proprio,
+            "one frame and no crop": self.frames == 1 and self.window_px == self.image_size_px,
+            "a pose_batch_size above 0": self.pose_batch_size,
+        }
+        if self.imitates and (lacking := [words for words, met in needs.items() if not met]):
+            raise ValueError(f"{DAGGER} needs {lacking[0]}")
+        return self
+
+    @property
+    def imitates(self) -> bool:
+        return self.method == DAGGER
+
     @property
     def window_px(self) -> int:
         return self.crop_px or self.image_size_px
@@ -207,6 +223,7 @@ class Settings(
             own |= self.model_dump(include={"paired", "near_start_share", "impact_cost"})
             own |= {"labels": self._needs_labels, "variation": self.variation}
             own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
+            own |= {"for_imitation": True} if self.imitates else {}
             own |= {"plain_episodes": True} if self.plain_episodes else {}
             own |= {"nominal_share": self.nominal_share} if self.nominal_share else {}
             own |= self.model_dump(include={"textures", "texture_share"}) if self.textures else {}
@@ -241,6 +258,8 @@ class Settings(
 
     @property
     def _more_labels(self) -> list[str]:
+        if self.imitates:
+            return ["in_view", "pose", "expert_action", "wrist"]
         wanted = {
             "in_view": True,
             "pose": self.pose_batch_size,
@@ -258,7 +277,7 @@ class Settings(
 GROUPS = (
     RunSettings, TaskSettings, WorldSettings, BenchmarkSettings, ScoreSettings, sac.ViewSettings,
     sac.NetworkSettings, sac.SacSettings, sac.AuxiliarySettings, PrivilegedSettings, PixelSettings,
-    T2rdSettings, BitSettings, BaselineSettings, Variation,
+    T2rdSettings, BitSettings, BaselineSettings, DaggerSettings, Variation,
 )  # fmt: skip
 # These change where and how fast a run goes and how it is watched, but not what it learns.
 INCIDENTAL = frozenset({

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.robot import GRIPPER as GRIPPER
+from t2rd_core.runtime.robot import Jaws
 from t2rd_sim.drawing import DRAWING, FACES
 from t2rd_sim.gl import mujoco
 
 SERVO_LAG_S = 0.03
-GRIPPER = "gripper"  # the joint and the servo of fingers that move, and their entry in an action
+PAD_BEHIND_TIP_M = 0.009  # where fingers that move hold a thing
+_GRIP_STIFFNESS_N_PER_M, _GRIP_N = 4000.0, 20.0
+_LEAST_SPARE_GAP_M = 0.01
 
 
 class Outfit(NamedTuple):
@@ -38,6 +42,8 @@ class Arm(Protocol):
     flange_in_hand: np.ndarray  # [3, 3]
     fingertips_m: tuple[float, ...]  # in the flange's frame
     hand_ends_m: np.ndarray  # [2, 3]: points that a camera can find, in the hand's frame
+    jaws: Jaws | None  # with `fingers_move`; they then close along the line of `hand_ends_m`
+    overhang_m: float  # how far fingers that move reach beyond `fingertips_m`
     ready_pose_rad: tuple[float, ...] | None  # None where it has to be searched for
     notices: tuple[str, ...]
     lost_shapes: tuple[str, ...]  # the notices of meshes that could not be drawn
@@ -62,6 +68,29 @@ def add_servo(spec: Any, joint: str, stiffness: float, most_effort: float | None
     servo.biasprm[1:3] = (-stiffness, -stiffness * SERVO_LAG_S)
     if most_effort is not None:
         servo.forcerange, servo.ctrlrange = (-most_effort, most_effort), spec.joint(joint).range
+
+
+def add_grip(spec: Any, followers: Mapping[str, tuple[float, float]]) -> None:
+    """A servo on the slide GRIPPER, half the fingers' gap, with joints that are tied to it.
+
+    Each follower has its position with the gripper closed, and with it open.
+    """
+    travel_m = spec.joint(GRIPPER).range[1]
+    for name, (closed, opened) in followers.items():
+        tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=GRIPPER)
+        tie.data[:5], tie.solref = (closed, (opened - closed) / travel_m, 0, 0, 0), (0.01, 1)
+        tie.solimp[:2] = (0.99, 0.999)
+    add_servo(spec, GRIPPER, _GRIP_STIFFNESS_N_PER_M, 2 * _GRIP_N)
+    spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10  # or grips creep
+
+
+def check_grip(width_m: float, widest_m: float, arm: str) -> None:
+    if width_m + _LEAST_SPARE_GAP_M > widest_m:
+        raise InputError(
+            f"the {arm}'s gripper opens to {1000 * widest_m:.0f} mm, and needs "
+            f"{1000 * _LEAST_SPARE_GAP_M:.0f} mm to spare around a thing that is "
+            f"{1000 * width_m:.0f} mm wide along y; use a narrower one, or turn it"
+        )
 
 
 def one_for_each_joint(arm: Arm, positions_rad: Iterable[float]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import cos, dist, radians, sin, tan
 
 import cv2
@@ -83,15 +84,25 @@ class Camera:
 
     def render(self, width_px: int, height_px: int, camera: str | int = 0) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
-        return self._renderer.render(self._cell.data, width_px, height_px, self._add_props, camera)
+        view, renderer = self._model.camera(camera), self._renderer
+        props = partial(self._add_props, on_wrist=bool(view.bodyid[0]))
+        if not (view.id and self._shown):
+            return renderer.render(self._cell.data, width_px, height_px, props, camera)
+        table = self._model.geom_matid[self._geoms["table"][0]]
+        renderer.repeat_texture(table, self._shown.table_repeats)
+        picture = renderer.render(self._cell.data, width_px, height_px, props, camera)
+        renderer.repeat_texture(table, 1.0)
+        return picture
 
-    def project(self, points_m: np.ndarray) -> np.ndarray:
+    def project(self, points_m: np.ndarray, second: bool = False) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
-        return project(points_m, self._cell.camera_pose(self._mount), self._model.cam_fovy[0])
+        return project(points_m, self._pose(second), self._model.cam_fovy[int(second)])
 
-    def in_sight(self, points_m: np.ndarray, slack_m: np.ndarray) -> np.ndarray:
+    def in_sight(
+        self, points_m: np.ndarray, slack_m: np.ndarray, second: bool = False
+    ) -> np.ndarray:
         """Which points the last square picture shows, or has within `slack_m` of a surface."""
-        places, pose = self.project(points_m), self._cell.camera_pose(self._mount)
+        places, pose = self.project(points_m, second), self._pose(second)
         side_px = self._renderer.size_px[0]
         pixels_xy = ((places + 1) / 2 * side_px).clip(0, side_px - 1).astype(int)
         depths_m = (points_m - pose.position_m) @ pose.rotation[:, 2]
@@ -105,6 +116,10 @@ class Camera:
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _pose(self, second: bool) -> Pose:
+        cell = self._cell
+        return cell.flange.carrying(self._wrist_mount) if second else cell.camera_pose(self._mount)
 
     def _cover(self, surface: str, pixels: np.ndarray) -> None:
         """Use the slot that already holds these pixels, or else the least recently used one."""
@@ -129,7 +144,8 @@ class Camera:
         self._place(0, self._mount, robot.camera_on_wrist, robot.camera_fov_deg + error.fov_deg)
         if (mount := self._cell.wrist_mount) and robot.wrist_camera_fov_deg:
             own = error.of_wrist or CameraError()
-            self._place(1, misplaced(mount, own), True, robot.wrist_camera_fov_deg + own.fov_deg)
+            self._wrist_mount = misplaced(mount, own)
+            self._place(1, self._wrist_mount, True, robot.wrist_camera_fov_deg + own.fov_deg)
 
     def _place(self, index: int, mount: Pose, on_wrist: bool, fov_deg: float) -> None:
         if on_wrist:
@@ -138,15 +154,16 @@ class Camera:
         mujoco.mju_mat2Quat(self._model.cam_quat[index], axes.ravel())
         self._model.cam_pos[index], self._model.cam_fovy[index] = mount.position_m, fov_deg
 
-    def _add_props(self) -> None:
+    def _add_props(self, on_wrist: bool) -> None:
         cell, shown = self._cell, self._shown
         if shown is None:
             return
         goal_m = cell.goal_position_m
+        kept_clear_m = cell.task.kept_clear_m(cell)
         for item in shown.clutter:
             # A large one keeps its edge as far away as a small one.
             clear_m = _CLEAR_AROUND_GOAL_M + max(0.0, max(item.half_size_m[:2]) - 0.05)
-            if dist(item.position_m[:2], goal_m[:2]) >= clear_m:
+            if all(dist(item.position_m[:2], place_m[:2]) >= clear_m for place_m in kept_clear_m):
                 self._add(item, _BASE)
         for item in shown.on_goal:
             self._add(item, Pose(goal_m * (1, 1, 0), _BASE.rotation))
@@ -156,8 +173,7 @@ class Camera:
             return
         fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
         hand = Pose(fingertips_m, cell.data.body("hand").xmat.reshape(3, 3))
-        has_wrist_camera = self._model.cam_bodyid.any()
-        for item in () if has_wrist_camera else shown.on_hand:  # they would blind it
+        for item in () if on_wrist else shown.on_hand:  # they would blind it
             self._add(item, hand)
         if shown.light.soft_shadow:
             self._add_soft_shadow(fingertips_m, shown.light)

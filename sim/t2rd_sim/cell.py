@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from math import atan2, cos, pi, radians, remainder, sin
 from typing import Any
 
 import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Pose
-from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.robot import YAW, RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.scene import load_scene
 from t2rd_sim import mount
@@ -20,8 +21,9 @@ from t2rd_sim.ik import IkSolver
 from t2rd_sim.model import CAMERAS, build_model
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
 from t2rd_sim.panda import Panda
-from t2rd_sim.posture import hold_posture
+from t2rd_sim.posture import check_turning, hold_posture
 from t2rd_sim.tasks import Task, make_task
+from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
 
 CONTROL_RATE_HZ = 10.0
 MAX_SPEED_M_S = 0.25
@@ -29,7 +31,10 @@ MAX_ACCELERATION_M_S2 = 1.5
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
 
-_EXPERT_GAIN_PER_S = 2.2  # a higher one overshoots when the pictures are 200 ms late
+MAX_YAW_RATE_RAD_S = 0.8
+FINGER_SPEED_M_S = 0.05  # of each, as the Franka Hand's
+
+_YAW_MARGIN_RAD = radians(10)  # beyond the task's range, for errors of the grip
 _ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
 _UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
@@ -55,18 +60,23 @@ class Cell:
         self.task = make_task(task, self.scene)
         if self.task.has_wrist_camera:
             self.scene = self.scene.model_copy(update={"wrist_camera": True})
+        if self.task.things:
+            fov_deg = self.scene.wrist_camera_fov_deg or mount.CLOSE_UP_FOV_DEG
+            self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         gripper_joints = tuple(self.scene.gripper_joints.items())
         outfit = Outfit(
             drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
         )
         self.arm = _load_arm(robot, tool_frame, base_frame, outfit)
+        self.task.suit(self.arm)
         self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
         self._tool_offset_m = (self._fingertips_m + beyond_m).round(6)
         self.model = build_model(self.scene, self.arm, self.task, self._tool_offset_m)
         self.data = mujoco.MjData(self.model)
         self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
-        self._goal_m = self.data.mocap_pos[self.model.body("goal").mocapid[0]]
+        goal = self.model.body("goal").mocapid[0]
+        self._goal_m, self._goal_wxyz = self.data.mocap_pos[goal], self.data.mocap_quat[goal]
         self._ik = IkSolver(self.model, self.data, self.arm.joint_names)
         self._servos = [self.model.actuator(name).id for name in self.arm.joint_names]
         # Nothing that is fixed gives way, so pressing on it is what `contact_force_n` counts.
@@ -77,11 +87,12 @@ class Cell:
         ).tolist()
         self._peak_force_n = 0.0
         self._target_m: np.ndarray = np.zeros(3)
+        self._target_yaw_rad = self._wished_opening = 0.0
 
         self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
         workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
         self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
-        hold_posture(self._ik, self.arm, self.scene, self._start_m.mean(0), self._workspace_m)
+        self._find_posture()
         self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
         self.camera_mount = (
             mount.on_wrist(self.scene, self.flange, self._tool_offset_m)
@@ -92,9 +103,7 @@ class Cell:
         self.wrist_mount: Pose | None = None  # of a second camera, in the flange's frame
         if self.scene.has_wrist_camera:
             self.cameras[WRIST_IMAGE] = CAMERAS[WRIST_IMAGE]
-            self.wrist_mount = mount.on_wrist(
-                self.scene.from_wrist, self.flange, self._tool_offset_m
-            )
+            self.wrist_mount = self._mount_wrist_camera()
         self.robot = self._describe(task if isinstance(task, str) else task.name or task.__name__)
 
     @property
@@ -133,6 +142,19 @@ class Cell:
     @property
     def goal_position_m(self) -> np.ndarray:
         return self._goal_m.copy()
+
+    @property
+    def tool_yaw_rad(self) -> float:
+        """From the start's."""
+        return remainder(atan2(self._hand.xmat[3], self._hand.xmat[0]) - self._ik.yaw_rad, 2 * pi)
+
+    @property
+    def goal_yaw_rad(self) -> float:
+        return 2 * atan2(self._goal_wxyz[3], self._goal_wxyz[0])
+
+    @property
+    def hand_at_start_wxyz(self) -> np.ndarray:
+        return np.array([0.0, cos(self._ik.yaw_rad / 2), sin(self._ik.yaw_rad / 2), 0.0])
 
     @property
     def offset_m(self) -> np.ndarray:
@@ -181,7 +203,7 @@ class Cell:
 
     def action_towards(self, place_m: np.ndarray) -> np.ndarray:
         """The part of an action that moves the tool there, more slowly as it arrives."""
-        wish_m_s = _EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
+        wish_m_s = EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
         return (wish_m_s / MAX_SPEED_M_S).clip(-1, 1)[: len(self.task.action_axes)]
 
     def start_episode(self, rng: np.random.Generator) -> None:
@@ -197,28 +219,51 @@ class Cell:
         """Put all at rest, the tool at that place and a gripper open. Free objects stay put."""
         qpos = self.data.qpos.copy()
         mujoco.mj_resetData(self.model, self.data)
-        self.data.qpos, self._goal_m[:], self._peak_force_n = qpos, (*goal_xy_m, 0.0), 0.0
+        self.data.qpos, self._peak_force_n = qpos, 0.0
         if self.task.has_gripper:
-            self.set_gripper(1.0)
-            fingers = self.model.body_parentid[self.model.jnt_bodyid] == self._hand.id
-            self.data.qpos[self.model.jnt_qposadr[fingers]] = self.data.actuator(GRIPPER).ctrl
-        self._target_m = np.array(tool_position_m, dtype=float)
+            self.place_fingers(1.0)
+        self.place_goal(goal_xy_m)
+        self.place_tool(tool_position_m)
+
+    def place_goal(self, goal_xy_m: np.ndarray, yaw_rad: float = 0.0) -> None:
+        self._goal_m[:] = (*goal_xy_m, 0.0)
+        self._goal_wxyz[:] = (cos(yaw_rad / 2), 0.0, 0.0, sin(yaw_rad / 2))
+
+    def place_tool(self, position_m: np.ndarray, yaw_rad: float = 0.0) -> None:
+        self._target_m, self._target_yaw_rad = np.array(position_m, dtype=float), yaw_rad
+        self._ik.turn_to(yaw_rad)
         self._ik.place(self._target_m)
         self.set_joint_targets(self._ik.positions_rad)
 
-    def move_tool(self, velocity_m_s: np.ndarray, dt_s: float) -> None:
+    def place_fingers(self, opening: float) -> None:
+        model, qpos = self.model, self.data.qpos
+        half_gap_m = self._half_gap_m(opening)
+        self.data.joint(GRIPPER).qpos = self.data.actuator(GRIPPER).ctrl = half_gap_m
+        is_tie = model.eq_type == mujoco.mjtEq.mjEQ_JOINT
+        is_tie &= model.eq_obj2id == model.joint(GRIPPER).id
+        closed, slopes = model.eq_data[is_tie, :2].T
+        qpos[model.jnt_qposadr[model.eq_obj1id[is_tie]]] = closed + slopes * half_gap_m
+        self._wished_opening = opening
+
+    def move_tool(self, velocity_m_s: np.ndarray, dt_s: float, yaw_rate_rad_s: float = 0.0) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
         lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
         self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
+        if yaw_rate_rad_s:
+            self._target_yaw_rad += yaw_rate_rad_s * dt_s
+            self._ik.turn_to(self._target_yaw_rad)
         self.set_joint_targets(self._ik.towards(self._target_m))
 
     def set_joint_targets(self, positions_rad: np.ndarray) -> None:
         self.data.ctrl[self._servos] = positions_rad
 
     def set_gripper(self, opening: float) -> None:
-        self.data.actuator(GRIPPER).ctrl = self.model.joint(GRIPPER).range[1] * (opening + 1) / 2
+        """The fingers head there at their own speed."""
+        self._wished_opening = opening
 
     def advance(self, dt_s: float) -> None:
+        if self.task.has_gripper:
+            self._drive_fingers(dt_s)
         for _ in range(round(dt_s / self.model.opt.timestep)):
             mujoco.mj_step(self.model, self.data)
             self._peak_force_n = max(self._peak_force_n, self.contact_force_n())
@@ -232,6 +277,31 @@ class Cell:
     def pose_joints(self, positions_rad: Iterable[float]) -> None:
         self._ik.pose(one_for_each_joint(self.arm, positions_rad))
         self.set_joint_targets(self._ik.positions_rad)
+
+    def _find_posture(self) -> None:
+        ik, range_rad = self._ik, self.task.yaw_range_rad
+        if range_rad is not None:  # such a task has the fingers close along the base's y
+            x, y, _ = self.arm.hand_ends_m[1] - self.arm.hand_ends_m[0]
+            ik.start_yaws_rad = (atan2(y, x) - pi / 2, atan2(y, x) + pi / 2)
+        hold_posture(ik, self.arm, self.scene, self._start_m.mean(0), self._workspace_m)
+        if range_rad:
+            check_turning(ik, self.arm, self.scene, self._workspace_m[0, 2], range_rad)
+
+    def _mount_wrist_camera(self) -> Pose:
+        scene, task = self.scene.from_wrist, self.task
+        if not task.things:
+            return mount.on_wrist(scene, self.flange, self._tool_offset_m)
+        return mount.close_up(scene, self.flange, np.array(self._fingertips_m), task.tool_length_m)
+
+    def _half_gap_m(self, opening: float) -> float:
+        return self.model.joint(GRIPPER).range[1] * (opening + 1) / 2
+
+    def _drive_fingers(self, dt_s: float) -> None:
+        servo, now_m = self.data.actuator(GRIPPER), self.data.joint(GRIPPER).qpos[0]
+        wished_m, step_m = self._half_gap_m(self._wished_opening), FINGER_SPEED_M_S * dt_s
+        # A squeeze leaves the servo's target inside the object, and letting go starts from outside.
+        from_m = max(servo.ctrl[0], now_m) if wished_m > now_m + step_m else servo.ctrl[0]
+        servo.ctrl = np.clip(wished_m, from_m - step_m, from_m + step_m)
 
     def _contacts(self) -> Iterator[tuple[int, np.ndarray]]:
         """Of the arm with fixed things: each one's index, and its force with the normal first."""
@@ -256,6 +326,7 @@ class Cell:
         camera, is_own = self.camera_pose(self.camera_mount), not isinstance(self.arm, Panda)
         hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
         flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
+        turns, range_rad = self.task.yaw_range_rad is not None, self.task.yaw_range_rad or 0.0
         return RobotSpec(
             arm=self.arm.name,
             task=task,
@@ -281,7 +352,13 @@ class Cell:
             flange_frame=self.arm.flange_frame if is_own else None,
             fingertips_m=self._fingertips_m,
             keypoint_names=tuple(self.task.keypoints_m(self)),
-            extra_actions=(GRIPPER,) * self.task.has_gripper,
+            extra_actions=(YAW,) * turns + (GRIPPER,) * self.task.has_gripper,
+            max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,
+            max_yaw_rate_rad_s=MAX_YAW_RATE_RAD_S * turns,
+            jaws=self.arm.jaws,
+            things=self.task.things,
+            goal_radius_m=self.task.goal_radius_m,
+            goal_depth_m=self.task.goal_depth_m,
             **self._describe_wrist_camera(),
         )
 

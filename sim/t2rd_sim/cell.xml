@@ -17,7 +17,8 @@
     <default class="servo"><position/></default>
     <default class="solid">
       <geom contype="1" conaffinity="1" friction="0.4" solref="0.01 1" solimp="0.98 0.999 0.001"/>
-      <default class="pad"><geom type="box" density="0" friction="1" condim="4"/></default>
+      <!-- Pads touch what is solid, and not each other. -->
+      <default class="pad"><geom type="box" conaffinity="0" density="0" friction="1" condim="4"/></default>
     </default>
   </default>
   <asset>

@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
+from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance
 from t2rd_sim.camera import Camera, expose
@@ -30,6 +30,7 @@ from t2rd_sim.variation import Response, Varier
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
 _HARD_IMPACT_N = 30.0
+_STEPS_AFTER_SUCCESS = 10
 
 
 class CellEnv(gymnasium.Env):
@@ -40,6 +41,7 @@ class CellEnv(gymnasium.Env):
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
+    With `for_imitation`, each step has a new appearance, and an episode ends soon after it succeeds.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}
@@ -69,6 +71,7 @@ class CellEnv(gymnasium.Env):
         texture_share: float = 1.0,
         plain_episodes: bool = False,
         nominal_share: float = 0.0,
+        for_imitation: bool = False,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
@@ -88,9 +91,11 @@ class CellEnv(gymnasium.Env):
             lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px),
         )
         self._limiter = self.robot.limiter()
+        self._yaw_limiter, self._for_imitation = self.robot.yaw_limiter(), for_imitation
         self._size_px, self._nominal_share = image_size_px, nominal_share
         self._near_start_share, self._impact_cost = near_start_share, impact_cost
         self._proprio, self._paired, self._labels = proprio, paired, labels
+        self._wrist_labels: dict[str, np.ndarray] = {}
         self._frames: dict[str, FrameStack] = defaultdict(partial(FrameStack, frames))
 
         entries = len(self.robot.action_axes) + len(self.robot.extra_actions)
@@ -99,8 +104,9 @@ class CellEnv(gymnasium.Env):
         inputs: dict[str, Any] = {
             name: spaces.Box(0, 255, shape, np.uint8) for name in self.cell.cameras
         }
-        if proprio:
-            inputs[TOOL_POSITION] = spaces.Box(-1.5, 1.5, (3,), np.float32)
+        for name, value in self._readings().items():
+            bound = np.pi if name == TOOL_YAW else 1.5
+            inputs[name] = spaces.Box(-bound, bound, value.shape, np.float32)
         self.observation_space = spaces.Dict(inputs) if len(inputs) > 1 else inputs[IMAGE]
 
     def reset(
@@ -127,10 +133,12 @@ class CellEnv(gymnasium.Env):
         if self._plain:
             self.appearance = self._plain.after(appearance, look_rng)
 
-        self._steps = 0
+        self._steps = self._successful_steps = 0
         self._limiter.reset()
-        self._velocity_m_s = np.zeros(3)
-        self._in_transit = deque([(np.zeros(3), 1.0)] * round(self.response.delay_s / TICK_S))
+        self._yaw_limiter.reset()
+        self._velocity_m_s, self._yaw_rate_rad_s = np.zeros(3), 0.0
+        rest: tuple[np.ndarray, float, bool | None] = (np.zeros(3), 0.0, None)
+        self._in_transit = deque([rest] * round(self.response.delay_s / TICK_S))
         self._recent_wishes_m_s = deque([np.zeros(3)] * 2, maxlen=2)
         self._frames.clear()
         return self.observe()
@@ -141,14 +149,20 @@ class CellEnv(gymnasium.Env):
         action, task = np.clip(action, -1.0, 1.0, dtype=float), self.cell.task
         wish_m_s = self.robot.velocity_m_s(action[: len(task.action_axes)])
         self._recent_wishes_m_s.append(wish_m_s)
+        wish = (wish_m_s, self.robot.yaw_rate_rad_s(action), self.robot.opens(action))
         for _ in range(TICKS_PER_STEP):
-            self._in_transit.append((wish_m_s, action[-1]))
+            self._in_transit.append(wish)
             self._tick(*self._in_transit.popleft())
         self._steps += 1
+        if self._for_imitation:
+            rng = self._pair_rng
+            self.appearance = self._varier.style(self._look.after(self.appearance, rng), rng)
         observation, info = self.observe()
         reward = float(task.reward(self.cell, action))
         reward -= self._impact_cost * min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
-        return observation, reward, False, self._steps >= task.episode_steps, info
+        self._successful_steps += self._for_imitation and info["is_success"]
+        is_over = self._steps >= task.episode_steps or self._successful_steps > _STEPS_AFTER_SUCCESS
+        return observation, reward, False, is_over, info
 
     def redraw(self, look: str, seed: int) -> Any:
         """The present state, at rest, in a new draw of a look but from the same camera pose."""
@@ -172,20 +186,33 @@ class CellEnv(gymnasium.Env):
         """What a scripted controller that knows the true state would do."""
         return np.asarray(self.cell.task.expert(self.cell), np.float32)
 
-    def _tick(self, wish_m_s: np.ndarray, opening: float) -> None:
-        if self.cell.task.has_gripper:
-            self.cell.set_gripper(opening)
-        command = self._limiter.step(wish_m_s, self.cell.tool_position_m, TICK_S)
+    def _tick(self, wish_m_s: np.ndarray, wish_rad_s: float, opens: bool | None) -> None:
+        cell, gain = self.cell, self.response.speed_gain
+        if opens is not None:
+            cell.set_gripper(1.0 if opens else -1.0)
+        command = self._limiter.step(wish_m_s, cell.tool_position_m, TICK_S)
         share = TICK_S / (TICK_S + self.response.lag_s)
-        self._velocity_m_s += share * (self.response.speed_gain * command - self._velocity_m_s)
-        self.cell.move_tool(self._velocity_m_s, TICK_S)
-        self.cell.advance(TICK_S)
+        self._velocity_m_s += share * (gain * command - self._velocity_m_s)
+        if self.robot.max_yaw_rad:
+            rate_rad_s = self._yaw_limiter.step(wish_rad_s, cell.tool_yaw_rad, TICK_S)
+            self._yaw_rate_rad_s += share * (gain * rate_rad_s - self._yaw_rate_rad_s)
+        cell.move_tool(self._velocity_m_s, TICK_S, self._yaw_rate_rad_s)
+        cell.advance(TICK_S)
+
+    def _readings(self) -> dict[str, np.ndarray]:
+        """What a policy with `proprio` knows of the arm."""
+        if not self._proprio:
+            return {}
+        readings: dict[str, Any] = {TOOL_POSITION: self.cell.tool_position_m}
+        if self.robot.max_yaw_rad:
+            readings[TOOL_YAW] = [self.cell.tool_yaw_rad]
+        if self.robot.jaws:
+            readings[GRIPPER_OPENING] = np.clip([self.cell.opening], -1, 1)
+        return {name: np.array(value, np.float32) for name, value in readings.items()}
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """Take the next pictures of the cell as it stands, in `appearance`."""
-        inputs = self._pictures(self.appearance, self._sensor_rng)
-        if self._proprio:
-            inputs[TOOL_POSITION] = self.cell.tool_position_m.astype(np.float32)
+        inputs = self._pictures(self.appearance, self._sensor_rng) | self._readings()
         info: dict[str, Any] = {
             "is_success": self.cell.succeeded(),
             "speed_m_s": float(np.linalg.norm(self._velocity_m_s)),
@@ -199,7 +226,7 @@ class CellEnv(gymnasium.Env):
             info["state"] = self._state()
             places = self._camera.project(self.cell.landmarks_m())
             info["keypoints"] = places.clip(-JUST_OUTSIDE, JUST_OUTSIDE).astype(np.float32)
-            info |= self._labeller.labels(info["keypoints"], self._pair_rng)
+            info |= self._labeller.labels(info["keypoints"], self._pair_rng) | self._wrist_labels
         return (inputs if len(inputs) > 1 else inputs[IMAGE]), info
 
     def _pictures(
@@ -209,6 +236,8 @@ class CellEnv(gymnasium.Env):
         side_px, stacks = self._size_px * SUPERSAMPLING, {}
         for name, camera in reversed(self.cell.cameras.items()):  # labels go by the last one
             drawn = self._camera.render(side_px, side_px, camera)
+            if name == WRIST_IMAGE:
+                self._wrist_labels = self._labeller.of_wrist()
             image = expose(prepare_image(drawn, self._size_px), appearance.sensor, rng)
             stacks[prefix + name] = self._frames[prefix + name].push(image)
         return stacks

@@ -35,6 +35,7 @@ class IkSolver:
         self.dof_indices = model.jnt_dofadr[self._joints]
         self._jacobian = np.zeros((6, model.nv))
         self._error = np.zeros(6)
+        self.start_yaws_rad: tuple[float, ...] = ()  # to which a start is held; any if empty
         self.hold(np.zeros(len(self._joints)), 0.0)
 
     @property
@@ -55,7 +56,21 @@ class IkSolver:
 
     def hold(self, ready_pose_rad: np.ndarray, yaw_rad: float) -> None:
         self.ready_pose_rad, self.yaw_rad = ready_pose_rad, yaw_rad
-        self.hand_wxyz = np.array([0.0, cos(yaw_rad / 2), sin(yaw_rad / 2), 0.0])
+        self.turn_to(0.0)
+
+    def turn_to(self, turn_rad: float) -> None:
+        """Aim for this much more yaw than is held."""
+        half_rad = (self.yaw_rad + turn_rad) / 2
+        self.hand_wxyz = np.array([0.0, cos(half_rad), sin(half_rad), 0.0])
+
+    def can_turn(self, place_m: np.ndarray, turn_rad: float) -> bool:
+        self.turn_to(0.0)
+        if fits := self._can_walk_to(place_m):
+            self.turn_to(turn_rad)
+            self._solve(place_m, _SEARCH_STEPS)
+            fits = self._is_fit()
+            self.turn_to(0.0)
+        return fits
 
     def update_frames(self) -> None:
         mujoco.mj_kinematics(self._model, self._data)
@@ -139,7 +154,8 @@ class IkSolver:
         self.update_frames()
 
     def _near(self, guess_rad: np.ndarray, start_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        yaw_rad = self.yaw_of(guess_rad)
+        own_rad = self.yaw_of(guess_rad)
+        yaw_rad = max(self.start_yaws_rad or [own_rad], key=lambda rad: cos(rad - own_rad))
         self.hold(guess_rad, yaw_rad)
         self.place(start_m)
         return [(self.positions_rad, yaw_rad)] if self._is_fit() else []
@@ -151,7 +167,8 @@ class IkSolver:
         # The same guesses always, so that an arm and a scene give one pose.
         guesses_rad = np.random.default_rng(0).uniform(low, high, (_GUESSES, len(low)))
         for index, guess_rad in enumerate(guesses_rad):
-            yaw_rad = index % 4 * pi / 2
+            yaws_rad = self.start_yaws_rad or (0.0, pi / 2, pi, 3 * pi / 2)
+            yaw_rad = yaws_rad[index % len(yaws_rad)]
             self.hold(middle_rad, yaw_rad)
             self.pose(guess_rad)
             self._solve(start_m, _SEARCH_STEPS)

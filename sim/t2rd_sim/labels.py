@@ -10,10 +10,10 @@ from t2rd_core.errors import InputError
 from t2rd_sim.appearance import CameraError
 from t2rd_sim.camera import Camera, misplaced, project
 from t2rd_sim.cell import Cell
-from t2rd_sim.poses import PoseSampler, in_view
+from t2rd_sim.poses import PoseSampler, in_view, wrist_labels
 from t2rd_sim.variation import Varier
 
-LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action")
+LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action", "wrist")
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 _OTHER_CAMERAS, _OTHER_GOALS = 4, 8
 
@@ -27,6 +27,7 @@ class Labeller:
       one camera pose, and a run too few episodes to cover all that it may be.
     - `goal_shifts`: those shifts also carry goal and tool together to other places of the goal.
     - `expert_action`: what the task's script would do.
+    - `wrist`: `wrist_keypoints` and `wrist_in_view` of a `PoseTask`, and the three of a pose.
     """
 
     def __init__(
@@ -39,6 +40,10 @@ class Labeller:
     ) -> None:
         if unknown := set(wanted) - set(LABELS):
             raise InputError(f"unknown label {unknown.pop()!r}; choose from {', '.join(LABELS)}")
+        if "wrist" in wanted and not cell.task.things:
+            raise InputError(
+                f"dagger needs a PoseTask, such as insert or pick, and {cell.robot.task} is none"
+            )
         self._wanted, self._cell, self._camera, self._varier = wanted, cell, camera, varier
         self._sampler = make_sampler() if "pose" in wanted else None
 
@@ -54,7 +59,17 @@ class Labeller:
         if self._sampler:
             pose = self._sampler.sample(rng)
             labels |= {f"pose_{name}": value for name, value in pose._asdict().items()}
+            if "wrist" in self._wanted:
+                pose = self._sampler.from_wrist(rng)
+                labels |= {f"pose_wrist_{name}": value for name, value in pose._asdict().items()}
         return labels
+
+    def of_wrist(self) -> dict[str, np.ndarray]:
+        """Call it when the second camera has just taken its picture."""
+        if "wrist" not in self._wanted:
+            return {}
+        keypoints, shown = wrist_labels(self._cell, self._camera)
+        return {"wrist_keypoints": keypoints, "wrist_in_view": shown}
 
     def close(self) -> None:
         if self._sampler:

@@ -25,7 +25,7 @@ _NEAREST_TO_WRIST_M = 0.01
 def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -> mujoco.MjModel:
     spec = _room(scene)
     spec.add_material(name="goal", rgba=(*task.goal_rgb, 1))
-    spec.add_material(name="peg", rgba=(*scene.peg_rgb, 1))
+    spec.add_material(name="peg", rgba=(*task.held_rgb, 1))
     goal = spec.worldbody.add_body(name="goal", mocap=True)
     hand = arm.add_to(spec, spec.worldbody.add_body(name="base", pos=(0, 0, -scene.table_height_m)))
     tip_m = arm.flange_in_hand @ tool_offset_m

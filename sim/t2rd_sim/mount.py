@@ -13,6 +13,8 @@ _STAND_OFFSET_M = np.array([0.55, 0.0, 0.55])
 _STAND_ORIENTATION_XYZW = (0.6408563821, 0.6408563821, -0.2988362387, -0.2988362387)
 _USUAL_WORKSPACE_M = 0.52  # its longer side
 _BRACKET_M, _LEAST_ABOVE_TOOL_M = 0.08, 0.19
+CLOSE_UP_FOV_DEG = 58.0  # a RealSense D405
+_CLOSE_UP_AHEAD_M, _CLOSE_UP_ABOVE_M, _CLOSE_UP_AIMS_BELOW_M = 0.08, 0.06, 0.05  # the fingertips
 
 
 def fov_deg(scene: Scene) -> float:
@@ -49,6 +51,16 @@ def on_wrist(scene: Scene, flange: Pose, tool_offset_m: np.ndarray) -> Pose:
     return _looking_at(
         position_m, target_m, down=up * (position_m @ up) - position_m - 1e-6 * ahead
     )
+
+
+def close_up(scene: Scene, flange: Pose, fingertips_m: np.ndarray, tool_length_m: float) -> Pose:
+    """As `on_wrist`, but unless the scene says otherwise it looks at the tip from close by."""
+    if scene.camera_orientation_xyzw:
+        return on_wrist(scene, flange, fingertips_m)
+    ahead, _, up = flange.rotation
+    usual_m = fingertips_m + _CLOSE_UP_AHEAD_M * ahead + _CLOSE_UP_ABOVE_M * up
+    aim_m = scene.camera_looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
+    return _looking_at(np.array(scene.camera_position_m or usual_m), np.array(aim_m), down=-up)
 
 
 def _looking_at(position_m: np.ndarray, target_m: np.ndarray, down: np.ndarray) -> Pose:

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from t2rd_sim.arm import GRIPPER, USUAL_OUTFIT, Outfit, add_servo, check_gripper_joints
+from t2rd_core.runtime.robot import Jaws
+from t2rd_sim.arm import (
+    GRIPPER,
+    PAD_BEHIND_TIP_M,
+    USUAL_OUTFIT,
+    Outfit,
+    add_grip,
+    add_servo,
+    check_grip,
+    check_gripper_joints,
+)
 from t2rd_sim.assets import example_robots, robotics_assets
 from t2rd_sim.drawing.parts import Part, cached, draw
 from t2rd_sim.gl import mujoco
@@ -44,7 +54,6 @@ MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
 _HAND, _FINGER = 8, 9
 _HIDDEN_GROUP = 3
 _PAD_HALF_SIZE_M, _PAD_MIDDLE_M = (0.00875, 0.0076, 0.00925), (0.0, 0.0076, 0.04525)
-_GRIP_STIFFNESS_N_PER_M, _GRIP_N = 2000.0, 20.0
 
 
 def mesh_files() -> dict[str, bytes]:
@@ -104,6 +113,8 @@ class Panda(PandaText):
     flange_in_hand = np.array([[1, -1, 0], [1, 1, 0], [0, 0, 2**0.5]]) / 2**0.5
     fingertips_m: tuple[float, ...] = (0.0, 0.0, 0.1034)
     hand_ends_m = np.array([(0.0, -0.085, 0.04), (0.0, 0.085, 0.04)])
+    jaws: Jaws | None = None
+    overhang_m = PAD_BEHIND_TIP_M
     ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
     notices: tuple[str, ...] = ()
     lost_shapes: tuple[str, ...] = ()
@@ -116,6 +127,9 @@ class Panda(PandaText):
         self._outfit, given = outfit, dict(outfit.gripper_joints)
         check_gripper_joints(given, {FINGER_JOINT: (0.0, FINGER_TRAVEL_M)})
         self._finger_m = given.get(FINGER_JOINT, outfit.finger_gap_m / 2)
+        if outfit.fingers_move:
+            check_grip(outfit.finger_gap_m, 2 * FINGER_TRAVEL_M, self.name)
+            self.jaws = Jaws(FINGER_JOINT, 0.0, FINGER_TRAVEL_M, outfit.finger_gap_m / 2)
 
     def add_to(self, spec: Any, base: Any) -> Any:
         spec.assets = mesh_files()
@@ -155,14 +169,7 @@ class Panda(PandaText):
             self._add_link(spec, finger, _FINGER, name, mass_kg=0.015)
             pad = finger.add_geom(spec.find_default("pad"), pos=_PAD_MIDDLE_M)
             pad.size, pad.group = _PAD_HALF_SIZE_M, _HIDDEN_GROUP
-        tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1="mirror", name2=GRIPPER)
-        tie.data[:5], tie.solref = (0, 1, 0, 0, 0), (0.01, 1)
-        add_servo(spec, GRIPPER, _GRIP_STIFFNESS_N_PER_M, 2 * _GRIP_N)
-        spec.add_exclude(bodyname1="finger_left", bodyname2="finger_right")
-        spec.option.cone, spec.option.impratio = (
-            mujoco.mjtCone.mjCONE_ELLIPTIC,
-            10,
-        )  # or grips creep
+        add_grip(spec, {"mirror": (0.0, FINGER_TRAVEL_M)})
 
     def _add_link(
         self, spec: Any, body: Any, link: int, name: str, mass_kg: float, **place: Any

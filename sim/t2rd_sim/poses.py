@@ -10,6 +10,7 @@ from dataclasses import replace
 from math import radians
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from t2rd_core.runtime.images import prepare_image
@@ -21,6 +22,7 @@ from t2rd_sim.cell import Cell
 from t2rd_sim.gl import mujoco
 from t2rd_sim.looks import Look
 from t2rd_sim.sensor import expose
+from t2rd_sim.tasks import PoseTask
 from t2rd_sim.variation import GoalShape, Varier
 
 SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
@@ -28,6 +30,7 @@ UNSURE = 0.5  # in `in_view`: too little shows to call it seen, and too much to 
 TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
 
 _NEAR_GOAL_SHARE, _UPRIGHT_SHARE = 0.25, 0.3
+_NEAR_THINGS_SHARE, _COVERED_LENS_SHARE = 0.7, 0.02  # a wrist camera sees only what is near
 _NO_GOAL_SHARE, _COVERED_SHARE, _NO_ARM_SHARE, _NO_PEG_SHARE = 0.1, 0.05, 0.06, 0.05
 _MARGIN_M, _HIGHEST_M = 0.03, 0.3
 _TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
@@ -47,11 +50,16 @@ def goal_shape(cell: Cell) -> GoalShape:
 
 
 def photograph(
-    camera: Camera, appearance: Appearance, size_px: int, rng: np.random.Generator
+    camera: Camera,
+    appearance: Appearance,
+    size_px: int,
+    rng: np.random.Generator,
+    second: bool = False,
 ) -> np.ndarray:
     camera.show(appearance)
     side_px = size_px * SUPERSAMPLING
-    return expose(prepare_image(camera.render(side_px, side_px), size_px), appearance.sensor, rng)
+    drawn = camera.render(side_px, side_px, int(second))
+    return expose(prepare_image(drawn, size_px), appearance.sensor, rng)
 
 
 def in_view(cell: Cell, camera: Camera) -> np.ndarray:
@@ -62,9 +70,42 @@ def in_view(cell: Cell, camera: Camera) -> np.ndarray:
     slack_m = np.repeat([_INSIDE_HAND_M, _UNDER_SURFACE_M], [len(tool_m), len(ring_m)])
     seen = camera.in_sight(np.vstack([tool_m, ring_m]), slack_m)
     shares = seen[: len(tool_m)].mean(), seen[len(tool_m) :].mean()
-    verdicts = [1.0 if share > 0.35 else UNSURE if share else 0.0 for share in shares]
+    verdicts = [_verdict(share) for share in shares]
+    if isinstance(cell.task, PoseTask):
+        verdicts[1:] = _others_in_view(cell, cell.task, camera, second=False)
+        return np.repeat(verdicts, _owned(cell, second=False)).astype(np.float32)
     counts = TOOL_KEYPOINTS, len(cell.robot.keypoint_names) - TOOL_KEYPOINTS
     return np.repeat(verdicts, counts).astype(np.float32)
+
+
+def wrist_labels(cell: Cell, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """The keypoints and `in_view` of the last picture, which the second camera took."""
+    assert isinstance(cell.task, PoseTask)
+    verdicts = [1.0, *_others_in_view(cell, cell.task, camera, second=True)]
+    keypoints = camera.project(cell.task.wrist_keypoints_m(cell), second=True)
+    shown = np.repeat(verdicts, _owned(cell, second=True))
+    return keypoints.astype(np.float32), shown.astype(np.float32)
+
+
+def _verdict(share: float) -> float:
+    return 1.0 if share > 0.35 else UNSURE if share else 0.0
+
+
+def _others_in_view(cell: Cell, task: PoseTask, camera: Camera, second: bool) -> list[float]:
+    """Of each thing but the tool."""
+    rings_m = [
+        placement.position_m + 0.8 * min(thing.half_size_m) * _RING
+        for thing, placement in zip(task.things[1:], task.placements(cell)[1:], strict=True)
+    ]
+    seen = camera.in_sight(np.vstack(rings_m), np.array(_UNDER_SURFACE_M), second)
+    return [_verdict(share) for share in seen.reshape(len(rings_m), -1).mean(1)]
+
+
+def _owned(cell: Cell, second: bool) -> list[int]:
+    """How many keypoints each thing has."""
+    if second:
+        return [len(thing.points_m) for thing in cell.task.things]
+    return [TOOL_KEYPOINTS] + [1] * (len(cell.task.things) - 1)
 
 
 class PoseSampler:
@@ -99,12 +140,33 @@ class PoseSampler:
             appearance = replace(appearance, on_goal=(cover,))
 
         image = photograph(self.camera, appearance, self._size_px, rng)
-        shown = in_view(self.cell, self.camera)
-        if appearance.hidden:
-            shown[: TOOL_KEYPOINTS if "arm" in appearance.hidden else 1] = 0.0
-        shown[TOOL_KEYPOINTS:] *= has_goal
+        shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
+        if self.cell.task.things:
+            shown *= np.repeat(self._things_drawn(), _owned(self.cell, second=False))
+        else:
+            if appearance.hidden:
+                shown[: TOOL_KEYPOINTS if "arm" in appearance.hidden else 1] = 0.0
+            shown[TOOL_KEYPOINTS:] *= has_goal
         keypoints = self.camera.project(self.cell.landmarks_m())
         return Labelled(image, keypoints.astype(np.float32), shown)
+
+    def from_wrist(self, rng: np.random.Generator) -> Labelled:
+        """The last `sample` again, from the second camera. Now and then its lens is covered."""
+        image = photograph(self.camera, self._sampled, self._size_px, rng, second=True)
+        keypoints, shown = wrist_labels(self.cell, self.camera)
+        shown *= np.repeat(self._things_drawn(), _owned(self.cell, second=True))
+        if rng.random() < _COVERED_LENS_SHARE:
+            smear = cv2.resize(self._sampled.wall, (2, 2), interpolation=cv2.INTER_AREA)
+            smear = cv2.resize(smear, image.shape[:2]) * rng.random()
+            image, shown = expose(smear.astype(np.uint8), self._sampled.sensor, rng), 0 * shown
+        return Labelled(image, keypoints, shown)
+
+    def _things_drawn(self) -> list[bool]:
+        things, hidden = self.cell.task.things, self._sampled.hidden
+        drawn = ["arm" not in hidden, self._has_goal, *[True] * (len(things) - 2)]
+        held = next((index for index, thing in enumerate(things) if thing.is_carried), 0)
+        drawn[held] &= "peg" not in hidden
+        return drawn
 
     def close(self) -> None:
         self.camera.close()
@@ -115,16 +177,22 @@ class PoseSampler:
         low_m = np.subtract(robot.workspace_min_m, (_MARGIN_M, _MARGIN_M, 0))
         high_m = np.add(robot.workspace_max_m, _MARGIN_M)
         tool_m, goal_m = rng.uniform(low_m, high_m, (2, 3))
-        if len(cell.data.qpos) > len(robot.joint_names):
+        has_things = bool(cell.task.things)
+        if has_things or len(cell.data.qpos) > len(robot.joint_names):
             cell.start_episode(rng)  # scatters the task's free objects
-        if rng.random() < _NEAR_GOAL_SHARE:
-            cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
+        if rng.random() < (_NEAR_THINGS_SHARE if has_things else _NEAR_GOAL_SHARE):
+            if not has_things:
+                cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
             cell.move_near_goal(rng)
             return
         is_upright = rng.random() < _UPRIGHT_SHARE
         if not is_upright:
             tool_m[2] = rng.uniform(low_m[2], _HIGHEST_M * (high_m - low_m)[:2].max() / 0.58)
+        goal_yaw_rad = cell.goal_yaw_rad
         cell.reset(tool_m, goal_m[:2])
+        if goal_yaw_rad:
+            cell.place_goal(goal_m[:2], goal_yaw_rad)
+            cell.pose_joints(cell.joint_positions_rad)
         if is_upright:
             return
         joints_rad = cell.joint_positions_rad + self._elbow_swing_rad(rng)

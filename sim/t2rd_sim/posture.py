@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+from math import degrees, radians
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,7 +31,8 @@ def hold_posture(
     guess = given_rad or ready_rad
     guess_rad = one_for_each_joint(arm, guess) if guess else None
     found = _FOUND.setdefault(arm, {})
-    question = (guess, scene.table_height_m, *ik.tool_in_hand_m, *start_m, *workspace_m.flat)
+    places_m = (scene.table_height_m, *ik.tool_in_hand_m, *start_m, *workspace_m.flat)
+    question = (guess, ik.start_yaws_rad, places_m)
     if question in found:
         ik.hold(*found[question])
         return
@@ -46,6 +49,27 @@ def hold_posture(
         raise InputError(f"{problem} from start_joints_rad; leave that out, or set it to {pose}")
     changes = suggest_scene(ik, scene, start_m[2], workspace_m[:, 2], guess_rad)
     raise InputError(f"{problem}; {_remedy(scene, changes)}")
+
+
+def check_turning(ik: IkSolver, arm: Arm, scene: Scene, height_m: float, turn_rad: float) -> None:
+    """That the tool, pointing down at this height, can turn either way wherever the goal may be."""
+    corners_m = np.array([(*xy_m, height_m) for xy_m in product(*np.transpose(scene.goal_xy_m))])
+
+    def can_turn(rad: float) -> bool:
+        return all(ik.can_turn(place_m, way * rad) for place_m in corners_m for way in (1, -1))
+
+    if can_turn(turn_rad):
+        return
+    wanted_deg = round(degrees(turn_rad))
+    less_deg = (deg for deg in range(wanted_deg // 5 * 5, 0, -5) if can_turn(radians(deg)))
+    if most_deg := next(less_deg, 0):
+        remedy = f"it manages {most_deg}, so set yaw_range_deg to that in a --scene file"
+    else:
+        remedy = "set yaw_range_deg to 0 in a --scene file, or train reach or peg, which do not turn"
+    raise InputError(
+        f"with its {len(arm.joint_names)} joints and its tool pointing down, the {arm.name} cannot "
+        f"turn the tool by {wanted_deg} degrees either way at each goal; {remedy}"
+    )
 
 
 def _remedy(scene: Scene, changes: dict[str, Any] | None) -> str:

@@ -51,6 +51,14 @@ class DetectorEncoder(Encoder):
         z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
         return Encoding(z, maps, keypoints, confidence)
 
+    def vote(self, images: Tensor) -> Tensor:
+        """The maps alone."""
+        return self.detector.votes(self.convolve(self.detector.layers, images / 128 - 1))
+
+    def detect(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The keypoints, and for each the chance that it shows."""
+        return self.detector.locate(self.vote(images))
+
     def normalised_filters(self) -> list[Tensor]:
         return self.detector.normalised_filters()
 

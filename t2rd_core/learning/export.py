@@ -19,6 +19,7 @@ from t2rd_core.files import replacing
 from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.policy_file import with_info
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
@@ -31,6 +32,7 @@ OPSET, IR_VERSION = 17, 8
 ACTION_TOLERANCE = 1e-3  # and of the keypoints and confidences
 _CHECKED_FRAMES = 16
 Batch = dict[str, np.ndarray]
+Network = PolicyNetwork | PosePolicy
 
 
 def export_weights(
@@ -39,7 +41,7 @@ def export_weights(
     export_policy(load_policy_network(weights, settings, sizes), settings, env, path)
 
 
-def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> PolicyNetwork:
+def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> Network:
     with torch.random.fork_rng(devices=[]):  # validating must not change what is learned next
         network = make_policy_network(settings, sizes)
     try:
@@ -49,7 +51,7 @@ def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Size
     return network.eval()
 
 
-def export_policy(pilot: PolicyNetwork, settings: Settings, env: gymnasium.Env, path: Path) -> None:
+def export_policy(pilot: Network, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`pilot` is on the CPU, and `env` gives the real frames for the check."""
     inputs = _real_inputs(env, settings.image_size_px)
     with torch.no_grad():
@@ -85,7 +87,7 @@ def export_policy(pilot: PolicyNetwork, settings: Settings, env: gymnasium.Env, 
 class _Graph(nn.Module):
     """What the file computes: each output that the network has, for the whole input picture."""
 
-    def __init__(self, network: PolicyNetwork, settings: Settings, input_names: list[str]) -> None:
+    def __init__(self, network: Network, settings: Settings, input_names: list[str]) -> None:
         super().__init__()
         self.network, self._input_names = network, input_names
         side_px, window_px = settings.image_size_px, settings.window_px
@@ -102,7 +104,7 @@ class _Graph(nn.Module):
 
 
 def _trace(
-    network: PolicyNetwork, settings: Settings, inputs: Batch, outputs: Batch
+    network: Network, settings: Settings, inputs: Batch, outputs: Batch
 ) -> onnx.ModelProto:
     """Tracing keeps only the weights that the outputs depend on."""
     buffer: Any = io.BytesIO()

@@ -10,12 +10,13 @@ import torch
 from torch import nn
 
 from t2rd_core.errors import InputError
+from t2rd_core.learning.imitation_learner import ImitationLearner
 from t2rd_core.learning.method import Method, Sizes
-from t2rd_core.learning.optimisers import Optimisers
 from t2rd_core.learning.pixel_learner import PixelLearner
 from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.learning.privileged_learner import PrivilegedLearner
-from t2rd_core.learning.replay_buffer import Batch, ReplayBuffer
+from t2rd_core.learning.replay_buffer import ReplayBuffer
 from t2rd_core.learning.sac import Metrics
 from t2rd_core.learning.symmetric_critics import WithSymmetricCritics
 from t2rd_core.learning.workers import Step
@@ -26,9 +27,9 @@ from t2rd_core.settings import Settings
 class Learner(Protocol):
     sizes: Sizes
     device: torch.device
-    method: Method
-    policy: PolicyNetwork
-    optimisers: Optimisers
+
+    @property
+    def policy(self) -> nn.Module: ...
 
     @property
     def unread_columns(self) -> set[str]:
@@ -41,7 +42,9 @@ class Learner(Protocol):
         """Update number `index`: the critics always, the rest on their own beats."""
         ...
 
-    def update_auxiliary(self, batch: Batch) -> Metrics: ...
+    def schedule(self, steps: int) -> None:
+        """Set the learning rates for this point of the run."""
+        ...
 
     def parameters(self) -> Iterator[nn.Parameter]: ...
 
@@ -61,11 +64,15 @@ def learner_class(settings: Settings) -> type[PixelLearner | PrivilegedLearner]:
 
 
 def make_learner(settings: Settings, sizes: Sizes, device: torch.device) -> Learner:
+    if settings.imitates:
+        return ImitationLearner(settings, sizes, device)
     return learner_class(settings)(make_method(settings, sizes), sizes, device)
 
 
-def make_policy_network(settings: Settings, sizes: Sizes) -> PolicyNetwork:
+def make_policy_network(settings: Settings, sizes: Sizes) -> PolicyNetwork | PosePolicy:
     """An untrained one on the CPU, for weights to be loaded into."""
+    if settings.imitates:
+        return PosePolicy(settings, sizes.robot_spec)
     return PolicyNetwork.of(make_method(settings, sizes), sizes)
 
 

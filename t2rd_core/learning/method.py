@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,7 @@ from t2rd_core.learning.encoders import (
 from t2rd_core.learning.networks import Projection
 from t2rd_core.learning.replay_buffer import Batch
 from t2rd_core.learning.views import Views
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings import Settings as AllSettings
 
 Losses = dict[str, Tensor]
@@ -34,6 +35,12 @@ class Sizes:
     state: int = 0
     keypoints: int = 0
     has_wrist_camera: bool = False  # beside the first one
+    robot: dict[str, Any] | None = None  # a `RobotSpec` as plain data, for a checkpoint to hold
+
+    @property
+    def robot_spec(self) -> RobotSpec:
+        assert self.robot is not None
+        return RobotSpec.from_dict(self.robot)
 
 
 class Sac(Protocol):

@@ -23,12 +23,14 @@ def with_position(mu: Tensor, tool_position_m: Tensor | None) -> Tensor:
 
 
 class Outputs(NamedTuple):
-    """The last two are the encoder's, and None if it has none."""
+    """Those that a network does not have are None."""
 
     action: Tensor
     mu: Tensor
     keypoints: Tensor | None
     confidence: Tensor | None
+    wrist_keypoints: Tensor | None = None
+    offsets: Tensor | None = None
 
 
 class WristEncoder(nn.Module):

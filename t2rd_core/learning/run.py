@@ -21,6 +21,7 @@ from t2rd_core.learning.export import export_weights
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.run_evaluator import RunEvaluator, Simulator, Weights
 from t2rd_core.learning.run_folder import MetricsLog, RunFolder, Scores
+from t2rd_core.learning.sac import SacCore
 from t2rd_core.learning.trainer import Trainer
 from t2rd_core.runtime.arm_template import write_arm_file
 from t2rd_core.settings import Settings
@@ -75,7 +76,8 @@ class _Run:
         self._evaluator = RunEvaluator(settings, simulator, stack)
         training_env = partial(simulator.make_env, **settings.training_env)
         (action_size,) = self._evaluator.env.action_space.shape or ()
-        trainer = Trainer(settings, training_env, action_size, saved)
+        robot = self._evaluator.env.get_wrapper_attr("robot") if settings.imitates else None
+        trainer = Trainer(settings, training_env, action_size, saved, robot)
         self._trainer = stack.enter_context(closing(trainer))
         self._saved_steps = self._trainer.steps
         # Only now, so that a run that was refused leaves the folder free for the next try.
@@ -133,9 +135,11 @@ class _Run:
         if settings.in_cell:
             write_arm_file(self._evaluator.env.get_wrapper_attr("robot"), folder.arm)
         adapted = {}
-        for look in settings.test_looks if learner.method.adapts else ():
-            with self._simulator.make_env(**settings.policy_env, **settings.look_env(look)) as env:
-                adapted[look] = score_adapting(learner, env, settings.test_episodes)
+        if isinstance(learner, SacCore) and learner.method.adapts:
+            make_env = partial(self._simulator.make_env, **settings.policy_env)
+            for look in settings.test_looks:
+                with make_env(**settings.look_env(look)) as env:
+                    adapted[look] = score_adapting(learner, env, settings.test_episodes)
         if settings.video_episodes:
             self._evaluator.film(folder.policy, folder.video)
         scores = Scores(self._trainer.steps, self._elapsed_s(), exported, adapted)

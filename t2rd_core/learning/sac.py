@@ -93,6 +93,9 @@ class SacCore(nn.Module, ABC):
     def target_mu(self, images: Tensor) -> Tensor:
         raise NotImplementedError("these critics read no pictures; set needs_pixel_critics")
 
+    def schedule(self, steps: int) -> None:
+        self.optimisers.schedule(steps)
+
     def begin(self, first: Step) -> None:
         self.load_pretrained()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium
@@ -17,6 +18,7 @@ from t2rd_core.learning.learner import Learner, make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.replay_buffer import ReplayBuffer, replay_bytes
 from t2rd_core.learning.workers import Step, Workers
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings import Settings
 
@@ -32,6 +34,7 @@ class Trainer:
         make_env: Callable[[], gymnasium.Env],
         action_size: int,
         saved: dict[str, Any] | None = None,
+        robot: RobotSpec | None = None,
     ) -> None:
         self.settings = settings
         self.steps: int = saved["steps"] if saved else 0
@@ -55,7 +58,8 @@ class Trainer:
         self._workers = Workers(make_env, seeds, processes)
         try:
             self._step = self._workers.receive()
-            self.learner = make_learner(settings, _sizes(self._step, action_size), self._device)
+            sizes = _sizes(self._step, action_size, robot)
+            self.learner = make_learner(settings, sizes, self._device)
             if not saved:
                 self.learner.begin(self._step)
             self.replay = self._make_replay()
@@ -82,7 +86,7 @@ class Trainer:
         self._workers.send(step["action"])
         self.replay.add(step)
         if self.steps >= settings.warmup_steps:
-            self.learner.optimisers.schedule(self.steps)
+            self.learner.schedule(self.steps)
             # The first time round, this is the burst that makes up for the warm-up.
             while self.updates < self.steps * settings.updates_per_step and not interrupted():
                 metrics = self.learner.update(self.replay, self.updates, self._rng)
@@ -162,6 +166,7 @@ class Trainer:
             self._returns[env] = 0.0
 
 
-def _sizes(step: Step, action_size: int) -> Sizes:
+def _sizes(step: Step, action_size: int, robot: RobotSpec | None) -> Sizes:
     labels = {name: step[name].shape[1] for name in ("state", "keypoints") if name in step}
-    return Sizes(action_size, **labels, has_wrist_camera=WRIST_IMAGE in step)
+    described = asdict(robot) if robot else None
+    return Sizes(action_size, **labels, has_wrist_camera=WRIST_IMAGE in step, robot=described)

@@ -26,6 +26,11 @@ _KEPT_INFO = (
     "pose_image",
     "pose_keypoints",
     "pose_in_view",
+    "wrist_keypoints",
+    "wrist_in_view",
+    "pose_wrist_image",
+    "pose_wrist_keypoints",
+    "pose_wrist_in_view",
 )
 
 # One array per name, with a row for each environment. `first` marks the start of an episode, and

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from t2rd_core.base_settings import Choices, MethodSettings, Values
-from t2rd_core.catalogue import DISTRACTOR_LOOKS
+from t2rd_core.catalogue import DAGGER, DISTRACTOR_LOOKS
 from t2rd_core.task_settings import SPD_AGENT
 
 _SHIFTED = {"image_size_px": 84, "crop_px": 0, "shift_px": 4}
@@ -17,6 +17,23 @@ _DISTILLED = {
     "map_consistency_weight": 1.0,
     "auxiliary_batch_size": 32,
     "auxiliary_learning_rate": 2e-3,
+}
+_DAGGER_STEPS = 40_000
+_DAGGER: Values = {
+    "proprio": True,
+    "paired": False,
+    "near_start_share": 0.6,
+    "goal_cover": 0.0,  # nothing may lie on a fixture or in a bowl
+    "warmup_steps": 64,
+    "updates_per_step": 0.125,
+    "auxiliary_batch_size": 8,
+    "pose_batch_size": 16,
+    "replay_capacity": 3_000,
+    "replay_newest_share": 0.6,
+    "muon_learning_rate": 0.012,
+    "keypoint_learning_rate": 4e-3,
+    "validation_episodes": 0,
+    "keep": "last",
 }
 
 
@@ -106,6 +123,21 @@ class PlainSacSettings(DrqSettings):
     published = {"shift_px": 0}
 
 
+class DaggerSettings(MethodSettings):
+    """DAgger."""
+
+    deploys = True
+    augments = has_auxiliary_loss = False
+
+    scripted_share: float = Field(0.5, gt=0, le=1)
+    """Share of the run after which the task's script drives in no environment any more."""
+
+    @classmethod
+    def defaults(cls, choices: Choices) -> Values:
+        steps = _DAGGER_STEPS * (3 if choices.preset == "thorough" else 1)
+        return _DAGGER | {"steps": steps}
+
+
 class PadSettings(MethodSettings):
     augments = False
     paper = {"auxiliary_batch_size": 128, "auxiliary_learning_rate": 1e-3}
@@ -193,5 +225,5 @@ BY_METHOD: dict[str, type[MethodSettings]] = {
     "t2rd": T2rdSettings, "bit": BitSettings, "sac": PlainSacSettings, "drq": DrqSettings,
     "curl": CurlSettings, "pad": PadSettings, "soda": SodaSettings, "svea": SveaSettings,
     "tlda": TldaSettings, "pieg": PiegSettings, "sgqn": SgqnSettings, "spd": SpdSettings,
-    "trp": TrpSettings,
+    "trp": TrpSettings, DAGGER: DaggerSettings,
 }  # fmt: skip

@@ -12,6 +12,7 @@ TICK_S = 0.02
 # Speed towards a face of the workspace is at most this many times the distance left. The approach
 # is exponential, so an arm that lags by 50 ms still does not overshoot the face.
 APPROACH_RATE_PER_S = 5.0
+YAW_ACCELERATION_RAD_S2 = 5.0
 
 
 class VelocityLimiter:
@@ -51,3 +52,17 @@ class VelocityLimiter:
             velocity = np.minimum(velocity, APPROACH_RATE_PER_S * room_above_m)
         self.velocity_m_s = velocity
         return velocity
+
+
+class YawLimiter:
+    """The same limits for the tool's turn about the base's z axis."""
+
+    def __init__(self, max_rate_rad_s: float, max_yaw_rad: float) -> None:
+        ends_rad = [-max_yaw_rad] * 3, [max_yaw_rad] * 3
+        self._limiter = VelocityLimiter(max_rate_rad_s, YAW_ACCELERATION_RAD_S2, *ends_rad)
+
+    def reset(self) -> None:
+        self._limiter.reset()
+
+    def step(self, wish_rad_s: float, yaw_rad: float, dt_s: float) -> float:
+        return float(self._limiter.step(np.full(3, wish_rad_s), np.full(3, yaw_rad), dt_s)[0])

@@ -75,7 +75,7 @@ class PolicyInfo:
             check_metadata(fields)
             fields["known_case"] = KnownCase(**fields["known_case"])
             if fields.get("robot") is not None:
-                fields["robot"] = RobotSpec(**_lists_to_tuples(fields["robot"]))
+                fields["robot"] = RobotSpec.from_dict(fields["robot"])
             if fields.get("spec") is not None:
                 fields["spec"] = PolicySpec.from_dict(fields["spec"])
             return cls(**fields)
@@ -91,7 +91,3 @@ def _encoded(array: np.ndarray) -> str:
 
 def _decoded(text: str, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
-
-
-def _lists_to_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
 
-MAX_SPEED_M_S = 2.0
+MAX_SPEED_M_S, MAX_YAW_RATE_RAD_S = 2.0, 3.0
 _ROUNDING_M = 1e-6
 
 
@@ -34,6 +34,28 @@ _Side = Annotated[int, Field(ge=1, le=4096)]
 
 class _Stored(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class _Thing(_Stored):
+    name: str
+    height_m: _Metres
+    half_size_m: list[_Metres] = Field(min_length=2, max_length=2)
+    has_corners: bool
+    symmetry: int = Field(ge=0, le=360)
+    is_carried: bool
+
+
+class _Jaws(_Stored):
+    joint: str
+    closed: _Metres
+    open: _Metres
+    holding: _Metres
+
+    @model_validator(mode="after")
+    def _agree(self) -> _Jaws:
+        if self.closed == self.open:
+            raise ValueError("closed and open must differ")
+        return self
 
 
 class _Robot(_Stored):
@@ -64,6 +86,12 @@ class _Robot(_Stored):
     wrist_camera_position_m: _Point | None = None
     wrist_camera_orientation_xyzw: _Turn | None = None
     wrist_camera_fov_deg: float | None = Field(None, ge=1, lt=180)
+    max_yaw_rad: float = Field(0.0, ge=0, le=math.pi)
+    max_yaw_rate_rad_s: float = Field(0.0, ge=0, le=MAX_YAW_RATE_RAD_S)
+    jaws: _Jaws | None = None
+    things: list[_Thing] = []
+    goal_radius_m: _Metres = 0.0
+    goal_depth_m: _Metres = 0.0
 
     @model_validator(mode="after")
     def _agree(self) -> _Robot:

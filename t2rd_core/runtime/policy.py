@@ -21,7 +21,9 @@ from t2rd_core.runtime.spec import (
     CONFIDENCE,
     IMAGE,
     KEYPOINTS,
+    OFFSETS,
     TOOL_POSITION,
+    WRIST_KEYPOINTS,
     Input,
     PolicySpec,
 )
@@ -45,6 +47,8 @@ class PolicyOutput(NamedTuple):
     action: np.ndarray  # in [-1, 1]
     keypoints: np.ndarray | None = None  # [K, 2], the picture's edges at -1 and 1; the tool first
     confidence: np.ndarray | None = None  # from 0 to 1, that the tool and the goal are in view
+    wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's picture
+    offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
 
 
 def find_policy(name: str | Path) -> Path:
@@ -112,6 +116,8 @@ class Policy:
         self.info, self.spec = _read_metadata(self._session, self.path)
         shapes = self.spec.shapes
         self._outputs = [name for name in (ACTION, KEYPOINTS, CONFIDENCE) if name in shapes]
+        given = [output.name for output in self._session.get_outputs()]
+        self._outputs += [name for name in (WRIST_KEYPOINTS, OFFSETS) if name in given]
         self.image_shape = shapes[IMAGE]
         self.image_size_px = self.image_shape[0]
         self.frames = self.image_shape[2] // 3

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.robot import YAW, RobotSpec
 
 IMAGE, WRIST_IMAGE, TOOL_POSITION = "image", "wrist_image", "tool_position"
 ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"
+TOOL_YAW, GRIPPER_OPENING = "tool_yaw", "gripper_opening"
+WRIST_KEYPOINTS, OFFSETS = "wrist_keypoints", "offsets"
 CONFIDENCE_NAMES = ("tool", "goal")
 IN_VIEW = 0.5  # the confidence from which a thing counts as seen
 
@@ -19,6 +21,8 @@ _MEANINGS = {
     IMAGE: "RGB from the trained camera; of several frames the oldest comes first",
     WRIST_IMAGE: "RGB from a second camera, on the wrist",
     TOOL_POSITION: "metres in the base frame, with z from the table top",
+    TOOL_YAW: "radians about the base's z axis, from the start's orientation",
+    GRIPPER_OPENING: "from -1 (closed) to 1 (open), in proportion to the gripper's joint",
 }
 
 
@@ -66,7 +70,8 @@ class PolicySpec:
         if robot is not None:
             speed = robot.max_speed_m_s
             action = tuple(ActionEntry(f"v{axis}", speed, "m/s") for axis in robot.action_axes)
-            action += tuple(map(ActionEntry, robot.extra_actions))
+            turn = ActionEntry(YAW, robot.max_yaw_rate_rad_s, "rad/s")
+            action += tuple(turn if n == YAW else ActionEntry(n) for n in robot.extra_actions)
             keypoints = robot.keypoint_names[:count] + keypoints[len(robot.keypoint_names) :]
         return cls(described, action, keypoints, CONFIDENCE_NAMES if CONFIDENCE in outputs else ())
 

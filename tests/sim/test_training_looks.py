@@ -58,7 +58,7 @@ def test_the_pixels_protocol_styles_only_the_pair_and_gives_no_labels():
     ("given", "message"),
     [
         ({"protocol": "pixels", "critic_input": "state"}, "uses no labels"),
-        ({"protocol": "pixels", "task": "cartpole-swingup"}, "only for reach and peg"),
+        ({"protocol": "pixels", "task": "cartpole-swingup"}, "only for the arm's tasks"),
         ({"protocol": "pixels", "paired": False}, "plain_episodes needs paired"),
         ({"protocol": "papers", "textures": "photos"}, "one look takes overlays"),
     ],

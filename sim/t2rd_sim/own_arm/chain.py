@@ -1,4 +1,4 @@
-"""From a description to a serial chain. What else has a joint, such as a gripper, stands still."""
+"""From a description to a serial chain. Other joints stand still, unless the task grasps."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from t2rd_sim.drawing.thinning import (
 )
 from t2rd_sim.own_arm.description import Description, Shape
 from t2rd_sim.own_arm.drawn import BARE_LINK_RADIUS_M, DrawnArm
+from t2rd_sim.own_arm.fingers import ON_THE_HAND
+from t2rd_sim.own_arm.grasp import Grasp, carrier_of, find_grasp
 from t2rd_sim.own_arm.gripper import finger_links, gripper_positions
 from t2rd_sim.own_arm.meshes import thinned
 from t2rd_sim.own_arm.sizes import size_warnings
@@ -61,8 +63,13 @@ class Chain(DrawnArm):
         length_m = np.linalg.norm([*self.steps_m[1:], flange[:3, 3]], axis=1).sum()
         self.warnings = size_warnings(description, shapes, next(iter(joints)), length_m)
         to_links = [translation_matrix(-origin_m) @ to_base for origin_m in origins_m]
-        pieces, notices = self._place(description, shapes, list(joints), to_links)
+        hand, grasp = np.linalg.inv(to_links[-1]) @ self.hand_pose, None
+        if outfit.fingers_move:
+            grasp = find_grasp(description, shapes, list(joints)[-1], hand, outfit.finger_gap_m)
+        pieces, notices = self._place(description, shapes, list(joints), to_links, grasp)
         self.fingertips_m, self.hand_ends_m = self._measure_hand(_carried(pieces, len(joints)))
+        if grasp:
+            notices.append(self._take_over(grasp))
         self.parts = _parts(pieces, outfit)
         if not self.parts:
             notices.append("No link has a shape, so the arm is drawn as rods.")
@@ -75,11 +82,12 @@ class Chain(DrawnArm):
         shapes: dict[str, list[Shape]],
         moved: list[str],
         to_links: list[np.ndarray],
+        grasp: Grasp | None,
     ) -> tuple[list[Piece], list[str]]:
         """Every shape in the frame of the link that carries it, and notices about the gripper."""
         positions: dict[str, float] = {}
         notices: list[str] = []
-        if self.outfit.drawing > 1:
+        if self.outfit.drawing > 1 and not grasp:
             hand = np.linalg.inv(to_links[-1]) @ self.hand_pose
             positions, notices = gripper_positions(
                 description, shapes, moved[-1], hand, self.outfit
@@ -88,10 +96,26 @@ class Chain(DrawnArm):
         for name, own in shapes.items():
             link = len(set(description.way_to(name)) & set(moved))
             pose = to_links[link] @ description.pose(name, positions)
+            if grasp and (finger := carrier_of(description, name, grasp.links)) != ON_THE_HAND:
+                link, pose = len(moved) + 1 + finger, description.pose_at_zero(name)
+                pose = np.linalg.inv(description.pose_at_zero(grasp.links[finger])) @ pose
             weight = HAND_WEIGHT if link == len(moved) else ARM_WEIGHT
             placed = [shape.moved(pose) for shape in own]
             pieces.append(Piece(link, placed, FINGER_WEIGHT if name in fingers else weight))
         return pieces, notices
+
+    def _take_over(self, grasp: Grasp) -> str:
+        """Gives a notice."""
+        self.fingers, self.pads, self.gap_m = grasp.fingers, grasp.pads, grasp.gap_m
+        self.jaws = jaws = grasp.jaws
+        self.overhang_m = grasp.overhang_m
+        self.fingertips_m = tuple(((grasp.between_m @ self.flange_in_hand).round(4) + 0.0).tolist())
+        across_m = grasp.axis * np.linalg.norm(np.diff(self.hand_ends_m, axis=0)) / 2
+        self.hand_ends_m = grasp.between_m - (0, 0, _HAND_HEIGHT_M) + [-across_m, across_m]
+        return (
+            f"The gripper closes with {jaws.joint} at {jaws.closed:.3g}, and opens to "
+            f"{1000 * grasp.gap_m:.0f} mm at {jaws.open:.3g}."
+        )
 
     def _write_urdf(self, chain: list[Joint], flange: np.ndarray) -> str:
         names = [self.base_frame, *(f"moved_by_{name}" for name in self.joint_names)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ import numpy as np
 from t2rd_core.errors import InputError
 from t2rd_core.files import replacing
 from t2rd_core.migrations import Format
+from t2rd_core.runtime.robot import Jaws
 from t2rd_sim.arm import Outfit, add_servo
 from t2rd_sim.drawing.parts import UNREADABLE, Part, draw, read_parts, write_parts
 from t2rd_sim.gl import mujoco
 from t2rd_sim.mjcf_text import ChainText
+from t2rd_sim.own_arm.fingers import Finger, Pad, add_fingers
 
 BARE_LINK_RADIUS_M = 0.03
 _FORMAT = Format()
@@ -46,6 +48,11 @@ class DrawnArm(ChainText):
     source: str = ""  # the URDF or MJCF file
     ready_pose_rad: tuple[float, ...] | None = None
     warnings: tuple[str, ...] = ()
+    fingers: tuple[Finger, ...] = ()  # with `fingers_move`; their parts' links follow the arm's
+    pads: tuple[Pad, ...] = ()
+    gap_m: float = 0.0
+    jaws: Jaws | None = None
+    overhang_m: float = 0.0
 
     def add_to(self, spec: Any, base: Any) -> Any:
         body = base
@@ -60,7 +67,12 @@ class DrawnArm(ChainText):
             add_servo(spec, name, self.STIFFNESS)
             self._draw(spec, body, n + 1)
         x, y, _, place_m = self.hand_pose[:3].T
-        return body.add_body(name="hand", pos=place_m, xyaxes=(*x, *y), gravcomp=1)
+        hand = body.add_body(name="hand", pos=place_m, xyaxes=(*x, *y), gravcomp=1)
+        if self.fingers:
+            bodies = add_fingers(spec, hand, self.fingers, self.pads, self.gap_m)
+            for link, finger in enumerate(bodies, start=len(self.joint_names) + 1):
+                draw(spec, finger, [part for part in self.parts if part.link == link], f"link{link}")
+        return hand
 
     def urdf(self) -> str:
         return self.chain_urdf
@@ -68,6 +80,7 @@ class DrawnArm(ChainText):
     def save(self, path: Path) -> None:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}
         parts = facts.pop("parts")
+        facts["jaws"] = astuple(self.jaws) if self.jaws else None
         plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in facts.items()}
         with replacing(path) as file:
             write_parts(file, parts, _FORMAT.stamped(plain))
@@ -82,6 +95,9 @@ class DrawnArm(ChainText):
             values: dict[str, Any] = {
                 k: np.array(v) if k in arrays else _tuples(v) for k, v in facts.items()
             }
+            values["fingers"] = tuple(Finger(*row) for row in values.get("fingers", ()))
+            values["pads"] = tuple(Pad(*row) for row in values.get("pads", ()))
+            values["jaws"] = Jaws(*values["jaws"]) if values.get("jaws") else None
             return DrawnArm(**values, outfit=outfit, parts=parts)
         except InputError:
             raise

@@ -21,8 +21,6 @@ def load_own_arm(
     file: str, tool_frame: str | None, base_frame: str | None, outfit: Outfit = USUAL_OUTFIT
 ) -> DrawnArm:
     """From a URDF, an MJCF, or the copy that a run keeps."""
-    if outfit.fingers_move:
-        raise InputError("this task opens and closes a gripper, which only the built-in Panda can")
     path = Path(file).expanduser().absolute()
     try:
         return _load(path, path.read_bytes(), tool_frame, base_frame, outfit)

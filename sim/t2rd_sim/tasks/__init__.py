@@ -13,6 +13,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.scene import Scene
 from t2rd_sim.tasks.from_mjcf import MjcfTask
 from t2rd_sim.tasks.peg import PegInBox
+from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.reach import Reach
 from t2rd_sim.tasks.task import OffsetTask, Point, Task, closeness
 
@@ -20,7 +21,9 @@ __all__ = [
     "TASKS",
     "OffsetTask",
     "PegInBox",
+    "Placement",
     "Point",
+    "PoseTask",
     "Reach",
     "Task",
     "closeness",

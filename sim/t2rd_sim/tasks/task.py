@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from t2rd_core.runtime.robot import Thing
 from t2rd_core.scene import Scene
+from t2rd_sim.arm import Arm
 from t2rd_sim.mjcf_text import TaskText
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Point = tuple[float, float, float]
 
 EPISODE_STEPS = 50
+EXPERT_GAIN_PER_S = 2.2  # a higher one overshoots when the pictures are 200 ms late
 _EFFORT_COST = 0.2
 _CONTACT_COST = 0.4
 _FULL_CONTACT_N = 30.0
@@ -33,21 +36,28 @@ class Task(ABC):
 
     name = ""  # its class's, unless it is given
     action_axes = "xyz"  # or "xy"
+    yaw_range_rad: float | None = None  # with a number, an entry for the yaw rate follows the axes
     has_gripper = False  # then the action ends with one more entry: -1 closes it and 1 opens it
     has_wrist_camera = False  # beside the scene's camera
     episode_steps = EPISODE_STEPS
     tool_length_m = 0.0  # beyond the fingertips
-    finger_gap_m = 0.0  # the width of what the fingers hold throughout
+    finger_gap_m = 0.0  # the width of what the fingers hold, throughout or with `has_gripper`
     start_height_m = (0.08, 0.12)  # of the tool: the least and the most
     workspace_height_m = (0.015, 0.15)
     goal_rgb: tuple[float, ...] = (0.9, 0.05, 0.05)
     goal_width_m = 0.07
     goal_margin_m = 0.0  # how far beyond the goal's range `shifts_goal` imagines it
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
+    things: tuple[Thing, ...] = ()  # these three are those of `RobotSpec`; `PoseTask` uses them
+    goal_radius_m = goal_depth_m = 0.0
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.goal_rgb = scene.goal_rgb or self.goal_rgb
+        self.held_rgb = scene.peg_rgb  # of the material `peg`
+
+    def suit(self, arm: Arm) -> None:  # noqa: B027
+        """Before `build`: set whatever depends on the arm."""
 
     @abstractmethod
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
@@ -92,10 +102,15 @@ class Task(ABC):
         of_goal = {name: goal_m + point_m for name, point_m in self.goal_keypoints_m.items()}
         return cell.tool_keypoints_m() | of_goal
 
+    def kept_clear_m(self, cell: Cell) -> list[np.ndarray]:
+        """Where no clutter is drawn, since it is not solid and would swallow what stands there."""
+        return [cell.goal_position_m]
+
     def expert(self, cell: Cell) -> np.ndarray:
         """The action of a script that knows the true state. This one hovers over the goal."""
         hover_m = cell.goal_position_m + (0.0, 0.0, self.start_height_m[0])
-        return np.append(cell.action_towards(hover_m), [1.0] * self.has_gripper)
+        others = [0.0] * (self.yaw_range_rad is not None) + [1.0] * self.has_gripper
+        return np.append(cell.action_towards(hover_m), others)
 
 
 class OffsetTask(Task, TaskText):

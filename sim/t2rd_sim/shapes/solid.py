@@ -1,0 +1,130 @@
+"""A rigid shape: a surface to draw, and convex pieces for MuJoCo's contacts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import pi
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+import trimesh
+from shapely import affinity
+from trimesh import Trimesh
+
+from t2rd_core.errors import InputError
+from t2rd_sim.drawing.parts import Part, cached
+from t2rd_sim.gl import mujoco
+
+_LARGEST_M, _SMALLEST_M = 0.5, 0.005
+_DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000
+_CONVEX_SHARE = 0.99  # of its hull's volume
+_CONCAVITY = 0.01  # CoACD's threshold, and the least that it takes
+_MOST_SYMMETRY, _ROUND_TURN_RAD = 12, pi / 13
+_HIDDEN_GROUP = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    surface: Trimesh
+    hulls_m: list[np.ndarray]  # each [V, 3]
+
+    @classmethod
+    def of(cls, mesh: Trimesh) -> Solid:
+        """CoACD splits a mesh that is not convex."""
+        if mesh.is_watertight and mesh.volume > _CONVEX_SHARE * mesh.convex_hull.volume:
+            return cls(mesh, [np.array(mesh.convex_hull.vertices)])
+        key = b"hulls" + mesh.vertices.tobytes() + mesh.faces.tobytes()
+        return cls(mesh, [part.vertices_m for part in cached(key, lambda: _decomposed(mesh))])
+
+    @classmethod
+    def prism(cls, outline_m: shapely.Polygon, height_m: float) -> Solid:
+        """Its pieces are exact, which matters where a millimetre decides."""
+        triangles = shapely.constrained_delaunay_triangles(outline_m)
+        corners_m = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
+        points_m, faces = np.unique(corners_m.reshape(-1, 2), axis=0, return_inverse=True)
+        mesh = trimesh.creation.extrude_triangulation(points_m, faces.reshape(-1, 3), height_m)
+        hulls_m = [
+            np.vstack([np.column_stack([triangle_m, [z] * 3]) for z in (0, height_m)])
+            for triangle_m in corners_m
+        ]
+        return cls(mesh, hulls_m)
+
+    def add_to(self, spec: Any, body: Any, name: str, material: str, mass_kg: float = 0.0) -> None:
+        shell, kind = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, mujoco.mjtGeom.mjGEOM_MESH
+        # Each face has corners of its own, so that edges stay sharp.
+        corners_m = _thinned(self.surface, _DRAWN_FACES).triangles.ravel()
+        drawn = spec.add_mesh(name=name, inertia=shell)
+        drawn.uservert, drawn.userface = corners_m.tolist(), list(range(len(corners_m) // 3))
+        body.add_geom(type=kind, meshname=name, material=material, density=0)
+        for index, hull_m in enumerate(self.hulls_m):
+            piece = spec.add_mesh(name=f"{name}_{index}", inertia=shell)
+            piece.uservert = hull_m.ravel().tolist()
+            geom = body.add_geom(spec.find_default("solid"), type=kind, meshname=piece.name)
+            geom.group, geom.mass = _HIDDEN_GROUP, mass_kg / len(self.hulls_m)
+
+
+def read_solid_mesh(file: str, scale: float | None, key: str) -> Trimesh:
+    """In metres, with its lowest point at a z of 0. `key` is the scene's, for messages."""
+    path = Path(file)
+    if not path.is_file():
+        raise InputError(f"{key} is {path}, which does not exist; --scene can say where it is now")
+    try:
+        loaded = trimesh.load_mesh(path, skip_materials=True)
+        mesh = Trimesh(loaded.vertices, loaded.faces)  # welds what normals and textures split
+    except Exception as error:  # each format's reader fails in its own way
+        raise InputError(f"{key}: cannot read {path} as an STL or an OBJ file ({error})") from None
+    if not len(mesh.faces) or not mesh.extents.min() > 0:
+        raise InputError(f"{key}: {path} holds no solid shape")
+    # No part for an arm is longer than half a metre, or shorter than half a millimetre.
+    mesh.apply_scale(scale or (0.001 if mesh.extents.max() > _LARGEST_M else 1.0))
+    if not _SMALLEST_M <= mesh.extents.max() <= _LARGEST_M:
+        raise InputError(
+            f"{key}: {path.name} comes out {1000 * mesh.extents.max():.3g} mm long; set "
+            f"{key.replace('fixture', 'part')}_scale to the metres in one of its units"
+        )
+    trimesh.repair.fix_inversion(mesh)
+    return mesh.apply_translation((0, 0, -mesh.bounds[0, 2]))
+
+
+def outline_m(mesh: Trimesh, low_m: float, high_m: float) -> Any:
+    """The shadow, from above, of the mesh's surface between two heights."""
+    vertices_m, faces = mesh.vertices, mesh.faces
+    for height_m, up in ((low_m, 1.0), (high_m, -1.0)):
+        plane = np.array([0, 0, up]), np.array([0, 0, height_m])
+        vertices_m, faces, _ = trimesh.intersections.slice_faces_plane(vertices_m, faces, *plane)
+    # Upright faces cast only a line, which the buffer gives a width.
+    shadows = shapely.convex_hull(shapely.multipoints(vertices_m[faces][..., :2]))
+    return shapely.union_all(shapely.buffer(shadows, 1e-6, quad_segs=1)).simplify(2e-5)
+
+
+def filled(outline: Any) -> Any:
+    """Without holes."""
+    return shapely.union_all([shapely.Polygon(part.exterior) for part in shapely.get_parts(outline)])
+
+
+def symmetry_of(outline: Any, slack_m: float) -> int:
+    """In how many ways it fits itself within one turn about the origin; 0 if it is round."""
+    room = outline.buffer(slack_m)
+
+    def fits(turn_rad: float) -> bool:
+        return room.contains(affinity.rotate(outline, turn_rad, (0, 0), use_radians=True))
+
+    if all(fits(turn_rad) for turn_rad in np.arange(1, 26) * _ROUND_TURN_RAD):
+        return 0
+    return next(count for count in range(_MOST_SYMMETRY, 0, -1) if fits(2 * pi / count))
+
+
+def _thinned(mesh: Trimesh, faces: int) -> Trimesh:
+    return mesh.simplify_quadric_decimation(face_count=faces) if len(mesh.faces) > faces else mesh
+
+
+def _decomposed(mesh: Trimesh) -> list[Part]:
+    import coacd  # slow to load, and seldom needed
+
+    coacd.set_log_level("error")
+    mesh = _thinned(mesh, _DECOMPOSED_FACES)
+    search = {"mcts_iterations": 40, "mcts_nodes": 10, "mcts_max_depth": 2, "seed": 0}
+    pieces = coacd.run_coacd(coacd.Mesh(mesh.vertices, mesh.faces), _CONCAVITY, **search)
+    return [Part(0, (), vertices_m, faces) for vertices_m, faces in pieces]

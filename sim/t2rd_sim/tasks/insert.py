@@ -1,0 +1,114 @@
+"""Insert: put a part that the fingers hold into a fixture, with millimetres to spare."""
+
+from __future__ import annotations
+
+from math import atan2, cos, hypot, radians, sin
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from t2rd_core.runtime.robot import Thing
+from t2rd_core.scene import Scene
+from t2rd_sim.gl import mujoco
+from t2rd_sim.tasks.pose_task import Placement, PoseTask
+from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
+
+if TYPE_CHECKING:
+    from t2rd_sim.cell import Cell
+
+
+class Insert(PoseTask):
+    # The pads fix the part across the fingers better than along them.
+    GRIP_ERROR_M, GRIP_ERROR_RAD = (0.002, 0.001, 0.0005), radians(3)
+    HOVER_M, SINK_M_S = 0.008, 0.035
+
+    episode_steps = 100
+    goal_rgb = (0.7, 0.08, 0.08)
+
+    def __init__(self, scene: Scene) -> None:
+        from t2rd_sim.shapes.mating import mating_of  # its libraries are slow to import
+
+        super().__init__(scene)
+        self.mating = mating = mating_of(scene)
+        rim_m, depth_m, symmetry = mating.rim_m, mating.depth_m, mating.symmetry
+        self.held_rgb, self.finger_gap_m = scene.part_rgb, mating.grip_width_m
+        self.tool_length_m = mating.free_m
+        self.start_height_m = (round(rim_m + 0.05, 6), round(rim_m + 0.08, 6))
+        self.workspace_height_m = (round(rim_m - 0.85 * depth_m, 6), round(rim_m + 0.1, 6))
+        self.goal_width_m = 2 * max(mating.top_half_size_m)
+        self.goal_keypoints_m = {"goal": (0.0, 0.0, rim_m)}
+        # A part that is this low is in the hole or beside the fixture, and the wall parts the two.
+        self.goal_radius_m = round(mating.clearance_m + 0.01, 6)
+        self.goal_depth_m = round(depth_m * 2 / 3, 6)
+        self.things = (
+            Thing("tool", 0.0, mating.half_size_m, bool(symmetry), symmetry),
+            Thing("goal", rim_m, mating.top_half_size_m, True, symmetry),
+        )
+        self.turns_by(symmetry)
+
+    def build(self, spec: Any, goal: Any, tool: Any) -> None:
+        part = tool.add_body(name="part", quat=(0, 1, 0, 0), gravcomp=1)
+        self.mating.part.add_to(spec, part, "part", "peg", mass_kg=0.05)
+        self.mating.fixture.add_to(spec, goal, "fixture", "goal")
+
+    def reset(self, cell: Cell, rng: np.random.Generator) -> None:
+        part, to_hand = cell.model.body("part"), cell.hand_at_start_wxyz * (1, -1, -1, -1)
+        half_rad = self.GRIP_ERROR_RAD * rng.uniform(-1, 1) / 2
+        mujoco.mju_mulQuat(part.quat, to_hand, np.array([cos(half_rad), 0, 0, sin(half_rad)]))
+        mujoco.mju_rotVecQuat(part.pos, rng.uniform(-1, 1, 3) * self.GRIP_ERROR_M, to_hand)
+        part.pos += cell.model.site("tool").pos
+        super().reset(cell, rng)
+        cell.place_goal(cell.goal_position_m[:2], self.random_yaw_rad(rng))
+
+    def start_near(self, cell: Cell, rng: np.random.Generator) -> None:
+        """Over the hole at any distance that the wrist camera covers, or low beside the fixture."""
+        robot, rim_m = cell.robot, self.mating.rim_m
+        spread_m = rng.choice((0.003, 0.007, 0.02, 0.06))
+        offset_m = rng.normal(0, spread_m, 2)
+        lowest_m = rim_m + 0.001
+        if hypot(*offset_m) > hypot(*self.mating.top_half_size_m) + hypot(*self.mating.half_size_m):
+            lowest_m = self.workspace_height_m[0]
+        z = rng.uniform(lowest_m, rim_m + 0.012 + min(0.07, 2 * spread_m))
+        yaw_rad = self.turn_rad(cell, 1) + rng.normal(0, min(0.5, 20 * spread_m))
+        tool_m = np.append(cell.goal_position_m[:2] + offset_m, z)
+        cell.place_tool(
+            tool_m.clip(robot.workspace_min_m, robot.workspace_max_m),
+            np.clip(yaw_rad, -robot.max_yaw_rad, robot.max_yaw_rad),
+        )
+
+    def placements(self, cell: Cell) -> list[Placement]:
+        part = cell.data.body("part")
+        return [
+            Placement(part.xpos.copy(), atan2(part.xmat[3], part.xmat[0])),
+            Placement(cell.goal_position_m + (0, 0, self.mating.rim_m), cell.goal_yaw_rad),
+        ]
+
+    def is_success(self, cell: Cell) -> bool:
+        x, y, z = self._way_m(cell)
+        return hypot(x, y) < self.goal_radius_m and bool(z > self.goal_depth_m)
+
+    def error_m(self, cell: Cell) -> float:
+        """From the hole's axis, at the depth that counts or below that."""
+        x, y, z = self._way_m(cell)
+        return hypot(x, y, max(0.0, self.goal_depth_m - z))
+
+    def expert(self, cell: Cell) -> np.ndarray:
+        """It lines up just over the rim, where a camera's error matters least, and then sinks."""
+        way_m, turn_rad = self._way_m(cell), self.turn_rad(cell, 1)
+        over_rim_m, aside_m = -way_m[2], hypot(*way_m[:2])
+        if over_rim_m < -0.002 and aside_m < self.goal_radius_m:
+            return self.action(cell, np.zeros(2), -1.5 * self.SINK_M_S, 0.0)
+        miss_m = aside_m + hypot(*self.mating.half_size_m) * abs(turn_rad)
+        # A learner that is asked for more than its cameras can tell would hover for good.
+        miss = miss_m / np.clip(self.mating.clearance_m, 0.002, 0.004)
+        slack = np.interp(over_rim_m, (0.001, self.HOVER_M - 0.002), (0.3, 0.0))
+        pace = np.interp(miss - slack, (0.35, 0.7), (1.0, 0.0))
+        hover_m = np.interp(miss_m, (0.002, 0.012, 0.05), (self.HOVER_M, 0.014, 0.045))
+        rise_m_s = (1 - pace) * EXPERT_GAIN_PER_S * (hover_m - over_rim_m) - pace * self.SINK_M_S
+        is_clear = max(pace, np.interp(over_rim_m, (0.001, 0.004), (0.0, 1.0)))
+        return self.action(cell, way_m * is_clear, rise_m_s, turn_rad * is_clear)
+
+    def _way_m(self, cell: Cell) -> np.ndarray:
+        """From the part's end to the middle of the rim."""
+        part, hole = self.placements(cell)
+        return hole.position_m - part.position_m
