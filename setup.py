@@ -88,6 +88,7 @@ setup(
             "ros-jazzy-diagnostic-msgs",
             "ros-jazzy-sensor-msgs",
             "ros-jazzy-std-srvs",
+            "ros-jazzy-test-msgs",
             "ros-jazzy-trajectory-msgs",
         ],
         "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],

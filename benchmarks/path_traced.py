@@ -27,8 +27,9 @@ from t2rd_core.evaluation import Episode, Score, run_episode
 from t2rd_core.pictures import find_files
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.perception import Decision, Perception, robot_of
+from t2rd_core.runtime.perception import Decision, Hand, Perception, robot_of
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.robot import GRIPPER, YAW
 from t2rd_sim.appearance import random_direction
 from t2rd_sim.cell import Cell
 from t2rd_sim.factory import rebuild_env
@@ -55,6 +56,7 @@ class TracedActor:
             lab.cell if lab else Cell(cell.robot.task, scene=cell.scene.given, faces=ALL_FACES)
         )
         self.camera = lab.camera if lab else TracedCamera(self._drawn)
+        self._wrist = TracedCamera(self._drawn, second=True) if cell.wrist_mount else None
         self.begin(0)
 
     def begin(self, seed: int) -> None:
@@ -62,21 +64,41 @@ class TracedActor:
         self._perception.lens = Lens.ideal(SIDE_PX, SIDE_PX, self._drawn.robot.camera_fov_deg)
         self.decisions: list[tuple[Decision, np.ndarray]] = []  # each with the tool's position
 
-    def act(self, image: np.ndarray, tool_position_m: np.ndarray | None = None) -> np.ndarray:
-        drawn, robot = self._drawn, self._perception.robot
-        drawn.data.qpos, drawn.data.mocap_pos = self._moving.data.qpos, self._moving.data.mocap_pos
+    def act(
+        self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
+    ) -> np.ndarray:
+        drawn, moving, robot = self._drawn, self._moving, self._perception.robot
+        drawn.data.qpos, drawn.data.mocap_pos = moving.data.qpos, moving.data.mocap_pos
+        drawn.data.mocap_quat = moving.data.mocap_quat
+        # A part's place in the grip is the model's.
+        drawn.model.body_pos, drawn.model.body_quat = moving.model.body_pos, moving.model.body_quat
         mujoco.mj_kinematics(drawn.model, drawn.data)
-        if not self.decisions and self._lab:
-            self._lab.enter(self._seed, self._look_alike)
-        elif not self.decisions:
-            rng = np.random.default_rng(self._seed)
-            shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
-            room = furnish(drawn, self._probes, self._seed, rng, self._look_alike)
-            self.camera.enter(room, drawn.camera_mount.moved(np.r_[shift_m, 0, 0, 0]), self._seed)
+        if not self.decisions:
+            self._set_out()
         time_s = len(self.decisions) / robot.control_rate_hz
-        decision = self._perception.decide(self.camera.picture(), time_s, tool_position_m)
+        hand = Hand(moving.tool_yaw_rad, moving.opening if robot.jaws else 1.0)
+        wrist_rgb = self._wrist.picture() if self._wrist else None
+        decision = self._perception.decide(
+            self.camera.picture(), time_s, tool_position_m, wrist_rgb, hand
+        )
         self.decisions.append((decision, drawn.tool_position_m))
-        return decision.velocity_m_s[: len(robot.action_axes)] / robot.max_speed_m_s
+        entries = {
+            YAW: decision.yaw_rate_rad_s / (robot.max_yaw_rate_rad_s or 1.0),
+            GRIPPER: {True: 1.0, False: -1.0, None: 0.0}[decision.opens],
+        }
+        moves = decision.velocity_m_s[: len(robot.action_axes)] / robot.max_speed_m_s
+        return np.append(moves, [entries[name] for name in robot.extra_actions])
+
+    def _set_out(self) -> None:
+        if self._lab:
+            self._lab.enter(self._seed, self._look_alike)
+            return
+        drawn, rng = self._drawn, np.random.default_rng(self._seed)
+        shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
+        room = furnish(drawn, self._probes, self._seed, rng, self._look_alike)
+        self.camera.enter(room, drawn.camera_mount.moved(np.r_[shift_m, 0, 0, 0]), self._seed)
+        if self._wrist and drawn.wrist_mount:
+            self._wrist.enter(room, drawn.wrist_mount, self._seed)
 
 
 def measure(
@@ -88,8 +110,8 @@ def measure(
 ) -> tuple[list[Episode], list[np.ndarray]]:
     """The episodes, and the first and last picture of each. A `lab` brings its own light."""
     robot, episodes, pictures = robot_of(policy), [], []
-    if robot.flange_frame is not None or robot.extra_actions:
-        raise InputError("this benchmark is for the built-in Panda, and tasks with no gripper")
+    if robot.flange_frame is not None:
+        raise InputError("this benchmark is for the built-in Panda")
     with rebuild_env(policy.info, look="plain") as env:
         actor = TracedActor(policy, env.get_wrapper_attr("cell"), probes, look_alike, lab)
         for seed in seeds:
@@ -112,7 +134,7 @@ def measure(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy", help="a policy file, or reach or peg")
+    parser.add_argument("policy", help="a policy file, or a shipped one such as reach")
     parser.add_argument("--episodes", type=at_least(1), default=30)
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     parser.add_argument("--probes", default=BLENDER_PROBES, metavar="DIR")

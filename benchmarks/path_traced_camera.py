@@ -18,6 +18,7 @@ SIDE_PX, BOUNCES = 160, 2
 SAMPLES = (2, 4)  # in a pixel: of the light, which is smoothed, and of the flash, which gives edges
 # A policy's picture has 7 mm or more in a pixel, and shadows and reflections are softer than that.
 _STILL_M, _SAME_SHADOWS_M, _MARGIN_PX = 0.002, 0.03, 6
+_STILL_CLOSE_UP_M = 0.0003  # a second camera has under 2 mm in a pixel
 _MIDDLE_GREY, _NOISE_LEVELS = 0.18, 3.0
 _SAME_SURFACE = 0.35  # relative difference in brightness under the flash
 _OPTICAL_TO_MITSUBA = np.diag([-1.0, -1.0, 1.0])
@@ -27,8 +28,9 @@ _CORNERS = np.stack(np.meshgrid(*[(-1, 1)] * 3), axis=-1).reshape(8, 3)
 class TracedCamera:
     """Each body is loaded once and then only moved, and only what has changed is traced again."""
 
-    def __init__(self, cell: Cell) -> None:
-        self._cell, model = cell, cell.model
+    def __init__(self, cell: Cell, second: bool = False) -> None:
+        self._cell, self._is_second, model = cell, second, cell.model
+        self._still_m = _STILL_CLOSE_UP_M if second else _STILL_M
         parts: dict[int, list[trimesh.Trimesh]] = {}
         groups: dict[int, Node] = {}
         for geom in np.flatnonzero((model.geom_bodyid > 0) & (model.geom_group < 3)):
@@ -64,12 +66,15 @@ class TracedCamera:
         data, bodies = self._cell.data, list(self._groups)
         turns = data.xmat[bodies].reshape(-1, 3, 3)
         boxes_m = self._boxes_m @ turns.transpose(0, 2, 1) + data.xpos[bodies, None]
-        moved = np.linalg.norm(boxes_m - self._drawn_m, axis=2).max(1) > _STILL_M
+        moved = np.linalg.norm(boxes_m - self._drawn_m, axis=2).max(1) > self._still_m
         if moved.any():
-            camera, fov_deg = self._cell.camera_pose(self._mount), self._cell.robot.camera_fov_deg
+            cell = self._cell
+            robot = (self._is_second and cell.robot.from_wrist) or cell.robot
+            camera = cell.flange.carrying(self._mount) if robot.camera_on_wrist else self._mount
+            fov_deg = robot.camera_fov_deg
             low_px, high_px = np.array([[0, 0], [SIDE_PX, SIDE_PX]])
             travel_m = np.linalg.norm(boxes_m - self._all_drawn_m, axis=2).max()
-            if travel_m > _SAME_SHADOWS_M or self._cell.robot.camera_on_wrist:
+            if travel_m > _SAME_SHADOWS_M or robot.camera_on_wrist:
                 self._all_drawn_m = self._drawn_m = boxes_m
             else:
                 swept_m = np.vstack([*boxes_m[moved], *self._drawn_m[moved]])

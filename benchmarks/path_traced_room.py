@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +111,10 @@ def _free_places_m(cell: Cell, count: int, rng: np.random.Generator) -> list[np.
 
     Physics does not know the objects, so the hand would pass through one.
     """
-    table, goal_m = cell.model.geom("table"), cell.goal_position_m
-    path_m = np.linspace(cell.tool_position_m, goal_m, 30)
-    sight_m = np.linspace(goal_m, cell.robot.camera_position_m, 100)
+    table = cell.model.geom("table")
+    stops_m = [cell.tool_position_m, *reversed(cell.task.kept_clear_m(cell))]
+    path_m = np.vstack([np.linspace(start_m, end_m, 30) for start_m, end_m in pairwise(stops_m)])
+    sight_m = np.linspace(stops_m[1:], cell.robot.camera_position_m, 100).reshape(-1, 3)
     sight_m = sight_m[sight_m[:, 2] < 0.12]
     kept_clear = [(path_m, _CLEAR_OF_PATH_M), (sight_m, _CLEAR_OF_SIGHT_M)]
     kept_clear += [(np.zeros((1, 3)), _CLEAR_OF_BASE_M)]

@@ -11,3 +11,8 @@ base_frame: fr3_link0
 flange_frame: fr3_link8
 joint_names: [fr3_joint1, fr3_joint2, fr3_joint3, fr3_joint4, fr3_joint5, fr3_joint6, fr3_joint7]
 speed_scale: 0.25
+# Only a policy that grasps uses these.
+gripper: franka
+gripper_topic: /franka_gripper
+gripper_joint: fr3_finger_joint1
+gripper_states_topic: /franka_gripper/joint_states

@@ -12,3 +12,8 @@ base_frame: panda_link0
 flange_frame: panda_link8
 joint_names: [panda_joint1, panda_joint2, panda_joint3, panda_joint4, panda_joint5, panda_joint6, panda_joint7]
 speed_scale: 0.25
+# Only a policy that grasps uses these. Check the name of your gripper's node.
+gripper: franka
+gripper_topic: /franka_gripper
+gripper_joint: panda_finger_joint1
+gripper_states_topic: /franka_gripper/joint_states

@@ -52,7 +52,7 @@ class _Options(CheckedSettings):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("policy", nargs="?", help="an .onnx file, or reach or peg for the shipped ones")
+    add("policy", nargs="?", help="an .onnx file, or a shipped one: reach, peg, insert or pick")
     add("--write-sheet", type=Path, metavar="FILE", help="write the sheet to print, and no more")
     add("--pattern", choices=sheet.PATTERNS, default="aruco", help="of that sheet (aruco)")
     add("--photo", type=Path, metavar="FILE", help="the camera's picture of the sheet")

@@ -14,7 +14,7 @@ from pydantic import Field
 from t2rd_cli import output
 from t2rd_core.errors import InputError
 from t2rd_core.runtime import arm, checkup
-from t2rd_core.runtime.perception import Perception, robot_of
+from t2rd_core.runtime.perception import Hand, Perception, robot_of
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.settings import CheckedSettings
@@ -30,7 +30,9 @@ class _Options(CheckedSettings):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default="reach", help="a policy file, or reach or peg")
+    parser.add_argument(
+        "--model", default="reach", help="a policy file, or a shipped one such as reach"
+    )
     parser.add_argument("--image-topic", default="image", help="default: image")
     parser.add_argument("--wrist-image-topic", help="of a second camera; default: wrist/image")
     parser.add_argument("--arm", help=f"{', '.join(arm.PRESETS)} or a YAML file")
@@ -107,7 +109,7 @@ def _look(snapshot: checkup.Snapshot, policy: Policy) -> None:
 
 def _inference_ms(policy: Policy) -> float:
     image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
-    others = {WRIST_IMAGE: image}
+    others = {WRIST_IMAGE: image} | Hand().inputs
     times_s = timeit.repeat(lambda: policy.observe(image, tool_m, **others), number=1, repeat=50)
     return 1000 * float(np.median(times_s))
 

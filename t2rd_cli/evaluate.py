@@ -110,7 +110,7 @@ def _conditions(args: argparse.Namespace, policy: Policy) -> dict[str, Any]:
         return {"look": args.look or GYM_LOOKS.training[0]}
     if policy.info.robot is None:
         if args.textures or args.error:
-            raise InputError("--textures and --error are for reach and peg; here try --videos")
+            raise InputError("--textures and --error are for the arm's tasks; here try --videos")
         return {"look": args.look or "train", "videos": args.videos}
     if args.videos:
         raise InputError("--videos is for the benchmark tasks; here try --textures")

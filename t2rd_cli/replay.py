@@ -17,7 +17,7 @@ from t2rd_core.runtime.replay import CSV_NAME, VIDEO_NAME, replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("policy", help="a policy file, or reach or peg")
+    parser.add_argument("policy", help="a policy file, or a shipped one such as reach")
     parser.add_argument(
         "recording",
         type=Path,
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
             frames, read_frames(recording, args.wrist_topic, None, warn=left_out.append)
         )
     try:
-        summary = replay(policy, frames, folder)
+        summary = replay(policy, frames, folder, arm.gripper_joint if arm else None)
     except InputError:
         for warning in dict.fromkeys(left_out):  # what was left out may be why
             output.stderr.print(warning)

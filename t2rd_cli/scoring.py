@@ -15,7 +15,9 @@ from t2rd_core.files import has_content, output_path
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
-    parser.add_argument("policy", help="an .onnx file, or reach or peg for the shipped ones")
+    parser.add_argument(
+        "policy", help="an .onnx file, or a shipped one: reach, peg, insert or pick"
+    )
     parser.add_argument(
         "--look",
         help="plain, random, unseen (the default), test1 ... test4; "

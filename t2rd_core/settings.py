@@ -8,7 +8,15 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from t2rd_core.base_settings import MAX_EPISODES, Count, Group, Mapping, Names, gym_id_of
-from t2rd_core.catalogue import DAGGER, GYM_PREFIX, TASKS, VIDEO_LOOKS, is_cell_task, is_own_task, looks_of
+from t2rd_core.catalogue import (
+    DAGGER,
+    GYM_PREFIX,
+    TASKS,
+    VIDEO_LOOKS,
+    is_cell_task,
+    is_own_task,
+    looks_of,
+)
 from t2rd_core.learning import sac_settings as sac
 from t2rd_core.learning.pixel_settings import PixelSettings
 from t2rd_core.learning.privileged_settings import (

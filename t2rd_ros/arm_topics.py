@@ -12,10 +12,11 @@ from std_msgs.msg import Header, String
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import ArmSettings
-from t2rd_core.runtime.controller import Command, Controller
+from t2rd_core.runtime.controller import Command, Controller, Mode
 from t2rd_core.runtime.follower import PARAMETERS
 from t2rd_ros import messages
 from t2rd_ros.controller_probe import ControllerProbe
+from t2rd_ros.gripper_link import GripperLink
 from t2rd_ros.process import T2rdNode
 from t2rd_ros.subscription import Mailbox
 
@@ -35,6 +36,12 @@ class ArmTopics:
         self._wrenches = None
         if arm.wrench_topic:
             self._wrenches = Mailbox(node, WrenchStamped, arm.wrench_topic, WRENCH_QOS)
+        self._gripper_states = self._gripper = None
+        robot = controller.robot
+        if robot.jaws and (joint := arm.gripper_joint_for(robot)):
+            self._gripper = GripperLink(node, arm, robot.jaws, joint)
+            if (topic := arm.gripper_states_topic) and topic != arm.joint_states_topic:
+                self._gripper_states = Mailbox(node, JointState, topic, JOINT_QOS)
         node.create_subscription(
             String, arm.robot_description_topic, self._on_description, messages.LATCHED
         )
@@ -45,7 +52,8 @@ class ArmTopics:
     def read(self) -> None:
         """Pass on the joint states, the forces and anyone's commands that have come."""
         now_s = time.monotonic()
-        for state in self._joint_states.take():
+        of_gripper = self._gripper_states.take() if self._gripper_states else ()
+        for state in (*self._joint_states.take(), *of_gripper):
             if len(state.name) == len(state.position):
                 positions_rad = dict(zip(state.name, state.position, strict=True))
                 self._controller.read_joints(positions_rad, now_s, self._node.age_s(state.header))
@@ -54,6 +62,13 @@ class ArmTopics:
             self._controller.read_force(force_n, now_s, self._node.age_s(sensed.header))
         for command in self._commands.take():
             self._controller.hear_command(messages.numbers_of(command), now_s)
+
+    def flush(self) -> None:
+        """On the executor's thread, which an action's answers belong to."""
+        if self._gripper:
+            if self._controller.mode is not Mode.RUNNING:
+                self._gripper.wanted = None
+            self._gripper.flush()
 
     def refresh(self) -> None:
         parameters = self._probe.refresh()
@@ -64,14 +79,19 @@ class ArmTopics:
             self._controller.suit_controller(parameters)
         # A pose for the wrong link is a jump, so none goes to a controller that is not yet known.
         is_unknown = self.arm.output == "pose" and not self._probe.has_listener
+        is_unknown |= bool(self._gripper and self._gripper.missing)
         self._controller.await_controller(parameters is None or is_unknown)
 
     def listener_warning(self) -> str | None:
+        if self._gripper and (name := self._gripper.missing):
+            return f"nobody serves {name}; start the gripper's controller"
         if self._probe.has_listener:
             return None
         return f"nobody listens on {self._publisher.topic_name}; start the arm's controller"
 
     def send(self, header: Header, command: Command) -> None:
+        if self._gripper:
+            self._gripper.wanted = command.gripper_position
         if self.arm.output == "twist":
             message = messages.servo_message(header, command)
         elif command.flange is None:

@@ -21,7 +21,7 @@ Output = Literal["twist", "trajectory", "pose"]
 
 
 class PolicySettings(RunSettings):
-    model: str = Field("reach", description="a policy file, or reach or peg")
+    model: str = Field("reach", description="a policy file, or reach, peg, insert or pick")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
     arm: str = Field("none", description="none, sim, franka, fr3, ur, xarm or a YAML file")
     table_height_m: Metres | None = Field(None, description="z of the table top in the base frame")
@@ -56,13 +56,14 @@ class PolicySettings(RunSettings):
         if self.arm == "sim" and self.max_force_n:
             overrides.setdefault("wrench_topic", "wrench")
         arm = load_arm(self.arm, robot, overrides)
+        arm.check_gripper(robot)
         if arm.max_force_n and not arm.wrench_topic:
             raise InputError("max_force_n needs wrench_topic, where the arm's force is published")
         return arm
 
 
 class SimSettings(CheckedSettings):
-    task: str = Field("reach", description="reach or peg, in the default cell")
+    task: str = Field("reach", description="reach, peg, insert or pick, in the default cell")
     model: str = Field("", description="a policy file whose cell to rebuild, in place of task")
     robot: str = Field("", description="the simulated arm's URDF or MJCF, if it has moved")
     look: str = Field("random", description="the simulator's look, such as random or unseen")

@@ -91,6 +91,8 @@ class PolicyNode(T2rdNode):
             if self._arm:
                 self._arm.read()
             self._tick()
+            if self._arm:
+                self._arm.flush()
             ended = [(future, outcome) for future, outcome in self._runs if outcome]
             self._runs = [(future, outcome) for future, outcome in self._runs if not outcome]
         for future, outcome in ended:  # here, since futures belong to the executor's thread

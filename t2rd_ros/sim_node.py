@@ -13,7 +13,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import WrenchStamped
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import CameraInfo, Image, JointState
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 from std_srvs.srv import SetBool
 
 from t2rd_core.errors import InputError
@@ -75,6 +75,8 @@ class SimNode(T2rdNode):
             self.declare_parameter(name, value)
         for output, kind in messages.COMMAND_CLASSES.items():
             self.create_subscription(kind, f"arm/{output}", partial(self._on_command, output), 1)
+        if robot.jaws:
+            self.create_subscription(Float64MultiArray, "gripper/commands", self._on_gripper, 1)
         self._enable, self._outcome = None, ""
         if service := settings.enable_service:
             self._enable = self.create_client(SetBool, service)
@@ -162,6 +164,11 @@ class SimNode(T2rdNode):
             kind = type(message).__name__
             self.get_logger().warning(f"ignoring a {kind}: {reason}", throttle_duration_sec=5.0)
 
+    def _on_gripper(self, message: Float64MultiArray) -> None:
+        """As ros2_control's forward position controller, it wants one value for each joint."""
+        if len(message.data) == 1:
+            self._arm.move_gripper(message.data[0])
+
     def _step(self) -> None:
         now_s, clock_s = time.monotonic(), self.clock_s()
         self._stepped_s = max(self._stepped_s, now_s - _MAX_CATCH_UP_S)
@@ -169,9 +176,11 @@ class SimNode(T2rdNode):
             self._stepped_s += CYCLE_S
             self._arm.cycle(clock_s - (now_s - self._stepped_s))
             next(self._script, None)
-        state = JointState(header=self.header(""), name=list(self._cell.robot.joint_names))
-        state.position = self._cell.joint_positions_rad.tolist()
-        state.velocity = self._cell.joint_velocities_rad_s.tolist()
+        positions = self._arm.joint_positions
+        state = JointState(header=self.header(""), name=list(positions))
+        state.position = list(positions.values())
+        speeds = self._cell.joint_velocities_rad_s.tolist()
+        state.velocity = speeds + [0.0] * (len(positions) - len(speeds))
         self._joint_states.publish(state)
         if self._wrenches.get_subscription_count():
             sensed = WrenchStamped(header=self.header(self._cell.arm.base_frame))

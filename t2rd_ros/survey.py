@@ -32,6 +32,7 @@ from t2rd_core.runtime.problem import Problem
 from t2rd_ros import messages
 from t2rd_ros.arm_topics import JOINT_QOS, WRENCH_QOS
 from t2rd_ros.controller_probe import ControllerProbe
+from t2rd_ros.gripper_link import GripperLink
 from t2rd_ros.subscription import MatchedSubscription
 
 _DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
@@ -68,6 +69,7 @@ class _Surveyor(Node):
         self._snapshot = snapshot
         self._image = self._camera_info = self._urdf = None
         self._is_asking = False
+        self._gripper: GripperLink | None = None
         topic = snapshot.images.name = self.resolve_topic_name(snapshot.images.name)
         infos = messages.CAMERA_INFO_CLASSES
         self._matched = [
@@ -86,6 +88,7 @@ class _Surveyor(Node):
                 wrench = snapshot.arm.wrench = Topic(self.resolve_topic_name(arm.wrench_topic))
                 on_wrench = partial(self._on_wrench, wrench)
                 self.create_subscription(WrenchStamped, wrench.name, on_wrench, WRENCH_QOS)
+            self._watch_gripper(snapshot.arm)
             asked = PARAMETERS[arm.output] if arm.ask_controller else ()
             self._probe = ControllerProbe(self, command.name, asked)
             classes = {"std_msgs/msg/String": String}
@@ -126,6 +129,25 @@ class _Surveyor(Node):
             snapshot.lens_problem = problem
         if arm and self._urdf is not None:
             self._examine_arm(arm, self._urdf)
+        if arm and self._gripper and (name := self._gripper.missing):
+            remedy = "start the gripper's controller, or correct gripper and gripper_topic"
+            arm.gripper_problem = Problem(f"nobody serves {name}", remedy)
+
+    def _watch_gripper(self, arm: ArmSnapshot) -> None:
+        settings, robot = arm.settings, self._snapshot.robot
+        if not (robot.jaws and (joint := settings.gripper_joint_for(robot))):
+            return
+
+        def on_state(message: JointState) -> None:
+            arm.gripper_heard |= joint in message.name
+
+        topic = settings.gripper_states_topic or settings.joint_states_topic
+        self.create_subscription(JointState, topic, on_state, JOINT_QOS)
+        try:
+            settings.check_gripper(robot)
+            self._gripper = GripperLink(self, settings, robot.jaws, joint)
+        except Problem as problem:
+            arm.gripper_problem = problem
 
     def _examine_arm(self, arm: ArmSnapshot, urdf: str) -> None:
         try:

@@ -88,13 +88,15 @@ def run_episode_as_node(
             newest = {name: inputs[name][..., -3:] for name in cell.cameras}
             pictures.append((now_s + response.delay_s, newest))
         if _is_due(cycle, setup.joint_rate_hz):
-            controller.read_joints(cell.joint_positions_rad, now_s)
+            controller.read_joints(arm.joint_positions, now_s)
         if settings.force_limit_n:
             controller.read_force(cell.sensed_force_n(), now_s)
         if _is_due(cycle, 1 / TICK_S):
             due = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else {}
             wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
-            if command := controller.step(now_s, due.get(IMAGE), wrist_image=wrist_image):
+            # A policy that places its things by the joints of the picture's moment gets the stamp.
+            age_s = response.delay_s if robot.things else 0.0
+            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, age_s):
                 arm.send(settings.output, command, now_s)
         arm.cycle(now_s + CYCLE_S)
         set_points_m.append(arm.set_point_m)

@@ -57,6 +57,23 @@ class DrivenArm:
         """Where the controller is sending the tool, in the base frame."""
         return self._tool.tool_pose(self._set_point_rad).position_m
 
+    @property
+    def joint_positions(self) -> dict[str, float]:
+        """By name: the arm's, and then that of a gripper that moves."""
+        robot = self.cell.robot
+        positions = dict(
+            zip(robot.joint_names, self.cell.joint_positions_rad.tolist(), strict=True)
+        )
+        if jaws := robot.jaws:
+            positions[jaws.joint] = (
+                jaws.closed + (jaws.open - jaws.closed) * (self.cell.opening + 1) / 2
+            )
+        return positions
+
+    def move_gripper(self, position: float) -> None:
+        assert self.cell.robot.jaws is not None
+        self.cell.set_gripper(self.cell.robot.jaws.opening(position))
+
     def reset(self) -> None:
         """After the cell has been reset."""
         base_frame = self.cell.arm.base_frame
@@ -76,6 +93,8 @@ class DrivenArm:
     def send(self, output: str, command: Command, now_s: float) -> None:
         """What the policy node would publish of this command."""
         controller = self.controllers[output]
+        if command.gripper_position is not None:
+            self.move_gripper(command.gripper_position)
         if isinstance(controller, Servo):
             controller.accept(command.servo_twist, now_s, now_s)
         elif command.end_effector is None:

@@ -41,7 +41,7 @@ class CellEnv(gymnasium.Env):
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
-    With `for_imitation`, each step has a new appearance, and an episode ends soon after it succeeds.
+    With `for_imitation`, each step has a new appearance, and an episode ends soon after success.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_RATE_HZ}

@@ -105,7 +105,7 @@ def rebuild_cell(
     folder: Place = None,
 ) -> Cell:
     if info.robot is None:
-        raise InputError("this policy was not trained for an arm; use a reach or peg policy")
+        raise InputError("this policy was not trained for an arm; use one such as reach")
     settings = _stored_settings(info, robot, scene, folder)
     cell = make_cell(info.robot.task, settings, task_file)
     if "robot" in settings:

@@ -59,7 +59,9 @@ def close_up(scene: Scene, flange: Pose, fingertips_m: np.ndarray, tool_length_m
         return on_wrist(scene, flange, fingertips_m)
     ahead, _, up = flange.rotation
     usual_m = fingertips_m + _CLOSE_UP_AHEAD_M * ahead + _CLOSE_UP_ABOVE_M * up
-    aim_m = scene.camera_looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
+    aim_m = (
+        scene.camera_looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
+    )
     return _looking_at(np.array(scene.camera_position_m or usual_m), np.array(aim_m), down=-up)
 
 

@@ -65,7 +65,9 @@ def check_turning(ik: IkSolver, arm: Arm, scene: Scene, height_m: float, turn_ra
     if most_deg := next(less_deg, 0):
         remedy = f"it manages {most_deg}, so set yaw_range_deg to that in a --scene file"
     else:
-        remedy = "set yaw_range_deg to 0 in a --scene file, or train reach or peg, which do not turn"
+        remedy = (
+            "set yaw_range_deg to 0 in a --scene file, or train reach or peg, which do not turn"
+        )
     raise InputError(
         f"with its {len(arm.joint_names)} joints and its tool pointing down, the {arm.name} cannot "
         f"turn the tool by {wanted_deg} degrees either way at each goal; {remedy}"

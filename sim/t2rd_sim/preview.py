@@ -10,12 +10,14 @@ import gymnasium
 import numpy as np
 
 from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, as_inputs
 from t2rd_sim.camera import Camera, project
 from t2rd_sim.cell import Cell
 from t2rd_sim.looks import Look
 
 LEAST_WIDTH_PX = 3.0
+LEAST_CLEARANCE_PX = 0.9  # the policy places a part to about half a pixel
 _ROWS, _COLUMNS, _TILE_PX = 3, 5, 128
 _MOST_STEPS = 20
 
@@ -49,7 +51,23 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
             "The tool's tip is out of the wrist camera's view; turn that camera with "
             "wrist_camera_looks_at_m, or widen wrist_camera_fov_deg."
         )
+    clearance_m = cell.task.clearance_m
+    if (
+        wrist
+        and clearance_m
+        and clearance_m < LEAST_CLEARANCE_PX * (span_m := pixel_m(wrist, size_px))
+    ):
+        warnings.append(
+            f"The cameras cannot resolve a clearance of {1000 * clearance_m:.2g} mm: at the tip,"
+            f" a pixel of the wrist camera's {size_px} px picture spans {1000 * span_m:.1f} mm. "
+            "Move that camera closer, narrow wrist_camera_fov_deg or raise --image-size-px."
+        )
     return warnings
+
+
+def pixel_m(robot: RobotSpec, size_px: int) -> float:
+    """What a pixel of its camera spans at the tool's tip."""
+    return float(2 * robot.half_view * robot.in_camera_m(robot.start_position_m)[2] / size_px)
 
 
 def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
@@ -61,7 +79,11 @@ def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
             observation, *_ = env.step(env.get_wrapper_attr("expert_action")())
         observations.append(as_inputs(observation))
     cell: Cell = env.get_wrapper_attr("cell")
-    cell.reset(cell.robot.start_position_m, np.mean(cell.scene.goal_xy_m, axis=0))
+    goal_xy_m = np.mean(cell.scene.goal_xy_m, axis=0)
+    if cell.task.has_gripper:  # its object has been put somewhere that suits the goal
+        env.reset(seed=seed)
+        goal_xy_m = cell.goal_position_m[:2]
+    cell.reset(cell.robot.start_position_m, goal_xy_m)
     sheets, size = [], (_TILE_PX, _TILE_PX)
     for name in cell.cameras:
         newest = [inputs[name][..., -3:] for inputs in observations]

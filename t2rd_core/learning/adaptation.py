@@ -13,10 +13,10 @@ from torch import Tensor
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.learning.hardware import pick_device
-from t2rd_core.learning.learner import Learner, make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.replay_buffer import Batch, Later
 from t2rd_core.learning.run_folder import RunFolder
+from t2rd_core.learning.sac import SacCore, make_learner
 from t2rd_core.method_registry import find_method
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 
@@ -29,7 +29,7 @@ class _AdaptingPolicy:
     It also stands in for the replay, with that transition as all there is to read.
     """
 
-    def __init__(self, learner: Learner, seed: int) -> None:
+    def __init__(self, learner: SacCore, seed: int) -> None:
         self._learner, self._rng = learner, np.random.default_rng(seed)
         self._steps: list[dict[str, Tensor]] = []
 
@@ -69,7 +69,7 @@ def load_adapting_learner(run: Path) -> Learner:
     return learner
 
 
-def score_adapting(agent: Learner, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
+def score_adapting(agent: SacCore, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
     """Every episode starts from the agent's weights, and the agent ends as it began."""
     trained, outcomes = copy.deepcopy(agent.snapshot()), []
     for episode_seed in range(seed, seed + episodes):

@@ -103,9 +103,7 @@ class _Graph(nn.Module):
         return outputs
 
 
-def _trace(
-    network: Network, settings: Settings, inputs: Batch, outputs: Batch
-) -> onnx.ModelProto:
+def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) -> onnx.ModelProto:
     """Tracing keeps only the weights that the outputs depend on."""
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings():

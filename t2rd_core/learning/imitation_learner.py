@@ -43,7 +43,9 @@ class ImitationLearner(nn.Module):
         super().__init__()
         self.settings, self.sizes, self.device = settings, sizes, device
         self.policy = policy = PosePolicy(settings, sizes.robot_spec)
-        self.register_buffer("lessons", torch.zeros(_MOST_LESSONS, policy.locator.size + sizes.action))
+        self.register_buffer(
+            "lessons", torch.zeros(_MOST_LESSONS, policy.locator.size + sizes.action)
+        )
         self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._count, self._done = 0, 0.0
         self._encoders = {"": policy.encoder, "wrist_": policy.wrist_encoder}

@@ -71,7 +71,8 @@ class Locator(nn.Module):
         close = list(map(Detection, *(part.split(self._counts, dim=1) for part in wrist)))
         tool_centre_m, tool_way = self._pose(self._things[0], close[0], 0 * z)
 
-        mu, offsets_m, chances = [(z - 0.07) / 0.04, yaw_rad], [], []
+        mu, chances = [(z - 0.07) / 0.04, yaw_rad], []
+        offsets_m: list[Tensor] = []
         for index, (thing, near) in enumerate(zip(self._things[1:], close[1:], strict=True)):
             own = slice(TOOL_KEYPOINTS + index, TOOL_KEYPOINTS + index + 1)
             far_m = self._fixed.places_m(fixed.keypoints[:, own], 0 * z + thing.height_m)[:, 0]

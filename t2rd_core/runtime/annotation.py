@@ -40,6 +40,9 @@ def annotate(
     if decision.wrist_image is None:
         return picture
     beside = cv2.resize(decision.wrist_image, size_px, interpolation=cv2.INTER_NEAREST)
+    if decision.wrist_keypoints is not None and np.isfinite(decision.wrist_keypoints).all():
+        for place_px in _pixels(decision.wrist_keypoints):
+            cv2.circle(beside, place_px, 3, KEYPOINT_RGB, 1, cv2.LINE_AA)
     return np.hstack([picture, beside])
 
 

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, user_path
+from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
 from t2rd_core.runtime.settings import CheckedSettings
@@ -45,6 +46,7 @@ Point = Annotated[
 ]
 SpeedScale = Annotated[Number, Field(gt=0, le=1)]
 Newtons = Annotated[Number, Field(gt=0, le=1000)]
+GripperKind = Literal["franka", "gripper_command", "parallel_gripper_command", "position"]
 Name = Annotated[str, Field(min_length=1)]
 Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
 
@@ -73,6 +75,11 @@ class ArmSettings(CheckedSettings):
     max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
     wrench_topic: Topic | None = None
     max_force_n: Newtons | None = None
+    gripper: GripperKind | None = None
+    gripper_topic: Topic | None = None
+    gripper_joint: Name | None = None  # the trained one without it
+    gripper_states_topic: Topic | None = None  # joint_states_topic without it
+    gripper_effort: Newtons = 20.0
     allow_other_arm: bool = False
     allow_other_geometry: bool = False
     ask_controller: bool = True
@@ -96,6 +103,18 @@ class ArmSettings(CheckedSettings):
 
     def is_trained_arm(self, robot: RobotSpec) -> bool:
         return self._difference(robot) is None
+
+    def gripper_joint_for(self, robot: RobotSpec) -> str | None:
+        """None if the policy moves no gripper."""
+        return (self.gripper_joint or robot.jaws.joint) if robot.jaws else None
+
+    def check_gripper(self, robot: RobotSpec) -> None:
+        """For a ROS node, which has to know where to send its goals."""
+        if robot.jaws and not (self.gripper and self.gripper_topic):
+            raise Problem(
+                f"this {robot.task} policy moves a gripper",
+                "give the arm's file `gripper` and `gripper_topic`, which docs/arms.md describes",
+            )
 
     def workspace_m(self, robot: RobotSpec) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the part of the trained workspace that these settings allow."""

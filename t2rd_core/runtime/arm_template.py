@@ -28,6 +28,12 @@ def _text(robot: RobotSpec) -> str:
 # Fill in the controller. For ros2_control: /CONTROLLER/joint_trajectory
 output: trajectory  # or twist or pose
 command_topic:"""
+        if robot.jaws:
+            arm += """
+
+# Fill in the gripper's controller. For ros2_control: /CONTROLLER/gripper_cmd
+gripper: parallel_gripper_command  # or gripper_command, franka or position
+gripper_topic:"""
     return f"""\
 # The arm of this {robot.task} policy, for arm:= and for Controller. docs/arms.md has every key.
 format_version: {FORMAT_VERSION}

@@ -55,3 +55,18 @@ class Goal:
 
     def is_reached(self, offset_m: np.ndarray) -> bool:
         return math.hypot(*offset_m[:2]) < self.radius_m and bool(offset_m[2] < self.tool_below_m)
+
+
+def judge_things(
+    robot: RobotSpec, offsets_m: np.ndarray, tool_height_m: float
+) -> tuple[bool, str, dict[str, float]]:
+    """Whether a policy with `things` is done, in words, and the figures behind that."""
+    carried = [index for index, thing in enumerate(robot.things[1:]) if thing.is_carried]
+    distance_m = math.dist(offsets_m[0], offsets_m[carried[0]] if carried else (0, 0))
+    figures = {"goal_distance_m": distance_m, "tool_height_m": tool_height_m}
+    is_near, place = distance_m < robot.goal_radius_m, f"{1000 * distance_m:.0f} mm from the goal's"
+    if carried:
+        return is_near, f"the {robot.things[1 + carried[0]].name} is {place} centre", figures
+    depth_m = robot.things[1].height_m - tool_height_m
+    height = f"{1000 * abs(depth_m):.0f} mm {'below' if depth_m > 0 else 'above'} its top"
+    return is_near and depth_m > robot.goal_depth_m, f"came to rest {place} axis, {height}", figures

@@ -72,6 +72,8 @@ class ArmSnapshot:
     jump: str | None = None  # what was seen of joint states that leap
     tool_position_m: np.ndarray | None = None  # by the joints, with z from the table top
     wrench: Topic | None = None  # its arrivals are those with a force
+    gripper_heard: bool = False  # its joint, on either topic
+    gripper_problem: Problem | None = None
 
 
 @dataclass
@@ -107,7 +109,7 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     findings = [*_camera(snapshot), *_field_of_view(snapshot), *_qos(snapshot.images)]
     if snapshot.arm:
         findings += [*_joints(snapshot.arm), *_description(snapshot.arm), *_listener(snapshot.arm)]
-        findings += _wrench(snapshot.arm)
+        findings += [*_wrench(snapshot.arm), *_gripper(snapshot.arm, snapshot.robot)]
     findings += _sight(snapshot)
     if snapshot.cuda_problem:
         findings.append(
@@ -256,6 +258,15 @@ def _wrench(arm: ArmSnapshot) -> Iterator[Finding]:
     elif arm.settings.max_joint_age_s < (topic.delay_s or 0.0) < OTHER_CLOCK_S:
         problem = f"{topic.name} arrives {topic.delay_s:.2f} s after its stamps"
         yield Finding("stale_wrench", problem, "shorten its way, or synchronise the clocks")
+
+
+def _gripper(arm: ArmSnapshot, robot: RobotSpec) -> Iterator[Finding]:
+    if arm.gripper_problem:
+        yield Finding.of("gripper", arm.gripper_problem)
+    if robot.jaws and not arm.gripper_heard:
+        topic = arm.settings.gripper_states_topic or arm.settings.joint_states_topic
+        problem = f"{topic} gives no position for {arm.settings.gripper_joint_for(robot)}"
+        yield Finding("stale_gripper", problem, "correct gripper_joint or gripper_states_topic")
 
 
 def _description(arm: ArmSnapshot) -> Iterator[Finding]:

@@ -19,17 +19,33 @@ from t2rd_core.runtime.arrival import Goal
 from t2rd_core.runtime.encodings import BadFrame, as_rgb
 from t2rd_core.runtime.follower import Follower
 from t2rd_core.runtime.force import ForceGuard
+from t2rd_core.runtime.gripper import Gripper
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
 from t2rd_core.runtime.pairing import Pairer
-from t2rd_core.runtime.perception import Decision, FreezeTimer, Pacer, Perception, blaming_wrist
+from t2rd_core.runtime.perception import (
+    Decision,
+    FreezeTimer,
+    Hand,
+    Pacer,
+    Perception,
+    blaming_wrist,
+)
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.rivals import Rivals
+from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
 from t2rd_core.runtime.run_settings import RunSettings
 from t2rd_core.runtime.sight import UNKNOWN, Sight
-from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, WRIST_IMAGE
+from t2rd_core.runtime.spec import (
+    GRIPPER_OPENING,
+    IMAGE,
+    IN_VIEW,
+    TOOL_POSITION,
+    TOOL_YAW,
+    WRIST_IMAGE,
+)
 from t2rd_core.runtime.supervisor import Mode, Outcome, Refusal, Supervisor
 
 __all__ = ["Command", "Controller", "Mode", "Outcome", "Refusal"]
@@ -64,21 +80,11 @@ class Controller:
         self.perception = Perception(self.policy)
         self.perception.lens = lens
         self.robot = robot = self.perception.robot
-        inputs = [item.name for item in self.policy.spec.inputs]
-        if extras := [
-            *robot.extra_actions,
-            *(n for n in inputs if n not in (IMAGE, WRIST_IMAGE, TOOL_POSITION)),
-        ]:
-            raise InputError(
-                f"{self.policy.path} also needs {', '.join(extras)}; the controller has only "
-                "cameras and joints, and moves only the tool"
-            )
+        _check_needs(self.policy, robot, has_arm=arm is not None)
         if isinstance(arm, str | Path):
             keys = [key for key in settings if key in ArmSettings.model_fields]
             arm = load_arm(str(arm), robot, {key: settings.pop(key) for key in keys})
         self.arm, self._settings = arm, RunSettings.checked(settings, "Controller")
-        if arm is None and self.policy.needs_tool_position:
-            raise InputError(f"{self.policy.path} reads the tool's position, so it needs an arm")
 
         self.lock = threading.RLock()
         self.pacer = Pacer(robot.control_rate_hz)
@@ -93,6 +99,8 @@ class Controller:
         force = None
         if arm and arm.force_limit_n:
             force = ForceGuard(arm.force_limit_n, arm.max_joint_age_s)
+        joint = arm.gripper_joint_for(robot) if arm else None
+        self._gripper = Gripper(robot.jaws, joint) if robot.jaws and joint else None
         self.supervisor = Supervisor(
             robot,
             None if arm else FreeMotion(robot),
@@ -100,12 +108,13 @@ class Controller:
             self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
             judge=sight.judge if sight else lambda: UNKNOWN,
             force=force,
+            gripper=self._gripper,
         )
         self._readings = self.supervisor.readings
         self._parameters: Mapping[str, Any] = {}
         self._follower_fault: safety.Fault | None = None
         self._late_fault: safety.Fault | None = None
-        self._ticked_s = math.inf
+        self._ticked_s, self._image_age_s = math.inf, 0.0
         if urdf is not None:
             self.describe(_read_urdf(urdf))
 
@@ -164,6 +173,7 @@ class Controller:
         joints_rad: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
         force_n: Sequence[float] | np.ndarray | None = None,
         wrist_image: np.ndarray | None = None,
+        image_age_s: float = 0.0,
     ) -> Command | None:
         """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
         if joints_rad is not None:
@@ -175,7 +185,7 @@ class Controller:
                 continue
             # A picture that waits for its pair must not change when the caller refills its array.
             kept = copy.copy(picture) if self.perception.wrist else picture
-            if frames := self.take_frame(kept, now_s, is_wrist=is_wrist):
+            if frames := self.take_frame(kept, now_s, image_age_s, is_wrist):
                 self.act_on(frames[0], now_s, wrist_image=frames[1])
         return self.tick(now_s)
 
@@ -213,16 +223,20 @@ class Controller:
         now_s: float,
         age_s: float = 0.0,
     ) -> None:
-        """Any joints by name, or all in the order of `joint_names`."""
+        """Any joints by name, or all in the order of `joint_names`, and then any gripper's."""
         if self._joints is None:
             raise InputError("joint readings are of no use without an arm; choose one with `arm`")
         if not isinstance(positions_rad, Mapping):
             names = self._joints.names
+            if self._gripper and len(positions_rad) > len(names):
+                names = (*names, self._gripper.joint)
             if len(positions_rad) != len(names):
                 raise InputError(f"give one position in radians for each of {', '.join(names)}")
             positions_rad = dict(zip(names, positions_rad, strict=True))
         with self.lock:
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
+            if self._gripper:
+                self._gripper.read(positions_rad, now_s)
 
     def read_force(
         self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
@@ -252,6 +266,7 @@ class Controller:
             if (pair := self._pairer.add((frame, age_s), now_s, is_wrist)) is None:
                 return None
             frames, ages_s = zip(*pair, strict=True)
+            self._image_age_s = ages_s[1]
             return frames if self.wants_image(now_s, max(ages_s)) else None
 
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
@@ -276,14 +291,14 @@ class Controller:
         `on_wish` is called as soon as a tick would follow the answer.
         """
         readings = self._readings
-        tool_m = self.tool_position_m if self.policy.needs_tool_position else None
+        tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
         try:
             rgb = as_rgb(image)
             with blaming_wrist():
                 wrist_rgb = None if wrist_image is None else as_rgb(wrist_image)
             if self.policy.needs_tool_position and tool_m is None:
                 return None
-            decision = self.perception.decide(rgb, arrival_s, tool_m, wrist_rgb)
+            decision = self.perception.decide(rgb, arrival_s, tool_m, wrist_rgb, hand)
         except BadFrame as error:
             with self.lock:
                 readings.dropped_because, readings.image_s = str(error), readings.decided_s
@@ -306,10 +321,12 @@ class Controller:
             # place a frame ago; to compare this frame first would delay the command.
             sees &= not (self._sight and self._sight.is_misplaced)
             readings.note_wish(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
+            readings.wish_rad_s = decision.yaw_rate_rad_s * sees
+            readings.opens = decision.opens if sees else None
             on_wish()
             if self._sight and confidence is not None:
                 seen = (decision.keypoints, confidence, self.tool_position_m)
-                self._sight.note(*seen, arrival_s, is_running=self.mode is Mode.RUNNING)
+                self._sight.note(*seen, arrival_s, self.mode is Mode.RUNNING, decision.offsets_m)
         return decision
 
     def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:
@@ -318,6 +335,18 @@ class Controller:
             self._review(now_s)
             self._ticked_s = now_s
             return self.supervisor.tick(now_s, now_s if clock_s is None else clock_s)
+
+    def _arm_at(self, time_s: float) -> tuple[np.ndarray | None, Hand]:
+        """What the policy reads. To a wrist camera, a height that is out of date looks sideways."""
+        with self.lock:
+            motion, joints = self.supervisor.motion, self._joints
+            is_needed = self.policy.needs_tool_position
+            if not (is_needed and joints and joints.has_all and isinstance(motion, ArmMotion)):
+                return None, Hand()
+            joints_rad = joints.positions_at(time_s) if self.robot.things else joints.positions_rad
+            tool_m, yaw_rad = motion.placed_at(joints_rad)
+            opening = self._gripper.opening if self._gripper else None
+            return tool_m, Hand(yaw_rad, 1.0 if opening is None else opening)
 
     def _review(self, now_s: float) -> None:
         readings, joints, sight = self._readings, self._joints, self._sight
@@ -336,6 +365,21 @@ class Controller:
             or self.rivals.find_fault(now_s)
             or joints.find_fault(now_s)
         )
+
+
+def _check_needs(policy: Policy, robot: RobotSpec, has_arm: bool) -> None:
+    known = {IMAGE, WRIST_IMAGE, TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW}
+    known |= {GRIPPER} if robot.jaws else set()
+    needs = (*robot.extra_actions, *(item.name for item in policy.spec.inputs))
+    if extras := [name for name in needs if name not in known]:
+        raise InputError(
+            f"{policy.path} also needs {', '.join(extras)}, which the controller does not have "
+            "or the file does not describe"
+        )
+    if not has_arm and policy.needs_tool_position:
+        raise InputError(f"{policy.path} reads the tool's position, so it needs an arm")
+    if not has_arm and robot.extra_actions:
+        raise InputError(f"{policy.path} turns the tool or grasps, so it needs an arm")
 
 
 def _read_urdf(urdf: str | Path) -> str | bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from t2rd_core.runtime.safety import JOINT_TIMEOUT_S, Fault
 SETTLING_S = 0.3
 # No joint turns this fast. The slack covers noise, and readings that arrive in a burst.
 _POSSIBLE_RAD_S, _POSSIBLE_SLACK_RAD = 3.5, 0.1
+_HISTORY_S = 0.6  # beyond the age at which a picture is refused
 _STILL_RAD = 0.006  # four counts of a hobby servo's encoder
 
 
@@ -33,6 +35,7 @@ class JointTracker:
         self._rested_rad = [math.inf] * len(names)
         self._moved_s = self._jumped_s = self._late_s = -math.inf
         self._jump = self._lateness = ""
+        self._history: deque[tuple[float, np.ndarray]] = deque()
 
     @property
     def has_all(self) -> bool:
@@ -55,6 +58,15 @@ class JointTracker:
                 self._late_s, self._lateness = now_s, f"{age_s:.2f} s"
             else:
                 self._take(self._index[name], position_rad, now_s)
+        if self._arrival_s[0] == now_s and self.has_all:
+            self._history.append((now_s - max(age_s, 0.0), self.positions_rad.copy()))
+            while self._history[0][0] < now_s - _HISTORY_S and len(self._history) > 1:
+                self._history.popleft()
+
+    def positions_at(self, time_s: float) -> np.ndarray:
+        """The reading that was measured nearest to this moment of the recent past."""
+        readings = self._history or [(time_s, self.positions_rad)]
+        return min(reversed(readings), key=lambda reading: abs(reading[0] - time_s))[1]
 
     def unheard_since(self, time_s: float) -> tuple[str, ...]:
         """The joints with no reading after `time_s`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -49,6 +50,11 @@ class Pose:
     def moved(self, step: np.ndarray) -> Pose:
         """After a step of [x, y, z in metres, rotation vector in radians]."""
         return Pose(self.position_m + step[:3], pin.exp3(step[3:]) @ self.rotation)
+
+    def yaw_from(self, other: Pose) -> float:
+        """How far this is turned from the other about the base's z axis."""
+        turn = self.rotation @ other.rotation.T
+        return math.atan2(turn[1, 0] - turn[0, 1], turn[0, 0] + turn[1, 1])
 
     def step_to(self, goal: Pose) -> np.ndarray:
         """The step for `moved` that ends at `goal`."""

@@ -30,6 +30,7 @@ _TURN_ACCELERATION_RAD_S2 = 1.0
 _CORRECTION_PER_S = 2.0
 _SHARE_OF_JOINT_SPEED = 0.5
 _HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
+_START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
 _SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 
@@ -45,7 +46,10 @@ class FreeMotion:
     def begin(self) -> None:
         self._limiter.reset()
 
-    def follow(self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float) -> Command:
+    def follow(
+        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+    ) -> Command:
+        """A policy that turns needs an arm."""
         return Command(self._limiter.step(wish_m_s * speed_scale, None, dt_s))
 
     def hold(self, joints_are_fresh: bool, dt_s: float = TICK_S) -> Command:
@@ -78,6 +82,7 @@ class ArmMotion:
         self._turn_limiter = VelocityLimiter(
             _TURN_SPEED_RAD_S, _TURN_ACCELERATION_RAD_S2, *_ANYWHERE
         )
+        self._yaw_limiter = robot.yaw_limiter()
         joint_rad_s = _SHARE_OF_JOINT_SPEED * kinematics.max_speeds_rad_s
         slow_rad_s = joint_rad_s.clip(max=HOME_JOINT_SPEED_RAD_S)
         far_m = np.full(3, math.inf)
@@ -105,6 +110,11 @@ class ArmMotion:
     def measured(self) -> Pose:
         return self.kinematics.tool_pose(self._joints.positions_rad)
 
+    def placed_at(self, joints_rad: np.ndarray) -> tuple[np.ndarray, float]:
+        """The tool's position, with z from the table top, and its yaw."""
+        pose = self.kinematics.tool_pose(joints_rad)
+        return pose.position_m - self._arm.table_origin_m, pose.yaw_from(self._start)
+
     def start_refusal(self) -> str | None:
         pose, arm = self.measured(), self._arm
         if (height_m := pose.position_m[2] - arm.table_height_m) < arm.table_clearance_m / 2:
@@ -112,6 +122,10 @@ class ArmMotion:
                 f"the tool is at or below the table, by {-height_m:.3f} m; check table_height_m "
                 "and tool_offset_m, or call ~/home"
             )
+        most_rad = self._robot.max_yaw_rad
+        if most_rad and abs(yaw_rad := pose.yaw_from(self._start)) > most_rad + _START_SLACK_RAD:
+            turned = f"it is turned {math.degrees(yaw_rad):.0f} degrees from the start"
+            return f"the tool is outside the trained region: {turned}; call ~/home"
         tilt_rad = float(np.linalg.norm(self._tilt_to_start_rad(pose)))
         return safety.outside_trained_region(pose.position_m, tilt_rad, self._workspace_m)
 
@@ -129,8 +143,11 @@ class ArmMotion:
         self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
         for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
             limiter.reset()
+        self._yaw_limiter.reset()
 
-    def follow(self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float) -> Command:
+    def follow(
+        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+    ) -> Command:
         assert self._target is not None
         reading = self._reading()
         now, _ = self._target.origin(reading)
@@ -138,7 +155,21 @@ class ArmMotion:
         if "z" not in self._robot.action_axes:
             wish_m_s = np.append(wish_m_s[:2], correction[2])
         self._run_limiter.step(wish_m_s * speed_scale, now.position_m, dt_s)
-        return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
+        if not self._robot.max_yaw_rad:
+            return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
+        # A part must go in upright, so any tilt is closed, and not merely held.
+        upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
+        rate_rad_s = self._yaw_limiter.step(
+            wish_rad_s * speed_scale, now.yaw_from(self._start), dt_s
+        )
+        return self._advance(
+            reading,
+            self._run_limiter,
+            upright_rad_s,
+            self._running,
+            dt_s,
+            yaw_rate_rad_s=rate_rad_s,
+        )
 
     def go_home(self, dt_s: float) -> Command | None:
         """Up out of any box, across while turning, then down. None once the tool is there."""
@@ -148,9 +179,10 @@ class ArmMotion:
         step = now.step_to(self._start)
         way_m, turn_rad = step[:3], step[3:]
         posture_rad = np.zeros(len(joints_rad))
-        if not self._arm.is_trained_arm(self._robot):
+        is_trained_arm = self._arm.is_trained_arm(self._robot)
+        if not (is_trained_arm or self._robot.max_yaw_rad):
             turn_rad = self._tilt_to_start_rad(now)  # another flange has another zero
-        elif self._arm.output == "trajectory":
+        elif is_trained_arm and self._arm.output == "trajectory":
             posture_rad = self._robot.start_joint_positions_rad - joints_rad
         is_turned = np.linalg.norm(turn_rad) < _HOME_SLACK_RAD
         if way_m[2] > _HOME_SLACK_M:
@@ -207,6 +239,7 @@ class ArmMotion:
         bounds: Bounds,
         dt_s: float,
         posture_step_rad: np.ndarray | None = None,
+        yaw_rate_rad_s: float = 0.0,
     ) -> Command:
         assert self._target is not None
         try:
@@ -214,7 +247,7 @@ class ArmMotion:
         except safety.Fault:
             self._hold = Hold(catch_up_s=0.0)  # it is blocked, and will not catch up
             raise
-        turn_rad_s = self._turn_limiter.step(turn_rad_s, None, dt_s)
+        turn_rad_s = self._turn_limiter.step(turn_rad_s, None, dt_s) + (0.0, 0.0, yaw_rate_rad_s)
         twist = np.concatenate([limiter.velocity_m_s, turn_rad_s])
         return self._move(reading, twist, bounds, dt_s, posture_step_rad)
 
@@ -242,7 +275,7 @@ class ArmMotion:
             slowdown = max(1.0, float(np.max(np.abs(step_rad) / (bounds.turn_rad_s * dt_s))))
             twist, step_rad = twist / slowdown, step_rad / slowdown
         if self._arm.output == "pose":
-            bounds = bounds._replace(turn_rad_s=_TURN_SPEED_RAD_S)
+            bounds = bounds._replace(turn_rad_s=_TURN_SPEED_RAD_S + self._robot.max_yaw_rate_rad_s)
         return self._target.move(twist, step_rad, reading, bounds, dt_s)
 
     def _tilt_to_start_rad(self, pose: Pose) -> np.ndarray:

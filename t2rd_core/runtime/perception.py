@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,14 @@ from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rect
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
-from t2rd_core.runtime.spec import WRIST_IMAGE
+from t2rd_core.runtime.spec import GRIPPER_OPENING, TOOL_YAW, WRIST_IMAGE
 
 
 def robot_of(policy: Policy) -> RobotSpec:
     if policy.info.robot is None:
         raise InputError(
             f"{policy.path} was trained on {policy.info.env_id}, which has no arm to drive; "
-            "use a reach or peg policy"
+            "use one for the arm, such as reach"
         )
     return policy.info.robot
 
@@ -58,6 +59,24 @@ class Decision:
     keypoints: np.ndarray | None = None  # both as in `PolicyOutput`
     confidence: np.ndarray | None = None
     wrist_image: np.ndarray | None = None  # as `image`, of a second camera
+    yaw_rate_rad_s: float = 0.0
+    opens: bool | None = None  # the gripper; None leaves it as it is
+    wrist_keypoints: np.ndarray | None = None  # these two as in `PolicyOutput`
+    offsets_m: np.ndarray | None = None
+
+
+class Hand(NamedTuple):
+    """What a policy that turns or grasps reads beside the tool's position."""
+
+    yaw_rad: float = 0.0
+    opening: float = 1.0
+
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {TOOL_YAW: np.array([self.yaw_rad]), GRIPPER_OPENING: np.array([self.opening])}
+
+
+AT_THE_START = Hand()
 
 
 class CameraView:
@@ -108,22 +127,45 @@ class Perception(CameraView):
         time_s: float,
         tool_position_m: np.ndarray | None = None,
         wrist_rgb: np.ndarray | None = None,
+        hand: Hand = AT_THE_START,
     ) -> Decision:
-        image, wrist_image, others = self.view(rgb), None, {}
+        wrist_image = None
         if self.wrist and wrist_rgb is not None:
             with blaming_wrist():
                 wrist_image = self.wrist.view(wrist_rgb)
-            others[WRIST_IMAGE] = self.wrist.stacked(wrist_image, time_s)
-        action, keypoints, confidence = self.policy.observe(
-            self.stacked(image, time_s), tool_position_m, **others
-        )
-        # Scaling clips, which would pass an infinite action off as full speed.
-        action = np.where(np.isfinite(action), action, np.nan)
-        return Decision(image, self.robot.velocity_m_s(action), keypoints, confidence, wrist_image)
+        return self._decide(self.view(rgb), wrist_image, time_s, tool_position_m, hand)
 
     def look(self, rgb: np.ndarray, tool_position_m: np.ndarray) -> Decision:
-        """For its keypoints and confidence, which no second camera has a part in."""
-        return self.decide(rgb, 0.0, tool_position_m, wrist_rgb=rgb)
+        """For what the first camera shows. A second one gives the file's picture of a start."""
+        stored = self.policy.info.known_case.others(self.policy.spec).get(WRIST_IMAGE)
+        wrist_image = None if stored is None else stored[..., -3:]
+        return self._decide(self.view(rgb), wrist_image, 0.0, tool_position_m, AT_THE_START)
+
+    def _decide(
+        self,
+        image: np.ndarray,
+        wrist_image: np.ndarray | None,
+        time_s: float,
+        tool_position_m: np.ndarray | None,
+        hand: Hand,
+    ) -> Decision:
+        robot, shapes = self.robot, self.policy.spec.shapes
+        others = {name: value for name, value in hand.inputs.items() if name in shapes}
+        if self.wrist and wrist_image is not None:
+            others[WRIST_IMAGE] = self.wrist.stacked(wrist_image, time_s)
+        answer = self.policy.observe(self.stacked(image, time_s), tool_position_m, **others)
+        # Scaling clips, which would pass an infinite action off as full speed.
+        action = np.where(np.isfinite(answer.action), answer.action, np.nan)
+        seen = (answer.keypoints, answer.confidence, wrist_image)
+        wished = (robot.yaw_rate_rad_s(action), robot.opens(action))
+        return Decision(
+            image,
+            robot.velocity_m_s(action),
+            *seen,
+            *wished,
+            answer.wrist_keypoints,
+            answer.offsets,
+        )
 
 
 @contextmanager

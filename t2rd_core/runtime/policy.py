@@ -28,7 +28,7 @@ from t2rd_core.runtime.spec import (
     PolicySpec,
 )
 
-SHIPPED = ("reach", "peg")
+SHIPPED = ("reach", "peg", "insert", "pick")
 DEVICES = ("auto", "cpu", "cuda")
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CUDA_REMEDY = (
@@ -59,7 +59,9 @@ def find_policy(name: str | Path) -> Path:
     if path.is_dir():
         path /= "policy.onnx"
     if not path.is_file():
-        raise InputError(f"no policy file at {path}; give an .onnx file, or {' or '.join(SHIPPED)}")
+        raise InputError(
+            f"no policy file at {path}; give an .onnx file, or one of {', '.join(SHIPPED)}"
+        )
     return path
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from t2rd_core.runtime.bag_files import Topic, absolute_topic
 from t2rd_core.runtime.bags import METADATA_NAME, Bag, find_bag_files
 from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
 from t2rd_core.runtime.joints import JointTracker
-from t2rd_core.runtime.kinematics import kinematics_of
+from t2rd_core.runtime.kinematics import Pose, kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_core.runtime.pairing import Pairer
 from t2rd_core.runtime.playback import Video
@@ -41,6 +41,8 @@ class Frame:
     encoding: str | None = None  # of a message in a bag
     joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
     wrist: Frame | None = None  # of a second camera
+    tool: Pose | None = None  # in the base frame
+    every_joint: Mapping[str, float] = field(default_factory=dict)  # a gripper's among them
 
 
 def read_frames(
@@ -111,6 +113,7 @@ def _bag_frames(
 ) -> Iterator[Frame]:
     """Timed by when they were recorded, as the node goes by arrival."""
     lens, kinematics, joints = None, None, JointTracker(tuple(joint_names))
+    every_joint: dict[str, float] = {}
     with ExitStack() as stack:
         bag = Bag(files, stack, warn)
         image_topic = _choose_topic(bag, wanted)
@@ -128,15 +131,28 @@ def _bag_frames(
                     warn(f"ignoring CameraInfo: {error}")
             elif topic.type_name == _JOINTS_TYPE:
                 joints.update(message.name, message.position, time_s)
+                every_joint = every_joint | dict(zip(message.name, message.position, strict=False))
             elif topic.type_name == _DESCRIPTION_TYPE and arm:
                 kinematics = kinematics_of(arm, message.data)
             else:
                 joints_rad = joints.positions_rad.copy() if joint_names and joints.has_all else None
-                tool_m = None
+                tool = tool_m = None
                 if arm and kinematics and joints_rad is not None:
-                    tool_m = kinematics.tool_pose(joints_rad).position_m - arm.table_origin_m
+                    tool = kinematics.tool_pose(joints_rad)
+                    tool_m = tool.position_m - arm.table_origin_m
                 picture, encoding = partial(decode, message), encoding_of(message)
-                yield Frame(time_s, picture, lens, tool_m, None, encoding, joints_rad)
+                yield Frame(
+                    time_s,
+                    picture,
+                    lens,
+                    tool_m,
+                    None,
+                    encoding,
+                    joints_rad,
+                    None,
+                    tool,
+                    every_joint,
+                )
 
 
 def _choose_topic(bag: Bag, wanted: str | None) -> str:
@@ -155,7 +171,8 @@ def _arm_topics(bag: Bag, arm: ArmSettings) -> set[Topic]:
     found = {absolute_topic(name): _named(bag, name, kind) for name, kind in types.items()}
     if missing := sorted(name for name, topics in found.items() if not topics):
         raise InputError(f"the bag lacks {', '.join(missing)}, which the arm's position needs")
-    return set().union(*found.values())
+    of_gripper = _named(bag, arm.gripper_states_topic or arm.joint_states_topic, _JOINTS_TYPE)
+    return of_gripper.union(*found.values())
 
 
 def _named(bag: Bag, name: str, *type_names: str) -> set[Topic]:

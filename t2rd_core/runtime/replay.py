@@ -18,8 +18,9 @@ from t2rd_core.files import output_path, replacing_path
 from t2rd_core.runtime import familiarity
 from t2rd_core.runtime.annotation import annotate
 from t2rd_core.runtime.encodings import BadFrame
+from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.pairing import MAX_SKEW_S
-from t2rd_core.runtime.perception import Decision, Pacer, Perception, blaming_wrist
+from t2rd_core.runtime.perception import Decision, Hand, Pacer, Perception, blaming_wrist
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.recordings import Frame
 from t2rd_core.runtime.robot import RobotSpec
@@ -29,6 +30,7 @@ from t2rd_core.runtime.video import VideoWriter
 
 CSV_NAME, VIDEO_NAME = "commands.csv", "annotated.mp4"
 COLUMNS = ("time_s", "vx_m_s", "vy_m_s", "vz_m_s", "warning")  # every table begins with these
+_GRIPPER_WORDS = {True: "open", False: "close", None: "keep"}
 
 
 @dataclass
@@ -41,8 +43,10 @@ class Summary:
     seen_tool_error_mm: dict[str, float] = field(default_factory=dict)  # "median" and "p95"
 
 
-def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
-    """Leaves both files in `folder`, or neither."""
+def replay(
+    policy: Policy, frames: Iterable[Frame], folder: Path, gripper_joint: str | None = None
+) -> Summary:
+    """Leaves both files in `folder`, or neither. `gripper_joint` is the trained one if None."""
     for name in (CSV_NAME, VIDEO_NAME):
         if output_path(folder / name, [Path(name).suffix]).exists():
             raise InputError(f"{folder / name} exists already; choose another folder with --out")
@@ -57,12 +61,16 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path) -> Summary:
             VideoWriter(Path(scratch, VIDEO_NAME), robot.control_rate_hz) as video,
         ):
             rows = csv.writer(table)
-            for frame, decision in _decisions(perception, frames, summary, dropped):
+            for frame, decision in _decisions(perception, frames, summary, dropped, gripper_joint):
                 oddity = familiarity.find_unfamiliar(decision.image, robot.goal_rgb)
                 if oddity:
                     summary.warnings[_warning(oddity, frame)] += 1
                 values = (frame.time_s, *decision.velocity_m_s, oddity)
                 row = dict(zip(COLUMNS, values, strict=True))
+                if robot.max_yaw_rad:
+                    row["yaw_rad_s"] = decision.yaw_rate_rad_s
+                if robot.jaws:
+                    row["gripper"] = _GRIPPER_WORDS[decision.opens]
                 row |= _sightings(policy.spec, decision, summary)
                 if decision.keypoints is not None:
                     errors_mm.append(_tool_error_mm(robot, decision.keypoints, frame))
@@ -119,8 +127,23 @@ def _cell(value: float | str | None) -> str | None:
     return None if value is None else f"{value:.4f}"
 
 
+def _hand(robot: RobotSpec, frame: Frame, gripper_joint: str | None) -> Hand | None:
+    """None if the policy reads a gripper that the recording lacks."""
+    if frame.tool is None:
+        return Hand()
+    yaw_rad = frame.tool.yaw_from(Pose.of((0, 0, 0), robot.flange_orientation_xyzw))
+    if robot.jaws is None:
+        return Hand(yaw_rad)
+    position = frame.every_joint.get(gripper_joint or robot.jaws.joint)
+    return None if position is None else Hand(yaw_rad, robot.jaws.opening(position))
+
+
 def _decisions(
-    perception: Perception, frames: Iterable[Frame], summary: Summary, dropped: Counter[str]
+    perception: Perception,
+    frames: Iterable[Frame],
+    summary: Summary,
+    dropped: Counter[str],
+    gripper_joint: str | None,
 ) -> Iterator[tuple[Frame, Decision]]:
     pacer = Pacer(perception.robot.control_rate_hz)
     for frame in frames:
@@ -129,6 +152,11 @@ def _decisions(
             continue
         if perception.policy.needs_tool_position and frame.tool_position_m is None:
             dropped["the policy needs the tool's position; give a bag and --arm"] += 1
+            continue
+        if (hand := _hand(perception.robot, frame, gripper_joint)) is None:
+            dropped[
+                "the policy needs the gripper's joint; record it, or correct gripper_joint"
+            ] += 1
             continue
         perception.lens = frame.lens
         if report := perception.lens_warning():
@@ -141,7 +169,7 @@ def _decisions(
             with blaming_wrist():
                 wrist_rgb = frame.wrist.decode() if frame.wrist else None
             tool_m = frame.tool_position_m
-            decision = perception.decide(frame.decode(), frame.time_s, tool_m, wrist_rgb)
+            decision = perception.decide(frame.decode(), frame.time_s, tool_m, wrist_rgb, hand)
         except BadFrame as error:
             dropped[f"dropped: {error}"] += 1
             continue

@@ -27,6 +27,9 @@ START_SLACK_DEG = 10.0
 REST_DISTANCE_M = 0.004
 REST_WINDOW_S = 1.0
 REST_AT_GOAL_M = 0.012  # where the policy is seen to be at its goal, it may dither this much
+# A policy that turns or grasps pauses to line up, and for the gripper. Short of its goal, it is at
+# rest only after this long.
+PATIENT_WINDOW_S = 4.0
 
 
 class Fault(Exception):
@@ -45,6 +48,8 @@ class Readings:
     dropped_because: str | None = None  # set while images are unusable
     decided_s: float | None = None  # the image behind `wish_m_s`
     wish_m_s: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    wish_rad_s: float = 0.0  # of the yaw
+    opens: bool | None = None  # the gripper; None leaves it as it is
     picture_unchanged_for_s: float = 0.0
     inference_error: str | None = None
     stale_joints: tuple[str, ...] = ()
@@ -97,6 +102,8 @@ def find_policy_fault(
         return Fault("inference_hung", f"the policy has not answered for {INFERENCE_TIMEOUT_S} s")
     if not np.isfinite(readings.wish_m_s).all():
         return Fault("non_finite", f"the policy asked for {readings.wish_m_s.tolist()} m/s")
+    if not math.isfinite(readings.wish_rad_s):
+        return Fault("non_finite", f"the policy asked to turn at {readings.wish_rad_s} rad/s")
     if refuse_frozen and readings.picture_unchanged_for_s > FROZEN_AFTER_S:
         return Fault("frozen_image", "the camera repeats one picture, without even noise")
     return readings.view_fault
@@ -169,7 +176,9 @@ def outside_trained_region(
 
 
 def has_come_to_rest(
-    trail: Sequence[tuple[float, Sequence[float]]], within_m: float = REST_DISTANCE_M
+    trail: Sequence[tuple[float, Sequence[float]]],
+    within_m: float = REST_DISTANCE_M,
+    window_s: float = REST_WINDOW_S,
 ) -> bool:
     """`trail` holds (seconds into the run, commanded travel in metres), oldest first.
 
@@ -179,7 +188,7 @@ def has_come_to_rest(
     for time_s, travel_m in reversed(trail):
         if math.dist(travel_m, end_m) > within_m:
             return False
-        if end_s - time_s >= REST_WINDOW_S:
+        if end_s - time_s >= window_s:
             return True
     return False
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2rd_core.runtime.arrival import Goal
+from t2rd_core.runtime.arrival import Goal, judge_things
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import Fault
@@ -37,6 +37,7 @@ class _Glance(NamedTuple):
     keypoints: np.ndarray | None
     confidence: np.ndarray
     tool_m: np.ndarray | None  # by the joints, in the policy's frame
+    offsets_m: np.ndarray | None
 
 
 class Sight:
@@ -60,12 +61,13 @@ class Sight:
         tool_m: np.ndarray | None,
         time_s: float,
         is_running: bool,
+        offsets_m: np.ndarray | None = None,
     ) -> None:
         while self._glances and self._glances[0].time_s < time_s - _WINDOW_S:
             self._glances.popleft()
         if not self._glances:
             self._since_s.clear()
-        self._glances.append(_Glance(time_s, keypoints, confidence, tool_m))
+        self._glances.append(_Glance(time_s, keypoints, confidence, tool_m, offsets_m))
         self.fault, seen = None, confidence >= IN_VIEW
         for name, is_seen in zip(CONFIDENCE_NAMES, seen, strict=True):
             if self._has_lasted(name, not is_seen, time_s, LOST_S):
@@ -90,7 +92,11 @@ class Sight:
             figures["seen_tool_error_m"] = math.hypot(*np.median(self._errors_m, axis=0))
         if not (confidence >= IN_VIEW).all():
             return Verdict(False, "came to rest without a clear view of tool and goal", figures)
-        _, keypoints, _, tool_m = self._glances[-1]
+        _, keypoints, _, tool_m, offsets_m = self._glances[-1]
+        if offsets_m is not None and tool_m is not None:
+            offsets_m = np.median(np.array([glance.offsets_m for glance in self._glances]), axis=0)
+            arrived, reason, more = judge_things(self._robot, offsets_m, tool_m[2])
+            return Verdict(arrived, reason, figures | more)
         if tool_m is None and "z" not in self._robot.action_axes:
             tool_m = self._robot.start_position_m  # of which only the height matters
         if self._goal is None or keypoints is None or tool_m is None:

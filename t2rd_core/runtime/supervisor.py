@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
+
+import numpy as np
 
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.force import TOO_HIGH, ForceGuard
+from t2rd_core.runtime.gripper import Gripper
 from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
 from t2rd_core.runtime.robot import RobotSpec
@@ -20,6 +23,8 @@ MAX_STEP_S = 0.1
 # Controllers may subscribe best effort, so one stop could be lost.
 STOP_REPEATS = 3
 MAX_HOMING_S = 60.0
+_LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
+_ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost")
 
 
 class Mode(str, Enum):
@@ -42,7 +47,7 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a run ended. `name` is arrived, stalled, timed_out, disabled or a fault's cause."""
+    """How a run ended. `name` is arrived, stalled, dropped, timed_out, disabled or a fault's."""
 
     name: str
     reason: str
@@ -78,8 +83,11 @@ class Supervisor:
         speed_scale: float,
         judge: Callable[[], Verdict] = lambda: UNKNOWN,
         force: ForceGuard | None = None,
+        gripper: Gripper | None = None,
     ) -> None:
-        self.motion, self.force = motion, force
+        self.motion, self.force, self.gripper = motion, force, gripper
+        is_patient = bool(robot.extra_actions)
+        self._stall_s = safety.PATIENT_WINDOW_S if is_patient else safety.REST_WINDOW_S
         self.speed_scale = speed_scale
         self.readings = safety.Readings()
         self.mode, self.reason = Mode.DISABLED, "call ~/enable to start"
@@ -195,6 +203,8 @@ class Supervisor:
             fault = self.force.find_fault(now_s, mode is Mode.HOMING, self.is_moving)
         if fault or mode is Mode.HOMING:
             return fault
+        if self.gripper and (fault := self.gripper.find_fault(now_s, self.is_moving)):
+            return fault
         period_s, refuse_frozen = self._control_period_s, self._rules.refuse_frozen
         return safety.find_policy_fault(now_s, self.readings, period_s, refuse_frozen)
 
@@ -217,6 +227,8 @@ class Supervisor:
         self.mode, self.reason = Mode.WAITING, "for the first image"
         self._awaited_mode, self._give_up_s = mode, give_up_s
         self.outcome, self._elapsed_s, self._travel_m = None, 0.0, 0.0
+        if self.gripper:
+            self.gripper.begin()
 
     def _start_if_ready(self, now_s: float) -> None:
         mode, fault = self._awaited_mode, self._find_fault(now_s, self._awaited_mode)
@@ -257,7 +269,7 @@ class Supervisor:
         if self.force:
             self.force.begin(mode is Mode.HOMING)
         self.mode, self.reason = mode, reason
-        self._trail = deque([(self._elapsed_s, [0.0] * 3)])
+        self._trail = deque([(self._elapsed_s, [0.0] * 4)])
 
     def _move(self, dt_s: float) -> Command | None:
         """The next command, or None when the run or the homing has just ended."""
@@ -279,28 +291,60 @@ class Supervisor:
             self._conclude("arrived" if verdict.arrived else "stalled", verdict.reason)
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
-            is_numb = self.force is not None and self.force.is_overdue(self._now_s)
-            wish_m_s = self.readings.wish_m_s * (not (self.readings.joints_are_overdue or is_numb))
-            command = self.motion.follow(wish_m_s, self.speed_scale, dt_s)
-            self._travel_m += math.hypot(*command.linear_m_s) * dt_s
-            travel_m = self._trail[-1][1] + command.linear_m_s / self.speed_scale * dt_s
-            self._trail.append((self._elapsed_s, travel_m.tolist()))
-            while self._trail[0][0] < self._elapsed_s - 2 * safety.REST_WINDOW_S:
-                self._trail.popleft()
-            return command
+            return self._follow(self.motion, dt_s)
         return None
+
+    def _follow(self, motion: ArmMotion | FreeMotion, dt_s: float) -> Command:
+        readings, scale = self.readings, self.speed_scale
+        is_numb = self.force is not None and self.force.is_overdue(self._now_s)
+        may_move = not (readings.joints_are_overdue or is_numb)
+        command = motion.follow(
+            readings.wish_m_s * may_move, scale, dt_s, readings.wish_rad_s * may_move
+        )
+        self._travel_m += math.hypot(*command.linear_m_s) * dt_s
+        turn_m_s = _LEVER_M * command.angular_rad_s[2] * bool(readings.wish_rad_s)
+        travel_m = self._trail[-1][1] + np.append(command.linear_m_s, turn_m_s) / scale * dt_s
+        self._trail.append((self._elapsed_s, travel_m.tolist()))
+        while self._trail[0][0] < self._elapsed_s - 2 * self._stall_s:
+            self._trail.popleft()
+        if self.gripper is None:
+            return command
+        before = self.gripper.position
+        self.gripper.tell(readings.opens if may_move else None, self._now_s)
+        if self.gripper.position != before:  # the pause that follows is no rest
+            self._trail = deque([self._trail[-1]])
+        return replace(command, gripper_position=self.gripper.position)
+
+    def _verdict(self) -> Verdict:
+        verdict = self._judge()
+        if self.gripper is None or not verdict.arrived:
+            return verdict
+        if not self.gripper.has_let_go:
+            return verdict._replace(
+                arrived=False, reason=f"{verdict.reason}, but still in the hand"
+            )
+        return verdict._replace(reason=f"placed; {verdict.reason}")
 
     def _verdict_at_rest(self) -> Verdict | None:
         if not safety.has_come_to_rest(self._trail, safety.REST_AT_GOAL_M):
             return None
-        verdict = self._judge()
-        return verdict if verdict.arrived or safety.has_come_to_rest(self._trail) else None
+        verdict = self._verdict()
+        has_stalled = safety.has_come_to_rest(self._trail, window_s=self._stall_s)
+        return verdict if verdict.arrived or has_stalled else None
 
     def _conclude(self, name: str, reason: str) -> None:
-        figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}
+        figures, verdict = (
+            {"duration_s": self._elapsed_s, "travel_m": self._travel_m},
+            self._verdict(),
+        )
         if self.force and self._elapsed_s:
             figures["peak_force_n"] = self.force.peak_n
-        self.outcome = Outcome(name, reason, {**figures, **self._judge().figures})
+        if gripper := self.gripper:
+            figures |= {"grasps": gripper.grasps, "holding": float(gripper.holds)}
+            is_lost = gripper.has_held and not (gripper.holds or verdict.arrived)
+            if is_lost and name in _ENDS_OF_A_DROP:
+                name, reason = "dropped", f"the object was in the hand, and is not now; {reason}"
+        self.outcome = Outcome(name, reason, {**figures, **verdict.figures})
 
     def _fail(self, fault: safety.Fault) -> None:
         self._conclude(fault.cause, fault.detail)

@@ -39,6 +39,7 @@ class Command:
     joints_now_rad: np.ndarray | None = None  # `joints_rad` is due TRAJECTORY_HORIZON_S later
     end_effector: Pose | None = None
     servo_twist: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    gripper_position: float | None = None  # of its joint; None, as in any stop, leaves it alone
 
 
 class PositionTarget:

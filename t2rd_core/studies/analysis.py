@@ -14,9 +14,11 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
+from t2rd_core.errors import InputError
 from t2rd_core.learning.augment import Augmenter
 from t2rd_core.learning.export import load_policy_network
 from t2rd_core.learning.method import Sizes
+from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.settings import Settings
 from t2rd_core.studies import probes
 
@@ -45,9 +47,12 @@ class Analysis:
         self._steps_apart = 2 if settings.in_cell else 4
         history = saved.get("history", {}) | {saved["steps"]: saved["pilot"]}
         sizes = Sizes(**saved["sizes"])
-        self._networks = {
-            step: load_policy_network(w, settings, sizes) for step, w in history.items()
-        }
+        networks = {step: load_policy_network(w, settings, sizes) for step, w in history.items()}
+        self._networks = {k: one for k, one in networks.items() if isinstance(one, PolicyNetwork)}
+        if not self._networks:
+            raise InputError(
+                f"{settings.method} learns no mu to analyse: its mu is where things lie"
+            )
         self._network = self._networks[saved["steps"]]
 
     def drawings(self) -> Iterator[Drawing]:

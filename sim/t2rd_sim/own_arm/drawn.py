@@ -71,7 +71,9 @@ class DrawnArm(ChainText):
         if self.fingers:
             bodies = add_fingers(spec, hand, self.fingers, self.pads, self.gap_m)
             for link, finger in enumerate(bodies, start=len(self.joint_names) + 1):
-                draw(spec, finger, [part for part in self.parts if part.link == link], f"link{link}")
+                draw(
+                    spec, finger, [part for part in self.parts if part.link == link], f"link{link}"
+                )
         return hand
 
     def urdf(self) -> str:

@@ -16,7 +16,7 @@ from t2rd_sim.own_arm.fingers import ON_THE_HAND, Finger, Pad
 from t2rd_sim.own_arm.gripper import MOST_MOTORS, Positions, motor_ends, motors_of
 
 _PAD_LENGTH_M, _PAD_REACH_M = 0.028, 0.05
-_SPARE_GAP_M = 0.045  # it opens no wider than this beyond the object, as a hinged jaw would
+_SPARE_GAP_M = (0.025, 0.045)  # beyond the object when open; a hinged jaw could swing far wider
 _PASSING_GAP_M = 0.016  # a fixed jaw comes down half of this beside the object
 _SAMPLES, _SHARES = 3000, np.linspace(0, 1, 41)
 
@@ -48,7 +48,7 @@ def find_grasp(
     if not 0 < len(motors) <= MOST_MOTORS or gripper.points_m.keys() <= {ON_THE_HAND}:
         raise InputError(
             f"this task needs a gripper, and the {description.name} has none with shapes and with "
-            f"1 to {MOST_MOTORS} driven joints; add yours to its file, or train insert, peg or reach"
+            f"1 to {MOST_MOTORS} driven joints; add yours to its file, or train another task"
         )
     ends = motor_ends(description, shapes, last_link, hand)
     closed, opened = (description.follow(dict(zip(motors, end, strict=True))) for end in ends.T)
@@ -67,11 +67,14 @@ def find_grasp(
         [np.vstack([m for key, m in walk.items() if is_ahead[key] == side]) for walk in walks_m]
         for side in (True, False)
     ]
-    faces_m = np.array([[(a @ axis).min(), (b @ axis).max()] for a, b in zip(*sides_m, strict=True)])
+    faces_m = np.array(
+        [[(a @ axis).min(), (b @ axis).max()] for a, b in zip(*sides_m, strict=True)]
+    )
     gaps_m = np.maximum.accumulate(faces_m[:, 0] - faces_m[:, 1])
     check_grip(width_m, gaps_m[-1], description.name)
+    spare_m = float(np.clip(1.2 * width_m, *_SPARE_GAP_M))
     holding, passing, widest = np.interp(
-        width_m + np.array([0, _PASSING_GAP_M, _SPARE_GAP_M]), gaps_m, _SHARES
+        width_m + np.array([0, _PASSING_GAP_M, spare_m]), gaps_m, _SHARES
     ).tolist()
 
     tips_m = np.array([[points_m[:, 2].max() for points_m in side] for side in sides_m])

@@ -28,7 +28,9 @@ def gripper_positions(
     """Also gives notices. `hand` is the hand's [4, 4] pose in the root's frame, at zero."""
     if given := dict(outfit.gripper_joints):
         joints = _other_joints(description, last_link).values()
-        check_gripper_joints(given, {j.name: (j.lower, j.upper) for j in joints if j.kind != "mimic"})
+        check_gripper_joints(
+            given, {j.name: (j.lower, j.upper) for j in joints if j.kind != "mimic"}
+        )
         return _follow(description, last_link, given), []
 
     motors = motors_of(description, last_link)

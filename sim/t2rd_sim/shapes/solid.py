@@ -101,7 +101,9 @@ def outline_m(mesh: Trimesh, low_m: float, high_m: float) -> Any:
 
 def filled(outline: Any) -> Any:
     """Without holes."""
-    return shapely.union_all([shapely.Polygon(part.exterior) for part in shapely.get_parts(outline)])
+    return shapely.union_all(
+        [shapely.Polygon(part.exterior) for part in shapely.get_parts(outline)]
+    )
 
 
 def symmetry_of(outline: Any, slack_m: float) -> int:

@@ -32,7 +32,7 @@ class Insert(PoseTask):
         self.mating = mating = mating_of(scene)
         rim_m, depth_m, symmetry = mating.rim_m, mating.depth_m, mating.symmetry
         self.held_rgb, self.finger_gap_m = scene.part_rgb, mating.grip_width_m
-        self.tool_length_m = mating.free_m
+        self.tool_length_m, self.clearance_m = mating.free_m, mating.clearance_m
         self.start_height_m = (round(rim_m + 0.05, 6), round(rim_m + 0.08, 6))
         self.workspace_height_m = (round(rim_m - 0.85 * depth_m, 6), round(rim_m + 0.1, 6))
         self.goal_width_m = 2 * max(mating.top_half_size_m)
@@ -100,12 +100,12 @@ class Insert(PoseTask):
             return self.action(cell, np.zeros(2), -1.5 * self.SINK_M_S, 0.0)
         miss_m = aside_m + hypot(*self.mating.half_size_m) * abs(turn_rad)
         # A learner that is asked for more than its cameras can tell would hover for good.
-        miss = miss_m / np.clip(self.mating.clearance_m, 0.002, 0.004)
+        miss = miss_m / np.clip(self.clearance_m, 0.002, 0.004)
         slack = np.interp(over_rim_m, (0.001, self.HOVER_M - 0.002), (0.3, 0.0))
         pace = np.interp(miss - slack, (0.35, 0.7), (1.0, 0.0))
         hover_m = np.interp(miss_m, (0.002, 0.012, 0.05), (self.HOVER_M, 0.014, 0.045))
         rise_m_s = (1 - pace) * EXPERT_GAIN_PER_S * (hover_m - over_rim_m) - pace * self.SINK_M_S
-        is_clear = max(pace, np.interp(over_rim_m, (0.001, 0.004), (0.0, 1.0)))
+        is_clear = max(pace, np.interp(over_rim_m, (-0.003, -0.001), (0.0, 1.0)))
         return self.action(cell, way_m * is_clear, rise_m_s, turn_rad * is_clear)
 
     def _way_m(self, cell: Cell) -> np.ndarray:

@@ -38,7 +38,7 @@ class Pick(PoseTask):
         length_m, width_m, self._height_m = self._object.surface.extents.round(5).tolist()
         self._rim_m = round(0.53 * scene.bowl_radius_m, 4)
         self._bowl = bowl(scene.bowl_radius_m, self._rim_m)
-        self._apart_m = scene.bowl_radius_m + width_m + self.BESIDE_BOWL_M * width_m / 0.04
+        self._apart_m = scene.bowl_radius_m + width_m + self.BESIDE_BOWL_M
         self._check_room(hypot(length_m, width_m) / 2, FLOOR_SHARE)
         self.held_rgb, self.finger_gap_m = scene.object_rgb, width_m
         self.goal_width_m = 2 * scene.bowl_radius_m
@@ -60,6 +60,8 @@ class Pick(PoseTask):
             raise InputError(f"an object {1000 * height_m:.0f} mm high is too flat to be grasped")
         self._hover_m = max(height_m, self._rim_m) + arm.overhang_m + 0.015
         self._carry_m = self._grasp_m + self._rim_m + 0.03
+        # Open fingers may be wider than the bowl, so they stay above it.
+        self._release_m = max(self._rim_m + arm.overhang_m - 0.004, self._grasp_m + 0.01)
         top_m = max(self._hover_m, self._carry_m)
         self.start_height_m = (round(top_m, 6), round(top_m + 0.03, 6))
         self.workspace_height_m = (round(self._grasp_m, 6), round(top_m + 0.04, 6))
@@ -167,10 +169,10 @@ class Pick(PoseTask):
         return np.append(self.action(cell, way_m * is_clear, rise_m_s, turn_rad * is_clear), _OPEN)
 
     def _carry(self, cell: Cell, way_m: np.ndarray, z: float) -> np.ndarray:
-        aside, release_m = hypot(*way_m[:2]) / self.goal_radius_m, self._grasp_m + 0.6 * self._rim_m
-        if aside < 0.35 and z < release_m + 0.008:
+        aside = hypot(*way_m[:2]) / self.goal_radius_m
+        if aside < 0.35 and z < self._release_m + 0.014:
             return np.append(self.action(cell, np.zeros(2), 0.0, 0.0), _OPEN)
-        height_m = np.interp(aside, (0.2, 0.5), (release_m - 0.008, self._carry_m + 0.01))
+        height_m = np.interp(aside, (0.2, 0.5), (self._release_m, self._carry_m + 0.01))
         lift_m = z - self._grasp_m
         is_clear = 1.0 if aside < 0.5 else np.interp(lift_m / self._rim_m, (0.4, 1.1), (0.0, 1.0))
         rise_m_s = EXPERT_GAIN_PER_S * (height_m - z)
@@ -189,7 +191,9 @@ class Pick(PoseTask):
         scene = self.scene
         if object_radius_m > floor_share * scene.bowl_radius_m:
             least_m = object_radius_m / floor_share + 0.0005
-            raise InputError(f"the object is too large for the bowl; set bowl_radius_m: {least_m:.3f}")
+            raise InputError(
+                f"the object is too large for the bowl; set bowl_radius_m: {least_m:.3f}"
+            )
         if dist(*scene.goal_xy_m) < 1.3 * self._apart_m:
             raise InputError(
                 f"the object and the bowl stand {self._apart_m:.2f} m apart or more, and "

@@ -46,6 +46,7 @@ class Task(ABC):
     workspace_height_m = (0.015, 0.15)
     goal_rgb: tuple[float, ...] = (0.9, 0.05, 0.05)
     goal_width_m = 0.07
+    clearance_m = 0.0  # on each side, where `t2rd preview` should check that the cameras resolve it
     goal_margin_m = 0.0  # how far beyond the goal's range `shifts_goal` imagines it
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
     things: tuple[Thing, ...] = ()  # these three are those of `RobotSpec`; `PoseTask` uses them
