@@ -11,7 +11,7 @@ import numpy as np
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_core.runtime.robot import YAW, RobotSpec
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.scene import load_scene
 from t2rd_sim import mount
 from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
@@ -164,6 +164,15 @@ class Cell:
     def opening(self) -> float:
         """Of a task's gripper, from -1 (closed) to 1 (open)."""
         return float(2 * self.data.joint(GRIPPER).qpos[0] / self.model.joint(GRIPPER).range[1] - 1)
+
+    def readings(self) -> dict[str, np.ndarray]:
+        """What a policy with `proprio` knows of the arm, by its inputs' names."""
+        readings: dict[str, Any] = {TOOL_POSITION: self.tool_position_m}
+        if self.robot.max_yaw_rad:
+            readings[TOOL_YAW] = [self.tool_yaw_rad]
+        if self.robot.jaws:
+            readings[GRIPPER_OPENING] = np.clip([self.opening], -1, 1)
+        return {name: np.array(value, np.float32) for name, value in readings.items()}
 
     def succeeded(self) -> bool:
         return bool(self.task.is_success(self))

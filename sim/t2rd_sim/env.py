@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
+from t2rd_core.runtime.spec import IMAGE, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import Appearance
 from t2rd_sim.camera import Camera, expose
@@ -200,15 +200,7 @@ class CellEnv(gymnasium.Env):
         cell.advance(TICK_S)
 
     def _readings(self) -> dict[str, np.ndarray]:
-        """What a policy with `proprio` knows of the arm."""
-        if not self._proprio:
-            return {}
-        readings: dict[str, Any] = {TOOL_POSITION: self.cell.tool_position_m}
-        if self.robot.max_yaw_rad:
-            readings[TOOL_YAW] = [self.cell.tool_yaw_rad]
-        if self.robot.jaws:
-            readings[GRIPPER_OPENING] = np.clip([self.cell.opening], -1, 1)
-        return {name: np.array(value, np.float32) for name, value in readings.items()}
+        return self.cell.readings() if self._proprio else {}
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """Take the next pictures of the cell as it stands, in `appearance`."""

@@ -27,7 +27,8 @@ class Labeller:
       one camera pose, and a run too few episodes to cover all that it may be.
     - `goal_shifts`: those shifts also carry goal and tool together to other places of the goal.
     - `expert_action`: what the task's script would do.
-    - `wrist`: `wrist_keypoints` and `wrist_in_view` of a `PoseTask`, and the three of a pose.
+    - `wrist`: `wrist_keypoints` and `wrist_in_view` of a `PoseTask`. A pose then has those, and
+      its readings and expert's action too.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Labeller:
             if "wrist" in self._wanted:
                 pose = self._sampler.from_wrist(rng)
                 labels |= {f"pose_wrist_{name}": value for name, value in pose._asdict().items()}
+                labels |= {f"pose_{name}": value for name, value in self._sampler.lesson().items()}
         return labels
 
     def of_wrist(self) -> dict[str, np.ndarray]:

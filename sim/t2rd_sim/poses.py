@@ -159,7 +159,16 @@ class PoseSampler:
             smear = cv2.resize(self._sampled.wall, (2, 2), interpolation=cv2.INTER_AREA)
             smear = cv2.resize(smear, image.shape[:2]) * rng.random()
             image, shown = expose(smear.astype(np.uint8), self._sampled.sensor, rng), 0 * shown
+            self._is_lifelike = False
         return Labelled(image, keypoints, shown)
+
+    def lesson(self) -> dict[str, np.ndarray]:
+        """The arm's readings in the last `sample` and what the script would do, or NaN where no
+        episode could come to that."""
+        action = np.array(self.cell.task.expert(self.cell), np.float32)
+        if not (self._is_lifelike and all(self._things_drawn())):
+            action[:] = np.nan
+        return self.cell.readings() | {"expert_action": action}
 
     def _things_drawn(self) -> list[bool]:
         things, hidden = self.cell.task.things, self._sampled.hidden
@@ -180,7 +189,8 @@ class PoseSampler:
         has_things = bool(cell.task.things)
         if has_things or len(cell.data.qpos) > len(robot.joint_names):
             cell.start_episode(rng)  # scatters the task's free objects
-        if rng.random() < (_NEAR_THINGS_SHARE if has_things else _NEAR_GOAL_SHARE):
+        self._is_lifelike = rng.random() < (_NEAR_THINGS_SHARE if has_things else _NEAR_GOAL_SHARE)
+        if self._is_lifelike:
             if not has_things:
                 cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
             cell.move_near_goal(rng)

@@ -13,10 +13,11 @@ from torch import Tensor
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.learning.hardware import pick_device
+from t2rd_core.learning.learner import learner_class, make_method
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.replay_buffer import Batch, Later
 from t2rd_core.learning.run_folder import RunFolder
-from t2rd_core.learning.sac import SacCore, make_learner
+from t2rd_core.learning.sac import SacCore
 from t2rd_core.method_registry import find_method
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 
@@ -58,13 +59,14 @@ class _AdaptingPolicy:
         return value.expand(len(starts), *value.shape[1:])
 
 
-def load_adapting_learner(run: Path) -> Learner:
+def load_adapting_learner(run: Path) -> SacCore:
     folder = RunFolder(run)
     settings = folder.read_settings()
     if not find_method(settings.method).adapts:
         raise InputError(f"{settings.method} does not adapt at test time; leave out --adapt")
     saved = folder.load_existing()
-    learner = make_learner(settings, Sizes(**saved["sizes"]), pick_device("auto"))
+    sizes = Sizes(**saved["sizes"])
+    learner = learner_class(settings)(make_method(settings, sizes), sizes, pick_device("auto"))
     learner.restore(saved["agent"])
     return learner
 

@@ -74,14 +74,8 @@ class ImitationLearner(nn.Module):
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """At first the script drives in every environment, and in ever fewer as the run goes on."""
-        inputs = {name: self._tensor(step[name]) for name in _INPUTS if name in step}
-        mu, yaw_rad = self.policy.eval().see(**inputs)[0].mu, inputs[TOOL_YAW]
-        self.policy.train()
-        wanted = answer_for(self._tensor(step["expert_action"]), yaw_rad)
-        rows = (self._count + torch.arange(len(mu), device=self.device)) % _MOST_LESSONS
-        self.lessons[rows] = torch.cat([mu, wanted], dim=1)
-        self._count += len(mu)
-
+        mu, yaw_rad, wanted = self._take_lessons(step, "")
+        self._take_lessons(step, "pose_")  # an episode's steps are much alike, and poses are not
         answer = self.policy.actor(mu)
         scripted = round(len(mu) * max(0.0, 1 - self._done / self.settings.scripted_share))
         answer[:scripted] = wanted[:scripted]
@@ -115,6 +109,19 @@ class ImitationLearner(nn.Module):
         self._count, self._done = snapshot["count"], snapshot["done"]
         for optimiser, state in zip(self._optimisers, snapshot["optimisers"], strict=True):
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state["state"]})
+
+    def _take_lessons(self, step: Step, source: str) -> tuple[Tensor, Tensor, Tensor]:
+        """Gives mu, the yaw, and what the actor should say."""
+        inputs = {n: self._tensor(step[source + n]) for n in _INPUTS if source + n in step}
+        mu, yaw_rad = self.policy.eval().see(**inputs)[0].mu, inputs[TOOL_YAW]
+        self.policy.train()
+        actions = step[f"{source}expert_action"]
+        wanted = answer_for(self._tensor(actions), yaw_rad)
+        usable = np.flatnonzero(np.isfinite(actions).all(1))
+        rows = self._tensor((self._count + np.arange(len(usable))) % _MOST_LESSONS)
+        self.lessons[rows] = torch.cat([mu, wanted], dim=1)[self._tensor(usable)]
+        self._count += len(usable)
+        return mu, yaw_rad, wanted
 
     def _imitation_loss(self) -> Tensor:
         """Of the newest lessons, since the older ones came through worse detectors."""

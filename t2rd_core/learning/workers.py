@@ -16,6 +16,7 @@ import numpy as np
 from t2rd_core.errors import CheckFailed, T2rdError
 
 ANSWER_TIMEOUT_S = 120.0  # a GL driver can hang
+_OF_POSE = "pose_"  # all of these are kept too
 _KEPT_INFO = (
     "paired_image",
     "state",
@@ -23,14 +24,8 @@ _KEPT_INFO = (
     "in_view",
     "keypoint_shifts",
     "expert_action",
-    "pose_image",
-    "pose_keypoints",
-    "pose_in_view",
     "wrist_keypoints",
     "wrist_in_view",
-    "pose_wrist_image",
-    "pose_wrist_keypoints",
-    "pose_wrist_in_view",
 )
 
 # One array per name, with a row for each environment. `first` marks the start of an episode, and
@@ -116,7 +111,7 @@ def _row(
 ) -> dict[str, Any]:
     return {
         **(observation if isinstance(observation, dict) else {"image": observation}),
-        **{name: info[name] for name in _KEPT_INFO if name in info},
+        **{name: info[name] for name in info if name in _KEPT_INFO or name.startswith(_OF_POSE)},
         "is_success": np.float32(info.get("is_success", np.nan)),  # not every task has one
         "reward": np.float32(reward),
         "terminal": terminated,

@@ -18,7 +18,7 @@ _DISTILLED = {
     "auxiliary_batch_size": 32,
     "auxiliary_learning_rate": 2e-3,
 }
-_DAGGER_STEPS = 40_000
+_DAGGER_STEPS = 30_000
 _DAGGER: Values = {
     "proprio": True,
     "paired": False,

@@ -41,12 +41,17 @@ KNOWN_CASE_TOLERANCE = 0.02
 _ONLY_FATAL_LOGS = 4
 
 
-class PolicyOutput(NamedTuple):
+class _Answer(NamedTuple):
     """What the file does not give is None."""
 
     action: np.ndarray  # in [-1, 1]
     keypoints: np.ndarray | None = None  # [K, 2], the picture's edges at -1 and 1; the tool first
     confidence: np.ndarray | None = None  # from 0 to 1, that the tool and the goal are in view
+
+
+class PolicyOutput(_Answer):
+    """Unpacks to those three values; the others are attributes only."""
+
     wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's picture
     offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
 
@@ -90,7 +95,10 @@ class Policy:
             self._binding.bind_output(name)
         self._session.run_with_iobinding(self._binding)
         outputs = zip(self._outputs, self._binding.copy_outputs_to_cpu(), strict=True)
-        return PolicyOutput(**{name: batch[0] for name, batch in outputs})
+        values = {name: batch[0] for name, batch in outputs}
+        answer = PolicyOutput(values[ACTION], values.get(KEYPOINTS), values.get(CONFIDENCE))
+        answer.wrist_keypoints, answer.offsets = values.get(WRIST_KEYPOINTS), values.get(OFFSETS)
+        return answer
 
     def act(
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray

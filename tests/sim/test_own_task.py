@@ -4,7 +4,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from own_arms import write_urdf
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
@@ -68,11 +67,6 @@ def test_a_wrong_file_gets_its_remedy(tmp_path, old, new, message):
     (path := tmp_path / "wrong.py").write_text(CARRY.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         make_cell(path.name, {}, path)
-
-
-def test_only_the_panda_has_fingers_that_move(tmp_path):
-    with pytest.raises(InputError, match="only the built-in Panda"):
-        Cell(load_task(CARRY), str(write_urdf(tmp_path)), "tool0")
 
 
 def test_the_example_of_the_docs_pushes_its_puck(tmp_path):

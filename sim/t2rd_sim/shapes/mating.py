@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 import trimesh
+from scipy.optimize import minimize
 from shapely import affinity
 from trimesh import Trimesh
 
@@ -24,7 +25,7 @@ _LEAST_DEPTH_M, _UNDER_THE_HOLE_M = 0.004, 0.005
 _WALL_M, _LEAST_WALL_M = 0.015, 0.008
 _OBLONG = 1.35  # a square block would not show which way round it lies
 _SAME_SHAPE_M = 0.0003
-_LAYER_M = 0.001
+_LAYER_M, _IN_VIEW_M = 0.001, 0.055
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Mating:
     rim_m: float
     depth_m: float  # how far it goes in
     top_half_size_m: tuple[float, float]  # of the fixture's top, about the hole
+    marks_half_size_m: tuple[float, float]  # of the corners that a wrist camera goes by
 
 
 def mating_of(scene: Scene) -> Mating:
@@ -76,12 +78,17 @@ def _mating(
     part.apply_translation((-end.centroid.x, -end.centroid.y, 0))
     end = _centred(end)
     if fixture_file:
-        mesh.apply_translation((-hole.centroid.x, -hole.centroid.y, 0))
-        fixture, clearance_m = Solid.of(mesh), _centred(hole).exterior.distance(end)
+        middle_m, clearance_m = _best_fit(end, hole)
+        mesh.apply_translation((*-middle_m, 0))
+        fixture = Solid.layered(mesh, float(mesh.bounds[1, 2]) - depth_m)
     else:
         fixture = _block_around(end, clearance_m, depth_m + _UNDER_THE_HOLE_M)
     rim_m = float(fixture.surface.bounds[1, 2])
     gripped = outline_m(part, free_m, length_m)
+    top = outline_m(fixture.surface, rim_m - _LAYER_M, rim_m + 1)
+    is_centred = np.abs(np.reshape(top.bounds, (2, 2)).sum(0)).max() < 2 * _LAYER_M
+    # The top's corners give the yaw best, if they lie evenly around the hole and within view.
+    marks = top if is_centred and max(_half_size_m(top)) < _IN_VIEW_M else end.buffer(clearance_m)
     return Mating(
         part=Solid.of(part),
         fixture=fixture,
@@ -92,7 +99,8 @@ def _mating(
         clearance_m=clearance_m,
         rim_m=round(rim_m, 6),
         depth_m=round(depth_m, 6),
-        top_half_size_m=_half_size_m(outline_m(fixture.surface, rim_m - _LAYER_M, rim_m + 1)),
+        top_half_size_m=_half_size_m(top),
+        marks_half_size_m=_half_size_m(marks),
     )
 
 
@@ -119,6 +127,22 @@ def _block_around(end: Any, clearance_m: float, height_m: float) -> Solid:
     return Solid.prism(shapely.box(-x, -y, x, y) - hole, height_m)
 
 
+def _best_fit(end: Any, hole: Any) -> tuple[np.ndarray, float]:
+    """Where in the hole this centred outline has most clearance, and that; negative for none."""
+
+    def lack_mm(place_mm: np.ndarray) -> float:
+        moved = affinity.translate(end, *place_mm / 1000)
+        return 1e6 * (moved - hole).area or -1000 * hole.exterior.distance(moved)
+
+    start_mm = 1000 * shapely.get_coordinates(hole.centroid)[0]
+    if hole.area < end.area:
+        return start_mm / 1000, -1.0
+    simplex_mm = start_mm + [(0, 0), (0.5, 0), (0, 0.5)]
+    options = {"initial_simplex": simplex_mm, "xatol": 0.01, "fatol": 0.01}
+    best = minimize(lack_mm, start_mm, method="Nelder-Mead", options=options)
+    return best.x / 1000, float(-best.fun / 1000)
+
+
 def _find_hole(fixture: Trimesh, part: Trimesh, most_depth_m: float) -> tuple[Any, float]:
     """The tightest opening in the fixture's top that takes the part, and how deep it does."""
     top_m, found = fixture.bounds[1, 2], None
@@ -126,7 +150,7 @@ def _find_hole(fixture: Trimesh, part: Trimesh, most_depth_m: float) -> tuple[An
         end = _centred(_end_of(part, depth_m))
         material = outline_m(fixture, top_m - depth_m, top_m + 1)
         rings = [ring for piece in shapely.get_parts(material) for ring in piece.interiors]
-        holes = [hole for hole in map(shapely.Polygon, rings) if _centred(hole).contains(end)]
+        holes = [hole for hole in map(shapely.Polygon, rings) if _best_fit(end, hole)[1] > 0]
         if not holes or depth_m > top_m:
             break
         found = min(holes, key=lambda hole: hole.area), depth_m

@@ -20,9 +20,9 @@ from t2rd_sim.gl import mujoco
 _LARGEST_M, _SMALLEST_M = 0.5, 0.005
 _DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000
 _CONVEX_SHARE = 0.99  # of its hull's volume
-_CONCAVITY = 0.01  # CoACD's threshold, and the least that it takes
+_CONCAVITY, _MOST_PIECES = 0.03, 32  # for CoACD; a finer threshold takes minutes
 _MOST_SYMMETRY, _ROUND_TURN_RAD = 12, pi / 13
-_HIDDEN_GROUP = 3
+_HIDDEN_GROUP, _SLIVER = 3, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +41,24 @@ class Solid:
     @classmethod
     def prism(cls, outline_m: shapely.Polygon, height_m: float) -> Solid:
         """Its pieces are exact, which matters where a millimetre decides."""
-        triangles = shapely.constrained_delaunay_triangles(outline_m)
-        corners_m = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
-        points_m, faces = np.unique(corners_m.reshape(-1, 2), axis=0, return_inverse=True)
+        points_m, faces = np.unique(
+            _triangles_m(outline_m).reshape(-1, 2), axis=0, return_inverse=True
+        )
         mesh = trimesh.creation.extrude_triangulation(points_m, faces.reshape(-1, 3), height_m)
-        hulls_m = [
-            np.vstack([np.column_stack([triangle_m, [z] * 3]) for z in (0, height_m)])
-            for triangle_m in corners_m
-        ]
-        return cls(mesh, hulls_m)
+        return cls(mesh, _columns_m(outline_m, 0.0, height_m))
+
+    @classmethod
+    def layered(cls, mesh: Trimesh, height_m: float) -> Solid:
+        """It touches as its shadows above and below this height do, drawn upright.
+
+        So a hole keeps its size exactly, where CoACD would take minutes to come near it.
+        """
+        layers_m = [(height_m, float(mesh.bounds[1, 2]))] + [(0.0, height_m)] * (height_m > 1e-4)
+        shadows = (
+            outline_m(mesh, low + 1e-5 if low else -1, high + 1e-5) for low, high in layers_m
+        )
+        columns_m = map(_columns_m, shadows, *zip(*layers_m, strict=True))
+        return cls(mesh, [hull_m for layer_m in columns_m for hull_m in layer_m])
 
     def add_to(self, spec: Any, body: Any, name: str, material: str, mass_kg: float = 0.0) -> None:
         shell, kind = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, mujoco.mjtGeom.mjGEOM_MESH
@@ -118,6 +127,20 @@ def symmetry_of(outline: Any, slack_m: float) -> int:
     return next(count for count in range(_MOST_SYMMETRY, 0, -1) if fits(2 * pi / count))
 
 
+def _triangles_m(outline: Any) -> np.ndarray:
+    """[N, 3, 2], but for slivers, of which MuJoCo cannot make a hull."""
+    triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(outline))
+    wide = triangles[shapely.area(triangles) > _SLIVER * shapely.length(triangles) ** 2]
+    return shapely.get_coordinates(wide).reshape(-1, 4, 2)[:, :3]
+
+
+def _columns_m(outline: Any, low_m: float, high_m: float) -> list[np.ndarray]:
+    return [
+        np.vstack([np.column_stack([triangle_m, [z] * 3]) for z in (low_m, high_m)])
+        for triangle_m in _triangles_m(outline)
+    ]
+
+
 def _thinned(mesh: Trimesh, faces: int) -> Trimesh:
     return mesh.simplify_quadric_decimation(face_count=faces) if len(mesh.faces) > faces else mesh
 
@@ -127,6 +150,8 @@ def _decomposed(mesh: Trimesh) -> list[Part]:
 
     coacd.set_log_level("error")
     mesh = _thinned(mesh, _DECOMPOSED_FACES)
-    search = {"mcts_iterations": 40, "mcts_nodes": 10, "mcts_max_depth": 2, "seed": 0}
-    pieces = coacd.run_coacd(coacd.Mesh(mesh.vertices, mesh.faces), _CONCAVITY, **search)
+    search = {"mcts_iterations": 40, "mcts_nodes": 10, "mcts_max_depth": 2, "resolution": 1000}
+    pieces = coacd.run_coacd(
+        coacd.Mesh(mesh.vertices, mesh.faces), _CONCAVITY, _MOST_PIECES, **search
+    )
     return [Part(0, (), vertices_m, faces) for vertices_m, faces in pieces]

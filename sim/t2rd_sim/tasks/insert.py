@@ -9,7 +9,9 @@ import numpy as np
 
 from t2rd_core.runtime.robot import Thing
 from t2rd_core.scene import Scene
+from t2rd_sim.arm import Arm, check_grip
 from t2rd_sim.gl import mujoco
+from t2rd_sim.panda import FINGER_TRAVEL_M, Panda
 from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
 
@@ -42,9 +44,13 @@ class Insert(PoseTask):
         self.goal_depth_m = round(depth_m * 2 / 3, 6)
         self.things = (
             Thing("tool", 0.0, mating.half_size_m, bool(symmetry), symmetry),
-            Thing("goal", rim_m, mating.top_half_size_m, True, symmetry),
+            Thing("goal", rim_m, mating.marks_half_size_m, True, symmetry),
         )
         self.turns_by(symmetry)
+
+    def suit(self, arm: Arm) -> None:
+        if isinstance(arm, Panda):
+            check_grip(self.finger_gap_m, 2 * FINGER_TRAVEL_M, arm.name)
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
         part = tool.add_body(name="part", quat=(0, 1, 0, 0), gravcomp=1)
@@ -68,8 +74,10 @@ class Insert(PoseTask):
         lowest_m = rim_m + 0.001
         if hypot(*offset_m) > hypot(*self.mating.top_half_size_m) + hypot(*self.mating.half_size_m):
             lowest_m = self.workspace_height_m[0]
-        z = rng.uniform(lowest_m, rim_m + 0.012 + min(0.07, 2 * spread_m))
-        yaw_rad = self.turn_rad(cell, 1) + rng.normal(0, min(0.5, 20 * spread_m))
+        z = rng.uniform(lowest_m, rim_m + rng.choice((0.015, 0.1), p=(0.65, 0.35)))
+        yaw_rad = self.turn_rad(cell, 1) + rng.normal(
+            0, rng.choice((0.04, 0.15, 0.5), p=(0.5, 0.3, 0.2))
+        )
         tool_m = np.append(cell.goal_position_m[:2] + offset_m, z)
         cell.place_tool(
             tool_m.clip(robot.workspace_min_m, robot.workspace_max_m),

@@ -85,9 +85,9 @@ class Pick(PoseTask):
         _, bowl, thing = self.placements(cell)
         spread_m, top_m = rng.choice((0.004, 0.015, 0.04)), self.workspace_height_m[1]
         offset_m, opening = rng.normal(0, spread_m, 2), 1.0
-        yaw_rad = self.turn_rad(cell, 2) + rng.normal(0, min(0.5, 20 * spread_m))
+        yaw_rad = self.turn_rad(cell, 2) + rng.normal(0, rng.choice((0.06, 0.5)))
         lowest_m, place_m = self._hover_m - 0.012, thing.position_m[:2]
-        if kind == "over" and spread_m < 0.005:
+        if kind == "over" and spread_m < 0.005 and abs(yaw_rad - self.turn_rad(cell, 2)) < 0.15:
             lowest_m, top_m = self._grasp_m, self._hover_m
         elif kind == "missed":
             opening = rng.choice((-1.0, rng.uniform(-1, 1)))

@@ -1,0 +1,95 @@
+"""The gripper's goals over real actions and topics.
+
+No wheel has control_msgs or franka_msgs, so the action here is test_msgs' Fibonacci.
+"""
+
+import re
+import time
+
+import pytest
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.task import Future
+from rig import wait_for
+from stand_ins import robot
+from test_msgs.action import Fibonacci
+
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.arm import load_arm
+from t2rd_core.runtime.gripper_goals import Goal
+from t2rd_ros import gripper_link
+from t2rd_ros.launch_plan import plan_launch
+
+
+def link_for(rig, kind):
+    arm, jaws = load_arm("sim", robot("pick"), {"gripper": kind}), robot("pick").jaws
+    return gripper_link.GripperLink(rig.node, arm, jaws, jaws.joint), jaws
+
+
+class Hand:
+    """An action server whose goals last until `finish`."""
+
+    def __init__(self, rig):
+        self.goals, self.cancels, self._ends = [], [], []
+        self.is_finishing = False
+        rig.node.create_timer(0.02, self._finish)
+        ActionServer(
+            rig.node,
+            Fibonacci,
+            "hand",
+            self._execute,
+            callback_group=ReentrantCallbackGroup(),
+            cancel_callback=lambda handle: self.cancels.append(handle) or CancelResponse.ACCEPT,
+        )
+
+    async def _execute(self, handle):
+        self.goals.append(handle.request.order)
+        self._ends.append(end := Future())
+        await end
+        handle.abort()  # as ros2_control's do by default, on stalling
+        return Fibonacci.Result()
+
+    def _finish(self):
+        while self.is_finishing and self._ends:
+            self._ends.pop().set_result(None)
+
+
+@pytest.mark.parametrize(("kind", "waits"), [("franka", True), ("gripper_command", False)])
+def test_each_change_is_one_goal_and_a_stop_sends_nothing(rig, monkeypatch, kind, waits):
+    def goal_for(arm, joint, position, opens):
+        return Goal("hand", "test_msgs/action/Fibonacci", {"order": int(opens)})
+
+    monkeypatch.setattr(gripper_link, "goal_for", goal_for)
+    monkeypatch.setattr(gripper_link, "STUCK_S", 600.0)
+    link, jaws = link_for(rig, kind)
+    assert link.missing == "hand"
+    hand = Hand(rig)
+    rig.node.create_timer(0.02, link.flush)
+    wait_for(lambda: not link.missing, "the server")
+    link.wanted = jaws.closed
+    wait_for(lambda: hand.goals == [0], "the grasp")
+    link.wanted = jaws.open
+    if waits:  # and the run stops before the hand is free, so that goal must never leave
+        time.sleep(0.3)
+        link.wanted = None
+    else:
+        wait_for(lambda: hand.goals == [0, 1], "the opening")
+    hand.is_finishing = True
+    time.sleep(0.5)
+    assert (hand.goals, hand.cancels) == ([0] if waits else [0, 1], [])
+    link.wanted = jaws.closed
+    wait_for(lambda: hand.goals[1:] and hand.goals[-1] == 0, "the next run's grasp")
+
+
+def test_a_message_package_that_is_missing_is_named(rig, monkeypatch):
+    goal = Goal("hand", "no_such_msgs/action/Grasp", {})
+    monkeypatch.setattr(gripper_link, "goal_for", lambda *_, **__: goal)
+    with pytest.raises(InputError, match="source the workspace that has no_such_msgs"):
+        link_for(rig, "franka")
+
+
+@pytest.mark.parametrize("model", ["pick", "insert"])
+def test_the_launch_runs_the_shipped_policy_with_both_cameras(rig, model):
+    _, sim = map(rig.launch, plan_launch({"model": model, "episodes": "2", "look": "plain"}))
+    assert sim.exit_status() == 0
+    assert re.search(r"episode \d succeeded; the policy reports arrived", sim.log)
