@@ -18,7 +18,7 @@ from t2rd_cli.output import print_table
 from t2rd_core.runtime.familiarity import WARN_AFTER_S, find_unfamiliar
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.perception import robot_of
-from t2rd_core.runtime.policy import SHIPPED, Policy
+from t2rd_core.runtime.policy import Policy
 from t2rd_sim.factory import rebuild_env
 
 RNG = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def film(policy: Policy, look: str, episodes: int) -> list[list[np.ndarray]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=SHIPPED)
+    parser.add_argument("--models", nargs="+", default=["reach", "peg"])
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--look", default="unseen")
     args = parser.parse_args()

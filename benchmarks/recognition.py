@@ -18,7 +18,7 @@ import numpy as np
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.policy import SHIPPED, Policy
+from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, as_inputs
 from t2rd_sim import props
 from t2rd_sim.env import CellEnv
@@ -93,7 +93,7 @@ def measure(policy: Policy, look: str, episodes: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policies", nargs="*", default=SHIPPED, metavar="POLICY")
+    parser.add_argument("policies", nargs="*", default=["reach", "peg"], metavar="POLICY")
     parser.add_argument("--episodes", type=at_least(1), default=100)
     parser.add_argument("--look", default="unseen")
     output.add_json_flag(parser)

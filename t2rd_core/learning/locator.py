@@ -18,6 +18,7 @@ from t2rd_core.runtime.robot import RobotSpec, Thing
 TOOL_KEYPOINTS = 3  # of the fixed camera: the tip and the hand's ends. One of each thing follows
 _AGREES_M = 0.004  # two estimates of one centre
 _SAME_THING_M = (0.07, 0.11)  # the cameras' estimates are that far apart at the most
+_SURER = (-0.03, -0.005)  # in a tie the fixed camera wins, since it sees the whole table
 _FINE_M, _FINE_RAD, _FINE_OPENING = 0.004, 0.08, 0.1
 
 
@@ -48,7 +49,7 @@ class Locator(nn.Module):
         super().__init__()
         assert robot.from_wrist is not None
         self._things, self._has_jaws = robot.things, robot.jaws is not None
-        self._grasp_height_m = robot.workspace_min_m[2]
+        self._grasp_height_m, self._max_yaw_rad = robot.workspace_min_m[2], robot.max_yaw_rad
         self._held_opening = robot.jaws.opening(robot.jaws.holding) if robot.jaws else 0.0
         self._fixed = _Rays(robot, origin_m=np.zeros(3))
         self._wrist = _Rays(robot.from_wrist, origin_m=robot.start_position_m)
@@ -71,27 +72,30 @@ class Locator(nn.Module):
         close = list(map(Detection, *(part.split(self._counts, dim=1) for part in wrist)))
         tool_centre_m, tool_way = self._pose(self._things[0], close[0], 0 * z)
 
-        mu, chances = [(z - 0.07) / 0.04, yaw_rad], []
+        mu = [(z - 0.07) / 0.04, yaw_rad]
         offsets_m: list[Tensor] = []
+        chances: list[Tensor] = []
         for index, (thing, near) in enumerate(zip(self._things[1:], close[1:], strict=True)):
             own = slice(TOOL_KEYPOINTS + index, TOOL_KEYPOINTS + index + 1)
             far_m = self._fixed.places_m(fixed.keypoints[:, own], 0 * z + thing.height_m)[:, 0]
             far_m, far_trust = turned(far_m - tip_m, -yaw_rad), _trust(fixed.shown[:, own])
             centre_m, way = self._pose(thing, near, thing.height_m - z)
             near_m = centre_m - tool_centre_m
-            # What the wrist camera finds far from the fixed camera's place is a look-alike.
-            doubt = far_trust * _ramp(_length(near_m - far_m), *_SAME_THING_M)
+            # If the two places lie far apart, the camera that is less sure has found a look-alike.
+            is_surer = _ramp(fixed.shown[:, own] - near.shown[:, :1], *_SURER)
+            doubt = far_trust * is_surer * _ramp(_length(near_m - far_m), *_SAME_THING_M)
             trust = _trust(near.shown[:, :1]) * (1 - doubt)
             offset_m = torch.lerp(far_m, near_m, trust)
             mu += [*_described(offset_m), trust, far_trust, stretched(z - thing.height_m, _FINE_M)]
             if thing.symmetry:
                 turn_rad = _angle_rad(_product(way, _mirrored(tool_way))) / thing.symmetry
-                turn = stretched(trust * turn_rad, _FINE_RAD)
+                turn = stretched(trust * self._in_range(turn_rad, yaw_rad, thing), _FINE_RAD)
                 mu += [turn, turn.abs()]
             if thing.is_carried:  # then it is as far above the tip as it was when it was grasped
                 held_m, _ = self._pose(thing, near, 0 * z + thing.height_m - self._grasp_height_m)
                 away_m = torch.lerp(0 * z + 0.1, _length(held_m - tool_centre_m), near.shown[:, :1])
-                mu += [stretched(x, _FINE_M) for x in (away_m, _length(offset_m - offsets_m[0]))]
+                to_goal_m = _length(offset_m - offsets_m[0])
+                mu += [stretched(away_m, _FINE_M), stretched(to_goal_m, _FINE_M)]
             offsets_m.append(offset_m)
             chances.append(torch.maximum(fixed.shown[:, own], near.shown[:, :1]))
         if self._has_jaws:
@@ -102,6 +106,12 @@ class Locator(nn.Module):
         confidence = torch.cat([tool, torch.cat(chances, dim=1).amin(1, keepdim=True)], dim=1)
         in_base_m = turned(torch.stack(offsets_m, dim=1), yaw_rad[:, None])
         return Located(torch.cat(mu, dim=1), in_base_m, confidence)
+
+    def _in_range(self, turn_rad: Tensor, yaw_rad: Tensor, thing: Thing) -> Tensor:
+        """The turn the other way round, where the nearest one would pass the tool's limit."""
+        end_rad, period_rad = yaw_rad + turn_rad, 2 * np.pi / thing.symmetry
+        is_beyond = end_rad.abs() > self._max_yaw_rad
+        return turn_rad - is_beyond * period_rad * (end_rad / period_rad).round()
 
     def _pose(self, thing: Thing, seen: Detection, above_tip_m: Tensor) -> tuple[Tensor, Tensor]:
         """Its centre, and the direction of `symmetry` times its yaw.

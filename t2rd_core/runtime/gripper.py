@@ -22,10 +22,13 @@ class Gripper:
         self.begin()
 
     def begin(self) -> None:
-        """For a new run, which tells it afresh: someone else may have moved it since the last."""
+        self.grasps, self.has_held = 0, False
+        self.resume()
+
+    def resume(self) -> None:
+        """After any stop it is told afresh: a goal may not have left, or someone else moved it."""
         self._opens: bool | None = None
         self._is_awaited, self._holds_since_s = False, math.inf
-        self.grasps, self.has_held = 0, False
 
     @property
     def position(self) -> float | None:

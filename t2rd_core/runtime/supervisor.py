@@ -268,6 +268,8 @@ class Supervisor:
         self.motion.begin()
         if self.force:
             self.force.begin(mode is Mode.HOMING)
+        if self.gripper:
+            self.gripper.resume()
         self.mode, self.reason = mode, reason
         self._trail = deque([(self._elapsed_s, [0.0] * 4)])
 
