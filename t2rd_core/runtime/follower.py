@@ -24,6 +24,7 @@ PARAMETERS = {
     "pose": ("end_effector_link", "robot_base_link"),
     "trajectory": (),
 }
+_JUST_UNDER = 1 - 1e-9  # Servo drops a unitless twist that rounding has lifted above 1
 _TRAJECTORY_OUT = "trajectory_msgs/JointTrajectory"
 
 
@@ -36,6 +37,7 @@ class Follower:
     angular_gain: float = 1.0
     max_speed_m_s: float = math.inf  # in any direction
     delay_s: float = 0.0  # how long it queues a command
+    max_turn_rad_s: float = math.inf
 
     @classmethod
     def of(
@@ -54,6 +56,7 @@ class Follower:
     def twist(self, flange_m_s: np.ndarray, turn_rad_s: np.ndarray) -> np.ndarray:
         """What to send so that the flange moves like this."""
         linear = self.capped(flange_m_s) / self.linear_gain
+        turn_rad_s = turn_rad_s / max(1.0, math.hypot(*turn_rad_s) / self.max_turn_rad_s)
         return np.concatenate([linear, turn_rad_s / self.angular_gain])
 
 
@@ -103,4 +106,5 @@ def _servo(parameters: Mapping[str, Any]) -> Follower:
         angular_gain=share * (angular if is_unitless else 1.0),
         max_speed_m_s=share * linear if linear > 0 else math.inf,
         delay_s=parameters.get("max_expected_latency", 0.1),
+        max_turn_rad_s=_JUST_UNDER * share * angular if angular > 0 else math.inf,
     )

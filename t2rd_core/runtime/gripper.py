@@ -11,14 +11,15 @@ from t2rd_core.runtime.safety import Fault
 # franka_gripper reports at 15 Hz, and its actions can take a second to begin.
 GRIPPER_TIMEOUT_S, STUCK_S = 0.5, 3.0
 _HOLDING_SLACK, _MOVED = 0.25, 0.2  # of an opening, which spans 2
-_HELD_S = 0.5  # longer than the fingers take to pass the object's width when they miss
+_STILL, _HELD_S = 0.03, 0.2  # fingers that miss pass the object's width too, but do not stay there
 
 
 class Gripper:
     def __init__(self, jaws: Jaws, joint: str) -> None:
         self._jaws, self.joint = jaws, joint
         self.opening: float | None = None
-        self._read_s = self._told_s = -math.inf
+        self._read_s = self._told_s = self._moved_s = -math.inf
+        self._rested = math.inf
         self.begin()
 
     def begin(self) -> None:
@@ -28,7 +29,7 @@ class Gripper:
     def resume(self) -> None:
         """After any stop it is told afresh: a goal may not have left, or someone else moved it."""
         self._opens: bool | None = None
-        self._is_awaited, self._holds_since_s = False, math.inf
+        self._is_awaited = False
 
     @property
     def position(self) -> float | None:
@@ -58,8 +59,9 @@ class Gripper:
             self._is_awaited = (
                 self.opening < 1 - _MOVED if self._opens else self.opening > 1 - _MOVED
             )
-        self._holds_since_s = min(self._holds_since_s, now_s) if self.holds else math.inf
-        self.has_held |= now_s - self._holds_since_s >= _HELD_S
+        if abs(self.opening - self._rested) > _STILL:
+            self._rested, self._moved_s = self.opening, now_s
+        self.has_held |= self.holds and now_s - self._moved_s >= _HELD_S
 
     def tell(self, opens: bool | None, now_s: float) -> None:
         """None leaves it as it is."""

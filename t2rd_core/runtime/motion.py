@@ -159,9 +159,9 @@ class ArmMotion:
             return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
         # A part must go in upright, so any tilt is closed, and not merely held.
         upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
-        rate_rad_s = self._yaw_limiter.step(
-            wish_rad_s * speed_scale, now.yaw_from(self._start), dt_s
-        )
+        most_rad_s = self._follower.max_turn_rad_s
+        wish_rad_s = min(max(wish_rad_s * speed_scale, -most_rad_s), most_rad_s)
+        rate_rad_s = self._yaw_limiter.step(wish_rad_s, now.yaw_from(self._start), dt_s)
         return self._advance(
             reading,
             self._run_limiter,

@@ -14,7 +14,6 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
-from t2rd_core.errors import InputError
 from t2rd_core.learning.augment import Augmenter
 from t2rd_core.learning.export import load_policy_network
 from t2rd_core.learning.method import Sizes
@@ -49,10 +48,6 @@ class Analysis:
         sizes = Sizes(**saved["sizes"])
         networks = {step: load_policy_network(w, settings, sizes) for step, w in history.items()}
         self._networks = {k: one for k, one in networks.items() if isinstance(one, PolicyNetwork)}
-        if not self._networks:
-            raise InputError(
-                f"{settings.method} learns no mu to analyse: its mu is where things lie"
-            )
         self._network = self._networks[saved["steps"]]
 
     def drawings(self) -> Iterator[Drawing]:

@@ -39,7 +39,7 @@ def is_carrying(cell):
 def test_insert_turns_the_part_and_arrives_behind_each_output(output):
     policy = Policy("insert", "cpu")
     with rebuild_env(policy.info, look="plain") as env:
-        episode = run_episode_as_node(policy, env, 0, Setup({"output": output}, max_run_s=20))
+        episode = run_episode_as_node(policy, env, SEED, Setup({"output": output}, max_run_s=20))
         cell = env.unwrapped.cell
     assert (episode.outcome, episode.success) == ("arrived", True) and episode.peak_force_n < 30
     assert abs(cell.goal_yaw_rad) > 0.2 and abs(cell.tool_yaw_rad - cell.goal_yaw_rad) < 0.12
@@ -141,7 +141,7 @@ def test_replay_reads_the_yaw_and_the_gripper_from_a_bag(tmp_path, capsys):
     assert replayed(arm.joint_positions, "whole") == 0
     with (tmp_path / "whole_out" / "commands.csv").open() as table:
         row = list(csv.DictReader(table))[-1]
-    wanted = policy.act(seen.pop("image"), seen.pop("tool_position"), **seen)
+    wanted = policy.act(tool_position_m=seen.pop("tool_position"), **seen)
     assert row["gripper"] == "close"
     assert [float(row["vx_m_s"]), float(row["vy_m_s"])] == pytest.approx(wanted[:2] / 4, abs=0.01)
     assert replayed(dict(list(arm.joint_positions.items())[:7]), "no_gripper") == 2
