@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from math import atan2, cos, pi, radians, remainder, sin
 from typing import Any
 
@@ -17,6 +18,7 @@ from t2rd_sim import mount
 from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
 from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
+from t2rd_sim.grip import Grip
 from t2rd_sim.ik import IkSolver
 from t2rd_sim.model import CAMERAS, build_model
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
@@ -32,7 +34,6 @@ MAX_ACCELERATION_M_S2 = 1.5
 MAX_LEAD_M = 0.02
 
 MAX_YAW_RATE_RAD_S = 0.8
-FINGER_SPEED_M_S = 0.05  # of each, as the Franka Hand's
 
 _YAW_MARGIN_RAD = radians(10)  # beyond the task's range, for errors of the grip
 _ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
@@ -87,7 +88,7 @@ class Cell:
         ).tolist()
         self._peak_force_n = 0.0
         self._target_m: np.ndarray = np.zeros(3)
-        self._target_yaw_rad = self._wished_opening = 0.0
+        self._target_yaw_rad = 0.0
 
         self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
         workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
@@ -163,7 +164,11 @@ class Cell:
     @property
     def opening(self) -> float:
         """Of a task's gripper, from -1 (closed) to 1 (open)."""
-        return float(2 * self.data.joint(GRIPPER).qpos[0] / self.model.joint(GRIPPER).range[1] - 1)
+        return self.grip.opening
+
+    @cached_property
+    def grip(self) -> Grip:
+        return Grip(self.model, self.data)
 
     def readings(self) -> dict[str, np.ndarray]:
         """What a policy with `proprio` knows of the arm, by its inputs' names."""
@@ -230,7 +235,7 @@ class Cell:
         mujoco.mj_resetData(self.model, self.data)
         self.data.qpos, self._peak_force_n = qpos, 0.0
         if self.task.has_gripper:
-            self.place_fingers(1.0)
+            self.grip.place(1.0)
         self.place_goal(goal_xy_m)
         self.place_tool(tool_position_m)
 
@@ -243,16 +248,6 @@ class Cell:
         self._ik.turn_to(yaw_rad)
         self._ik.place(self._target_m)
         self.set_joint_targets(self._ik.positions_rad)
-
-    def place_fingers(self, opening: float) -> None:
-        model, qpos = self.model, self.data.qpos
-        half_gap_m = self._half_gap_m(opening)
-        self.data.joint(GRIPPER).qpos = self.data.actuator(GRIPPER).ctrl = half_gap_m
-        is_tie = model.eq_type == mujoco.mjtEq.mjEQ_JOINT
-        is_tie &= model.eq_obj2id == model.joint(GRIPPER).id
-        closed, slopes = model.eq_data[is_tie, :2].T
-        qpos[model.jnt_qposadr[model.eq_obj1id[is_tie]]] = closed + slopes * half_gap_m
-        self._wished_opening = opening
 
     def move_tool(self, velocity_m_s: np.ndarray, dt_s: float, yaw_rate_rad_s: float = 0.0) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
@@ -268,11 +263,11 @@ class Cell:
 
     def set_gripper(self, opening: float) -> None:
         """The fingers head there at their own speed."""
-        self._wished_opening = opening
+        self.grip.wished_opening = opening
 
     def advance(self, dt_s: float) -> None:
         if self.task.has_gripper:
-            self._drive_fingers(dt_s)
+            self.grip.drive(dt_s)
         for _ in range(round(dt_s / self.model.opt.timestep)):
             mujoco.mj_step(self.model, self.data)
             self._peak_force_n = max(self._peak_force_n, self.contact_force_n())
@@ -301,16 +296,6 @@ class Cell:
         if not task.things:
             return mount.on_wrist(scene, self.flange, self._tool_offset_m)
         return mount.close_up(scene, self.flange, np.array(self._fingertips_m), task.tool_length_m)
-
-    def _half_gap_m(self, opening: float) -> float:
-        return self.model.joint(GRIPPER).range[1] * (opening + 1) / 2
-
-    def _drive_fingers(self, dt_s: float) -> None:
-        servo, now_m = self.data.actuator(GRIPPER), self.data.joint(GRIPPER).qpos[0]
-        wished_m, step_m = self._half_gap_m(self._wished_opening), FINGER_SPEED_M_S * dt_s
-        # A squeeze leaves the servo's target inside the object, and letting go starts from outside.
-        from_m = max(servo.ctrl[0], now_m) if wished_m > now_m + step_m else servo.ctrl[0]
-        servo.ctrl = np.clip(wished_m, from_m - step_m, from_m + step_m)
 
     def _contacts(self) -> Iterator[tuple[int, np.ndarray]]:
         """Of the arm with fixed things: each one's index, and its force with the normal first."""

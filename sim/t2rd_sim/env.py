@@ -22,10 +22,11 @@ from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
 from t2rd_sim.drawing import DRAWING, FACES
 from t2rd_sim.labels import JUST_OUTSIDE, Labeller
 from t2rd_sim.looks import Look, random_light
-from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape
+from t2rd_sim.poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.tasks import Task
 from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
 from t2rd_sim.variation import Response, Varier
+from t2rd_sim.visibility import goal_shape
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.variation import Variation
 from t2rd_sim.appearance import CameraError, triple
 from t2rd_sim.assets import example_robots
 from t2rd_sim.cell import Cell
-from t2rd_sim.poses import TOOL_KEYPOINTS, UNSURE, Labelled, PoseSampler
+from t2rd_sim.poses import Labelled, PoseSampler
+from t2rd_sim.visibility import UNSURE
 
 # One detector learns the keypoints of both tasks, and a run takes those that it needs.
 KEYPOINTS = ("fingertips", "peg_tip", "hand_1", "hand_2", "disc", *(f"box_{n}" for n in "1234"))

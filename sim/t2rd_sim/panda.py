@@ -20,7 +20,7 @@ from t2rd_sim.arm import (
     check_gripper_joints,
 )
 from t2rd_sim.assets import example_robots, robotics_assets
-from t2rd_sim.drawing.parts import Part, cached, draw
+from t2rd_sim.drawing.parts import HIDDEN_GROUP, Part, cached, draw
 from t2rd_sim.gl import mujoco
 from t2rd_sim.mjcf_text import PandaText
 
@@ -52,7 +52,6 @@ STIFFNESS_N_M_PER_RAD = (4500, 4500, 3500, 3500, 2000, 2000, 2000)
 FINGER_JOINT, FINGER_TRAVEL_M, FINGER_ROOT_M = "panda_finger_joint1", 0.04, 0.0584
 MESHES = (*(f"link{n}" for n in range(8)), "hand", "finger")
 _HAND, _FINGER = 8, 9
-_HIDDEN_GROUP = 3
 _PAD_HALF_SIZE_M, _PAD_MIDDLE_M = (0.00875, 0.0076, 0.00925), (0.0, 0.0076, 0.04525)
 
 
@@ -168,7 +167,7 @@ class Panda(PandaText):
             slide.range, slide.armature, finger.gravcomp = (0, FINGER_TRAVEL_M), 0.5, 1
             self._add_link(spec, finger, _FINGER, name, mass_kg=0.015)
             pad = finger.add_geom(spec.find_default("pad"), pos=_PAD_MIDDLE_M)
-            pad.size, pad.group = _PAD_HALF_SIZE_M, _HIDDEN_GROUP
+            pad.size, pad.group = _PAD_HALF_SIZE_M, HIDDEN_GROUP
         add_grip(spec, {"mirror": (0.0, FINGER_TRAVEL_M)})
 
     def _add_link(
@@ -176,6 +175,6 @@ class Panda(PandaText):
     ) -> None:
         hull = body.add_geom(spec.find_default("arm"), meshname=MESHES[link], mass=mass_kg, **place)
         if self._outfit.drawing > 1:
-            hull.group = _HIDDEN_GROUP
+            hull.group = HIDDEN_GROUP
             parts = [part for part in _parts(self._outfit.faces) if part.link == link]
             draw(spec, body, parts, name, **place)

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.runtime.images import prepare_image
+from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.variation import Variation
 from t2rd_sim import props
 from t2rd_sim.appearance import Appearance, CameraError
@@ -22,31 +23,23 @@ from t2rd_sim.cell import Cell
 from t2rd_sim.gl import mujoco
 from t2rd_sim.looks import Look
 from t2rd_sim.sensor import expose
-from t2rd_sim.tasks import PoseTask
-from t2rd_sim.variation import GoalShape, Varier
+from t2rd_sim.variation import Varier
+from t2rd_sim.visibility import goal_shape, in_view, keypoint_counts, wrist_labels
 
 SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
-UNSURE = 0.5  # in `in_view`: too little shows to call it seen, and too much to call it missing
-TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
+
 
 _NEAR_GOAL_SHARE, _UPRIGHT_SHARE = 0.25, 0.3
 _NEAR_THINGS_SHARE, _COVERED_LENS_SHARE = 0.7, 0.02  # a wrist camera sees only what is near
 _NO_GOAL_SHARE, _COVERED_SHARE, _NO_ARM_SHARE, _NO_PEG_SHARE = 0.1, 0.05, 0.06, 0.05
 _MARGIN_M, _HIGHEST_M = 0.03, 0.3
 _TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
-_INSIDE_HAND_M, _UNDER_SURFACE_M = 0.1, 0.012
-_RING = np.array([(np.cos(turn), np.sin(turn), 0.0) for turn in np.arange(8) * np.pi / 4])
 
 
 class Labelled(NamedTuple):
     image: np.ndarray  # uint8 RGB
     keypoints: np.ndarray  # [K, 2], with the picture's edges at -1 and 1
     in_view: np.ndarray  # [K]: 1, 0 or UNSURE, the same for all of the tool's and of the goal's
-
-
-def goal_shape(cell: Cell) -> GoalShape:
-    top_m = max(z for _, _, z in cell.task.goal_keypoints_m.values())
-    return GoalShape(cell.robot.goal_rgb, cell.task.goal_width_m, max(top_m, 0.002))
 
 
 def photograph(
@@ -60,52 +53,6 @@ def photograph(
     side_px = size_px * SUPERSAMPLING
     drawn = camera.render(side_px, side_px, int(second))
     return expose(prepare_image(drawn, size_px), appearance.sensor, rng)
-
-
-def in_view(cell: Cell, camera: Camera) -> np.ndarray:
-    """For each keypoint, whether the camera's last picture shows the thing that it belongs to."""
-    tool_m, goal = np.array(list(cell.tool_keypoints_m().values())), goal_shape(cell)
-    tool_m = np.vstack([tool_m, tool_m.mean(0), (tool_m[0] + tool_m.mean(0)) / 2])
-    ring_m = cell.goal_position_m + (0, 0, goal.top_m) + 0.4 * goal.width_m * _RING
-    slack_m = np.repeat([_INSIDE_HAND_M, _UNDER_SURFACE_M], [len(tool_m), len(ring_m)])
-    seen = camera.in_sight(np.vstack([tool_m, ring_m]), slack_m)
-    shares = seen[: len(tool_m)].mean(), seen[len(tool_m) :].mean()
-    verdicts = [_verdict(share) for share in shares]
-    if isinstance(cell.task, PoseTask):
-        verdicts[1:] = _others_in_view(cell, cell.task, camera, second=False)
-        return np.repeat(verdicts, _owned(cell, second=False)).astype(np.float32)
-    counts = TOOL_KEYPOINTS, len(cell.robot.keypoint_names) - TOOL_KEYPOINTS
-    return np.repeat(verdicts, counts).astype(np.float32)
-
-
-def wrist_labels(cell: Cell, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """The keypoints and `in_view` of the last picture, which the second camera took."""
-    assert isinstance(cell.task, PoseTask)
-    verdicts = [1.0, *_others_in_view(cell, cell.task, camera, second=True)]
-    keypoints = camera.project(cell.task.wrist_keypoints_m(cell), second=True)
-    shown = np.repeat(verdicts, _owned(cell, second=True))
-    return keypoints.astype(np.float32), shown.astype(np.float32)
-
-
-def _verdict(share: float) -> float:
-    return 1.0 if share > 0.35 else UNSURE if share else 0.0
-
-
-def _others_in_view(cell: Cell, task: PoseTask, camera: Camera, second: bool) -> list[float]:
-    """Of each thing but the tool."""
-    rings_m = [
-        placement.position_m + 0.8 * min(thing.half_size_m) * _RING
-        for thing, placement in zip(task.things[1:], task.placements(cell)[1:], strict=True)
-    ]
-    seen = camera.in_sight(np.vstack(rings_m), np.array(_UNDER_SURFACE_M), second)
-    return [_verdict(share) for share in seen.reshape(len(rings_m), -1).mean(1)]
-
-
-def _owned(cell: Cell, second: bool) -> list[int]:
-    """How many keypoints each thing has."""
-    if second:
-        return [len(thing.points_m) for thing in cell.task.things]
-    return [TOOL_KEYPOINTS] + [1] * (len(cell.task.things) - 1)
 
 
 class PoseSampler:
@@ -142,7 +89,7 @@ class PoseSampler:
         image = photograph(self.camera, appearance, self._size_px, rng)
         shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
         if self.cell.task.things:
-            shown *= np.repeat(self._things_drawn(), _owned(self.cell, second=False))
+            shown *= np.repeat(self._things_drawn(), keypoint_counts(self.cell, second=False))
         else:
             if appearance.hidden:
                 shown[: TOOL_KEYPOINTS if "arm" in appearance.hidden else 1] = 0.0
@@ -154,7 +101,7 @@ class PoseSampler:
         """The last `sample` again, from the second camera. Now and then its lens is covered."""
         image = photograph(self.camera, self._sampled, self._size_px, rng, second=True)
         keypoints, shown = wrist_labels(self.cell, self.camera)
-        shown *= np.repeat(self._things_drawn(), _owned(self.cell, second=True))
+        shown *= np.repeat(self._things_drawn(), keypoint_counts(self.cell, second=True))
         if rng.random() < _COVERED_LENS_SHARE:
             smear = cv2.resize(self._sampled.wall, (2, 2), interpolation=cv2.INTER_AREA)
             smear = cv2.resize(smear, image.shape[:2]) * rng.random()
@@ -163,8 +110,7 @@ class PoseSampler:
         return Labelled(image, keypoints, shown)
 
     def lesson(self) -> dict[str, np.ndarray]:
-        """The arm's readings in the last `sample` and what the script would do, or NaN where no
-        episode could come to that."""
+        """The last `sample`'s readings, and the script's action; NaN if no episode is like it."""
         action = np.array(self.cell.task.expert(self.cell), np.float32)
         if not (self._is_lifelike and all(self._things_drawn())):
             action[:] = np.nan
@@ -202,7 +148,7 @@ class PoseSampler:
         cell.reset(tool_m, goal_m[:2])
         if goal_yaw_rad:
             cell.place_goal(goal_m[:2], goal_yaw_rad)
-            cell.pose_joints(cell.joint_positions_rad)
+            cell.pose_joints(cell.joint_positions_rad)  # updates the frames
         if is_upright:
             return
         joints_rad = cell.joint_positions_rad + self._elbow_swing_rad(rng)

@@ -14,8 +14,9 @@ from t2rd_sim.appearance import Appearance, CameraError, triple
 from t2rd_sim.camera import misplaced
 from t2rd_sim.cell import Cell
 from t2rd_sim.looks import Look
-from t2rd_sim.poses import SUPERSAMPLING, PoseSampler, goal_shape, in_view
+from t2rd_sim.poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.variation import Varier
+from t2rd_sim.visibility import goal_shape, in_view
 
 _NO_GOAL_SHARE = 0.12
 _IN_FRONT_M = 5e-4  # of the empty cell; a disc is 2 mm thick

@@ -14,8 +14,8 @@ from t2rd_core.learning.detector import Detector
 from t2rd_core.learning.encoders import Encoder, Encoding
 from t2rd_core.learning.privileged_settings import SHIPPED
 from t2rd_core.migrations import ENCODER, VERSION_KEY
+from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 
-_TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
 # Tool and goal are in most training pictures, so the detector gives them the benefit of the doubt.
 # Their odds are divided by these, which were chosen on the validation look.
 _DOUBT = (3.0, 8.0)
@@ -44,8 +44,8 @@ class DetectorEncoder(Encoder):
 
         keypoints, shown = self.detector.locate(maps)
         # The clearer half of the goal's keypoints, since a box may reach beyond the picture's edge.
-        half = (self.content_size // 2 - _TOOL_KEYPOINTS + 1) // 2
-        goal = shown[:, _TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
+        half = (self.content_size // 2 - TOOL_KEYPOINTS + 1) // 2
+        goal = shown[:, TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
         chances = zip((shown[:, 0], goal), _DOUBT, strict=True)
         confidence = torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
         z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.runtime.kinematics import Pose
-from t2rd_core.runtime.robot import RobotSpec, Thing
+from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec, Thing
 
-TOOL_KEYPOINTS = 3  # of the fixed camera: the tip and the hand's ends. One of each thing follows
 _AGREES_M = 0.004  # two estimates of one centre
 _SAME_THING_M = (0.07, 0.11)  # the cameras' estimates are that far apart at the most
 _SURER = (-0.03, -0.005)  # in a tie the fixed camera wins, since it sees the whole table

@@ -61,6 +61,9 @@ class SacCore(nn.Module, ABC):
     def _critic_input(self, batch: Batch, z: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def update_auxiliary(self, batch: Batch) -> Metrics: ...
+
+    @abstractmethod
     def _add_networks(self) -> None: ...
 
     @abstractmethod

@@ -13,6 +13,7 @@ from t2rd_core.runtime.limits import VelocityLimiter, YawLimiter
 
 AXES = "xyz"
 YAW, GRIPPER = "yaw", "gripper"  # entries of an action after its axes
+TOOL_KEYPOINTS = 3  # the tip and the hand's ends; the goal's follow
 Vector = tuple[float, ...]
 # A gripper's entry must pass this to count, so that a policy in doubt does not make it flutter.
 _GRIP_THRESHOLD = 0.3

@@ -335,10 +335,8 @@ class Supervisor:
         return verdict if verdict.arrived or has_stalled else None
 
     def _conclude(self, name: str, reason: str) -> None:
-        figures, verdict = (
-            {"duration_s": self._elapsed_s, "travel_m": self._travel_m},
-            self._verdict(),
-        )
+        verdict = self._verdict()
+        figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}
         if self.force and self._elapsed_s:
             figures["peak_force_n"] = self.force.peak_n
         if gripper := self.gripper:

@@ -13,7 +13,7 @@ from t2rd_core.runtime.arm import load_arm
 from t2rd_core.runtime.controller import Controller
 from t2rd_core.runtime.gripper_goals import goal_for
 from t2rd_core.runtime.policy import Policy
-from t2rd_sim import cell as cell_module
+from t2rd_sim import grip
 from t2rd_sim.as_node import Setup, run_episode_as_node
 from t2rd_sim.driven_arm import DrivenArm
 from t2rd_sim.factory import rebuild_env
@@ -46,7 +46,7 @@ def test_insert_turns_the_part_and_arrives_behind_each_output(output):
 
 
 def test_a_slow_grasp_is_no_rest_and_the_outcome_says_placed(pick, monkeypatch):
-    monkeypatch.setattr(cell_module, "FINGER_SPEED_M_S", 0.01)
+    monkeypatch.setattr(grip, "FINGER_SPEED_M_S", 0.01)
     episode, _ = pick(max_run_s=30)
     assert (episode.outcome, episode.success) == ("arrived", True)
     assert episode.reason.startswith("placed")

@@ -12,7 +12,8 @@ from t2rd_sim.cell import Cell
 from t2rd_sim.labels import LABELS
 from t2rd_sim.looks import Look
 from t2rd_sim.many_cells import KEYPOINTS, draw_pictures
-from t2rd_sim.poses import PoseSampler, goal_shape, in_view, photograph
+from t2rd_sim.poses import PoseSampler, photograph
+from t2rd_sim.visibility import goal_shape, in_view
 
 
 def is_red(image):

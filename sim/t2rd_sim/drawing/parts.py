@@ -17,6 +17,7 @@ import numpy as np
 
 from t2rd_sim.gl import mujoco
 
+HIDDEN_GROUP = 3  # of geoms that only touch or weigh
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, BadZipFile)
 _ARRAYS = ("vertices_m", "faces", "normals", "uv", "texture")
 _THINNING_VERSION = 1  # raise it with any change to the result, or old caches will be used

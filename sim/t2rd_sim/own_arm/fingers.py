@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from t2rd_sim.arm import GRIPPER, add_grip
+from t2rd_sim.drawing.parts import HIDDEN_GROUP
 from t2rd_sim.gl import mujoco
 
 ON_THE_HAND = -1
-_HIDDEN_GROUP = 3
 
 
 class Finger(NamedTuple):
@@ -49,7 +49,7 @@ def add_fingers(
     for index, pad in enumerate(pads):
         mesh = spec.add_mesh(name=f"pad_{index}", uservert=np.ravel(pad.points_m).tolist())
         body = hand if pad.finger == ON_THE_HAND else bodies[pad.finger]
-        geom = body.add_geom(spec.find_default("pad"), meshname=mesh.name, group=_HIDDEN_GROUP)
+        geom = body.add_geom(spec.find_default("pad"), meshname=mesh.name, group=HIDDEN_GROUP)
         geom.type = mujoco.mjtGeom.mjGEOM_MESH
     add_grip(spec, {f"{GRIPPER}_{n}": (one.closed, one.open) for n, one in enumerate(fingers)})
     return bodies

@@ -14,7 +14,7 @@ from shapely import affinity
 from trimesh import Trimesh
 
 from t2rd_core.errors import InputError
-from t2rd_sim.drawing.parts import Part, cached
+from t2rd_sim.drawing.parts import HIDDEN_GROUP, Part, cached
 from t2rd_sim.gl import mujoco
 
 _LARGEST_M, _SMALLEST_M = 0.5, 0.005
@@ -22,7 +22,7 @@ _DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000
 _CONVEX_SHARE = 0.99  # of its hull's volume
 _CONCAVITY, _MOST_PIECES = 0.03, 32  # for CoACD; a finer threshold takes minutes
 _MOST_SYMMETRY, _ROUND_TURN_RAD = 12, pi / 13
-_HIDDEN_GROUP, _SLIVER = 3, 1e-5
+_SLIVER = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Solid:
             piece = spec.add_mesh(name=f"{name}_{index}", inertia=shell)
             piece.uservert = hull_m.ravel().tolist()
             geom = body.add_geom(spec.find_default("solid"), type=kind, meshname=piece.name)
-            geom.group, geom.mass = _HIDDEN_GROUP, mass_kg / len(self.hulls_m)
+            geom.group, geom.mass = HIDDEN_GROUP, mass_kg / len(self.hulls_m)
 
 
 def read_solid_mesh(file: str, scale: float | None, key: str) -> Trimesh:

@@ -109,7 +109,7 @@ class Pick(PoseTask):
         elif kind == "placed":
             in_bowl_m = np.append(place_m + rng.uniform(-0.15, 0.15, 2) * self.goal_radius_m, 0.005)
             self._place_object(cell, in_bowl_m, yaw_rad + rng.normal(0, 0.2))
-        cell.place_fingers(opening)
+        cell.grip.place(opening)
         cell.set_gripper(_OPEN if opening == 1 else _CLOSE)
         cell.place_tool(tool_m, yaw_rad)
 
