@@ -66,7 +66,7 @@ def test_a_sweep_file_as_people_type_it_means_the_same(tmp_path, content):
         ("variants: {a: {stepps: 1}}", [], "a: unknown key 'stepps'"),
         ("seeds: [1, 1]", [], "share the folder"),
         ("settings: {seed: 1}", [], "from `seeds`"),
-        ("tasks: [cartpole-swingup]", ["--set", "paired=true"], "paired is only for reach"),
+        ("tasks: [cartpole-swingup]", ["--set", "paired=true"], "paired is only for the arm"),
         ("tasks: [cartpole-swingup]", ["--set", "look=video_hard"], "trains in one of"),
         ("tasks: [cartpole-swingup]", ["--set", "videos=nowhere"], "does not exist"),
         ("grid: {steps: [100, 1000]}", [], "t2rd steps=100: warmup_steps is 400"),

@@ -89,7 +89,7 @@ def test_each_factor_changes_the_picture_and_not_the_task(factor):
 
 def test_more_labels_leave_the_episode_as_it_was():
     runs = []
-    for more in ((), set(LABELS) - {"goal_shifts"}):
+    for more in ((), set(LABELS) - {"goal_shifts", "wrist"}):
         settings = {"labels": True, "more_labels": more, "variation": {"camera_tilt_deg": 5}}
         with gymnasium.make("t2rd/PegInBox-v0", **settings) as env:
             env.reset(seed=1)

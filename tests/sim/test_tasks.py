@@ -15,7 +15,8 @@ from t2rd_sim import CELL_IDS, panda
 from t2rd_sim.cell import Cell
 from t2rd_sim.factory import make_env
 
-both_tasks = pytest.mark.parametrize("task", CELL_IDS)
+every_task = pytest.mark.parametrize("task", CELL_IDS)
+both_tasks = pytest.mark.parametrize("task", ["reach", "peg"])  # the others have their own files
 VARIATION = resolve({}).variation
 
 
@@ -31,14 +32,14 @@ def push(cell, velocity_m_s, seconds):
         cell.advance(0.1)
 
 
-@both_tasks
+@every_task
 @pytest.mark.parametrize("settings", [{}, {"proprio": True, "frames": 2, "variation": VARIATION}])
 def test_passes_gymnasiums_checks(task, settings):
     with gymnasium.make(CELL_IDS[task], **settings) as env:
         check_env(env.unwrapped)
 
 
-@both_tasks
+@every_task
 def test_a_seed_repeats_exactly_with_or_without_a_paired_view(task):
     runs = []
     for paired in (False, True):
@@ -47,7 +48,7 @@ def test_a_seed_repeats_exactly_with_or_without_a_paired_view(task):
             env.action_space.seed(1)
             runs.append(play(env, 5, env.action_space.sample, steps=10))
     for first, second in zip(*runs, strict=True):
-        assert np.array_equal(first[0], second[0])
+        np.testing.assert_equal(first[0], second[0])
         assert first[1:-1] == second[1:-1]
 
 
