@@ -22,7 +22,6 @@ _SIM_TO_REAL = {
     "fov_error_deg": 2.0,
     "wrist_shift_m": 0.015,
     "wrist_tilt_deg": 3.0,
-    "wrist_grain": 4.0,
     "exposure_stops": 0.6,
     "white_balance": 0.15,
     "blur_px": 0.9,

@@ -26,8 +26,6 @@ class Variation(CheckedSettings):
     """Distance of a second camera, on the wrist, from its place."""
     wrist_tilt_deg: float = Field(0.0, ge=0, le=45)
     """Angle of that camera's axis. Its roll and its lens have the first camera's bounds."""
-    wrist_grain: float = Field(0.0, ge=0, le=6)
-    """That camera sees the table's pattern this many times halved, as real tables have detail."""
     exposure_stops: float = Field(0.0, ge=0, le=8)
     """Pixel values are doubled or halved this many times."""
     white_balance: float = Field(0.0, ge=0, le=1)

@@ -73,7 +73,6 @@ class Appearance:
     on_base: tuple[Clutter, ...] = ()  # in the base frame
     on_goal: tuple[Clutter, ...] = ()  # from the goal's centre
     arm_shifts_rgb: tuple[Triple, ...] = ()  # for the arm's materials in turn
-    table_repeats: float = 1.0  # times as many as usual, for a second camera
     hidden: tuple[str, ...] = ()  # "arm" with all that it holds, or "peg" alone
 
 

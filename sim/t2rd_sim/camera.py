@@ -84,15 +84,8 @@ class Camera:
 
     def render(self, width_px: int, height_px: int, camera: str | int = 0) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
-        view, renderer = self._model.camera(camera), self._renderer
-        props = partial(self._add_props, on_wrist=bool(view.bodyid[0]))
-        if not (view.id and self._shown):
-            return renderer.render(self._cell.data, width_px, height_px, props, camera)
-        table = self._model.geom_matid[self._geoms["table"][0]]
-        renderer.repeat_texture(table, self._shown.table_repeats)
-        picture = renderer.render(self._cell.data, width_px, height_px, props, camera)
-        renderer.repeat_texture(table, 1.0)
-        return picture
+        props = partial(self._add_props, on_wrist=bool(self._model.camera(camera).bodyid[0]))
+        return self._renderer.render(self._cell.data, width_px, height_px, props, camera)
 
     def project(self, points_m: np.ndarray, second: bool = False) -> np.ndarray:
         """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""

@@ -38,9 +38,6 @@ class Renderer:
         self._gl.make_current()
         mujoco.mjr_uploadTexture(model, self._context, index)
 
-    def repeat_texture(self, material: int, times: float) -> None:
-        self._context.mat_texrepeat.reshape(-1, 2)[material] = times
-
     def render(
         self,
         data: Any,

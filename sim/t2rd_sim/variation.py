@@ -149,8 +149,6 @@ class Varier:
             appearance = replace(appearance, arm_shifts_rgb=tuple(map(triple, size * shifts)))
         if bounds.dull_share and rng.random() < bounds.dull_share:
             appearance = replace(appearance, table=dull_texture(rng))
-        if bounds.wrist_grain and self._has_wrist_camera:
-            appearance = replace(appearance, table_repeats=2 ** self._size(bounds.wrist_grain, rng))
         return replace(appearance, light=light, sensor=sensor)
 
     def _with_props(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:

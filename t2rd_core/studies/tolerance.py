@@ -12,7 +12,7 @@ from t2rd_core.studies.figures import save_figure
 
 WORKS, FAILS = 0.8, 0.5  # success rates
 
-OF_WRIST_CAMERA = ("wrist_shift_m", "wrist_tilt_deg", "wrist_grain")
+OF_WRIST_CAMERA = ("wrist_shift_m", "wrist_tilt_deg")
 # Each factor's sizes rise until it breaks any policy, or as far as the factor goes.
 SIZES: dict[str, tuple[float, ...]] = {
     "camera_shift_m": (0.03, 0.05, 0.08, 0.12, 0.2, 0.3),
@@ -21,7 +21,6 @@ SIZES: dict[str, tuple[float, ...]] = {
     "fov_error_deg": (2, 5, 10, 20, 40),
     "wrist_shift_m": (0.005, 0.01, 0.02, 0.04, 0.1),
     "wrist_tilt_deg": (2, 4, 8, 15, 45),
-    "wrist_grain": (2, 4, 6),
     "exposure_stops": (0.5, 1, 2, 3, 5),
     "white_balance": (0.15, 0.3, 0.6, 1),
     "blur_px": (0.7, 1.2, 2, 3, 6),

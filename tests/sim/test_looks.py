@@ -70,8 +70,7 @@ def test_both_views_show_the_goal_at_its_keypoint_in_different_scenery():
 @pytest.mark.parametrize("factor", Variation.model_fields)
 def test_each_factor_changes_the_episode(factor):
     of_wrist = factor in OF_WRIST_CAMERA
-    look = "test1" if factor == "wrist_grain" else "plain"  # a flat table has no pattern
-    keywords = {"look": look, "variation_at_bounds": True, "scene": {"wrist_camera": of_wrist}}
+    keywords = {"look": "plain", "variation_at_bounds": True, "scene": {"wrist_camera": of_wrist}}
 
     def second_picture(variation):
         with make_env(REACH, variation=variation, **keywords) as env:
