@@ -12,6 +12,7 @@ import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import TwistStamped, WrenchStamped
+from rclpy.action import ActionClient, ActionServer
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -118,6 +119,9 @@ class Rig:
             print(node.log)
         self._closing = True
         self._thread.join()
+        for waitable in list(self.node.waitables):  # an action's topics would outlive its node
+            if isinstance(waitable, ActionClient | ActionServer):
+                waitable.destroy()
         self.node.destroy_node()
         rclpy.shutdown(context=self._context)
 
