@@ -19,7 +19,7 @@ from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
 from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
 from t2rd_sim.grip import Grip
-from t2rd_sim.ik import IkSolver
+from t2rd_sim.ik import IkSolver, pointing_down_wxyz
 from t2rd_sim.model import CAMERAS, build_model
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
 from t2rd_sim.panda import Panda
@@ -155,7 +155,7 @@ class Cell:
 
     @property
     def hand_at_start_wxyz(self) -> np.ndarray:
-        return np.array([0.0, cos(self._ik.yaw_rad / 2), sin(self._ik.yaw_rad / 2), 0.0])
+        return pointing_down_wxyz(self._ik.yaw_rad)
 
     @property
     def offset_m(self) -> np.ndarray:

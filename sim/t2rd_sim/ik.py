@@ -21,6 +21,10 @@ _STRIDE_M = 0.02
 _SINKS_IN_M = 0.005
 
 
+def pointing_down_wxyz(yaw_rad: float) -> np.ndarray:
+    return np.array([0.0, cos(yaw_rad / 2), sin(yaw_rad / 2), 0.0])
+
+
 class IkSolver:
     """Works on the cell's own state. With a `yaw_rad` of 0 the hand's x axis is the base's."""
 
@@ -60,8 +64,7 @@ class IkSolver:
 
     def turn_to(self, turn_rad: float) -> None:
         """Aim for this much more yaw than is held."""
-        half_rad = (self.yaw_rad + turn_rad) / 2
-        self.hand_wxyz = np.array([0.0, cos(half_rad), sin(half_rad), 0.0])
+        self.hand_wxyz = pointing_down_wxyz(self.yaw_rad + turn_rad)
 
     def can_turn(self, place_m: np.ndarray, turn_rad: float) -> bool:
         self.turn_to(0.0)
@@ -166,8 +169,8 @@ class IkSolver:
         found: dict[tuple[float, ...], tuple[float, np.ndarray, float]] = {}
         # The same guesses always, so that an arm and a scene give one pose.
         guesses_rad = np.random.default_rng(0).uniform(low, high, (_GUESSES, len(low)))
+        yaws_rad = self.start_yaws_rad or (0.0, pi / 2, pi, 3 * pi / 2)
         for index, guess_rad in enumerate(guesses_rad):
-            yaws_rad = self.start_yaws_rad or (0.0, pi / 2, pi, 3 * pi / 2)
             yaw_rad = yaws_rad[index % len(yaws_rad)]
             self.hold(middle_rad, yaw_rad)
             self.pose(guess_rad)

@@ -30,7 +30,7 @@ from t2rd_core.settings import Settings
 _INPUTS = (IMAGE, WRIST_IMAGE, TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING)
 _LABELS = ("image", "keypoints", "in_view")
 _MOST_LESSONS = 100_000
-_ACTOR_STEPS = 6  # in each update; one costs a twentieth of the detectors' step
+_ACTOR_STEPS = 6  # in each update; they need no pictures, and so are cheap
 _NOISE = 0.12  # on the actor's own scale, while it acts
 _FIXED_CAMERA_SHARE = 0.6  # of the wrist's batch; it needs centimetres, and the wrist millimetres
 

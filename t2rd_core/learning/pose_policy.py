@@ -12,6 +12,7 @@ from t2rd_core.learning.locator import Detection, Located, Locator, stretched, t
 from t2rd_core.learning.networks import mlp
 from t2rd_core.learning.policy_network import Outputs
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import TOOL_YAW
 from t2rd_core.settings import Settings
 
 # A millimetre to go is under a hundredth of the top speed, so the actor works on a stretched scale.
@@ -34,20 +35,19 @@ class PosePolicy(nn.Module):
         image: Tensor,
         wrist_image: Tensor,
         tool_position: Tensor,
-        tool_yaw: Tensor | None = None,
+        tool_yaw: Tensor,
         gripper_opening: Tensor | None = None,
     ) -> tuple[Located, Detection, Detection]:
         fixed, wrist = (
             Detection(*encoder.detect(pictures.float().permute(0, 3, 1, 2)))
             for encoder, pictures in ((self.encoder, image), (self.wrist_encoder, wrist_image))
         )
-        zero = 0 * tool_position[:, :1]
-        readings = (zero if value is None else value for value in (tool_yaw, gripper_opening))
-        return self.locator(fixed, wrist, tool_position, *readings), fixed, wrist
+        opening = 0 * tool_yaw if gripper_opening is None else gripper_opening
+        return self.locator(fixed, wrist, tool_position, tool_yaw, opening), fixed, wrist
 
     def outputs(self, **inputs: Tensor) -> Outputs:
         located, fixed, wrist = self.see(**inputs)
-        action = action_of(self.actor(located.mu), inputs["tool_yaw"])
+        action = action_of(self.actor(located.mu), inputs[TOOL_YAW])
         seen = (fixed.keypoints, located.confidence, wrist.keypoints, located.offsets_m)
         return Outputs(action, located.mu, *seen)
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from t2rd_core.runtime.robot import Jaws
 from t2rd_core.runtime.safety import Fault
 
-# franka_gripper reports at 15 Hz, and its actions can take a second to begin.
+# Longer than the arm's time-outs, since franka_gripper reports at only 15 Hz.
 GRIPPER_TIMEOUT_S, STUCK_S = 0.5, 3.0
 _HOLDING_SLACK, _MOVED = 0.25, 0.2  # of an opening, which spans 2
 _STILL, _HELD_S = 0.03, 0.2  # fingers that miss pass the object's width too, but do not stay there

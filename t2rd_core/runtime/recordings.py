@@ -146,12 +146,10 @@ def _bag_frames(
                     picture,
                     lens,
                     tool_m,
-                    None,
-                    encoding,
-                    joints_rad,
-                    None,
-                    tool,
-                    every_joint,
+                    encoding=encoding,
+                    joints_rad=joints_rad,
+                    tool=tool,
+                    every_joint=every_joint,
                 )
 
 
