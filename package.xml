@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>t2rd_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Camera policies that ignore the scenery: train in MuJoCo, run on ROS 2</description>
   <maintainer email="t2rd@example.org">T2RD maintainers</maintainer>
   <license>Apache-2.0</license>

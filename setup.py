@@ -14,7 +14,7 @@ Distribution.has_data = Distribution.has_data_files
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Camera policies that ignore the scenery: train in MuJoCo, run on ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -91,9 +91,16 @@ setup(
             "ros-jazzy-test-msgs",
             "ros-jazzy-trajectory-msgs",
         ],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "dev": [
+            "mypy",
+            "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
         "ray": ["ray"],
-        "benchmarks": ["mitsuba", "stable-baselines3"],
+        "benchmarks": ["mitsuba", "pybullet", "stable-baselines3"],
     },
     entry_points={
         "console_scripts": [
