@@ -11,6 +11,9 @@ base_frame: fr3_link0
 flange_frame: fr3_link8
 joint_names: [fr3_joint1, fr3_joint2, fr3_joint3, fr3_joint4, fr3_joint5, fr3_joint6, fr3_joint7]
 speed_scale: 0.25
+# The force is used if the driver publishes it.
+wrench_topic: /franka_robot_state_broadcaster/external_wrench_in_base_frame
+wrench_is_optional: true
 # Only a policy that grasps uses these.
 gripper: franka
 gripper_topic: /franka_gripper

@@ -12,6 +12,9 @@ base_frame: panda_link0
 flange_frame: panda_link8
 joint_names: [panda_joint1, panda_joint2, panda_joint3, panda_joint4, panda_joint5, panda_joint6, panda_joint7]
 speed_scale: 0.25
+# The force is used if the driver publishes it.
+wrench_topic: /franka_robot_state_broadcaster/external_wrench_in_base_frame
+wrench_is_optional: true
 # Only a policy that grasps uses these. Check the name of your gripper's node.
 gripper: franka
 gripper_topic: /franka_gripper

@@ -10,3 +10,6 @@ base_frame: base_link  # the pendant's "base" is this frame turned 180 degrees a
 flange_frame: tool0
 joint_names: [shoulder_pan_joint, shoulder_lift_joint, elbow_joint, wrist_1_joint, wrist_2_joint, wrist_3_joint]
 speed_scale: 0.25
+# The force is used if the driver publishes it.
+wrench_topic: /force_torque_sensor_broadcaster/wrench
+wrench_is_optional: true

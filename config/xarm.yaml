@@ -6,8 +6,17 @@ name: xarm
 output: trajectory
 command_topic: /xarm7_traj_controller/joint_trajectory
 # Not /joint_states: that is a 10 Hz republication, which goes on after the driver has died.
+# A driver from before March 2025 publishes it at only 5 Hz, unless started with report_type:=dev.
 joint_states_topic: /xarm/joint_states
 base_frame: link_base
 flange_frame: link_eef
 joint_names: [joint1, joint2, joint3, joint4, joint5, joint6, joint7]
 speed_scale: 0.25
+# The force is used if the driver publishes it.
+wrench_topic: /xarm/uf_ftsensor_ext_states
+wrench_is_optional: true
+# Only a policy that grasps uses these. They are for the xArm's own gripper (add_gripper:=true).
+gripper: gripper_command
+gripper_topic: /xarm_gripper/gripper_action
+gripper_joint: drive_joint
+gripper_reports_at_rest: false

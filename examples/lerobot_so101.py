@@ -2,6 +2,10 @@
 
 python examples/lerobot_so101.py runs/so101 so101.urdf /dev/ttyACM0 MY_CALIBRATION_ID
 
+It runs reach and peg, which need neither a wrist camera nor the gripper. LeRobot needs Python 3.12
+and its `feetech` extra. Support the arm when you start this: connecting turns the torque off for a
+moment, and an earlier run has left the arm in the air.
+
 Train the policy with this arm's URDF, and fill in the run's arm.yaml; its command_topic may be any
 name. LeRobot's degrees count from the middle of each joint's calibrated range, and the URDF must
 count from there too: check with a ruler that homing ends where the policy starts.
@@ -34,7 +38,10 @@ def drive(robot: SO101Follower, controller: t2rd.Controller) -> None:
 
 
 def main(run: str, urdf: str, port: str, calibration_id: str) -> None:
-    controller = t2rd.Controller(run, arm=Path(run, "arm.yaml"), urdf=urdf)
+    # Hobby servos fall millimetres short in free motion, and are too weak to press hard.
+    controller = t2rd.Controller(run, arm=Path(run, "arm.yaml"), urdf=urdf, contact_lag_m=0.015)
+    if controller.robot.jaws or controller.robot.from_wrist:
+        sys.exit(f"{run} needs a wrist camera or the gripper, and this example serves neither")
     camera = OpenCVCameraConfig(index_or_path=0, width=640, height=480, fps=30)  # gives RGB
     robot = SO101Follower(
         SO101FollowerConfig(

@@ -8,16 +8,15 @@ from t2rd_ros.launch_plan import ARGUMENTS, plan_launch
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
-    arguments = {name: context.launch_configurations[name] for name in ARGUMENTS}
     return [
         Node(
             package="t2rd_ros",
             executable=plan.executable,
             arguments=plan.ros_arguments(),
             output="screen",
-            on_exit=Shutdown(),
+            on_exit=Shutdown() if plan.ends_launch else None,
         )
-        for plan in plan_launch(arguments)
+        for plan in plan_launch(context.launch_configurations)
     ]
 
 

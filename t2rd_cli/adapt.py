@@ -6,7 +6,7 @@ import argparse
 import json
 import shutil
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
@@ -55,14 +55,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     started_s, folder = time.monotonic(), user_path(args.out)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds something already; choose another folder with --out")
     from t2rd_core.runtime.policy import Policy
 
     policy = Policy(args.policy, "cpu")
-    adapted = _adapt(policy, args, folder)
-    report = _report(adapted, policy, folder) | {"elapsed_s": round(time.monotonic() - started_s)}
-    _write(adapted, report, policy, folder)
+    with ExitStack() as until_written:
+        adapted = _adapt(policy, args, folder, until_written)
+        elapsed_s = round(time.monotonic() - started_s)
+        report = _report(adapted, policy, folder) | {"elapsed_s": elapsed_s}
+        _write(adapted, report, policy, folder)
     for warning in adapted.warnings:
         output.warn(warning)
     if args.json:
@@ -72,12 +74,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _adapt(policy: Policy, args: argparse.Namespace, folder: Path) -> Adapted:
+def _adapt(policy: Policy, args: argparse.Namespace, folder: Path, stack: ExitStack) -> Adapted:
     from t2rd_core.adapting.footage import collect
     from t2rd_core.adapting.network import Network
     from t2rd_core.adapting.procedure import Options, adapt
     from t2rd_core.config import resolve
     from t2rd_core.learning.hardware import keep_freed_memory
+    from t2rd_core.learning.run_folder import RunFolder
     from t2rd_core.runtime.arm import load_arm
     from t2rd_core.runtime.perception import robot_of
     from t2rd_core.runtime.recordings import read_frames
@@ -99,7 +102,8 @@ def _adapt(policy: Policy, args: argparse.Namespace, folder: Path) -> Adapted:
     make_env = partial(rebuild_env, look=LOOK, **where)
     keep_freed_memory()
     with closing(CellTwin(cell, variation, policy.image_size_px, args.seed)) as twin:
-        folder.mkdir(parents=True, exist_ok=True)  # so that a bad place shows before the work
+        # Only now, so that a command that is refused leaves no folder.
+        stack.callback(RunFolder(folder).claim(resume=False).release)
         return adapt(policy, network, footage, twin, make_env, options, output.stderr.print)
 
 

@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
     out.mkdir(parents=True, exist_ok=True)
     found = {}
     own = settings.policy_env | settings.look_env(settings.look)
-    with simulator_for(settings, (), args.task_file, folder.path).make_env(**own) as env:
+    simulator = simulator_for(settings, (), args.task_file, folder.path, args.method_file)
+    with simulator.make_env(**own) as env:
         analysis = Analysis(settings, saved, env, look, args.backgrounds, args.decoder_steps)
         for name, figure, values in analysis.drawings():
             save_figure(figure, path := paths[name], dpi=110)

@@ -81,9 +81,10 @@ def run(args: argparse.Namespace) -> int:
         ]
         measured |= {f"wrist_{name}": value for name, value in _measurements(wrist).items()}
     if args.json:
-        output.print_json({"findings": list(map(asdict, findings)), "measured": measured})
+        found = {"findings": list(map(asdict, findings)), "notices": checkup.notices(snapshot)}
+        output.print_json(found | {"measured": measured})
     else:
-        _print(findings, measured)
+        _print(findings, checkup.notices(snapshot), measured)
     return 1 if findings else 0
 
 
@@ -102,7 +103,10 @@ def _look(snapshot: checkup.Snapshot, policy: Policy) -> None:
     perception.lens = snapshot.lens
     tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
     decision = perception.look(snapshot.rgb, robot.start_position_m if tool_m is None else tool_m)
-    snapshot.confidence = decision.confidence
+    snapshot.confidence, snapshot.offset_confidence = (
+        decision.confidence,
+        decision.offset_confidence,
+    )
     if tool_m is not None and decision.keypoints is not None:
         snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
 
@@ -132,7 +136,7 @@ def _measurements(snapshot: checkup.Snapshot) -> dict[str, Any]:
     return measured
 
 
-def _print(findings: list[checkup.Finding], measured: dict[str, Any]) -> None:
+def _print(findings: list[checkup.Finding], notices: list[str], measured: dict[str, Any]) -> None:
     rows = [
         (
             name,
@@ -143,6 +147,8 @@ def _print(findings: list[checkup.Finding], measured: dict[str, Any]) -> None:
     output.print_table(("measured", ""), rows)
     if measured["picture"] and measured["fov_deg"] is None:
         output.stdout.print("\nThere is no calibrated CameraInfo, so the lens was not checked.")
+    for notice in notices:
+        output.stdout.print(f"\nNote: {notice}.")
     for finding in findings:
         output.stdout.print(f"\n{finding.check}: {finding.problem}", style="bold")
         output.stdout.print(f"  remedy: {finding.remedy}")

@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> int:
 
     load_own_method(args)
     folder = RunFolder(args.run)
-    simulator = simulator_for(folder.read_settings(), args.imports, args.task_file, folder.path)
+    settings = folder.read_settings()
+    simulator = simulator_for(settings, args.imports, args.task_file, folder.path, args.method_file)
     path = args.out or folder.policy
     check_new_file(path)
     export_run(folder, simulator.make_env, path)

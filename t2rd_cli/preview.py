@@ -9,7 +9,7 @@ from typing import Any
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least, check_new_file
 from t2rd_core.catalogue import CELL_TASKS, is_own_task
-from t2rd_core.config import check_files, read_config, resolve, with_absolute_paths
+from t2rd_core.config import check_files, laid_over, read_config, resolve, with_absolute_paths
 from t2rd_core.errors import InputError
 from t2rd_core.files import output_path, replacing_path
 from t2rd_core.settings import Settings
@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given = read_config(args.config) if args.config else {}
-    given |= {name: value for name in ("task", *_SETTINGS) if (value := vars(args)[name])}
+    flags = {name: value for name in ("task", *_SETTINGS) if (value := vars(args)[name])}
+    given = laid_over(given, flags)
     task_file = args.task if is_own_task(args.task or "") else None
     if task_file:
         given["task"] = Path(task_file).name

@@ -12,6 +12,7 @@ from t2rd_cli.world import add_moved_robot_flag, add_task_flag, whereabouts
 from t2rd_core.base_settings import MAX_EPISODES
 from t2rd_core.errors import InputError
 from t2rd_core.files import has_content, output_path
+from t2rd_core.kept_inputs import find_changed_code
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
@@ -35,7 +36,9 @@ def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
 
 
 def cell_settings(args: argparse.Namespace, policy_path: Path) -> dict[str, Any]:
-    """For `rebuild_env`. The policy's folder may hold the arm as it was drawn in training."""
+    """For `rebuild_env`. The policy's folder may hold the arm and the meshes of its training."""
+    if change := find_changed_code(policy_path.parent, filter(None, [args.task_file])):
+        output.warn(change)
     scene = {"scene": args.scene} if args.scene else {}
     return whereabouts(args) | scene | {"folder": policy_path.parent}
 

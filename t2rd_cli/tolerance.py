@@ -12,7 +12,8 @@ from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Evaluator, Score
 from t2rd_core.files import output_path
 from t2rd_core.studies.figures import PNG_MARK
-from t2rd_core.studies.tolerance import OF_WRIST_CAMERA, SIZES, WORKS, Curve, plot, sweep
+from t2rd_core.studies.tolerance import SIZES, WORKS, Curve, plot, sweep
+from t2rd_core.variation import check_factors, missing_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +37,8 @@ def run(args: argparse.Namespace) -> int:
     policy = Policy(args.policy, "cpu")
     if policy.info.robot is None:
         raise InputError(f"{args.policy} is for a benchmark or gym task, with no cell to vary")
-    idle = () if policy.info.robot.from_wrist else OF_WRIST_CAMERA
-    factors = args.factors or [name for name in SIZES if name not in idle]
-    if absent := [name for name in factors if name in idle]:
-        raise InputError(f"{absent[0]} is of a second camera, and {args.policy} has only one")
+    factors = args.factors or [name for name in SIZES if not missing_for(name, policy.info.robot)]
+    check_factors(factors, policy.info.robot)
     check_new_file(args.write)
     check_new_file(args.plot, suffixes=(".png", ".svg", ".pdf"))
     plot_path = args.plot or output_path(f"{policy.path.stem}_tolerance.png", (), mark=PNG_MARK)

@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     in_file = config.read_config(args.config) if args.config else {}
     names = {*Settings.model_fields, *config.own_settings(Path(vars(args).get("method", "")).name)}
     flags = {name: value for name, value in vars(args).items() if name in names}
-    given = config.with_absolute_paths(in_file | flags)
+    given = config.with_absolute_paths(config.laid_over(in_file, flags))
     out = user_path(args.out or _usual_folder(str(given.get("task", "reach"))))
     settings = _resumed_settings(out, given) if args.resume else config.resolve(given)
     config.check_files(settings, out)
@@ -97,7 +97,8 @@ def run(args: argparse.Namespace) -> int:
     from t2rd_core.learning.run_folder import RunFolder
 
     folder = RunFolder(out)
-    simulator = simulator_for(settings, args.imports, task_file, out)
+    method_file = flags["method"] if is_own_method(flags.get("method", "")) else None
+    simulator = simulator_for(settings, args.imports, task_file, out, method_file)
     reporter = _Reporter(settings.steps)
     with reporter.bar:
         scores = train(settings, folder, simulator, reporter, args.resume)
@@ -121,7 +122,7 @@ def _resumed_settings(out: Path, given: dict[str, Any]) -> Settings:
     if not file.is_file():
         raise InputError(f"{out} holds no run to resume; leave out --resume to start one")
     stored = config.read_run_settings(file)
-    settings = config.resolve(stored.model_dump() | given)
+    settings = config.resolve(config.laid_over(stored.model_dump(), given))
     config.check_resumable(stored, settings)
     return settings
 

@@ -71,17 +71,23 @@ def simulator_for(
     imports: Sequence[str],
     task_file: str | None = None,
     folder: Path | None = None,
+    method_file: str | None = None,
 ) -> Simulator:
-    """`folder` is the run's, which may hold a copy of the arm."""
+    """`folder` is the run's, which may hold copies of the arm, the meshes and the user's code."""
+    from t2rd_core import kept_inputs
     from t2rd_core.learning.run_evaluator import Simulator
     from t2rd_sim.factory import env_id_of, make_env, rebuild_env
 
     if task_file and (name := Path(task_file).name) != settings.task:
         raise InputError(f"this run's task is {settings.task}, and not {name}")
+    code_files = tuple(filter(None, (task_file, method_file)))
+    if folder:
+        kept_inputs.check_code(folder, code_files)
+        kept_inputs.warn_of_changed_meshes(folder, settings.scene)
     given = {"imports": imports, "task_file": task_file, "folder": folder}
     found: dict[str, Any] = {name: value for name, value in given.items() if value}
     make = partial(make_env, env_id_of(settings.task), **found)
-    return Simulator(make, partial(rebuild_env, **found), _keep_arm)
+    return Simulator(make, partial(rebuild_env, **found), _keep_arm, code_files)
 
 
 def _keep_arm(env: gymnasium.Env, folder: Path) -> None:

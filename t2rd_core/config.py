@@ -14,7 +14,7 @@ from t2rd_core.migrations import CONFIG
 from t2rd_core.pictures import find_pictures
 from t2rd_core.presets import preset_values
 from t2rd_core.runtime.typed import as_text
-from t2rd_core.scene import load_scene
+from t2rd_core.scene import MESH_KEYS, load_scene
 from t2rd_core.settings import INCIDENTAL, PATHS, RunSettings, Settings
 
 FORMAT_VERSION = CONFIG.version
@@ -30,12 +30,24 @@ def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
     run = RunSettings.checked(choices, source)
     look = given.get("look")
-    values = preset_values(run, look if isinstance(look, str) else None, given.get("scene")) | given
+    preset = preset_values(run, look if isinstance(look, str) else None, given.get("scene"))
+    # A run stores every setting, and keeps the lens that its scene meant when it began.
+    values = laid_over(preset, given) if typed_by_hand(given) else preset | given
     if own := own_settings(run.method):
         typed = {name: values.pop(name) for name in own if name in values}
         checked = find_settings(run.method).checked(run.method_settings | typed, source)
         values["method_settings"] = checked.model_dump(mode="json", include=set(own))
     return Settings.checked(values, source)
+
+
+def laid_over(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A scene takes the place of the one before, but one that names no lens keeps that one's."""
+    if not (values.get("scene") and "scene" in changes):
+        return values | changes
+    before, scene = load_scene(values["scene"]), load_scene(changes["scene"] or {})
+    if not scene.camera_fov_deg and scene.camera_on_wrist == before.camera_on_wrist:
+        scene = scene.model_copy(update={"camera_fov_deg": before.camera_fov_deg})
+    return values | changes | {"scene": scene.given}
 
 
 def own_settings(method: str) -> list[str]:
@@ -76,11 +88,18 @@ def check_resumable(stored: Settings, wanted: Settings) -> None:
     drawn_on = ["overlays", "textures", "robot", *["videos"] * (stored.look in VIDEO_LOOKS)]
     fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
     for name in sorted(fixed):
-        if getattr(wanted, name) != getattr(stored, name):
+        if _but_for_paths(wanted, name) != _but_for_paths(stored, name):
             raise InputError(
                 f"{name} was {getattr(stored, name)!r} in this run and cannot change when it is "
                 "resumed; set it back, or start a new run"
             )
+
+
+def _but_for_paths(settings: Settings, name: str) -> Any:
+    """A mesh may have moved, but its copy in the run goes by its suffix."""
+    if name != "scene":
+        return getattr(settings, name)
+    return {k: Path(str(v)).suffix if k in MESH_KEYS else v for k, v in settings.scene.items()}
 
 
 def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from t2rd_core.calibration import read_calibration
 from t2rd_core.errors import InputError
 from t2rd_core.files import like_settings, read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import SCENE
-from t2rd_core.runtime.arm import Metres, Number, Point, split_numbers
+from t2rd_core.runtime.arm import Metres, Newtons, Number, Point, split_numbers
 from t2rd_core.runtime.settings import CheckedSettings
 from t2rd_core.runtime.typed import as_text
 
@@ -32,7 +32,7 @@ CAMERA_KEYS = (
     "camera_fov_deg",
 )
 _COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
-_MESHES = ("part_mesh", "fixture_mesh", "object_mesh")
+MESH_KEYS = ("part_mesh", "fixture_mesh", "object_mesh")
 
 
 def _numbers(count: int) -> Any:
@@ -96,6 +96,7 @@ class Scene(CheckedSettings):
     part_mesh: str | None = None
     part_mesh_scale: Scale | None = None  # of the fixture's too
     part_rgb: Colour = (0.55, 0.9, 0.55)
+    part_slip_force_n: Newtons = 24.0  # two pads, each with 20 N and a friction of 0.6
     clearance_m: Annotated[Number, Field(ge=0.0002, le=0.02)] = 0.003  # on each side
     fixture_mesh: str | None = None
     object_size_m: Annotated[tuple[Size, ...], _numbers(3), _Typed] = (0.04, 0.04, 0.04)
@@ -225,7 +226,7 @@ def load_scene(given: Any) -> Scene:
             if lens.doubt:
                 logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
             values[f"{name}_fov_deg"] = round(lens.fov_deg, 2)
-    for name in _MESHES:
+    for name in MESH_KEYS:
         if values.get(name):  # absolute, since a run and a policy file keep the scene
             values[name] = str((folder / user_path(str(as_text(values[name])))).absolute())
     return Scene.checked(values, source)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pydantic import ConfigDict, Field
 
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.settings import CheckedSettings
 
 
@@ -60,9 +64,36 @@ class Variation(CheckedSettings):
     """Objects in the goal's colour but not its shape, and as many in the arm's."""
     goal_cover: float = Field(0.0, ge=0, le=1)
     """Share of the goal's width that an object covers."""
+    table_error_m: float = Field(0.0, ge=0, le=0.03)
+    """Error of the table height that the controller is given."""
+    tool_error_m: float = Field(0.0, ge=0, le=0.03)
+    """Error of the tool length that the controller is given."""
+    object_size_error: float = Field(0.0, ge=0, le=0.5)
+    """Relative error of the size of the object that is picked."""
+    finger_error_m: float = Field(0.0, ge=0, le=0.02)
+    """Error of the reported gap between the fingers."""
     delay_s: float = Field(0.0, ge=0, le=2)
     """Time from a picture to the command that it causes."""
     speed_error: float = Field(0.0, ge=0, le=1)
     """Relative error of the arm's speed."""
     lag_s: float = Field(0.0, ge=0, le=2)
     """Time constant of the arm's response, on top of its servos'."""
+
+
+def missing_for(factor: str, robot: RobotSpec) -> str | None:
+    """What this cell lacks for the factor to have an effect."""
+    if factor.startswith("wrist_") and not robot.from_wrist:
+        return "a second camera"
+    if factor == "finger_error_m" and not robot.jaws:
+        return "a gripper"
+    if factor == "object_size_error" and not robot.carried:
+        return "an object to pick"
+    return None
+
+
+def check_factors(factors: Iterable[str], robot: RobotSpec) -> None:
+    for factor in factors:
+        if missing := missing_for(factor, robot):
+            raise InputError(
+                f"{factor} needs {missing}, which this {robot.task} cell does not have"
+            )

@@ -48,6 +48,7 @@ class ArmTopics:
         names = PARAMETERS[arm.output] if arm.ask_controller else ()
         self._probe = ControllerProbe(node, self._publisher.topic_name, names)
         self._parameters: dict[str, Any] = {}
+        self.force_notice: str | None = None  # of a gripper that ignores gripper_effort
 
     def read(self) -> None:
         """Pass on the joint states, the forces and anyone's commands that have come."""
@@ -68,9 +69,11 @@ class ArmTopics:
         if self._gripper:
             if self._controller.mode is not Mode.RUNNING:
                 self._gripper.wanted = None
-            self._gripper.flush()
+            gripper = self._controller.supervisor.gripper
+            self._gripper.flush(gripper is not None and gripper.is_on_object)
 
     def refresh(self) -> None:
+        self.force_notice = self._gripper.force_notice() if self._gripper else None
         parameters = self._probe.refresh()
         if self._probe.has_listener and parameters not in (None, self._parameters):
             assert parameters is not None

@@ -21,7 +21,7 @@ class ControllerProbe:
 
     def __init__(self, node: Node, topic: str, names: Sequence[str]) -> None:
         self._node, self._topic, self._names = node, topic, names
-        self._listeners: dict[bytes, _Listener] = {}
+        self._listeners: dict[bytes, ParameterQuery] = {}
 
     @property
     def has_listener(self) -> bool:
@@ -40,7 +40,7 @@ class ControllerProbe:
         for gone in self._listeners.keys() - found.keys():
             node.destroy_client(self._listeners.pop(gone).client)
         for new in found.keys() - self._listeners.keys():
-            self._listeners[new] = _Listener(node, found[new], self._names)
+            self._listeners[new] = ParameterQuery(node, found[new], self._names)
         parameters: dict[str, Any] = {}
         answers = [listener.answer() for listener in self._listeners.values()]
         for answer in answers:
@@ -48,7 +48,9 @@ class ControllerProbe:
         return None if None in answers else parameters
 
 
-class _Listener:
+class ParameterQuery:
+    """Asks the node of this name. Call `answer` until it is no longer None."""
+
     def __init__(self, node: Node, name: str, names: Sequence[str]) -> None:
         self.client = node.create_client(GetParameters, f"{name}/get_parameters")
         self._unanswered = list(names)

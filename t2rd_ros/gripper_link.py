@@ -15,9 +15,10 @@ from rclpy.task import Future
 
 from t2rd_core.runtime.arm import ArmSettings
 from t2rd_core.runtime.gripper import STUCK_S
-from t2rd_core.runtime.gripper_goals import Goal, goal_for
+from t2rd_core.runtime.gripper_goals import Goal, force_notice, force_parameters, goal_for
 from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import Jaws
+from t2rd_ros.controller_probe import ParameterQuery
 
 
 class GripperLink:
@@ -39,7 +40,11 @@ class GripperLink:
         # The Franka Hand takes one command at a time; ros2_control lets a new one take over.
         self._patience_s = STUCK_S if arm.gripper == "franka" else 0.0
         self.wanted: float | None = None
-        self._sent: float | None = None
+        self._sent: float | None = None  # in this run
+        self._last_sent: float | None = None
+        self._arm, self._closed = arm, jaws.closed
+        controller = str(arm.gripper_topic).rpartition("/")[0] or "~"
+        self._query = ParameterQuery(node, controller, force_parameters(arm, joint))
         self._busy_until_s = 0.0
 
     @property
@@ -51,12 +56,23 @@ class GripperLink:
         }
         return next((name for name, is_served in is_there.items() if not is_served), None)
 
-    def flush(self) -> None:
+    def force_notice(self) -> str | None:
+        """Call it now and then. Until the controller has answered, it is taken to have no limit."""
+        return force_notice(self._arm, (not self.missing and self._query.answer()) or {})
+
+    def flush(self, is_on_object: bool = False) -> None:
         """A goal that has not left when the run stops never does."""
         if self.wanted is None:
             self._sent = None
+        elif (
+            self._arm.gripper == "franka"
+            and is_on_object
+            and self._last_sent == self.wanted == self._closed
+        ):
+            self._sent = self.wanted  # a second Grasp would block the Franka Hand, or open it
         elif self.wanted != self._sent and time.monotonic() >= self._busy_until_s:
-            self._sent, goal = self.wanted, self._goals[self.wanted]
+            self._sent = self._last_sent = self.wanted
+            goal = self._goals[self.wanted]
             kind, end = self._kinds[goal.name], self._ends[goal.name]
             if not self._is_action:
                 end.publish(_filled(kind(), goal.fields))

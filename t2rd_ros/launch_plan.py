@@ -14,7 +14,7 @@ from pydantic import Field
 from pydantic.fields import FieldInfo
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import Topic
+from t2rd_core.runtime.arm import COMMAND_TYPES, Topic
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.settings import CheckedSettings
@@ -38,7 +38,7 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
         *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
-        "wrist_camera_info_topic",
+        *("wrist_camera_info_topic", "max_retries"),
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
@@ -50,8 +50,10 @@ def _describe(argument: FieldInfo) -> str:
     return f"{argument.description}{default}"
 
 
+# Included launch files share their arguments, and camera drivers have an `output` of their own.
+_RENAMED = {"output": "arm_output"}
 ARGUMENTS = {
-    name: _describe(settings.model_fields[name])
+    _RENAMED.get(name, name): _describe(settings.model_fields[name])
     for settings, names in _NAMES.items()
     for name in names
 }
@@ -62,6 +64,7 @@ class NodePlan:
     executable: str
     parameters: dict[str, Any]
     remappings: dict[str, str] = field(default_factory=dict)
+    ends_launch: bool = False  # with a real arm, that would also end a driver that is started there
 
     def command(self) -> list[str]:
         """Starts this node where there is no `ros2` command."""
@@ -80,7 +83,10 @@ class NodePlan:
 
 def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     """Arguments are text, and empty where not given. Bad ones fail here, before anything starts."""
-    given = {name: value for name, value in arguments.items() if value != ""}
+    given = {name: value for name in ARGUMENTS if (value := arguments.get(name))}
+    if arguments.get("output") in COMMAND_TYPES:
+        given.setdefault("arm_output", arguments["output"])
+    given |= {name: given.pop(typed) for name, typed in _RENAMED.items() if typed in given}
     camera = given.get("camera", "sim")
     is_simulated = given.setdefault("arm", "sim" if camera == "sim" else "none") == "sim"
     inputs, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
@@ -124,8 +130,8 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
         # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.
         policy |= {"refuse_frozen": False, "latch_faults": False}
         sim |= {"model": settings.model, "enable_service": "t2rd_policy/enable"}
-        plans.append(NodePlan("sim_node", sim, place))
-    return [NodePlan("policy_node", policy, {**place, **image}), *plans]
+        plans.append(NodePlan("sim_node", sim, place, ends_launch=True))
+    return [NodePlan("policy_node", policy, {**place, **image}, is_simulated), *plans]
 
 
 def _check(settings: type[CheckedSettings], given: Mapping[str, str]) -> dict[str, Any]:

@@ -28,8 +28,8 @@ class PolicySettings(RunSettings):
     tool_offset_m: Point | None = Field(None, description="[x, y, z] of the tool in the flange")
     allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
     allow_other_geometry: bool | None = Field(None, description="allow an untrained tool or table")
-    wrench_topic: Topic | None = Field(None, description="a WrenchStamped, to stop on force")
-    max_force_n: Newtons | None = Field(None, description="the force to stop at; 30 with a topic")
+    wrench_topic: Topic | None = Field(None, description="a WrenchStamped, if not the preset's")
+    max_force_n: Newtons | None = Field(None, description="the force to back off at; 15 without it")
     output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
     camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
     wrist_camera_info_topic: Topic | None = Field(None, description="the same, of a second camera")
@@ -53,8 +53,6 @@ class PolicySettings(RunSettings):
             return None
         if self.output:
             overrides["command_topic"] = f"arm/{self.output}"
-        if self.arm == "sim" and self.max_force_n:
-            overrides.setdefault("wrench_topic", "wrench")
         arm = load_arm(self.arm, robot, overrides)
         arm.check_gripper(robot)
         if arm.max_force_n and not arm.wrench_topic:
@@ -70,7 +68,7 @@ class SimSettings(CheckedSettings):
     textures: str = Field("", description="a folder of photos for the simulator's surfaces")
     seed: int = Field(0, ge=0, description="the first simulated episode's seed")
     episodes: int = Field(0, ge=0, description="end after this many simulated episodes; 0: never")
-    episode_s: float | None = Field(None, gt=0, description="of an episode, if not the task's own")
+    episode_s: float | None = Field(None, gt=0, description="the longest that an episode may last")
     noise_levels: int = Field(0, ge=0, le=255, description="sensor noise, of 255")
     width_px: int = Field(160, ge=16, le=4096, description="of the simulated picture")
     height_px: int = Field(120, ge=16, le=4096, description="of the simulated picture")

@@ -16,7 +16,7 @@ from rclpy.task import Future
 from std_srvs.srv import SetBool, Trigger
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.controller import Command, Controller, Outcome, Refusal
+from t2rd_core.runtime.controller import Command, Controller, Mode, Outcome, Refusal
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
@@ -157,6 +157,10 @@ class PolicyNode(T2rdNode):
                     raise Refusal("the node is shutting down")
                 request(time.monotonic())
                 response.success, response.message = True, self._controller.state
+                is_run = self._controller.supervisor.purpose is Mode.RUNNING
+                if is_run and self._arm and (notice := self._arm.force_notice):
+                    response.message += f"; {notice}"
+                    self.get_logger().warning(notice, once=True)
             except Refusal as refusal:
                 response.success, response.message = False, str(refusal)
                 self.get_logger().warning(f"refused: {refusal}")

@@ -40,7 +40,9 @@ _MAX_CATCH_UP_S = 0.1
 # A request that is sent while discovery is still under way can be lost.
 _ANSWER_TIMEOUT_S = 2.0
 # A policy that does not see its task by then has failed the episode.
-_BLIND_S, _BLIND = 5.0, ("goal_lost", "tool_lost", "camera_moved")
+_BLIND_S, _BLIND = 5.0, ("goal_lost", "object_lost", "tool_lost", "camera_moved")
+_FORCE_NOISE_N = 0.05  # without it, the controller could not tell this sensor from a stuck one
+_SLOWER_THAN_TRAINING = 4  # the node approaches contact slowly, and may try again
 
 Controller = ArmController
 
@@ -57,7 +59,7 @@ class SimNode(T2rdNode):
         self._look = Look(settings.look, settings.textures or None, robot.goal_rgb)
         self._camera = Camera(self._cell)
         task_s = self._cell.task.episode_steps / robot.control_rate_hz
-        self._episode_s = settings.episode_s or task_s
+        self._episode_s = settings.episode_s or _SLOWER_THAN_TRAINING * task_s
         self._sensor, self._rng = (
             Sensor(noise_levels=settings.noise_levels),
             np.random.default_rng(0),
@@ -185,7 +187,8 @@ class SimNode(T2rdNode):
         if self._wrenches.get_subscription_count():
             sensed = WrenchStamped(header=self.header(self._cell.arm.base_frame))
             force = sensed.wrench.force
-            force.x, force.y, force.z = self._cell.sensed_force_n().tolist()
+            force_n = self._cell.sensed_force_n() + self._rng.normal(0, _FORCE_NOISE_N, 3)
+            force.x, force.y, force.z = force_n.tolist()
             self._wrenches.publish(sensed)
 
     def _publish_image(self) -> None:

@@ -191,6 +191,7 @@ class _Surveyor(Node):
         for subscription in self._matched:
             subscription.refresh()
         if arm := self._snapshot.arm:
+            arm.force_notice = self._gripper.force_notice() if self._gripper else None
             parameters = self._probe.refresh()
             arm.controller_parameters, self._is_asking = parameters or {}, parameters is None
         end_s = time.monotonic() + duration_s

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -14,15 +13,16 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import load_arm
-from t2rd_core.runtime.controller import Controller, Mode
+from t2rd_core.runtime.controller import Command, Controller, Mode, Outcome
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE, as_inputs
+from t2rd_core.runtime.supervisor import Rules
 from t2rd_sim.driven_arm import CYCLE_S, DrivenArm
 from t2rd_sim.env import CellEnv
 
-_SETTLING_S = 0.3  # after the last command, for the arm to get there
+_SETTLING_S = 1.0  # after the last command, before the truth is read
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,13 @@ class Setup:
     servo_units: str = "unitless"
     lag_s: float = 0.0
     joint_rate_hz: float = 1 / TICK_S
-    max_run_s: float | None = None
+    max_run_s: float = Rules.max_run_s
     edit_urdf: Callable[[str], str] = str
+    has_sensor: bool = False  # of force; settings that need one have it too
 
 
 class NodeEpisode(NamedTuple):
-    outcome: str  # what the node reports
+    outcome: str  # what the node reports; `home` after a homing that succeeded
     reason: str
     success: bool  # the truth, once the arm stands
     final_error_m: float
@@ -47,6 +48,114 @@ class NodeEpisode(NamedTuple):
     travel_m: float  # the tool's greatest distance from its start
     step_back_m: float  # the largest reversal of the set point from one cycle to the next
     duration_s: float
+    final_force_n: float  # a second after the end
+
+
+class NodeBench:
+    """A controller on the episode that `seed` gives in `t2rd eval`.
+
+    A subclass stages a mishap by overriding `meddle`, or one of the methods that carry the signals.
+    """
+
+    def __init__(
+        self, policy: Policy, env: gymnasium.Env, seed: int, setup: Setup | None = None
+    ) -> None:
+        self.robot, self._setup, world = robot_of(policy), setup or Setup(), env.unwrapped
+        if not isinstance(world, CellEnv):
+            raise InputError("only a policy for an arm can run as the node does")
+        env.reset(seed=seed)
+        self.env, self.cell, setup = world, world.cell, self._setup
+        lag_s = setup.lag_s + world.response.lag_s
+        self.arm = DrivenArm(self.cell, setup.servo, setup.servo_units, lag_s)
+        keys: dict[str, Any] = {"output": "trajectory", "max_lag_m": 0.02}
+        if self.cell.errors.table_m or self.cell.errors.tool_m:
+            table_height_m = self.arm.tool_m[2] - self.cell.reported_tool_m[2]
+            keys |= {"table_height_m": float(table_height_m), "allow_other_geometry": True}
+        self._settings = load_arm("sim", self.robot, keys | setup.settings)
+        urdf = setup.edit_urdf(self.arm.urdf)
+        self.controller = Controller(
+            policy, self._settings, urdf, max_run_s=setup.max_run_s, refuse_frozen=False
+        )
+        self.controller.suit_controller(self.arm.parameters)
+        self.cycles, self.run_s, self._peak_force_n = 0, 0.0, 0.0
+        self._in_transit: deque[tuple[float, dict[str, np.ndarray]]] = deque()
+
+    @property
+    def now_s(self) -> float:
+        return self.cycles * CYCLE_S
+
+    def run(self) -> NodeEpisode:
+        self.controller.enable(self.now_s, wait=True)
+        return self._see_through()
+
+    def home(self) -> NodeEpisode:
+        self.controller.home(self.now_s, wait=True)
+        return self._see_through()
+
+    def meddle(self) -> None:
+        """Called in every cycle of the arm."""
+
+    def images(self) -> dict[str, np.ndarray]:
+        observation, info = self.env.observe()
+        self._peak_force_n = max(self._peak_force_n, info["peak_force_n"])
+        return {name: as_inputs(observation)[name][..., -3:] for name in self.cell.cameras}
+
+    def joints(self) -> dict[str, float]:
+        return self.arm.joint_positions
+
+    def force_n(self) -> np.ndarray | None:
+        has_sensor = self._setup.has_sensor or self._settings.needs_wrench
+        return self.cell.sensed_force_n() if has_sensor else None
+
+    def send(self, command: Command) -> None:
+        self.arm.send(self._settings.output, command, self.now_s)
+
+    def cycle(self) -> None:
+        controller, now_s, delay_s = self.controller, self.now_s, self.env.response.delay_s
+        self.meddle()
+        if self._is_due(self.robot.control_rate_hz) and controller.is_busy:
+            self._in_transit.append((now_s + delay_s, self.images()))
+        if self._is_due(self._setup.joint_rate_hz):
+            controller.read_joints(self.joints(), now_s)
+        if (force_n := self.force_n()) is not None:
+            controller.read_force(force_n, now_s)
+        if self._is_due(1 / TICK_S):
+            is_there = self._in_transit and self._in_transit[0][0] <= now_s
+            due = self._in_transit.popleft()[1] if is_there else {}
+            wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
+            # A policy that places its things by the joints of the picture's moment gets the stamp.
+            age_s = delay_s if self.robot.things else 0.0
+            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, age_s):
+                self.send(command)
+        self.arm.cycle(now_s + CYCLE_S)
+        self.cycles += 1
+        self.run_s += CYCLE_S * (controller.mode in (Mode.RUNNING, Mode.HOMING))
+
+    def _see_through(self) -> NodeEpisode:
+        cell, controller = self.cell, self.controller
+        cell.take_peak_force_n()
+        start_m, set_points_m = cell.tool_position_m, [self.arm.set_point_m]
+        self.run_s = self._peak_force_n = idle_s = travel_m = 0.0
+        while idle_s < _SETTLING_S:
+            self.cycle()
+            set_points_m.append(self.arm.set_point_m)
+            travel_m = max(travel_m, math.dist(cell.tool_position_m, start_m))
+            idle_s += CYCLE_S * (not controller.is_busy)
+        outcome = controller.outcome or Outcome("home", controller.supervisor.reason)
+        return NodeEpisode(
+            outcome.name,
+            outcome.reason,
+            cell.succeeded() and bool(cell.goal_position_m[2] > -1),  # a hidden one is underground
+            float(cell.task.error_m(cell)),
+            max(self._peak_force_n, cell.take_peak_force_n()),
+            travel_m,
+            largest_step_back_m(np.array(set_points_m)),
+            self.run_s,
+            math.hypot(*cell.sensed_force_n()),
+        )
+
+    def _is_due(self, rate_hz: float) -> bool:
+        return self.cycles % round(1 / (rate_hz * CYCLE_S)) == 0
 
 
 def run_episode_as_node(
@@ -56,66 +165,14 @@ def run_episode_as_node(
     setup: Setup | None = None,
     before_picture: Callable[[CellEnv, float], None] = lambda env, run_s: None,
 ) -> NodeEpisode:
-    """The episode that `seed` gives in `t2rd eval`. A run may last as long, over `speed_scale`.
+    """`before_picture` gets the environment and how long the arm has run, and may meddle."""
 
-    `before_picture` gets the environment and how long the arm has run, and may meddle.
-    """
-    robot, setup, world = robot_of(policy), setup or Setup(), env.unwrapped
-    if not isinstance(world, CellEnv):
-        raise InputError("only a policy for an arm can run as the node does")
-    env.reset(seed=seed)
-    cell, response = world.cell, world.response
-    arm = DrivenArm(cell, setup.servo, setup.servo_units, setup.lag_s + response.lag_s)
-    keys = {"output": "trajectory", "max_lag_m": 0.02} | setup.settings
-    settings = load_arm("sim", robot, keys)
-    episode_s = cell.task.episode_steps / robot.control_rate_hz
-    max_run_s = setup.max_run_s or episode_s / settings.speed_scale
-    urdf = setup.edit_urdf(arm.urdf)
-    controller = Controller(policy, settings, urdf, max_run_s=max_run_s, refuse_frozen=False)
-    controller.suit_controller(arm.parameters)
-    controller.enable(0.0, wait=True)
+    class Meddled(NodeBench):
+        def images(self) -> dict[str, np.ndarray]:
+            before_picture(self.env, self.run_s)
+            return super().images()
 
-    pictures: deque[tuple[float, dict[str, np.ndarray]]] = deque()
-    start_m, set_points_m = cell.tool_position_m, [arm.set_point_m]
-    run_s = idle_s = travel_m = peak_force_n = 0.0
-    for cycle in itertools.count():
-        now_s = cycle * CYCLE_S
-        if _is_due(cycle, robot.control_rate_hz) and controller.is_busy:
-            before_picture(world, run_s)
-            observation, info = world.observe()
-            peak_force_n = max(peak_force_n, info["peak_force_n"])
-            inputs = as_inputs(observation)
-            newest = {name: inputs[name][..., -3:] for name in cell.cameras}
-            pictures.append((now_s + response.delay_s, newest))
-        if _is_due(cycle, setup.joint_rate_hz):
-            controller.read_joints(arm.joint_positions, now_s)
-        if settings.force_limit_n:
-            controller.read_force(cell.sensed_force_n(), now_s)
-        if _is_due(cycle, 1 / TICK_S):
-            due = pictures.popleft()[1] if pictures and pictures[0][0] <= now_s else {}
-            wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
-            # A policy that places its things by the joints of the picture's moment gets the stamp.
-            age_s = response.delay_s if robot.things else 0.0
-            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, age_s):
-                arm.send(settings.output, command, now_s)
-        arm.cycle(now_s + CYCLE_S)
-        set_points_m.append(arm.set_point_m)
-        travel_m = max(travel_m, math.dist(cell.tool_position_m, start_m))
-        run_s += CYCLE_S * (controller.mode is Mode.RUNNING)
-        idle_s += CYCLE_S * (not controller.is_busy)
-        if idle_s > _SETTLING_S:
-            break
-    assert controller.outcome is not None
-    return NodeEpisode(
-        controller.outcome.name,
-        controller.outcome.reason,
-        cell.succeeded() and bool(cell.goal_position_m[2] > -1),  # a hidden goal is under the floor
-        float(cell.task.error_m(cell)),
-        max(peak_force_n, cell.take_peak_force_n()),
-        travel_m,
-        largest_step_back_m(np.array(set_points_m)),
-        run_s,
-    )
+    return Meddled(policy, env, seed, setup).run()
 
 
 def largest_step_back_m(path_m: np.ndarray) -> float:
@@ -124,7 +181,3 @@ def largest_step_back_m(path_m: np.ndarray) -> float:
     lengths_m = np.linalg.norm(steps_m[:-1], axis=1)
     against_m = -np.sum(steps_m[1:] * steps_m[:-1], axis=1) / np.maximum(lengths_m, 1e-5)
     return float(against_m.max(initial=0.0)) + 0.0
-
-
-def _is_due(cycle: int, rate_hz: float) -> bool:
-    return cycle % round(1 / (rate_hz * CYCLE_S)) == 0

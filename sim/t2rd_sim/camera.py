@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from t2rd_core.runtime.kinematics import Pose
 from t2rd_sim.appearance import Appearance, CameraError, Clutter, Light
+from t2rd_sim.bench_errors import OBJECT_BODY, meshes_of
 from t2rd_sim.cell import TEXTURE_SLOTS, Cell
 from t2rd_sim.gl import mujoco
 from t2rd_sim.renderer import Renderer
@@ -55,6 +56,7 @@ class Camera:
             "arm": model.body_rootid[model.geom_bodyid] == model.body("hand").rootid[0],
             "peg": model.geom_matid == model.material("peg").id,
         }
+        self._object_scale = cell.errors.object_scale
         self._shown: Appearance | None = None
         self._error: CameraError | None = None
         self._aim(CameraError())
@@ -84,6 +86,10 @@ class Camera:
 
     def render(self, width_px: int, height_px: int, camera: str | int = 0) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
+        if self._object_scale != (scale := self._cell.errors.object_scale):
+            self._object_scale = scale
+            for mesh in meshes_of(self._model, OBJECT_BODY):
+                self._renderer.reload_mesh(mesh)
         props = partial(self._add_props, on_wrist=bool(self._model.camera(camera).bodyid[0]))
         return self._renderer.render(self._cell.data, width_px, height_px, props, camera)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
-from math import atan2, cos, pi, radians, remainder, sin
+from math import atan2, cos, hypot, pi, radians, remainder, sin
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_Y
 from t2rd_core.scene import load_scene
 from t2rd_sim import mount
 from t2rd_sim.arm import GRIPPER, Arm, Outfit, one_for_each_joint
+from t2rd_sim.bench_errors import OBJECT_BODY, BenchErrors, scale_body
 from t2rd_sim.drawing import DRAWING, DRAWINGS, FACES
 from t2rd_sim.gl import mujoco
 from t2rd_sim.grip import Grip
 from t2rd_sim.ik import IkSolver, pointing_down_wxyz
-from t2rd_sim.model import CAMERAS, build_model
+from t2rd_sim.model import CAMERAS, HELD_BODY, build_model
 from t2rd_sim.model import TEXTURE_SLOTS as TEXTURE_SLOTS
 from t2rd_sim.panda import Panda
 from t2rd_sim.posture import check_turning, hold_posture
@@ -86,7 +87,8 @@ class Cell:
         self._sides = np.where(
             roots == self.model.body("base").id, _ARM, ~is_free * _FIXED
         ).tolist()
-        self._peak_force_n = 0.0
+        self._is_of_arm = self.model.body_rootid == self.model.body("base").id
+        self._peak_force_n, self.errors = 0.0, BenchErrors()
         self._target_m: np.ndarray = np.zeros(3)
         self._target_yaw_rad = 0.0
 
@@ -141,6 +143,15 @@ class Cell:
         return self._tool.xpos.copy()
 
     @property
+    def reported_tool_m(self) -> np.ndarray:
+        """Where the joints and the stated table height and tool length put the tool."""
+        return self._tool.xpos + (0.0, 0.0, self.errors.table_m + self.errors.tool_m)
+
+    @property
+    def reported_opening(self) -> float:
+        return self.opening + self.errors.finger_gap_m / self.grip.travel_m
+
+    @property
     def goal_position_m(self) -> np.ndarray:
         return self._goal_m.copy()
 
@@ -172,11 +183,11 @@ class Cell:
 
     def readings(self) -> dict[str, np.ndarray]:
         """What a policy with `proprio` knows of the arm, by its inputs' names."""
-        readings: dict[str, Any] = {TOOL_POSITION: self.tool_position_m}
+        readings: dict[str, Any] = {TOOL_POSITION: self.reported_tool_m}
         if self.robot.max_yaw_rad:
             readings[TOOL_YAW] = [self.tool_yaw_rad]
         if self.robot.jaws:
-            readings[GRIPPER_OPENING] = np.clip([self.opening], -1, 1)
+            readings[GRIPPER_OPENING] = np.clip([self.reported_opening], -1, 1)
         return {name: np.array(value, np.float32) for name, value in readings.items()}
 
     def succeeded(self) -> bool:
@@ -184,17 +195,17 @@ class Cell:
 
     def contact_force_n(self) -> float:
         """With which the arm and its tool press on the table and on other fixed things."""
-        if not self.data.ncon:
-            return 0.0
-        return float(sum(force_n[0] for _, force_n in self._contacts()))
+        total_n, wrench = 0.0, np.zeros(6)
+        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
+            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
+                mujoco.mj_contactForce(self.model, self.data, index, wrench)
+                total_n += float(wrench[0])
+        return total_n
 
     def sensed_force_n(self) -> np.ndarray:
-        """What fixed things exert on the arm, friction included, as a wrist sensor would sum it."""
-        contact, total_n = self.data.contact, np.zeros(3)
-        for index, force_n in self._contacts():  # MuJoCo gives the force on the second geom
-            sign = 1 if self._sides[contact.geom[index, 1]] == _ARM else -1
-            total_n += sign * force_n @ contact.frame[index].reshape(3, 3)
-        return total_n
+        """What everything else exerts on the arm, friction included, as a wrist sensor sums it."""
+        mujoco.mj_rnePostConstraint(self.model, self.data)
+        return self.data.cfrc_ext[self._is_of_arm, 3:].sum(axis=0)
 
     def take_peak_force_n(self) -> float:
         """The largest contact force in any physics step since the last call or reset."""
@@ -224,6 +235,17 @@ class Cell:
         mujoco.mj_resetData(self.model, self.data)
         self.task.reset(self, rng)
         self._ik.update_frames()
+        if (error_m := self.reported_tool_m - self.tool_position_m).any():
+            self.place_tool(self.tool_position_m - error_m, self._target_yaw_rad)
+
+    def set_errors(self, errors: BenchErrors) -> None:
+        """Call it before `start_episode`. The errors last until they are set again."""
+        before, self.errors = self.errors, errors
+        if self.task.tool_length_m:  # with nothing in the hand, only the stated length can be wrong
+            for carried in (self.model.site("tool"), self.model.body(HELD_BODY)):
+                carried.pos[2] += errors.tool_m - before.tool_m
+        if errors.object_scale != before.object_scale:
+            scale_body(self.model, OBJECT_BODY, errors.object_scale / before.object_scale)
 
     def move_near_goal(self, rng: np.random.Generator) -> None:
         self.task.start_near(self, rng)
@@ -270,7 +292,9 @@ class Cell:
             self.grip.drive(dt_s)
         for _ in range(round(dt_s / self.model.opt.timestep)):
             mujoco.mj_step(self.model, self.data)
-            self._peak_force_n = max(self._peak_force_n, self.contact_force_n())
+            if self.data.ncon:  # fingers that press an object on the table touch nothing fixed
+                forces_n = (self.contact_force_n(), hypot(*self.sensed_force_n()))
+                self._peak_force_n = max(self._peak_force_n, *forces_n)
         self._ik.update_frames()
 
     def hide_goal(self) -> None:
@@ -296,14 +320,6 @@ class Cell:
         if not task.things:
             return mount.on_wrist(scene, self.flange, self._tool_offset_m)
         return mount.close_up(scene, self.flange, np.array(self._fingertips_m), task.tool_length_m)
-
-    def _contacts(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Of the arm with fixed things: each one's index, and its force with the normal first."""
-        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
-            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
-                wrench = np.zeros(6)
-                mujoco.mj_contactForce(self.model, self.data, index, wrench)
-                yield index, wrench[:3]
 
     def _describe_wrist_camera(self) -> dict[str, Any]:
         if self.wrist_mount is None:

@@ -58,6 +58,11 @@ class DrivenArm:
         return self._tool.tool_pose(self._set_point_rad).position_m
 
     @property
+    def tool_m(self) -> np.ndarray:
+        """Where the joints and the trained tool length put the tool, in the base frame."""
+        return self._tool.tool_pose(self.cell.joint_positions_rad).position_m
+
+    @property
     def joint_positions(self) -> dict[str, float]:
         """By name: the arm's, and then that of a gripper that moves."""
         robot = self.cell.robot
@@ -66,7 +71,7 @@ class DrivenArm:
         )
         if jaws := robot.jaws:
             positions[jaws.joint] = (
-                jaws.closed + (jaws.open - jaws.closed) * (self.cell.opening + 1) / 2
+                jaws.closed + (jaws.open - jaws.closed) * (self.cell.reported_opening + 1) / 2
             )
         return positions
 
@@ -121,8 +126,7 @@ class DrivenArm:
     def _give_way(self, targets_rad: np.ndarray) -> np.ndarray:
         """Press no harder than the arm in training: a stiff one would force a peg in."""
         target = self._tool.tool_pose(targets_rad)
-        table_m = (0, 0, self.cell.robot.table_height_m)
-        lead_m = target.position_m - table_m - self.cell.tool_position_m
+        lead_m = target.position_m - self.tool_m
         excess_m = lead_m - lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         if not excess_m.any():
             return targets_rad

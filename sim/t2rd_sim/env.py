@@ -15,8 +15,9 @@ from gymnasium import spaces
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.spec import IMAGE, TOOL_YAW, WRIST_IMAGE
-from t2rd_core.variation import Variation
+from t2rd_core.variation import Variation, check_factors
 from t2rd_sim.appearance import Appearance
+from t2rd_sim.bench_errors import BenchErrors
 from t2rd_sim.camera import Camera, expose
 from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
 from t2rd_sim.drawing import DRAWING, FACES
@@ -30,6 +31,7 @@ from t2rd_sim.visibility import goal_shape
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
+_OF_GRASPING = ("object_size_error", "finger_error_m")
 _HARD_IMPACT_N = 30.0
 _STEPS_AFTER_SUCCESS = 10
 
@@ -78,6 +80,7 @@ class CellEnv(gymnasium.Env):
         make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
         self.cell = make_cell()
         self.robot = self.cell.robot
+        check_factors(filter(bounds.model_dump().get, _OF_GRASPING), self.robot)
         self._look = Look(look, textures, self.robot.goal_rgb, texture_share)
         self._pair_look = Look("random", textures, self.robot.goal_rgb, texture_share)
         self._plain = Look("plain") if plain_episodes else None
@@ -118,6 +121,7 @@ class CellEnv(gymnasium.Env):
         task_rng, look_rng, self._sensor_rng, self._pair_rng = (
             np.random.default_rng(child) for child in self.np_random.integers(2**63, size=4)
         )
+        self.cell.set_errors(self.draw_errors())
         self.cell.start_episode(task_rng)
         self.response = self._varier.response(task_rng)
         if task_rng.random() < self._near_start_share:
@@ -143,6 +147,10 @@ class CellEnv(gymnasium.Env):
         self._recent_wishes_m_s = deque([np.zeros(3)] * 2, maxlen=2)
         self._frames.clear()
         return self.observe()
+
+    def draw_errors(self) -> BenchErrors:
+        """How the bench is built in the episode that is being set up."""
+        return self._varier.bench(self._sensor_rng)
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not np.isfinite(action).all():
@@ -191,7 +199,7 @@ class CellEnv(gymnasium.Env):
         cell, gain = self.cell, self.response.speed_gain
         if opens is not None:
             cell.set_gripper(1.0 if opens else -1.0)
-        command = self._limiter.step(wish_m_s, cell.tool_position_m, TICK_S)
+        command = self._limiter.step(wish_m_s, cell.reported_tool_m, TICK_S)
         share = TICK_S / (TICK_S + self.response.lag_s)
         self._velocity_m_s += share * (gain * command - self._velocity_m_s)
         if self.robot.max_yaw_rad:

@@ -1,7 +1,8 @@
 """Build environments and cells from settings. These functions can be handed to workers.
 
 Beside the settings, which may come from a stored file, they take what only a flag or an argument
-gives: `task_file`, the user's own task, and `folder`, the run that may hold a copy of the arm.
+gives: `task_file`, the user's own task, and `folder`, the run that may hold copies of the arm
+and of the meshes.
 """
 
 from __future__ import annotations
@@ -17,10 +18,11 @@ import numpy as np
 
 from t2rd_core.catalogue import DRAWN_ARM_FILE, GYM_PREFIX, is_own_task
 from t2rd_core.errors import InputError
+from t2rd_core.kept_inputs import with_kept_meshes
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.scene import load_scene
-from t2rd_sim import ENV_IDS, GYM_ID, OWN_TASK_ID, mount
+from t2rd_sim import ENV_IDS, GYM_ID, OWN_TASK_ID
 
 if TYPE_CHECKING:
     from t2rd_sim.cell import Cell
@@ -52,7 +54,7 @@ def make_env(
         settings["task"] = _own_task("a file of your own", task_file)
     elif task_file:
         raise InputError(f"{task_file} is not needed: the task of {env_id} is built in")
-    return gymnasium.make(env_id, disable_env_checker=True, **_with_kept_arm(settings, folder))
+    return gymnasium.make(env_id, disable_env_checker=True, **_with_kept_inputs(settings, folder))
 
 
 def make_cell(
@@ -61,7 +63,7 @@ def make_cell(
     """The cell of the environment that has these settings."""
     from t2rd_sim.cell import Cell  # loads MuJoCo, which a gym:ID task may not need
 
-    settings = _with_kept_arm(settings, folder)
+    settings = _with_kept_inputs(settings, folder)
     chosen = _own_task(task, task_file) if is_own_task(task) else task
     return Cell(chosen, **{name: settings[name] for name in _OF_CELL if name in settings})
 
@@ -124,7 +126,9 @@ def _own_task(name: str, file: Place) -> type[Task]:
     return load_task(file)
 
 
-def _with_kept_arm(settings: dict[str, Any], folder: Place) -> dict[str, Any]:
+def _with_kept_inputs(settings: dict[str, Any], folder: Place) -> dict[str, Any]:
+    if folder and settings.get("scene"):
+        settings = settings | {"scene": with_kept_meshes(settings["scene"], folder)}
     if folder and settings.get("robot") and (kept := Path(folder, DRAWN_ARM_FILE)).is_file():
         return settings | {"robot": str(kept)}
     return settings
@@ -138,13 +142,14 @@ def _stored_settings(
         raise InputError(f"the policy file has the unknown setting {unknown[0]!r}; upgrade T2RD")
     if not isinstance(settings.get("scene", {}), dict):
         raise InputError("the policy file's scene is damaged; export it again")
+    settings = _with_kept_inputs(settings, folder)
     if scene is not None:
         settings = settings | {"scene": _other_scene(info.robot, scene)}
     if info.robot is None or "robot" not in settings:
         if robot:
             raise InputError("this policy was not trained with --robot, so it needs no such file")
         return settings
-    path = Path(robot or _with_kept_arm(settings, folder)["robot"]).expanduser()
+    path = Path(robot or settings["robot"]).expanduser()
     if not path.is_file():
         raise InputError(
             f"this policy needs the file of its arm, {Path(settings['robot']).name}, and there is "
@@ -165,9 +170,11 @@ def _other_scene(trained: RobotSpec | None, given: Any) -> dict[str, Any]:
     if trained is None:
         raise InputError("this policy was not trained for an arm, so it takes no scene")
     scene = load_scene(given)
-    lenses = {"camera_fov_deg": min(mount.fov_deg(scene), trained.camera_fov_deg)}
-    if wrist_fov_deg := trained.wrist_camera_fov_deg:
-        lenses["wrist_camera_fov_deg"] = min(mount.fov_deg(scene.from_wrist), wrist_fov_deg)
+    lenses = {
+        key: min(getattr(scene, key) or trained_deg, trained_deg)
+        for key in ("camera_fov_deg", "wrist_camera_fov_deg")
+        if (trained_deg := getattr(trained, key))
+    }
     return scene.given | lenses
 
 

@@ -15,7 +15,7 @@ class Grip:
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         self._data, self._slide, self._servo = data, data.joint(GRIPPER), data.actuator(GRIPPER)
-        self._travel_m = model.joint(GRIPPER).range[1]
+        self.travel_m = model.joint(GRIPPER).range[1]
         is_tie = model.eq_type == mujoco.mjtEq.mjEQ_JOINT
         is_tie &= model.eq_obj2id == model.joint(GRIPPER).id
         self._followers = model.jnt_qposadr[model.eq_obj1id[is_tie]]
@@ -24,7 +24,7 @@ class Grip:
 
     @property
     def opening(self) -> float:
-        return float(2 * self._slide.qpos[0] / self._travel_m - 1)
+        return float(2 * self._slide.qpos[0] / self.travel_m - 1)
 
     def place(self, opening: float) -> None:
         self._slide.qpos = self._servo.ctrl = half_gap_m = self._half_gap_m(opening)
@@ -39,4 +39,4 @@ class Grip:
         self._servo.ctrl = np.clip(wished_m, from_m - step_m, from_m + step_m)
 
     def _half_gap_m(self, opening: float) -> float:
-        return self._travel_m * (opening + 1) / 2
+        return self.travel_m * (opening + 1) / 2

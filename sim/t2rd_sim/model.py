@@ -15,6 +15,7 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks import Task
 
 CAMERAS = {IMAGE: "policy", WRIST_IMAGE: "wrist"}  # the camera behind each of a policy's inputs
+HELD_BODY = "held"  # at the tool's tip; it carries whatever the task puts into the hand
 MAX_TEXTURE_PX = 256
 # Enough for a view and its paired view, so that switching between them uploads nothing.
 TEXTURE_SLOTS = tuple(f"surface{n}" for n in range(7))
@@ -35,7 +36,7 @@ def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -
         hand.add_camera(name=CAMERAS[WRIST_IMAGE])
     if scene.camera_on_wrist or scene.has_wrist_camera:
         spec.visual.map.znear = _NEAREST_TO_WRIST_M
-    task.build(spec, goal, hand.add_frame(pos=tip_m))
+    task.build(spec, goal, hand.add_body(name=HELD_BODY, pos=tip_m, gravcomp=1).add_frame())
     try:
         return spec.compile()
     except ValueError as error:

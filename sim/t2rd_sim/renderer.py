@@ -12,6 +12,7 @@ import numpy as np
 from t2rd_sim.gl import mujoco, open_context
 
 _SPARE_GEOMS = 300  # for what `decorate` adds
+_open: set[Renderer] = set()
 
 
 class Renderer:
@@ -26,8 +27,11 @@ class Renderer:
         self._view = mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self.size_px = (0, 0)
-        # EGL shuts down at exit, after which freeing a context would print errors.
-        atexit.register(self.close)
+        # EGL shuts down at exit, after which freeing a context would print errors. The last handler
+        # runs first, and dm_control may have added a shutdown of its own since the last renderer.
+        _open.add(self)
+        atexit.unregister(_close_all)
+        atexit.register(_close_all)
 
     def set_texture(self, name: str, pixels: np.ndarray) -> None:
         """The model's texture must have room. A smaller picture uses its start and loads faster."""
@@ -37,6 +41,11 @@ class Renderer:
         model.tex_data[start : start + pixels.size] = pixels.ravel()
         self._gl.make_current()
         mujoco.mjr_uploadTexture(model, self._context, index)
+
+    def reload_mesh(self, index: int) -> None:
+        """After its vertices have changed in the model."""
+        self._gl.make_current()
+        mujoco.mjr_uploadMesh(self._model, self._context, index)
 
     def render(
         self,
@@ -79,9 +88,14 @@ class Renderer:
         return near_m / (1 - buffered * (1 - near_m / far_m))
 
     def close(self) -> None:
-        atexit.unregister(self.close)
+        _open.discard(self)
         if self._gl is not None:
             self._gl.make_current()
             self._context.free()
             self._gl.free()
             self._gl = None
+
+
+def _close_all() -> None:
+    for renderer in list(_open):
+        renderer.close()

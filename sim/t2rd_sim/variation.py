@@ -13,6 +13,7 @@ from t2rd_core.scene import Scene
 from t2rd_core.variation import Variation
 from t2rd_sim import props
 from t2rd_sim.appearance import Appearance, CameraError, Sensor, random_direction, triple
+from t2rd_sim.bench_errors import BenchErrors
 from t2rd_sim.textures import RED, dull_texture
 
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
@@ -74,6 +75,15 @@ class Varier:
             speed_gain=1 + self._signed(self._bounds.speed_error, rng),
             lag_s=is_late * self._size(self._bounds.lag_s, rng),
         )
+
+    def bench(self, rng: np.random.Generator) -> BenchErrors:
+        """A factor of zero draws no number, so that it leaves a seed's episode as it is."""
+        bounds = self._bounds
+        sizes = (bounds.table_error_m, bounds.tool_error_m, bounds.object_size_error)
+        table_m, tool_m, size_error, finger_gap_m = (
+            size and self._signed(size, rng) for size in (*sizes, bounds.finger_error_m)
+        )
+        return BenchErrors(table_m, tool_m, 1 + size_error, finger_gap_m)
 
     def camera(self, of_look: CameraError, rng: np.random.Generator) -> CameraError:
         """A shift takes the place of the look's own, so that its bound is the whole error."""

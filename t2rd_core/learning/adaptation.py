@@ -66,7 +66,9 @@ def load_adapting_learner(run: Path) -> SacCore:
         raise InputError(f"{settings.method} does not adapt at test time; leave out --adapt")
     saved = folder.load_existing()
     sizes = Sizes(**saved["sizes"])
-    learner = learner_class(settings)(make_method(settings, sizes), sizes, pick_device("auto"))
+    # A run that demanded CUDA may be scored on a computer that has none.
+    device = pick_device("cpu" if settings.device == "cpu" else "auto")
+    learner = learner_class(settings)(make_method(settings, sizes), sizes, device)
     learner.restore(saved["agent"])
     return learner
 

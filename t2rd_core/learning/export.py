@@ -24,12 +24,21 @@ from t2rd_core.policy_file import with_info
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.spec import ACTION, IMAGE, KEYPOINTS, TOOL_POSITION, PolicySpec, as_inputs
+from t2rd_core.runtime.spec import (
+    ACTION,
+    IMAGE,
+    KEYPOINTS,
+    MU,
+    TOOL_POSITION,
+    PolicySpec,
+    as_inputs,
+)
 from t2rd_core.settings import Settings
 
 # The newest that the ONNX Runtime of Ubuntu 22.04's day can load.
 OPSET, IR_VERSION = 17, 8
-ACTION_TOLERANCE = 1e-3  # and of the keypoints and confidences
+ACTION_TOLERANCE = 1e-3  # and of every other output but mu
+_MU_TOLERANCE = 1e-2  # its logarithmic scales magnify rounding
 _CHECKED_FRAMES = 16
 Batch = dict[str, np.ndarray]
 Network = PolicyNetwork | PosePolicy
@@ -38,7 +47,20 @@ Network = PolicyNetwork | PosePolicy
 def export_weights(
     weights: dict[str, Any], settings: Settings, sizes: Sizes, env: gymnasium.Env, path: Path
 ) -> None:
+    check_cell(sizes, env)
     export_policy(load_policy_network(weights, settings, sizes), settings, env, path)
+
+
+def check_cell(sizes: Sizes, env: gymnasium.Env) -> None:
+    """A run with no copy of its meshes would otherwise take an edited one's sizes in silence."""
+    if sizes.robot is None:
+        return
+    trained, now = sizes.robot_spec, env.get_wrapper_attr("robot")
+    if (trained.things, trained.tool_offset_m) != (now.things, now.tool_offset_m):
+        raise InputError(
+            "the task's objects have other sizes than those that this run was trained with; "
+            "restore the mesh or the task file, or start a new run"
+        )
 
 
 def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> Network:
@@ -75,10 +97,10 @@ def export_policy(pilot: Network, settings: Settings, env: gymnasium.Env, path: 
         candidate = Path(folder) / path.name
         candidate.write_bytes(content)
         policy = Policy(candidate, "cpu")
-    answers = [policy.observe(**case)._asdict() for case in cases]
-    for name in answers[0].keys() & outputs.keys():
-        error = np.abs(np.array([answer[name] for answer in answers]) - outputs[name]).max()
-        if not error <= ACTION_TOLERANCE:
+    answers = [policy.run(list(outputs), **case) for case in cases]
+    for name, wanted in outputs.items():
+        error = np.abs(np.array([answer[name] for answer in answers]) - wanted).max()
+        if not error <= (_MU_TOLERANCE if name == MU else ACTION_TOLERANCE):
             raise CheckFailed(f"the exported policy's {name} differs from torch's by {error:.2g}")
     with replacing(path) as file:
         file.write(content)

@@ -30,6 +30,7 @@ class Located(NamedTuple):
     mu: Tensor  # [B, size]: all that the actor reads
     offsets_m: Tensor  # [B, T - 1, 2]: from the tool to each other thing, along the base's axes
     confidence: Tensor  # [B, 2]
+    offset_confidence: Tensor  # [B, T - 1]
 
 
 def stretched(values: Tensor, fine: float) -> Tensor:
@@ -102,9 +103,10 @@ class Locator(nn.Module):
 
         # Both cameras must show the tool: without it the wrist camera is covered or knocked away.
         tool = torch.minimum(fixed.shown[:, :1], wrist.shown[:, :1])
-        confidence = torch.cat([tool, torch.cat(chances, dim=1).amin(1, keepdim=True)], dim=1)
+        of_others = torch.cat(chances, dim=1)
+        confidence = torch.cat([tool, of_others.amin(1, keepdim=True)], dim=1)
         in_base_m = turned(torch.stack(offsets_m, dim=1), yaw_rad[:, None])
-        return Located(torch.cat(mu, dim=1), in_base_m, confidence)
+        return Located(torch.cat(mu, dim=1), in_base_m, confidence, of_others)
 
     def _in_range(self, turn_rad: Tensor, yaw_rad: Tensor, thing: Thing) -> Tensor:
         """The turn the other way round, where the nearest one would pass the tool's limit."""

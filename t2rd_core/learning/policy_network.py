@@ -31,6 +31,7 @@ class Outputs(NamedTuple):
     confidence: Tensor | None
     wrist_keypoints: Tensor | None = None
     offsets: Tensor | None = None
+    offset_confidence: Tensor | None = None
 
 
 class WristEncoder(nn.Module):
@@ -72,7 +73,8 @@ class PolicyNetwork(nn.Module):
 
     def window(self, image: Tensor) -> Tensor:
         """What the encoder reads of uint8 [N, H, W, C] pictures."""
-        return image[:, self._window, self._window].float().permute(0, 3, 1, 2)
+        # TensorRT and WebGPU cannot slice uint8.
+        return image.float()[:, self._window, self._window].permute(0, 3, 1, 2)
 
     def encode(self, image: Tensor) -> Tensor:
         return self.encoder(self.window(image)).z

@@ -49,7 +49,7 @@ class PosePolicy(nn.Module):
         located, fixed, wrist = self.see(**inputs)
         action = action_of(self.actor(located.mu), inputs[TOOL_YAW])
         seen = (fixed.keypoints, located.confidence, wrist.keypoints, located.offsets_m)
-        return Outputs(action, located.mu, *seen)
+        return Outputs(action, located.mu, *seen, located.offset_confidence)
 
 
 def answer_for(action: Tensor, yaw_rad: Tensor) -> Tensor:

@@ -62,6 +62,7 @@ def fit(
     """
     images, keypoints, in_view = (column.to(device) for column in columns)
     on_gpu = device.type == "cuda"
+    in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     torch.backends.cudnn.benchmark = True
     batch_size = min(len(images), 512 if on_gpu else 48)
     detector = Detector(1, PRETRAINED_CHANNELS, PRETRAINED_PX, keypoints.shape[1])
@@ -80,7 +81,7 @@ def fit(
         shown, half = in_view[chosen], batch_size // 2
         windows[:half], truth[:half] = windows[:half].flip(-1), truth[:half, twins] * across
         shown[:half] = shown[:half, twins]
-        with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
             features = detector.layers(windows / 128 - 1)
         loss = detector.loss(detector.votes(features.float()), truth, shown)
         detector.zero_grad()

@@ -58,7 +58,8 @@ NO_LABELS: Values = {
 
 
 def usual_lens(choices: Choices) -> Values:
-    return {} if choices.scene else _USUAL_LENS
+    has_own = choices.scene.get("camera_fov_deg") or choices.scene.get("camera_on_wrist")
+    return {} if has_own else _USUAL_LENS
 
 
 class PrivilegedSettings(Group):

@@ -16,8 +16,9 @@ import gymnasium
 
 from t2rd_core.errors import CheckFailed, Interrupted
 from t2rd_core.evaluation import Score
+from t2rd_core.kept_inputs import keep_inputs
 from t2rd_core.learning.adaptation import score_adapting
-from t2rd_core.learning.export import export_weights
+from t2rd_core.learning.export import check_cell, export_weights
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.run_evaluator import RunEvaluator, Simulator, Weights
 from t2rd_core.learning.run_folder import MetricsLog, RunFolder, Scores
@@ -77,6 +78,8 @@ class _Run:
         training_env = partial(simulator.make_env, **settings.training_env)
         (action_size,) = self._evaluator.env.action_space.shape or ()
         robot = self._evaluator.env.get_wrapper_attr("robot") if settings.imitates else None
+        if saved:
+            check_cell(Sizes(**saved["sizes"]), self._evaluator.env)
         trainer = Trainer(settings, training_env, action_size, saved, robot)
         self._trainer = stack.enter_context(closing(trainer))
         self._saved_steps = self._trainer.steps
@@ -84,6 +87,7 @@ class _Run:
         folder.write_settings(settings)
         if settings.robot and simulator.keep_arm and not folder.drawn_arm.exists():
             simulator.keep_arm(self._evaluator.env, folder.path)
+        keep_inputs(folder.path, settings.scene, simulator.code_files)
         log = MetricsLog(folder, saved["metrics_bytes"] if saved else 0, self._saved_steps)
         self._log = stack.enter_context(closing(log))
         reporter.say(

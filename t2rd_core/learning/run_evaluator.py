@@ -30,6 +30,7 @@ class Simulator:
     make_env: Callable[..., gymnasium.Env]  # of the run's task, from keyword settings
     rebuild_env: RebuildEnv
     keep_arm: Callable[[gymnasium.Env, Path], None] | None = None  # copies it into a run's folder
+    code_files: tuple[str, ...] = ()  # the user's own task and method
 
 
 class RunEvaluator:

@@ -21,7 +21,8 @@ from t2rd_core.runtime.settings import CheckedSettings
 PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
 FORMAT_VERSION = 1
 MIN_JOINTS = 5
-USUAL_MAX_FORCE_N = 30.0
+# Above the error of an arm's own estimate, and below what slides a part in a 20 N grip.
+USUAL_MAX_FORCE_N = 15.0
 # How far a measurement may be from the trained one.
 MAX_TOOL_ERROR_M, MAX_TABLE_ERROR_M = 0.02, 0.05
 # The FR3 has the Panda's link lengths and joint zeros, and the same hand.
@@ -68,18 +69,22 @@ class ArmSettings(CheckedSettings):
     tool_offset_m: Point = Field(description="[x, y, z] of the tool's tip in the flange's frame")
     speed_scale: SpeedScale = 0.25
     max_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.02
+    contact_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.0006
     table_clearance_m: Annotated[Metres, Field(ge=0)] = 0.005
     workspace_min_m: Point = (-2.0, -2.0, -2.0)
     workspace_max_m: Point = (2.0, 2.0, 2.0)
     max_joint_age_s: Annotated[Number, Field(gt=0)] = JOINT_TIMEOUT_S
     max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
     wrench_topic: Topic | None = None
+    wrench_is_optional: bool = False
     max_force_n: Newtons | None = None
     gripper: GripperKind | None = None
     gripper_topic: Topic | None = None
     gripper_joint: Name | None = None  # the trained one without it
     gripper_states_topic: Topic | None = None  # joint_states_topic without it
     gripper_effort: Newtons = 20.0
+    gripper_force_is_set: bool = False  # in the driver, so that no notice is needed
+    gripper_reports_at_rest: bool = True
     allow_other_arm: bool = False
     allow_other_geometry: bool = False
     ask_controller: bool = True
@@ -97,9 +102,9 @@ class ArmSettings(CheckedSettings):
         return np.array([0.0, 0.0, self.table_height_m])
 
     @property
-    def force_limit_n(self) -> float | None:
-        """None if the force is not watched."""
-        return self.max_force_n or (USUAL_MAX_FORCE_N if self.wrench_topic else None)
+    def needs_wrench(self) -> bool:
+        """Whether no motion may start without a force reading."""
+        return bool(self.max_force_n or (self.wrench_topic and not self.wrench_is_optional))
 
     def is_trained_arm(self, robot: RobotSpec) -> bool:
         return self._difference(robot) is None
@@ -177,20 +182,26 @@ def load_arm(
     name: str, robot: RobotSpec, overrides: Mapping[str, Any] | None = None
 ) -> ArmSettings:
     """A file may name a `preset`, and then gives only what differs from it."""
-    values = _read(name)
+    values, overrides = _read(name), overrides or {}
     if "preset" in values:
         preset = values.pop("preset")
         if preset not in PRESETS:
             raise InputError(f"{name}: unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-        values = {**_read(preset), **values}
+        values = _laid_over(_read(preset), values)
     if name == "sim":
         values |= {"tool_offset_m": robot.tool_offset_m, "table_height_m": robot.table_height_m}
         if robot.flange_frame is not None:
             values |= {"name": robot.arm, "joint_names": robot.joint_names}
             values |= {"base_frame": robot.base_frame, "flange_frame": robot.flange_frame}
-    arm = ArmSettings.checked({**values, **(overrides or {})}, f"arm {name}")
+    arm = ArmSettings.checked(_laid_over(values, overrides), f"arm {name}")
     arm.check_suits(robot)
     return arm
+
+
+def _laid_over(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset's sensor may be missing, but whoever names one relies on it."""
+    required = {"wrench_is_optional": False} if "wrench_topic" in changes else {}
+    return {**values, **required, **changes}
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S, JOINT_TIMEOUT_S, OTHER_CLOCK_S
+from t2rd_core.runtime.sight import loss_of
 from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IN_VIEW
 
 # For a policy file that carries no measured tolerance: the longest delay in default training.
@@ -74,6 +75,7 @@ class ArmSnapshot:
     wrench: Topic | None = None  # its arrivals are those with a force
     gripper_heard: bool = False  # its joint, on either topic
     gripper_problem: Problem | None = None
+    force_notice: str | None = None  # of a gripper that ignores gripper_effort
 
 
 @dataclass
@@ -89,7 +91,8 @@ class Snapshot:
     lens_problem: Problem | str | None = None
     cuda_problem: str | None = None
     arm: ArmSnapshot | None = None
-    confidence: np.ndarray | None = None  # these two of a policy that tells what it sees
+    confidence: np.ndarray | None = None  # these three of a policy that tells what it sees
+    offset_confidence: np.ndarray | None = None
     seen_tool_error_m: float | None = None
 
 
@@ -116,6 +119,16 @@ def examine(snapshot: Snapshot) -> list[Finding]:
             Finding("cuda", "CUDA was demanded, and does not load", snapshot.cuda_problem)
         )
     return findings
+
+
+def notices(snapshot: Snapshot) -> list[str]:
+    """What is worth knowing, but stops nothing."""
+    if (arm := snapshot.arm) is None:
+        return []
+    found = [arm.force_notice] if arm.force_notice else []
+    if not (arm.settings.needs_wrench or (arm.wrench and arm.wrench.arrivals_s)):
+        found.append("no force reading comes, so only the joints will show contact")
+    return found
 
 
 def _camera(snapshot: Snapshot) -> Iterator[Finding]:
@@ -247,7 +260,7 @@ def _joints(arm: ArmSnapshot) -> Iterator[Finding]:
 
 
 def _wrench(arm: ArmSnapshot) -> Iterator[Finding]:
-    if (topic := arm.wrench) is None:
+    if (topic := arm.wrench) is None or not (topic.publishers or arm.settings.needs_wrench):
         return
     if not any(publisher.type_name == WRENCH_TYPE for publisher in topic.publishers):
         remedy = "start the sensor's broadcaster, or correct wrench_topic"
@@ -263,7 +276,7 @@ def _wrench(arm: ArmSnapshot) -> Iterator[Finding]:
 def _gripper(arm: ArmSnapshot, robot: RobotSpec) -> Iterator[Finding]:
     if arm.gripper_problem:
         yield Finding.of("gripper", arm.gripper_problem)
-    if robot.jaws and not arm.gripper_heard:
+    if robot.jaws and arm.settings.gripper_reports_at_rest and not arm.gripper_heard:
         topic = arm.settings.gripper_states_topic or arm.settings.joint_states_topic
         problem = f"{topic} gives no position for {arm.settings.gripper_joint_for(robot)}"
         yield Finding("stale_gripper", problem, "correct gripper_joint or gripper_states_topic")
@@ -306,8 +319,9 @@ def _sight(snapshot: Snapshot) -> Iterator[Finding]:
     confidence = np.ones(2) if snapshot.confidence is None else snapshot.confidence
     for name, level in zip(CONFIDENCE_NAMES, confidence, strict=True):
         if level < IN_VIEW:
-            problem = f"the policy does not see the {name}; its confidence is {level:.2f}"
-            yield Finding(f"{name}_lost", problem, "bring it into view, and look at ~/debug_image")
+            loss = loss_of(name, snapshot.robot, snapshot.offset_confidence)
+            problem = f"{loss.detail}; its confidence is {level:.2f}"
+            yield Finding(loss.cause, problem, "bring it into view, and look at ~/debug_image")
     error_m, arm = snapshot.seen_tool_error_m, snapshot.arm
     if arm and error_m and confidence[0] >= IN_VIEW and error_m > arm.settings.max_tool_error_m:
         yield Finding(

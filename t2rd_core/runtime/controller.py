@@ -14,16 +14,20 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime import safety
-from t2rd_core.runtime.arm import ArmSettings, load_arm
+from t2rd_core.runtime.arm import USUAL_MAX_FORCE_N, ArmSettings, load_arm
 from t2rd_core.runtime.arrival import Goal
+from t2rd_core.runtime.clock import ForwardClock
+from t2rd_core.runtime.contact_zone import ContactZone
 from t2rd_core.runtime.encodings import BadFrame, as_rgb
 from t2rd_core.runtime.follower import Follower
 from t2rd_core.runtime.force import ForceGuard
 from t2rd_core.runtime.gripper import Gripper
 from t2rd_core.runtime.joints import JointTracker
+from t2rd_core.runtime.judge import Judge
 from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.pairing import Pairer
 from t2rd_core.runtime.perception import (
     Decision,
@@ -37,7 +41,7 @@ from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.rivals import Rivals
 from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
 from t2rd_core.runtime.run_settings import RunSettings
-from t2rd_core.runtime.sight import UNKNOWN, Sight
+from t2rd_core.runtime.sight import Sight
 from t2rd_core.runtime.spec import (
     GRIPPER_OPENING,
     IMAGE,
@@ -46,7 +50,7 @@ from t2rd_core.runtime.spec import (
     TOOL_YAW,
     WRIST_IMAGE,
 )
-from t2rd_core.runtime.supervisor import Mode, Outcome, Refusal, Supervisor
+from t2rd_core.runtime.supervisor import Mode, Supervisor
 
 __all__ = ["Command", "Controller", "Mode", "Outcome", "Refusal"]
 
@@ -92,23 +96,25 @@ class Controller:
         self._freeze_timers = (FreezeTimer(), FreezeTimer())
         self._pairer: Pairer[tuple[Any, float]] = Pairer()
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
-        self._sight = sight = None
+        self._clock, goal = ForwardClock(self._forget), Goal.of(self.policy.info)
+        self._zone, self._sight, self._gripper = ContactZone(robot, goal), None, None
         if self.policy.spec.confidence:
-            max_error_m = arm.max_tool_error_m if arm else math.inf
-            self._sight = sight = Sight(robot, Goal.of(self.policy.info), max_error_m)
-        force = None
-        if arm and arm.force_limit_n:
-            force = ForceGuard(arm.force_limit_n, arm.max_joint_age_s)
-        joint = arm.gripper_joint_for(robot) if arm else None
-        self._gripper = Gripper(robot.jaws, joint) if robot.jaws and joint else None
+            self._sight = Sight(robot, goal, arm.max_tool_error_m if arm else math.inf)
+        if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
+            self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
+        self._judge = Judge(robot, self._sight, self._gripper)
+        force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
+        if arm:
+            limit_n = arm.max_force_n or USUAL_MAX_FORCE_N
+            force = ForceGuard(limit_n, arm.needs_wrench, arm.max_joint_age_s)
         self.supervisor = Supervisor(
             robot,
             None if arm else FreeMotion(robot),
             self._settings.rules,
             self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
-            judge=sight.judge if sight else lambda: UNKNOWN,
-            force=force,
-            gripper=self._gripper,
+            force,
+            self._judge,
+            self._gripper,
         )
         self._readings = self.supervisor.readings
         self._parameters: Mapping[str, Any] = {}
@@ -152,14 +158,12 @@ class Controller:
     def enable(self, now_s: float, wait: bool = False) -> None:
         """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead."""
         with self.lock:
-            self._review(now_s)
-            self.supervisor.enable(now_s, wait)
+            self.supervisor.enable(self._review(now_s), wait)
 
     def home(self, now_s: float, wait: bool = False) -> None:
         """Start the slow move to the trained start pose, or raise `Refusal`."""
         with self.lock:
-            self._review(now_s)
-            self.supervisor.home(now_s, wait)
+            self.supervisor.home(self._review(now_s), wait)
 
     def disable(self, reason: str = "on request") -> None:
         """Go on stepping while `is_busy`, so that the stop goes out."""
@@ -194,7 +198,8 @@ class Controller:
         if self.arm is None or self._joints is None:
             raise InputError("a URDF is of no use without an arm; choose one with `arm`")
         if self.supervisor.motion is None:  # an arm's geometry must not change under a run
-            motion = ArmMotion(self.arm, self.robot, kinematics_of(self.arm, urdf), self._joints)
+            kinematics = kinematics_of(self.arm, urdf)
+            motion = ArmMotion(self.arm, self.robot, kinematics, self._joints, self._zone)
             with self.lock:
                 self.supervisor.motion = motion
                 self.suit_controller(self._parameters)
@@ -234,25 +239,26 @@ class Controller:
                 raise InputError(f"give one position in radians for each of {', '.join(names)}")
             positions_rad = dict(zip(names, positions_rad, strict=True))
         with self.lock:
+            now_s = self._clock.read(now_s)
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
             if self._gripper:
-                self._gripper.read(positions_rad, now_s)
+                self._gripper.read(positions_rad, now_s, age_s)
 
     def read_force(
         self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
     ) -> None:
         """[x, y, z] on the tool, in any one frame and with any steady bias."""
-        if self.supervisor.force is None:
-            raise InputError("force readings are of no use without a limit; set max_force_n")
+        if self.arm is None:
+            raise InputError("force readings are of no use without an arm; choose one with `arm`")
         if np.shape(force_n) != (3,):
             raise InputError("give the force as x, y and z in newtons, without the torque")
         with self.lock:
-            self.supervisor.force.update(force_n, now_s, age_s)
+            self.supervisor.force.update(force_n, self._clock.read(now_s), age_s)
 
     def hear_command(self, command: Hashable, now_s: float) -> None:
         """One that reached the arm, from us (see `rivals.note_sent`) or from anyone else."""
         with self.lock:
-            self.rivals.note_heard(command, now_s, self.supervisor.is_moving)
+            self.rivals.note_heard(command, self._clock.read(now_s), self.supervisor.is_moving)
 
     def take_frame(
         self, frame: Any, now_s: float, age_s: float = 0.0, is_wrist: bool = False
@@ -263,7 +269,9 @@ class Controller:
                 raise InputError(f"{self.policy.path} was trained with one camera")
             return (frame, None) if self.wants_image(now_s, age_s) else None
         with self.lock:
-            if (pair := self._pairer.add((frame, age_s), now_s, is_wrist)) is None:
+            if (
+                pair := self._pairer.add((frame, age_s), self._clock.read(now_s), is_wrist)
+            ) is None:
                 return None
             frames, ages_s = zip(*pair, strict=True)
             self._image_age_s = ages_s[1]
@@ -272,6 +280,7 @@ class Controller:
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
         """Note that a picture has come, and tell whether it is one to `act_on`."""
         with self.lock:
+            now_s = self._clock.read(now_s)
             self._late_fault = safety.find_late_image_fault(age_s, self._settings.max_image_age_s)
             is_dropping = self._readings.dropped_because is not None
             if not is_dropping:
@@ -290,7 +299,7 @@ class Controller:
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
         `on_wish` is called as soon as a tick would follow the answer.
         """
-        readings = self._readings
+        readings, arrival_s = self._readings, self._clock.of(arrival_s)
         tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
         try:
             rgb = as_rgb(image)
@@ -325,16 +334,24 @@ class Controller:
             readings.opens = decision.opens if sees else None
             on_wish()
             if self._sight and confidence is not None:
-                seen = (decision.keypoints, confidence, self.tool_position_m)
-                self._sight.note(*seen, arrival_s, self.mode is Mode.RUNNING, decision.offsets_m)
+                self._sight.note(
+                    decision, self.tool_position_m, arrival_s, self.mode is Mode.RUNNING
+                )
+            if sees and tool_m is not None:
+                self._judge.note(decision, tool_m, hand.yaw_rad)
         return decision
 
     def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:
         """The command to send, if any. The arm moves in `clock_s`, such as simulated time."""
         with self.lock:
-            self._review(now_s)
-            self._ticked_s = now_s
-            return self.supervisor.tick(now_s, now_s if clock_s is None else clock_s)
+            self._ticked_s = self._review(now_s)
+            return self.supervisor.tick(self._ticked_s, now_s if clock_s is None else clock_s)
+
+    def _forget(self) -> None:
+        """The clock has gone back, as when a simulator is reset, so anything may have changed."""
+        self._judge.forget()
+        if self._gripper:
+            self._gripper.forget()
 
     def _arm_at(self, time_s: float) -> tuple[np.ndarray | None, Hand]:
         """What the policy reads. To a wrist camera, a height that is out of date looks sideways."""
@@ -345,16 +362,24 @@ class Controller:
                 return None, Hand()
             joints_rad = joints.positions_at(time_s) if self.robot.things else joints.positions_rad
             tool_m, yaw_rad = motion.placed_at(joints_rad)
-            opening = self._gripper.opening if self._gripper else None
-            return tool_m, Hand(yaw_rad, 1.0 if opening is None else opening)
+            return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy if self._gripper else 1.0)
 
-    def _review(self, now_s: float) -> None:
+    def _seen_places_m(self) -> list[np.ndarray | None]:
+        """Of the goal and any object on the table. Homing has no camera to tell."""
+        if self._sight is None or self.mode is not Mode.RUNNING:
+            return []
+        is_held = self._gripper is not None and self._gripper.holds
+        return [None if is_held and n else xy for n, xy in enumerate(self._sight.places_m)]
+
+    def _review(self, given_s: float) -> float:
+        """Bring the supervisor's readings up to the caller's time, and give our own."""
         readings, joints, sight = self._readings, self._joints, self._sight
+        now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
         readings.view_fault = self._late_fault or (sight.fault if sight else None)
         readings.pair_fault = self._pairer.find_fault(now_s)
         readings.is_looking = sight is not None and not sight.is_sure
         if joints is None:
-            return
+            return now_s
         readings.stale_joints = joints.unheard_since(now_s - safety.JOINT_TIMEOUT_S)
         readings.joints_are_overdue = bool(joints.unheard_since(now_s - safety.JOINTS_OVERDUE_S))
         readings.arm_is_moving = not joints.is_still(now_s)
@@ -365,6 +390,7 @@ class Controller:
             or self.rivals.find_fault(now_s)
             or joints.find_fault(now_s)
         )
+        return now_s
 
 
 def _check_needs(policy: Policy, robot: RobotSpec, has_arm: bool) -> None:

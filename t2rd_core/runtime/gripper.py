@@ -1,4 +1,4 @@
-"""The arm's gripper: how far it is open, what it has been told, and whether it holds a thing."""
+"""The arm's gripper: how far it is open, what it has been told, and whether it holds an object."""
 
 from __future__ import annotations
 
@@ -10,21 +10,38 @@ from t2rd_core.runtime.safety import Fault
 
 # Longer than the arm's time-outs, since franka_gripper reports at only 15 Hz.
 GRIPPER_TIMEOUT_S, STUCK_S = 0.5, 3.0
-_HOLDING_SLACK, _MOVED = 0.25, 0.2  # of an opening, which spans 2
-_STILL, _HELD_S = 0.03, 0.2  # fingers that miss pass the object's width too, but do not stay there
+_MOVED, _STILL = 0.2, 0.03  # of an opening, which spans 2
+_HELD_S = 0.15  # fingers that miss pass the object's width too, but do not stay there
+# A reading that leaps further than fingers can move counts only once it has lasted.
+_LEAP, _POSSIBLE_PER_S, _CONFIRMED_S = 0.1, 4.0, 0.1
+_NARROWEST, _WIDEST = 0.5, 1.5  # of the trained width, for what is in the hand to be the object
+_ODD_SHARE = 0.1
+_NEARLY_CLOSED = 0.12  # above the trained opening: the policy then waits for the fingers
 
 
 class Gripper:
-    def __init__(self, jaws: Jaws, joint: str) -> None:
-        self._jaws, self.joint = jaws, joint
-        self.opening: float | None = None
+    """An opening goes from -1 (closed) to 1 (open)."""
+
+    def __init__(self, jaws: Jaws, joint: str, reports_at_rest: bool = True) -> None:
+        self._jaws, self.joint, self._reports_at_rest = jaws, joint, reports_at_rest
+        self._trained = jaws.opening(jaws.holding)
+        self.holds = False  # it was told to close, and has stopped at about the object's width
+        self._opening = 1.0
         self._read_s = self._told_s = self._moved_s = -math.inf
+        self._doubted_s: float | None = None
         self._rested = math.inf
+        self._lateness = ""
+        self._is_closing = False  # by the last goal, which may be of an earlier run
         self.begin()
 
     def begin(self) -> None:
-        self.grasps, self.has_held = 0, False
+        self.grasps, self.has_held = 0, self.holds
+        self._stopped_share: float | None = None  # share of the trained width, at the last grasp
         self.resume()
+
+    def forget(self) -> None:
+        """A grasp has to be shown anew by the readings."""
+        self.holds, self._rested, self._moved_s = False, math.inf, math.inf
 
     def resume(self) -> None:
         """After any stop it is told afresh: a goal may not have left, or someone else moved it."""
@@ -39,42 +56,71 @@ class Gripper:
         return self._jaws.open if self._opens else self._jaws.closed
 
     @property
-    def holds(self) -> bool:
-        """It is told to close, and stands at about the object's width."""
-        return self._opens is False and abs(self._beyond_holding) < _HOLDING_SLACK
+    def is_on_object(self) -> bool:
+        """It was last told to close, and the fingers are about the object's width apart."""
+        is_open = self._opening > 1 - _STILL
+        return self._is_closing and not is_open and _NARROWEST < self._width_share < _WIDEST
+
+    @property
+    def is_grasping(self) -> bool:
+        """The fingers are closing, and may be touching the object."""
+        return self.is_on_object and not self.holds
+
+    @property
+    def opening_for_policy(self) -> float:
+        """A policy knows a grasp by one exact width, which no real object and gripper give."""
+        if self.holds:
+            return self._trained
+        if self.is_grasping:
+            return max(self._opening, self._trained + _NEARLY_CLOSED)
+        return self._opening
 
     @property
     def has_let_go(self) -> bool:
-        return self._opens is not False and self._beyond_holding > _HOLDING_SLACK / 2
+        held = (self._trained + 1) * (self._stopped_share or 1.0) - 1
+        return not self._is_closing and self._opening > min(held + _MOVED / 2, 1 - _MOVED)
 
     @property
-    def _beyond_holding(self) -> float:
-        return (self.opening or 0.0) - self._jaws.opening(self._jaws.holding)
+    def oddity(self) -> str | None:
+        """What may explain a run that failed."""
+        if self._stopped_share is None or abs(self._stopped_share - 1) < _ODD_SHARE:
+            return None
+        return (
+            f"the fingers last stopped at {self._stopped_share:.0%} of the object's trained width"
+        )
 
-    def read(self, positions: Mapping[str, float], now_s: float) -> None:
+    @property
+    def _width_share(self) -> float:
+        return (self._opening + 1) / max(self._trained + 1, _STILL)
+
+    def read(self, positions: Mapping[str, float], now_s: float, age_s: float = 0.0) -> None:
         if not math.isfinite(position := positions.get(self.joint, math.nan)):
             return
-        self.opening, self._read_s = self._jaws.opening(position), now_s
-        if self._is_awaited:
-            self._is_awaited = (
-                self.opening < 1 - _MOVED if self._opens else self.opening > 1 - _MOVED
-            )
-        if abs(self.opening - self._rested) > _STILL:
-            self._rested, self._moved_s = self.opening, now_s
-        self.has_held |= self.holds and now_s - self._moved_s >= _HELD_S
+        self._lateness = ""
+        if age_s > GRIPPER_TIMEOUT_S:
+            self._lateness = f"; its readings arrive {age_s:.2f} s after their stamps"
+        elif self._is_credible(opening := self._jaws.opening(position), now_s):
+            self._opening, self._read_s = opening, now_s
+            if self._is_awaited:
+                self._is_awaited = opening < 1 - _MOVED if self._opens else opening > 1 - _MOVED
+            if abs(opening - self._rested) > _STILL:
+                self._rested, self._moved_s = opening, now_s
+            self._review(now_s)
 
     def tell(self, opens: bool | None, now_s: float) -> None:
         """None leaves it as it is."""
         if opens is not None and opens != self._opens:
-            self._opens, self._told_s, self._is_awaited = opens, now_s, True
-            self.grasps += not opens
+            self._opens, self._told_s, self._is_awaited = opens, now_s, not self.holds or opens
+            self.grasps += not (opens or self.holds)
+            self._is_closing = not opens
+        self._review(now_s)
 
     def find_fault(self, now_s: float, is_running: bool) -> Fault | None:
-        if now_s - self._read_s > GRIPPER_TIMEOUT_S:
+        if self._reports_at_rest and now_s - self._read_s > GRIPPER_TIMEOUT_S:
             return Fault(
                 "stale_gripper",
-                f"no position for {GRIPPER_TIMEOUT_S} s from {self.joint}; check gripper_joint and "
-                "gripper_states_topic",
+                f"no position for {GRIPPER_TIMEOUT_S} s from {self.joint}"
+                + (self._lateness or "; check gripper_joint and gripper_states_topic"),
             )
         if is_running and self._is_awaited and now_s - self._told_s > STUCK_S:
             return Fault(
@@ -83,3 +129,24 @@ class Gripper:
                 "s; check that its controller is active, and gripper_topic",
             )
         return None
+
+    def _is_credible(self, opening: float, now_s: float) -> bool:
+        gap_s = now_s - self._read_s
+        # Fingers that hold stand still, so no time that has passed explains a change.
+        possible = _LEAP if self.holds else _LEAP + _POSSIBLE_PER_S * gap_s
+        if abs(opening - self._opening) > possible:
+            self._doubted_s = now_s if self._doubted_s is None else self._doubted_s
+            if now_s - self._doubted_s < _CONFIRMED_S:
+                return False
+        self._doubted_s = None
+        return True
+
+    def _review(self, now_s: float) -> None:
+        # Only a later reading shows that the fingers stand, unless the driver then sends none.
+        still_s = (self._read_s if self._reports_at_rest else now_s - _HELD_S) - self._moved_s
+        has_stopped = self._is_closing and not self._is_awaited and still_s >= _HELD_S
+        # An object settles in the fingers, and that is no new grasp.
+        self.holds = (self.holds or has_stopped) and self.is_on_object
+        self.has_held |= self.holds
+        if has_stopped:
+            self._stopped_share = self._width_share

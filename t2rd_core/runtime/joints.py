@@ -41,6 +41,11 @@ class JointTracker:
     def has_all(self) -> bool:
         return not np.isnan(self.positions_rad).any()
 
+    @property
+    def measured_s(self) -> float:
+        """When the newest reading was taken."""
+        return self._history[-1][0] if self._history else -math.inf
+
     def update(
         self,
         names: Sequence[str],

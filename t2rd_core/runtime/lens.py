@@ -41,7 +41,8 @@ class Lens:
     def from_camera_info(cls, info: Any, image_topic: str) -> Lens | None:
         """None for an uncalibrated camera. Binning is left to `resized`."""
         # By image_proc's convention a topic such as image_rect is undistorted, and P describes it.
-        rectified = "_rect" in image_topic and info.p[0] != 0
+        # A RealSense D405's image_rect_raw is not, before realsense-ros 4.57.4.
+        rectified = "_rect" in image_topic.replace("_rect_raw", "") and info.p[0] != 0
         matrix = np.reshape(info.p, (3, 4)) if rectified else np.reshape(info.k, (3, 3))
         model, given = ("", []) if rectified else (info.distortion_model, list(info.d))
         if matrix[0, 0] == 0:

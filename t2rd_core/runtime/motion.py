@@ -10,16 +10,18 @@ import numpy as np
 
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.arm import ArmSettings
+from t2rd_core.runtime.contact_zone import ContactZone, contact_speed_m_s
 from t2rd_core.runtime.follower import Follower
 from t2rd_core.runtime.gate import Bounds, Place
 from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import Kinematics, Pose
-from t2rd_core.runtime.limits import TICK_S, VelocityLimiter
+from t2rd_core.runtime.limits import VelocityLimiter
 from t2rd_core.runtime.problem import Problem
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.stopping import EASING_M_S, Hold
+from t2rd_core.runtime.stopping import EASING_M_S, Hold, Retreat
 from t2rd_core.runtime.targets import Command as Command
 from t2rd_core.runtime.targets import PositionTarget, TwistTarget
+from t2rd_core.runtime.tracking import TrackingMonitor
 
 HOME_SPEED_M_S = 0.05
 HOME_JOINT_SPEED_RAD_S = 0.4
@@ -31,6 +33,9 @@ _CORRECTION_PER_S = 2.0
 _SHARE_OF_JOINT_SPEED = 0.5
 _HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
 _START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
+# Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
+_HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 2.2
+_BACK_OFF_M = 0.003  # behind the tool's place of contact
 _SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 
@@ -39,6 +44,7 @@ class FreeMotion:
     """With no arm configured, only speed and acceleration can be limited."""
 
     is_settling = False
+    pace = 1.0
 
     def __init__(self, robot: RobotSpec) -> None:
         self._limiter = robot.limiter()
@@ -52,7 +58,7 @@ class FreeMotion:
         """A policy that turns needs an arm."""
         return Command(self._limiter.step(wish_m_s * speed_scale, None, dt_s))
 
-    def hold(self, joints_are_fresh: bool, dt_s: float = TICK_S) -> Command:
+    def hold(self, joints_are_fresh: bool, dt_s: float, is_loaded: bool) -> Command:
         return Command()
 
     def watch(self, joints_are_fresh: bool) -> None:
@@ -63,10 +69,19 @@ class ArmMotion:
     """Moves a target ahead of the arm. `follow` and `go_home` raise `safety.Fault`."""
 
     def __init__(
-        self, arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics, joints: JointTracker
+        self,
+        arm: ArmSettings,
+        robot: RobotSpec,
+        kinematics: Kinematics,
+        joints: JointTracker,
+        zone: ContactZone,
     ) -> None:
         self._arm, self._robot, self.kinematics, self._joints = arm, robot, kinematics, joints
         check_link_lengths(arm, robot, kinematics)
+        self.tracking, self._zone = TrackingMonitor(arm.contact_lag_m), zone
+        self.pace = 1.0  # the share of the policy's speed that the nearness of contact leaves
+        self._retreat = Retreat(np.zeros(3))
+        self._tracked_s, self._is_astray = -math.inf, False
         self._follower = Follower()
         self._target: PositionTarget | TwistTarget | None = None
         self._hold: Hold | None = None
@@ -136,14 +151,20 @@ class ArmMotion:
         if not (self._hold and isinstance(self._target, PositionTarget)):
             kind = TwistTarget if self._arm.output == "twist" else PositionTarget
             self._target = kind(self._arm, self.kinematics, self._follower, reading)
-        self._hold = None
+        self._hold, self._is_astray = None, False
         if isinstance(self._target, PositionTarget):
             self._target.begin()
+        self.tracking.begin()
+        self._zone.touched_m.clear()
         # The trained height, and not the present one, which would sink with every sag.
         self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
-        for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
-            limiter.reset()
-        self._yaw_limiter.reset()
+        self._reset_limiters()
+
+    def track(self, now_s: float) -> None:
+        """Compare any new reading with the commands. Call it before each of them."""
+        if (measured_s := self._joints.measured_s) != self._tracked_s:
+            self._tracked_s = measured_s
+            self.tracking.note_reading(self.measured().position_m, now_s - measured_s)
 
     def follow(
         self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
@@ -154,13 +175,17 @@ class ArmMotion:
         correction = _CORRECTION_PER_S * now.step_to(self._held)
         if "z" not in self._robot.action_axes:
             wish_m_s = np.append(wish_m_s[:2], correction[2])
-        self._run_limiter.step(wish_m_s * speed_scale, now.position_m, dt_s)
+        wish_m_s, wish_rad_s = wish_m_s * speed_scale, wish_rad_s * speed_scale
+        tool_m = now.position_m - self._arm.table_origin_m
+        self.pace = self._zone.pace(tool_m, wish_m_s, wish_rad_s, self.tracking.delay_s)
+        wish_m_s[: 2 if wish_m_s[2] > 0 else 3] *= self.pace
+        self._run_limiter.step(wish_m_s, now.position_m, dt_s)
         if not self._robot.max_yaw_rad:
             return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
         # A part must go in upright, so any tilt is closed, and not merely held.
         upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
         most_rad_s = self._follower.max_turn_rad_s
-        wish_rad_s = min(max(wish_rad_s * speed_scale, -most_rad_s), most_rad_s)
+        wish_rad_s = min(max(wish_rad_s * self.pace, -most_rad_s), most_rad_s)
         rate_rad_s = self._yaw_limiter.step(wish_rad_s, now.yaw_from(self._start), dt_s)
         return self._advance(
             reading,
@@ -191,42 +216,76 @@ class ArmMotion:
             way_m = way_m * (1, 1, 0)
         elif way_m[2] > -_HOME_SLACK_M:
             return None
-        self._home_limiter.step(_towards(way_m, HOME_SPEED_M_S), None, dt_s)
+        delay_s, tool_m = self.tracking.delay_s, now.position_m - self._arm.table_origin_m
+        across_m_s = min(HOME_SPEED_M_S, _SOFTER_SIDEWAYS * contact_speed_m_s(delay_s))
+        velocity_m_s = _towards(way_m, across_m_s if way_m[:2].any() else HOME_SPEED_M_S)
+        floor_m = self._robot.start_position_m[2] + _HOMING_CLUTTER_M
+        velocity_m_s *= self._zone.pace(tool_m, velocity_m_s, 0.0, delay_s, floor_m)
+        self._home_limiter.step(velocity_m_s, None, dt_s)
         turn_rad_s = _towards(turn_rad, _TURN_SPEED_RAD_S)
         posture_rad = _towards(posture_rad, _TURN_SPEED_RAD_S) * dt_s
         return self._advance(
             reading, self._home_limiter, turn_rad_s, self._homing, dt_s, posture_rad
         )
 
-    def hold(self, joints_are_fresh: bool, dt_s: float = TICK_S) -> Command:
+    def begin_backing_off(self, lifts: bool) -> None:
+        """From a contact. With `lifts`, up to the start height, for the policy to line up."""
+        tool_m = self.measured().position_m
+        self._zone.touched_m.append(tool_m - self._arm.table_origin_m)
+        lift_m = max(0.0, self._start.position_m[2] - tool_m[2]) * lifts
+        self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
+        self._reset_limiters()
+
+    def back_off(self, dt_s: float) -> Command | None:
+        """None once that is done. It turns back at once, since each tick of delay adds force."""
+        if self._retreat.is_over and not self.tracking.is_catching_up:
+            return None
+        assert self._target is not None
+        reading = self._reading()
+        velocity_m_s = self._target.followable(self._retreat.velocity_m_s(dt_s), reading, dt_s)
+        command = self._move(reading, np.append(velocity_m_s, [0.0] * 3), self._easing, dt_s)
+        self._retreat.advance(command.linear_m_s * dt_s)
+        return command
+
+    def hold(self, joints_are_fresh: bool, dt_s: float, is_loaded: bool) -> Command:
         """One command of a stop. Once the arm's place is in doubt, no position goes out."""
-        if joints_are_fresh and isinstance(self._target, PositionTarget):
-            self._hold, reading = self._hold or Hold(), self._reading()
-            twist = np.append(self._hold.velocity_m_s(self._target.sent, reading, dt_s), [0.0] * 3)
+        target = self._target
+        if joints_are_fresh and target is not None:
+            reading = self._reading()
+            if self._hold is None:
+                tool_m = reading.tool.position_m - self._arm.table_origin_m
+                self._hold = Hold(self.tracking, may_touch=self._zone.distance_m(tool_m) == 0)
+            hold, gap_m = self._hold, target.due_m - reading.tool.position_m
+            twist = np.append(hold.velocity_m_s(gap_m, is_loaded, dt_s), [0.0] * 3)
             with suppress(safety.Fault):
                 command = self._move(reading, twist, self._easing, dt_s)
-                return replace(command, linear_m_s=np.zeros(3))
+                if hold.retreat:
+                    hold.retreat.advance(command.linear_m_s * dt_s)
+                is_twist = isinstance(target, TwistTarget)
+                return command if is_twist else replace(command, linear_m_s=np.zeros(3))
         self._target = self._hold = None
-        if joints_are_fresh and self._arm.output == "twist":
-            tool, joints_rad = self._reading()
-            flange = tool.shifted(-self.kinematics.tool_offset_m)
-            return Command(flange=flange, joints_rad=joints_rad)
         return Command()
 
-    def give_way(self) -> None:
-        """The coming stop eases back at once and from any lead: a stiff arm presses within 1 mm."""
-        self._hold = Hold(catch_up_s=0.0, pressing_m=0.0)
+    def distrust_command(self) -> None:
+        """The arm did not follow, so the next motion must start from where it really is."""
+        self._is_astray = True
 
     def watch(self, joints_are_fresh: bool) -> None:
         """Call it between motions, so that the next one knows where to start."""
         target, hold = self._target, self._hold
         if not (
             joints_are_fresh
+            and not self._is_astray
             and hold is not None
             and isinstance(target, PositionTarget)
             and hold.is_kept(target.sent, self._reading())
         ):
             self._target = self._hold = None
+
+    def _reset_limiters(self) -> None:
+        for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
+            limiter.reset()
+        self._yaw_limiter.reset()
 
     def _reading(self) -> Place:
         return Place(self.measured(), self._joints.positions_rad.copy())
@@ -242,11 +301,7 @@ class ArmMotion:
         yaw_rate_rad_s: float = 0.0,
     ) -> Command:
         assert self._target is not None
-        try:
-            limiter.velocity_m_s = self._target.followable(limiter.velocity_m_s, reading, dt_s)
-        except safety.Fault:
-            self._hold = Hold(catch_up_s=0.0)  # it is blocked, and will not catch up
-            raise
+        limiter.velocity_m_s = self._target.followable(limiter.velocity_m_s, reading, dt_s)
         turn_rad_s = self._turn_limiter.step(turn_rad_s, None, dt_s) + (0.0, 0.0, yaw_rate_rad_s)
         twist = np.concatenate([limiter.velocity_m_s, turn_rad_s])
         return self._move(reading, twist, bounds, dt_s, posture_step_rad)
@@ -276,7 +331,9 @@ class ArmMotion:
             twist, step_rad = twist / slowdown, step_rad / slowdown
         if self._arm.output == "pose":
             bounds = bounds._replace(turn_rad_s=_TURN_SPEED_RAD_S + self._robot.max_yaw_rate_rad_s)
-        return self._target.move(twist, step_rad, reading, bounds, dt_s)
+        command = self._target.move(twist, step_rad, reading, bounds, dt_s)
+        self.tracking.note_command(command.linear_m_s, dt_s)
+        return command
 
     def _tilt_to_start_rad(self, pose: Pose) -> np.ndarray:
         """The smallest turn that points the tool down, as in training."""

@@ -61,8 +61,9 @@ class Decision:
     wrist_image: np.ndarray | None = None  # as `image`, of a second camera
     yaw_rate_rad_s: float = 0.0
     opens: bool | None = None  # the gripper; None leaves it as it is
-    wrist_keypoints: np.ndarray | None = None  # these two as in `PolicyOutput`
+    wrist_keypoints: np.ndarray | None = None  # these three as in `PolicyOutput`
     offsets_m: np.ndarray | None = None
+    offset_confidence: np.ndarray | None = None
 
 
 class Hand(NamedTuple):
@@ -165,6 +166,7 @@ class Perception(CameraView):
             *wished,
             answer.wrist_keypoints,
             answer.offsets,
+            answer.offset_confidence,
         )
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import io
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass, fields
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
@@ -21,9 +24,7 @@ from t2rd_core.runtime.spec import (
     CONFIDENCE,
     IMAGE,
     KEYPOINTS,
-    OFFSETS,
     TOOL_POSITION,
-    WRIST_KEYPOINTS,
     Input,
     PolicySpec,
 )
@@ -41,19 +42,19 @@ KNOWN_CASE_TOLERANCE = 0.02
 _ONLY_FATAL_LOGS = 4
 
 
-class _Answer(NamedTuple):
-    """What the file does not give is None."""
+@dataclass(frozen=True)
+class PolicyOutput:
+    """Each field is the file's output of that name, or None. It unpacks to the first three."""
 
     action: np.ndarray  # in [-1, 1]
     keypoints: np.ndarray | None = None  # [K, 2], the picture's edges at -1 and 1; the tool first
     confidence: np.ndarray | None = None  # from 0 to 1, that the tool and the goal are in view
-
-
-class PolicyOutput(_Answer):
-    """Unpacks to those three values; the others are attributes only."""
-
     wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's picture
     offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
+    offset_confidence: np.ndarray | None = None  # [T]: that each of those is in view
+
+    def __iter__(self) -> Iterator[np.ndarray | None]:
+        return iter((self.action, self.keypoints, self.confidence))
 
 
 def find_policy(name: str | Path) -> Path:
@@ -88,17 +89,21 @@ class Policy:
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
     ) -> PolicyOutput:
         """For one square uint8 RGB picture of any size. `others` are further inputs, by name."""
+        return PolicyOutput(**self.run(self._outputs, image, tool_position_m, **others))
+
+    def run(
+        self,
+        outputs: list[str],
+        image: np.ndarray,
+        tool_position_m: np.ndarray | None = None,
+        **others: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """As `observe`, but gives any outputs of the file by name, such as `mu`."""
         given = {IMAGE: image, TOOL_POSITION: tool_position_m, **others}
-        for item in self.spec.inputs:
-            self._bind(item.name, _fitted(item, given.get(item.name)))
-        for name in self._outputs:
-            self._binding.bind_output(name)
-        self._session.run_with_iobinding(self._binding)
-        outputs = zip(self._outputs, self._binding.copy_outputs_to_cpu(), strict=True)
-        values = {name: batch[0] for name, batch in outputs}
-        answer = PolicyOutput(values[ACTION], values.get(KEYPOINTS), values.get(CONFIDENCE))
-        answer.wrist_keypoints, answer.offsets = values.get(WRIST_KEYPOINTS), values.get(OFFSETS)
-        return answer
+        # With IO binding, a provider that copies an input when it is bound would miss every update.
+        batches = {item.name: _fitted(item, given.get(item.name)) for item in self.spec.inputs}
+        answers = zip(outputs, self._session.run(outputs, batches), strict=True)
+        return {name: batch[0] for name, batch in answers}
 
     def act(
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
@@ -107,48 +112,44 @@ class Policy:
         return self.observe(image, tool_position_m, **others).action
 
     def _load_on_cuda(self, demanded: bool) -> None:
-        if hasattr(ort, "preload_dlls"):
-            ort.preload_dlls()
-        try:
-            self._load([CUDA, CPU])
-        except Exception as error:  # a missing cuDNN shows only at the first convolution
-            self._load([CPU])  # which raises if the fault is the file's
-            cause = " ".join(str(error).split())
-            if demanded:
-                raise InputError(f"{CUDA_REMEDY} ({cause})") from error
-            logging.getLogger(__name__).warning("CUDA failed, so the CPU runs it: %s", cause)
+        # ONNX Runtime reports missing CUDA libraries only by printing, which would break --json.
+        with redirect_stdout(io.StringIO()) as printed:
+            try:
+                if hasattr(ort, "preload_dlls"):
+                    ort.preload_dlls()
+                self._load([CUDA, CPU])
+            except Exception as error:  # a missing cuDNN shows only at the first convolution
+                self._load([CPU])  # which raises if the fault is the file's
+                print(error)
+        if self.provider == CUDA:
+            return
+        cause = " ".join(printed.getvalue().split()) or "ONNX Runtime gave no reason"
+        if demanded:
+            raise InputError(f"{CUDA_REMEDY} ({cause})")
+        logging.getLogger(__name__).warning("CUDA failed, so the CPU runs it: %s", cause)
 
     def _load(self, providers: list[str]) -> None:
         self._session = _open_session(self.path, providers)
         self.provider: str = self._session.get_providers()[0]
-        self._binding = self._session.io_binding()
-        self._bound: dict[str, ort.OrtValue] = {}
         self.info, self.spec = _read_metadata(self._session, self.path)
-        shapes = self.spec.shapes
-        self._outputs = [name for name in (ACTION, KEYPOINTS, CONFIDENCE) if name in shapes]
-        given = [output.name for output in self._session.get_outputs()]
-        self._outputs += [name for name in (WRIST_KEYPOINTS, OFFSETS) if name in given]
+        shapes, given = self.spec.shapes, {output.name for output in self._session.get_outputs()}
+        given -= {KEYPOINTS, CONFIDENCE} - shapes.keys()
+        self._outputs = [field.name for field in fields(PolicyOutput) if field.name in given]
         self.image_shape = shapes[IMAGE]
         self.image_size_px = self.image_shape[0]
         self.frames = self.image_shape[2] // 3
         self.needs_tool_position = TOOL_POSITION in shapes
         self._check_known_case()
 
-    def _bind(self, name: str, batch: np.ndarray) -> None:
-        """Inputs keep their place on the device, so that a call allocates nothing there."""
-        if name in self._bound:
-            self._bound[name].update_inplace(batch)
-        else:
-            place = "cuda" if self.provider == CUDA else "cpu"
-            self._bound[name] = ort.OrtValue.ortvalue_from_numpy(batch.copy(), place, 0)
-            self._binding.bind_ortvalue_input(name, self._bound[name])
-
     def _check_known_case(self) -> None:
         """Doubles as the warm-up: on CUDA the first call searches for convolution kernels."""
         case = self.info.known_case
         try:
             position = None if case.tool_position_m is None else np.array(case.tool_position_m)
-            action = self.act(case.image(self.image_shape), position, **case.others(self.spec))
+            image, others = case.image(self.image_shape), case.others(self.spec)
+            # A provider that kept its first inputs would give this answer again.
+            self.act(0 * image, position, **{name: 0 * value for name, value in others.items()})
+            action = self.act(image, position, **others)
             same = np.allclose(action, case.action, rtol=0, atol=KNOWN_CASE_TOLERANCE)
         except (ValueError, TypeError) as error:
             raise InputError(f"{self.path} is damaged ({error}); export it again") from error

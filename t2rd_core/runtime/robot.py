@@ -125,6 +125,16 @@ class RobotSpec:
         return (np.array(self.start_min_m) + np.array(self.start_max_m)) / 2
 
     @property
+    def carried(self) -> Thing | None:
+        """The object that the gripper is to move, if there is one."""
+        return next((thing for thing in self.things if thing.is_carried), None)
+
+    @property
+    def held_length_m(self) -> float:
+        """How far what the fingers hold throughout sticks out of them."""
+        return math.dist(self.tool_offset_m, self.fingertips_m or self.tool_offset_m)
+
+    @property
     def half_view(self) -> float:
         """How far the picture's edge lies from the optical axis, at a depth of 1."""
         return math.tan(math.radians(self.camera_fov_deg) / 2)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
+
 from pydantic import Field
 
 from t2rd_core.runtime.arm import SpeedScale
@@ -12,6 +14,7 @@ from t2rd_core.runtime.supervisor import Rules
 class RunSettings(CheckedSettings):
     speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
     max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
+    max_retries: int = Field(Rules.max_retries, ge=0, description="new tries after a contact")
     max_wait_s: float = Field(5.0, gt=0, description="a run that has not begun by then is off")
     # Above the 0.9 s by which usb_cam's stamps have been seen to be off.
     max_image_age_s: float = Field(1.0, gt=0, description="stop on frames stamped longer ago")
@@ -20,4 +23,4 @@ class RunSettings(CheckedSettings):
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.max_run_s, self.latch_faults, self.refuse_frozen, self.max_wait_s)
+        return Rules(**self.model_dump(include={field.name for field in fields(Rules)}))

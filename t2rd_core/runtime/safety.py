@@ -76,9 +76,9 @@ class Readings:
 def find_arm_fault(now_s: float, readings: Readings) -> Fault | None:
     """What forbids any motion, homing included."""
     if readings.clock_went_back:
-        return Fault("clock", "the ROS clock went backward")
+        return Fault("clock", "the clock went backward")
     if _older(readings.clock_advanced_s, now_s, CLOCK_TIMEOUT_S):
-        return Fault("clock", "the ROS clock is paused")
+        return Fault("clock", "the clock is paused")
     if readings.arm_fault:
         return readings.arm_fault
     if readings.stale_joints:

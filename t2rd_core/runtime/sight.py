@@ -11,6 +11,7 @@ import numpy as np
 
 from t2rd_core.runtime.arrival import Goal, judge_things
 from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.runtime.perception import Decision
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import Fault
 from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IN_VIEW
@@ -24,12 +25,34 @@ _BETWEEN = np.linspace(0, 1, 4)[:, None, None]
 
 
 class Verdict(NamedTuple):
-    arrived: bool
+    name: str  # of the outcome
     reason: str
     figures: Mapping[str, float]
 
+    @classmethod
+    def of(cls, arrived: bool, reason: str, figures: Mapping[str, float]) -> Verdict:
+        return cls("arrived" if arrived else "stalled", reason, figures)
 
-UNKNOWN = Verdict(False, "came to rest, but the policy cannot tell whether at the goal", {})
+    @property
+    def arrived(self) -> bool:
+        return self.name == "arrived"
+
+    def denied(self, name: str, reason: str) -> Verdict:
+        return self._replace(name=name, reason=reason)
+
+
+UNKNOWN = Verdict("stalled", "came to rest, but the policy cannot tell whether at the goal", {})
+
+
+def loss_of(name: str, robot: RobotSpec, offset_confidence: np.ndarray | None) -> Fault:
+    """For the tool's or the goal's confidence. The goal's is also that of any object."""
+    missing = name
+    if name == "goal" and robot.carried:
+        if offset_confidence is None:
+            missing = "goal, or not the object"
+        elif offset_confidence[0] >= IN_VIEW:
+            name, missing = "object", "object, though it sees the goal"
+    return Fault(f"{name}_lost", f"the policy does not see the {missing}")
 
 
 class _Glance(NamedTuple):
@@ -53,25 +76,29 @@ class Sight:
         self.fault: Fault | None = None
         self.is_sure = False  # of tool and goal, for long enough to start
         self.is_misplaced = False  # the tool, in the last frame
+        self.places_m: list[np.ndarray] = []  # [x, y] of the goal and any object, as last seen
 
     def note(
-        self,
-        keypoints: np.ndarray | None,
-        confidence: np.ndarray,
-        tool_m: np.ndarray | None,
-        time_s: float,
-        is_running: bool,
-        offsets_m: np.ndarray | None = None,
+        self, decision: Decision, tool_m: np.ndarray | None, time_s: float, is_running: bool
     ) -> None:
+        keypoints, confidence, offsets_m = (
+            decision.keypoints,
+            decision.confidence,
+            decision.offsets_m,
+        )
+        assert confidence is not None
         while self._glances and self._glances[0].time_s < time_s - _WINDOW_S:
             self._glances.popleft()
         if not self._glances:
             self._since_s.clear()
+            self._errors_m.clear()
         self._glances.append(_Glance(time_s, keypoints, confidence, tool_m, offsets_m))
         self.fault, seen = None, confidence >= IN_VIEW
         for name, is_seen in zip(CONFIDENCE_NAMES, seen, strict=True):
             if self._has_lasted(name, not is_seen, time_s, LOST_S):
-                self.fault = Fault(f"{name}_lost", f"the policy does not see the {name}")
+                self.fault = loss_of(name, self._robot, decision.offset_confidence)
+        if seen.all() and tool_m is not None:
+            self._locate(decision, tool_m)
         self.is_misplaced = False
         if seen[0] and keypoints is not None and tool_m is not None:
             fault = self._compare(keypoints[0], is_running)
@@ -91,12 +118,12 @@ class Sight:
         if self._errors_m:
             figures["seen_tool_error_m"] = math.hypot(*np.median(self._errors_m, axis=0))
         if not (confidence >= IN_VIEW).all():
-            return Verdict(False, "came to rest without a clear view of tool and goal", figures)
+            return Verdict("stalled", "came to rest without a clear view of tool and goal", figures)
         _, keypoints, _, tool_m, offsets_m = self._glances[-1]
         if offsets_m is not None and tool_m is not None:
             offsets_m = np.median(np.array([glance.offsets_m for glance in self._glances]), axis=0)
             arrived, reason, more = judge_things(self._robot, offsets_m, tool_m[2])
-            return Verdict(arrived, reason, figures | more)
+            return Verdict.of(arrived, reason, figures | more)
         if tool_m is None and "z" not in self._robot.action_axes:
             tool_m = self._robot.start_position_m  # of which only the height matters
         if self._goal is None or keypoints is None or tool_m is None:
@@ -106,7 +133,13 @@ class Sight:
         figures |= {"goal_distance_m": math.hypot(*offset_m[:2]), "tool_height_m": offset_m[2]}
         place = f"{1000 * figures['goal_distance_m']:.0f} mm from the goal's centre"
         reason = f"came to rest {place}, {1000 * offset_m[2]:.0f} mm above the table"
-        return Verdict(self._goal.is_reached(offset_m), reason, figures)
+        return Verdict.of(self._goal.is_reached(offset_m), reason, figures)
+
+    def _locate(self, decision: Decision, tool_m: np.ndarray) -> None:
+        if decision.offsets_m is not None:
+            self.places_m = list(tool_m[:2] + decision.offsets_m)
+        elif self._goal and decision.keypoints is not None:
+            self.places_m = [tool_m[:2] - self._goal.offset_m(decision.keypoints, tool_m[2])[:2]]
 
     def _compare(self, seen: np.ndarray, is_running: bool) -> Fault | None:
         """A picture is late by an unknown time, so any recent place of the tool may be the one."""

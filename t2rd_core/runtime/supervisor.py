@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
 
 from t2rd_core.runtime import safety
-from t2rd_core.runtime.force import TOO_HIGH, ForceGuard
+from t2rd_core.runtime.contact import ContactGuard
+from t2rd_core.runtime.force import ForceGuard
 from t2rd_core.runtime.gripper import Gripper
+from t2rd_core.runtime.judge import Judge
 from t2rd_core.runtime.limits import TICK_S as TICK_S
 from t2rd_core.runtime.motion import ArmMotion, Command, FreeMotion
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.sight import UNKNOWN, Verdict
 
@@ -22,9 +24,9 @@ from t2rd_core.runtime.sight import UNKNOWN, Verdict
 MAX_STEP_S = 0.1
 # Controllers may subscribe best effort, so one stop could be lost.
 STOP_REPEATS = 3
-MAX_HOMING_S = 60.0
+MAX_HOMING_S = 120.0
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
-_ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost")
+_ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
 
 
 class Mode(str, Enum):
@@ -36,34 +38,10 @@ class Mode(str, Enum):
     FAULT = "fault"
 
 
-class Refusal(Exception):
-    """A request that cannot be granted now; the message says why."""
-
-    def __init__(self, why: str | safety.Fault) -> None:
-        super().__init__(str(why))
-        fault = why if isinstance(why, safety.Fault) else safety.Fault("refused", why)
-        self.outcome = Outcome(fault.cause, fault.detail)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a run ended. `name` is arrived, stalled, dropped, timed_out, disabled or a fault's."""
-
-    name: str
-    reason: str
-    figures: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def arrived(self) -> bool:
-        return self.name == "arrived"
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.reason}"
-
-
 @dataclass(frozen=True)
 class Rules:
-    max_run_s: float = 30.0
+    max_run_s: float = 90.0
+    max_retries: int = 2
     latch_faults: bool = True
     refuse_frozen: bool = True
     max_wait_s: float = math.inf
@@ -81,11 +59,12 @@ class Supervisor:
         motion: ArmMotion | FreeMotion | None,
         rules: Rules,
         speed_scale: float,
-        judge: Callable[[], Verdict] = lambda: UNKNOWN,
-        force: ForceGuard | None = None,
+        force: ForceGuard,
+        judge: Judge | None = None,
         gripper: Gripper | None = None,
     ) -> None:
         self.motion, self.force, self.gripper = motion, force, gripper
+        self._contact = ContactGuard(force, rules.max_retries, "z" in robot.action_axes)
         is_patient = bool(robot.extra_actions)
         self._stall_s = safety.PATIENT_WINDOW_S if is_patient else safety.REST_WINDOW_S
         self.speed_scale = speed_scale
@@ -163,6 +142,8 @@ class Supervisor:
             self.motion.watch(self.readings.is_arm_known)
         if self.mode is Mode.WAITING and not self.is_stopping:
             self._start_if_ready(now_s)
+        if isinstance(self.motion, ArmMotion) and (self.is_moving or self.is_stopping):
+            self.motion.track(now_s - steady_dt_s)
         if self.is_moving:
             try:
                 if fault := self._find_fault(now_s, self.mode):
@@ -173,15 +154,16 @@ class Supervisor:
                 self._interrupt(fault, now_s)
         if not (self.motion and self.is_stopping):
             return None
-        command = self.motion.hold(self.readings.is_arm_known, steady_dt_s)
+        command = self.motion.hold(self.readings.is_arm_known, steady_dt_s, self.force.is_loaded)
         self._stops_left = STOP_REPEATS if self.motion.is_settling else self._stops_left - 1
         return command
 
     def _interrupt(self, fault: safety.Fault, now_s: float) -> None:
         self.faults += 1
-        if fault.cause == TOO_HIGH and isinstance(self.motion, ArmMotion):
-            self.motion.give_way()
-            self._fail(fault)  # giving way clears it, so carrying on would hammer
+        if fault.cause == "lag" and isinstance(self.motion, ArmMotion):
+            self.motion.distrust_command()
+        if self._contact.has_given_up:
+            self._fail(fault)  # backing off has cleared it, so carrying on would hammer
         elif self.mode is Mode.RUNNING and not self._rules.latch_faults:
             self._stop(Mode.WAITING, str(fault))
             self._give_up_s = now_s + self._rules.max_wait_s
@@ -198,10 +180,11 @@ class Supervisor:
         return min(dt_s, MAX_STEP_S)
 
     def _find_fault(self, now_s: float, mode: Mode) -> safety.Fault | None:
-        fault = safety.find_arm_fault(now_s, self.readings)
-        if self.force and not fault:
-            fault = self.force.find_fault(now_s, mode is Mode.HOMING, self.is_moving)
-        if fault or mode is Mode.HOMING:
+        fault = safety.find_arm_fault(now_s, self.readings) or self.force.find_fault(now_s)
+        if not (fault or self.is_moving):
+            fault = self.force.find_start_fault(mode is Mode.HOMING)
+        # Backing off needs no camera, and must not end with the tool still on the obstacle.
+        if fault or mode is Mode.HOMING or (self.is_moving and self._contact.is_backing_off):
             return fault
         if self.gripper and (fault := self.gripper.find_fault(now_s, self.is_moving)):
             return fault
@@ -227,8 +210,11 @@ class Supervisor:
         self.mode, self.reason = Mode.WAITING, "for the first image"
         self._awaited_mode, self._give_up_s = mode, give_up_s
         self.outcome, self._elapsed_s, self._travel_m = None, 0.0, 0.0
+        self._contact.begin()
         if self.gripper:
             self.gripper.begin()
+        if self._judge:
+            self._judge.begin()
 
     def _start_if_ready(self, now_s: float) -> None:
         mode, fault = self._awaited_mode, self._find_fault(now_s, self._awaited_mode)
@@ -266,8 +252,8 @@ class Supervisor:
     def _begin(self, mode: Mode, reason: str) -> None:
         assert self.motion is not None
         self.motion.begin()
-        if self.force:
-            self.force.begin(mode is Mode.HOMING)
+        self.force.begin(mode is Mode.HOMING)
+        self._contact.resume()
         if self.gripper:
             self.gripper.resume()
         self.mode, self.reason = mode, reason
@@ -277,35 +263,48 @@ class Supervisor:
         """The next command, or None when the run or the homing has just ended."""
         assert self.motion is not None
         self._elapsed_s += dt_s
+        if isinstance(self.motion, ArmMotion) and (command := self._back_off(self.motion, dt_s)):
+            return command
         if self.mode is Mode.HOMING and isinstance(self.motion, ArmMotion):
             if self._elapsed_s > MAX_HOMING_S:
                 raise safety.Fault("not_home", f"not at the start pose after {MAX_HOMING_S:.0f} s")
             if command := self.motion.go_home(dt_s):
                 return command
-            self._stop(Mode.DISABLED, "at the start pose")
-            if self.force:
-                self.force.take_new_zero()
+            struck = f"; {self._contact.history()}" if self._contact.count else ""
+            self._stop(Mode.DISABLED, f"at the start pose{struck}")
+            self.force.take_new_zero()
         elif self._elapsed_s > self._rules.max_run_s:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)
             self._stop(Mode.FINISHED, f"{reason}; disabled")
         elif verdict := self._verdict_at_rest():
-            self._conclude("arrived" if verdict.arrived else "stalled", verdict.reason)
+            self._conclude(verdict.name, verdict.reason)
             self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
         else:
             return self._follow(self.motion, dt_s)
         return None
 
+    def _back_off(self, motion: ArmMotion, dt_s: float) -> Command | None:
+        is_running = self.mode is Mode.RUNNING
+        has_slipped = is_running and self._judge is not None and self._judge.has_slipped
+        command = self._contact.step(motion, self._now_s, dt_s, is_running, has_slipped)
+        if command is None:
+            return None
+        self._travel_m += math.hypot(*command.linear_m_s) * dt_s
+        self._trail = deque([(self._elapsed_s, self._trail[-1][1])])  # this is no rest
+        return replace(command, gripper_position=self.gripper.position if self.gripper else None)
+
     def _follow(self, motion: ArmMotion | FreeMotion, dt_s: float) -> Command:
         readings, scale = self.readings, self.speed_scale
-        is_numb = self.force is not None and self.force.is_overdue(self._now_s)
-        may_move = not (readings.joints_are_overdue or is_numb)
-        command = motion.follow(
-            readings.wish_m_s * may_move, scale, dt_s, readings.wish_rad_s * may_move
-        )
+        may_move = not (readings.joints_are_overdue or self.force.is_overdue(self._now_s))
+        wish_m_s = readings.wish_m_s * may_move
+        if self.gripper and self.gripper.is_grasping:  # it would press the object on the table
+            wish_m_s[2] = max(wish_m_s[2], 0.0)
+        command = motion.follow(wish_m_s, scale, dt_s, readings.wish_rad_s * may_move)
         self._travel_m += math.hypot(*command.linear_m_s) * dt_s
         turn_m_s = _LEVER_M * command.angular_rad_s[2] * bool(readings.wish_rad_s)
-        travel_m = self._trail[-1][1] + np.append(command.linear_m_s, turn_m_s) / scale * dt_s
+        at_full_speed_m_s = np.append(command.linear_m_s, turn_m_s) / (scale * motion.pace)
+        travel_m = self._trail[-1][1] + at_full_speed_m_s * dt_s
         self._trail.append((self._elapsed_s, travel_m.tolist()))
         while self._trail[0][0] < self._elapsed_s - 2 * self._stall_s:
             self._trail.popleft()
@@ -318,16 +317,11 @@ class Supervisor:
         return replace(command, gripper_position=self.gripper.position)
 
     def _verdict(self) -> Verdict:
-        verdict = self._judge()
-        if self.gripper is None or not verdict.arrived:
-            return verdict
-        if not self.gripper.has_let_go:
-            return verdict._replace(
-                arrived=False, reason=f"{verdict.reason}, but still in the hand"
-            )
-        return verdict._replace(reason=f"placed; {verdict.reason}")
+        return self._judge.verdict() if self._judge else UNKNOWN
 
     def _verdict_at_rest(self) -> Verdict | None:
+        if self._judge and self._judge.has_nothing_to_fetch:
+            return self._verdict()
         if not safety.has_come_to_rest(self._trail, safety.REST_AT_GOAL_M):
             return None
         verdict = self._verdict()
@@ -337,13 +331,19 @@ class Supervisor:
     def _conclude(self, name: str, reason: str) -> None:
         verdict = self._verdict()
         figures = {"duration_s": self._elapsed_s, "travel_m": self._travel_m}
-        if self.force and self._elapsed_s:
+        if self.force.is_heard and self._elapsed_s:
             figures["peak_force_n"] = self.force.peak_n
+        if isinstance(self.motion, ArmMotion):
+            figures["contacts"] = self._contact.count
         if gripper := self.gripper:
             figures |= {"grasps": gripper.grasps, "holding": float(gripper.holds)}
             is_lost = gripper.has_held and not (gripper.holds or verdict.arrived)
             if is_lost and name in _ENDS_OF_A_DROP:
                 name, reason = "dropped", f"the object was in the hand, and is not now; {reason}"
+            if name in ("dropped", *_ENDS_OF_A_DROP) and (oddity := gripper.oddity):
+                reason = f"{reason}; {oddity}"
+        if self._contact.count and not self._contact.has_given_up:
+            reason = f"{reason}; {self._contact.history()}"
         self.outcome = Outcome(name, reason, {**figures, **verdict.figures})
 
     def _fail(self, fault: safety.Fault) -> None:

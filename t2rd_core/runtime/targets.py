@@ -64,6 +64,11 @@ class PositionTarget:
     def sent(self) -> Place:
         return self._gate.sent
 
+    @property
+    def due_m(self) -> np.ndarray:
+        """Where the tool would be if it had followed."""
+        return self.sent.tool.position_m
+
     def origin(self, reading: Place) -> tuple[Pose, np.ndarray]:
         """The tool and the joints that the next step starts from."""
         assert reading.joints_rad is not None
@@ -107,7 +112,7 @@ class TwistTarget:
         self, arm: ArmSettings, kinematics: Kinematics, follower: Follower, reading: Place
     ) -> None:
         self._arm, self._kinematics, self._follower = arm, kinematics, follower
-        self._due_m = self._tool_before_m = reading.tool.position_m
+        self.due_m = self._tool_before_m = reading.tool.position_m
         self._time_s = 0.0
         self._queue: deque[tuple[float, np.ndarray]] = deque()  # steps that Servo still holds back
         self._queued = np.zeros(6)
@@ -117,7 +122,7 @@ class TwistTarget:
         return reading.tool.moved(self._queued), reading.joints_rad
 
     def followable(self, velocity_m_s: np.ndarray, reading: Place, dt_s: float) -> np.ndarray:
-        lag_m = self._due_m - reading.tool.position_m
+        lag_m = self.due_m - reading.tool.position_m
         if fault := safety.find_lag_fault(lag_m, self._arm.max_lag_m):
             raise fault
         return self._follower.capped(velocity_m_s)
@@ -129,13 +134,13 @@ class TwistTarget:
             raise safety.Fault("jump", f"a command asked for {twist[:3].round(3).tolist()} m/s")
         tool_m = reading.tool.position_m
         forgiven = min(1.0, math.dist(tool_m, self._tool_before_m) / _TWIST_LAG_MEMORY_M)
-        self._due_m, self._tool_before_m = self._due_m + forgiven * (tool_m - self._due_m), tool_m
+        self.due_m, self._tool_before_m = self.due_m + forgiven * (tool_m - self.due_m), tool_m
         self._time_s += dt_s
         self._queue.append((self._time_s + self._follower.delay_s, twist * dt_s))
         self._queued = self._queued + twist * dt_s
         while self._queue and self._queue[0][0] <= self._time_s:
             step = self._queue.popleft()[1]
-            self._due_m, self._queued = self._due_m + step[:3], self._queued - step
+            self.due_m, self._queued = self.due_m + step[:3], self._queued - step
         tool, joints_rad = self.origin(reading)
         flange = tool.shifted(-self._kinematics.tool_offset_m)
         # Servo turns about the flange, which has to circle a tool that is to keep its place.

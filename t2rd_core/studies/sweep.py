@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from t2rd_core.config import check_resumable, resolve, to_yaml
+from t2rd_core.config import check_resumable, laid_over, resolve, to_yaml
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path, write_whole
 from t2rd_core.learning.run_folder import RunFolder
@@ -104,9 +104,10 @@ def _as_begun(run: PlannedRun, folder: RunFolder) -> PlannedRun:
     if not folder.config.exists():
         return run
     stored = folder.read_settings()
-    if stored.drawing == run.settings.drawing:
+    has_lens = ["camera_fov_deg" in settings.scene for settings in (stored, run.settings)]
+    if stored.drawing == run.settings.drawing and has_lens[0] == has_lens[1]:
         return run
-    values = stored.model_dump() | run.given | {"cores": run.settings.cores}
+    values = laid_over(stored.model_dump(), run.given) | {"cores": run.settings.cores}
     return replace(run, settings=resolve(values))
 
 

@@ -12,7 +12,6 @@ from t2rd_core.studies.figures import save_figure
 
 WORKS, FAILS = 0.8, 0.5  # success rates
 
-OF_WRIST_CAMERA = ("wrist_shift_m", "wrist_tilt_deg")
 # Each factor's sizes rise until it breaks any policy, or as far as the factor goes.
 SIZES: dict[str, tuple[float, ...]] = {
     "camera_shift_m": (0.03, 0.05, 0.08, 0.12, 0.2, 0.3),
@@ -39,6 +38,10 @@ SIZES: dict[str, tuple[float, ...]] = {
     "dull_share": (1,),
     "look_alikes": (3, 10, 30),
     "goal_cover": (0.3, 0.5, 0.75),
+    "table_error_m": (0.002, 0.005, 0.01, 0.02, 0.03),
+    "tool_error_m": (0.002, 0.005, 0.01, 0.02, 0.03),
+    "object_size_error": (0.05, 0.1, 0.25, 0.5),
+    "finger_error_m": (0.001, 0.002, 0.004, 0.008, 0.02),
     "delay_s": (0.1, 0.2, 0.3, 0.4, 0.6, 1),
     "speed_error": (0.3, 0.6, 0.9),
     "lag_s": (0.1, 0.25, 0.5, 1, 2),

@@ -9,6 +9,7 @@ from PIL import Image
 
 from t2rd_cli.main import main
 from t2rd_core.adapting import procedure
+from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.scene import load_scene
@@ -77,3 +78,10 @@ def test_what_cannot_be_adapted_is_refused_with_the_remedy(adapt, lab, tmp_path)
     write_pictures(tmp_path / "out", noisy[:1])
     status, printed = adapt(still)
     assert (status, "holds something already" in printed.err) == (2, True)
+
+
+def test_two_commands_cannot_share_a_folder(adapt, lab, tmp_path):
+    write_bag(tmp_path / "bag", lab.frames, lab.robot.joint_names, Lens.ideal(160, 160, 42))
+    with RunFolder(tmp_path / "out").claim(resume=False):
+        status, printed = adapt(tmp_path / "bag", "--steps", 1)
+    assert status == 2 and "another run is using" in printed.err

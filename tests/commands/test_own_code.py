@@ -83,6 +83,22 @@ def test_only_a_flag_loads_them(swept, monkeypatch, capsys):
     assert Policy(swept / "again.onnx", "cpu").info.robot.task == "carry.py"
 
 
+@pytest.mark.parametrize("file", ["carry.py", "steady.py"])
+def test_a_file_that_has_changed_is_noticed(swept, tmp_path, monkeypatch, capsys, file):
+    monkeypatch.chdir(shutil.copytree(swept, tmp_path / "copy"))
+    path = Path("code", file)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert main(["export", RUN, "--out", "windows.onnx", *OWN]) == 0
+    path.write_text(f"{path.read_text()}\nCHANGED = True\n")
+    for arguments in (["export", RUN, "--out", "a.onnx"], ["train", "--out", RUN, "--resume"]):
+        assert main([*arguments, *OWN]) == 2
+        assert f"{file} has changed since this run began" in capsys.readouterr().err
+    assert main(["eval", RUN, "--episodes", "1", *OWN[:2]]) == 0
+    assert ("has changed" in capsys.readouterr().err) == (file == "carry.py")
+    kept = [word.replace("code/", f"{RUN}/inputs/") for word in OWN]
+    assert main(["export", RUN, "--out", "a.onnx", *kept]) == 0
+
+
 def test_a_wrong_keyword_raises_what_the_command_says(tmp_path):
     with pytest.raises(api.InputError, match="^settings: unknown key 'stepps' .did you mean steps"):
         api.train(out=tmp_path, stepps=5)

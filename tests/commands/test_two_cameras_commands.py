@@ -60,4 +60,4 @@ def test_a_trained_policy_knows_its_second_camera(tmp_path, capsys, monkeypatch)
     assert main("tolerance run --episodes 1 --factors wrist_tilt_deg --json".split()) == 0
     assert json.loads(capsys.readouterr().out)["limits"].keys() == {"wrist_tilt_deg"}
     assert main("tolerance reach --factors wrist_shift_m".split()) == 2
-    assert "has only one" in capsys.readouterr().err
+    assert "needs a second camera" in capsys.readouterr().err

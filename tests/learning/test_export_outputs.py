@@ -1,9 +1,12 @@
+from dataclasses import asdict
+
 import numpy as np
 import onnx
 import pytest
 import torch
 
 from t2rd_core.config import resolve
+from t2rd_core.errors import CheckFailed
 from t2rd_core.learning.encoders import Encoding
 from t2rd_core.learning.export import export_policy
 from t2rd_core.learning.learner import make_policy_network
@@ -51,3 +54,20 @@ def test_the_spec_describes_each_input_and_no_output_that_the_encoder_lacks(tmp_
     policy = exported(tmp_path / "a.onnx", {"proprio": True})
     assert policy.info.spec.shapes == {"image": (24, 24, 3), "tool_position": (3,), "action": (2,)}
     assert [item.name for item in onnx.load(policy.path).graph.output] == ["action", "mu"]
+
+
+@pytest.mark.parametrize("name", ["mu", "wrist_keypoints", "offsets", "offset_confidence"])
+def test_an_output_that_the_file_computes_differently_stops_the_export(tmp_path, name):
+    settings = resolve({"task": "pick", "image_size_px": 16, "encoder_channels": 8})
+    with make_env(ENV_IDS["pick"], **settings.policy_env) as env:
+        network = make_policy_network(settings, Sizes(5, robot=asdict(env.unwrapped.robot)))
+        outputs = network.outputs
+
+        def wrong_when_traced(**inputs):
+            given = outputs(**inputs)
+            return given._replace(**{name: getattr(given, name) + 0.1 * torch.jit.is_tracing()})
+
+        network.outputs = wrong_when_traced
+        with pytest.raises(CheckFailed, match=f"'s {name} differs"):
+            export_policy(network, settings, env, tmp_path / "a.onnx")
+    assert not (tmp_path / "a.onnx").exists()

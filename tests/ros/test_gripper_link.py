@@ -3,6 +3,7 @@
 No wheel has control_msgs or franka_msgs, so the action here is test_msgs' Fibonacci.
 """
 
+import json
 import re
 import time
 
@@ -14,6 +15,7 @@ from rig import wait_for
 from stand_ins import robot
 from test_msgs.action import Fibonacci
 
+from t2rd_cli.main import main
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import load_arm
 from t2rd_core.runtime.gripper_goals import Goal
@@ -21,8 +23,8 @@ from t2rd_ros import gripper_link
 from t2rd_ros.launch_plan import plan_launch
 
 
-def link_for(rig, kind):
-    arm, jaws = load_arm("sim", robot("pick"), {"gripper": kind}), robot("pick").jaws
+def link_for(rig, kind, **keys):
+    arm, jaws = load_arm("sim", robot("pick"), {"gripper": kind, **keys}), robot("pick").jaws
     return gripper_link.GripperLink(rig.node, arm, jaws, jaws.joint), jaws
 
 
@@ -54,11 +56,12 @@ class Hand:
             self._ends.pop().set_result(None)
 
 
+def goal_for(arm, joint, position, opens):
+    return Goal("hand", "test_msgs/action/Fibonacci", {"order": int(opens)})
+
+
 @pytest.mark.parametrize(("kind", "waits"), [("franka", True), ("gripper_command", False)])
 def test_each_change_is_one_goal_and_a_stop_sends_nothing(rig, monkeypatch, kind, waits):
-    def goal_for(arm, joint, position, opens):
-        return Goal("hand", "test_msgs/action/Fibonacci", {"order": int(opens)})
-
     monkeypatch.setattr(gripper_link, "goal_for", goal_for)
     monkeypatch.setattr(gripper_link, "STUCK_S", 600.0)
     link, jaws = link_for(rig, kind)
@@ -79,6 +82,51 @@ def test_each_change_is_one_goal_and_a_stop_sends_nothing(rig, monkeypatch, kind
     assert (hand.goals, hand.cancels) == ([0] if waits else [0, 1], [])
     link.wanted = jaws.closed
     wait_for(lambda: hand.goals[1:] and hand.goals[-1] == 0, "the next run's grasp")
+
+
+def test_a_franka_hand_that_still_holds_gets_no_second_grasp(rig, monkeypatch):
+    monkeypatch.setattr(gripper_link, "goal_for", goal_for)
+    (link, jaws), hand = link_for(rig, "franka"), Hand(rig)
+    hand.is_finishing = True
+    wait_for(lambda: not link.missing, "the server")
+
+    def run_again(is_on_object):
+        link.wanted = None
+        link.flush(is_on_object)
+        link.wanted = jaws.closed
+        for _ in range(25):
+            link.flush(is_on_object)
+            time.sleep(0.02)
+
+    wait_for(lambda: run_again(is_on_object=False) or hand.goals, "the grasp")
+    grasps = len(hand.goals)
+    run_again(is_on_object=True)
+    assert len(hand.goals) == grasps
+    wait_for(lambda: run_again(is_on_object=False) or len(hand.goals) > grasps, "a new grasp")
+
+
+def test_the_grippers_controller_is_asked_whether_it_limits_the_force(rig, monkeypatch):
+    monkeypatch.setattr(gripper_link, "goal_for", goal_for)
+    keys = {"gripper_topic": f"{rig.namespace}/rig/gripper_cmd", "gripper_force_is_set": False}
+    rig.node.declare_parameter("max_effort_interface", "finger/effort")
+    link, _ = link_for(rig, "parallel_gripper_command", **keys)
+    assert "ignores gripper_effort" in link.force_notice()
+    Hand(rig)
+    wait_for(lambda: link.force_notice() is None, "the controller's answer")
+
+
+def test_enable_and_doctor_say_that_the_gripping_force_is_ignored(rig, capsys):
+    arm = rig.folder / "arm.yaml"
+    arm.write_text(
+        "format_version: 1\npreset: sim\ngripper_force_is_set: false\n"
+        "table_height_m: 0\ntool_offset_m: [0, 0, 0.1034]\n"
+    )
+    rig.start("sim_node", model="pick", look="plain", episode_s=600.0, noise_levels=1)
+    rig.start("policy_node", model="pick", arm=str(arm), speed_scale=0.05)
+    assert "ignores gripper_effort" in wait_for(lambda: (a := rig.enable()).success and a).message
+    flags = ["--model", "pick", "--arm", str(arm), "--namespace", rig.namespace, "--seconds", "1"]
+    main(["doctor", *flags, "--json"])
+    assert "ignores gripper_effort" in json.loads(capsys.readouterr().out)["notices"][0]
 
 
 def test_a_message_package_that_is_missing_is_named(rig, monkeypatch):

@@ -16,14 +16,22 @@ def plan(**given):
     return plan_launch(dict.fromkeys(ARGUMENTS, "") | given)
 
 
+def topics_of_our_nodes(node):
+    """Not those of the whole graph, where the rig and its earlier actions may appear."""
+    ours = [names for names in node.get_node_names_and_namespaces() if names[0].startswith("t2rd")]
+    asks = node.get_publisher_names_and_types_by_node, node.get_subscriber_names_and_types_by_node
+    return [topic for ask in asks for names in ours for topic, _ in ask(*names)]
+
+
 @pytest.mark.parametrize(
     ("model", "output"), [("reach", "twist"), ("peg", "trajectory"), ("reach", "pose")]
 )
 def test_the_shipped_policies_drive_the_simulated_arm_inside_its_namespace(rig, model, output):
-    policy, sim = map(rig.launch, plan(model=model, output=output, episodes="2"))
+    policy, sim = map(rig.launch, plan(model=model, arm_output=output, episodes="2"))
     wait_for(lambda: "following the policy" in policy.log, "the first episode")
     wait_for(lambda: rig.node.count_publishers(f"{SIM_NAMESPACE}/arm/{output}"))
-    topics = [name for name, _ in rig.node.get_topic_names_and_types()]
+    wait_for(lambda: f"{SIM_NAMESPACE}/arm/{output}" in topics_of_our_nodes(rig.node), "discovery")
+    topics = topics_of_our_nodes(rig.node)
     outside = {name for name in topics if not name.startswith(f"{SIM_NAMESPACE}/")}
     assert outside <= {"/rosout", "/parameter_events"}
     assert sim.exit_status() == 0
@@ -31,7 +39,7 @@ def test_the_shipped_policies_drive_the_simulated_arm_inside_its_namespace(rig, 
 
 
 def test_the_simulated_arm_has_a_force_sensor(rig):
-    policy, sim = map(rig.launch, plan(model="peg", max_force_n="200", episodes="2"))
+    policy, sim = map(rig.launch, plan(model="peg", episodes="1"))
     wait_for(lambda: rig.node.count_subscribers(f"{SIM_NAMESPACE}/wrench"), "the subscription")
     assert sim.exit_status() == 0 and "following the policy" in policy.log
 
@@ -58,6 +66,24 @@ def test_a_real_arm_keeps_every_safeguard(rig):
     wait_for(lambda: "disabled" in node.log)
 
 
+def test_another_launch_files_output_is_not_ours_and_ours_is_still_read():
+    assert "output" not in ARGUMENTS
+    assert "output" not in plan(output="screen", camera_name="d435")[0].parameters
+    assert plan(output="pose")[0].parameters["output"] == "pose"
+    assert plan(output="screen", arm_output="pose")[0].parameters["output"] == "pose"
+
+
+def test_only_the_simulated_arms_nodes_end_the_whole_launch():
+    assert all(node.ends_launch for node in plan())
+    assert not any(node.ends_launch for node in plan(camera="device", **FRANKA))
+
+
+def test_a_limit_of_force_needs_a_sensor(tmp_path):
+    (tmp_path / "arm.yaml").write_text("format_version: 1\npreset: franka\nwrench_topic:\n")
+    with pytest.raises(InputError, match="needs wrench_topic"):
+        plan(camera="device", max_force_n="20", **FRANKA | {"arm": str(tmp_path / "arm.yaml")})
+
+
 def test_a_webcam_gets_a_camera_node_and_no_arm():
     policy, camera = plan(camera="device", camera_device="2")
     assert policy.parameters == {"arm": "none", "use_sim_time": False}
@@ -77,7 +103,6 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"camera": "device", "arm": "franka"}, "table_height_m must be given"),
         ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
-        ({"camera": "device", "max_force_n": "20", **FRANKA}, "needs wrench_topic"),
         ({"camera": "device", "wrench_topic": "wrench"}, "no effect without an arm"),
         ({"camera": "device", "wrist_image_topic": "/wrist"}, "needs a policy with two cameras"),
         ({"use_sim_time": "true"}, "needs camera:=topic"),

@@ -153,7 +153,7 @@ def test_a_paused_or_backward_clock_stops_the_arm(rig):
     mend = setter(SimulatedTime, "step_ns", 10**7)
     for state, step_ns in [("is paused", 0), ("went backward", -(10**7))]:
         harm = setter(SimulatedTime, "step_ns", step_ns)
-        run.assert_stops(f"fault: clock: the ROS clock {state}", harm, mend)
+        run.assert_stops(f"fault: clock: the clock {state}", harm, mend)
 
 
 def test_a_run_ends_at_rest_or_on_time_and_leaves_the_arm_alone(rig):

@@ -124,3 +124,12 @@ def test_the_file_that_training_writes_needs_only_its_blanks_filled_in(tmp_path,
     path.write_text(text)
     write_arm_file(trained, path)
     assert load_arm(str(path), trained).is_trained_arm(trained)
+
+
+@pytest.mark.parametrize("preset", ["fr3", "franka", "ur", "xarm"])
+def test_a_presets_force_sensor_is_optional_until_the_user_names_one(preset):
+    rest = {"table_height_m": 0, "tool_offset_m": (0, 0, 0.1034), "allow_other_arm": True}
+    arm = load_arm(preset, robot(), rest)
+    assert arm.wrench_topic and not arm.needs_wrench
+    assert load_arm(preset, robot(), rest | {"wrench_topic": "ft"}).needs_wrench
+    assert load_arm(preset, robot(), rest | {"max_force_n": 20}).needs_wrench

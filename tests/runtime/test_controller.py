@@ -73,10 +73,10 @@ class Seer(Puppet):
 @pytest.mark.parametrize("task", ["reach", "peg"])
 @pytest.mark.parametrize("output", ["trajectory", "pose", "twist"])
 def test_each_output_arrives_under_its_controllers_defaults(tmp_path, task, output):
-    setup = Setup({"output": output}, lag_s=0.03, joint_rate_hz=25, max_run_s=8)
+    setup = Setup({"output": output}, lag_s=0.03, joint_rate_hz=25)
     episode = Seer(tmp_path, task).run(setup=setup)
     assert episode.success and episode.outcome == "arrived", episode.reason
-    assert episode.step_back_m < 0.001
+    assert episode.step_back_m < 0.001 and "struck" not in episode.reason
 
 
 @pytest.mark.parametrize("task", ["reach", "peg"])

@@ -1,4 +1,4 @@
-"""The stop on force, against a stiff table and behind a sensor with a bias."""
+"""Backing off on force, against a stiff table and behind a sensor with a bias."""
 
 import math
 
@@ -7,7 +7,7 @@ import pytest
 from desk import Desk
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.controller import Mode, Refusal
+from t2rd_core.runtime.controller import Controller, Mode, Refusal
 from t2rd_sim.cell import Cell
 
 BIAS_N = np.array([12.0, -40.0, 25.0])
@@ -17,15 +17,15 @@ DOWN = (0, 0, -0.1)
 class SensingDesk(Desk):
     """An obstacle 1 cm under the start holds the tool, and its force grows with the lead."""
 
-    def __init__(self, folder, output="trajectory", **settings):
-        self.sensor, self.top_m, self.force_age_s = lambda force_n: force_n + BIAS_N, -1.0, 0.0
-        super().__init__(folder, output, "peg", max_force_n=20, **settings)
+    def __init__(self, folder, output="trajectory", sensor=lambda n: n + BIAS_N, **settings):
+        self.sensor, self.top_m, self.force_age_s = sensor, -1.0, 0.0
+        super().__init__(folder, output, "peg", **{"max_force_n": 20} | settings)
         self.top_m = self.tool_m[2] - 0.01
 
     @property
     def pressing_n(self):
         sent_m = self.kinematics.tool_pose(self.set_point_rad).position_m
-        return 10_000 * max(0.0, min(self.top_m, self.tool_m[2]) - sent_m[2]) * self.is_blocked
+        return 30_000 * max(0.0, min(self.top_m, self.tool_m[2]) - sent_m[2]) * self.is_blocked
 
     def tick(self):
         sent_m = self.kinematics.tool_pose(self.set_point_rad).position_m
@@ -35,55 +35,70 @@ class SensingDesk(Desk):
         super().tick()
 
 
-@pytest.mark.parametrize("output", ["trajectory", "pose"])
+@pytest.mark.parametrize("output", ["trajectory", "pose", "twist"])
 @pytest.mark.parametrize("latch_faults", [True, False])
-def test_too_much_force_ends_the_run_and_the_command_gives_way(tmp_path, output, latch_faults):
-    desk = SensingDesk(tmp_path, output, latch_faults=latch_faults)
-    desk.drive(DOWN, 2.0)
-    assert desk.outcome == "force"
-    assert 20 < desk.controller.outcome.figures["peak_force_n"] < 30
-    assert desk.pressing_n < 3
+def test_too_much_force_backs_off_tries_again_and_ends_blocked(tmp_path, output, latch_faults):
+    desk = SensingDesk(tmp_path, output, latch_faults=latch_faults, max_retries=1)
+    desk.drive(DOWN, 6.0)
+    figures = desk.controller.outcome.figures
+    assert desk.outcome == "blocked" and figures["contacts"] == 2
+    assert 20 < figures["peak_force_n"] < 30 and desk.tool_m[2] > desk.top_m + 0.005
 
 
 def test_a_bias_and_a_missing_axis_stop_nothing(tmp_path):
-    desk = SensingDesk(tmp_path)
-    desk.sensor = lambda force_n: force_n + (math.nan, math.nan, 300)
-    desk.run(0.1)
+    desk = SensingDesk(tmp_path, sensor=lambda force_n: force_n + (math.nan, math.nan, 300))
     desk.drive((0.1, 0, 0), 1.0)
     assert desk.controller.mode is Mode.RUNNING
-    desk.drive(DOWN, 2.0)
-    assert desk.outcome == "force"
+    desk.drive(DOWN, 8.0)
+    assert desk.outcome == "blocked" and "it met" in desk.controller.outcome.reason
 
 
-def test_a_peak_between_two_ticks_counts(tmp_path):
+def test_a_peak_between_two_ticks_counts_and_is_told_at_the_end(tmp_path):
     desk = SensingDesk(tmp_path)
     desk.drive((0.1, 0, 0), 0.5)
     desk.controller.read_force(BIAS_N + (15, 15, 0), desk.now_s)
-    desk.run(0.5)
+    desk.drive((0, 0, 0), 3.0)
+    assert desk.outcome == "stalled"
+    assert "struck something once and backed off (it met 21 N)" in desk.controller.outcome.reason
+
+
+def test_a_force_that_outlasts_the_backing_off_forbids_runs_but_not_homing(tmp_path):
+    desk = SensingDesk(tmp_path)
+    desk.drive((0.4, 0, 0), 1.0)
+    desk.sensor = lambda _: BIAS_N + (25, 0, 0)
+    desk.run(1.5)
     assert desk.outcome == "force"
-
-
-def test_a_tool_that_still_presses_may_not_run_again_but_may_go_home(tmp_path):
-    desk = SensingDesk(tmp_path, "twist")
-    desk.drive(DOWN, 2.0)
-    assert desk.outcome == "force" and desk.pressing_n > 20
     with pytest.raises(Refusal, match="max_force_n is 20"):
         desk.controller.enable(desk.now_s)
     desk.controller.home(desk.now_s)
-    desk.run(3.0)
-    assert desk.controller.state == "disabled: at the start pose" and desk.pressing_n == 0
+    desk.run(15.0)
+    assert desk.controller.state == "disabled: at the start pose"
 
 
-def test_homing_stops_on_force_too(tmp_path):
-    desk = SensingDesk(tmp_path)
-    desk.drive((0.4, 0, 0), 1.0)
-    desk.controller.disable()
+def test_a_sensor_is_used_without_any_setting_and_must_then_keep_up(tmp_path):
+    desk = SensingDesk(tmp_path, max_force_n=None, sensor=lambda _: None)
+    desk.drive((0.2, 0, 0), 0.6)
+    assert desk.controller.mode is Mode.RUNNING
+    desk.sensor = lambda force_n: force_n + BIAS_N
+    desk.drive(DOWN, 8.0)
+    assert desk.outcome == "blocked" and 15 < desk.controller.outcome.figures["peak_force_n"] < 25
+    desk.sensor = lambda _: None
     desk.run(0.5)
-    desk.controller.home(desk.now_s)
-    desk.run(0.3)
-    desk.sensor = lambda _: BIAS_N + (25, 0, 0)
-    desk.run(0.5)
-    assert desk.outcome == "force"
+    with pytest.raises(Refusal, match="stale_wrench"):
+        desk.controller.enable(desk.now_s)
+
+
+def test_a_sensor_that_the_user_names_is_waited_for(tmp_path):
+    desk = SensingDesk(tmp_path, max_force_n=None, wrench_topic="ft", sensor=lambda _: None)
+    with pytest.raises(Refusal, match="stale_wrench"):
+        desk.controller.enable(desk.now_s)
+
+
+def test_a_sensor_that_never_changes_is_found_out_at_the_first_contact(tmp_path):
+    desk = SensingDesk(tmp_path, sensor=lambda _: np.zeros(3))
+    desk.drive(DOWN, 4.0)
+    assert desk.outcome == "stale_wrench" and "stuck" in desk.controller.outcome.reason
+    assert desk.pressing_n == 0
 
 
 def test_only_homing_takes_a_new_zero(tmp_path):
@@ -95,7 +110,7 @@ def test_only_homing_takes_a_new_zero(tmp_path):
     with pytest.raises(Refusal, match="force"):
         desk.controller.enable(desk.now_s)
     desk.controller.home(desk.now_s)
-    desk.run(3.0)
+    desk.run(6.0)
     desk.drive((0.1, 0, 0), 0.5)
     assert desk.controller.mode is Mode.RUNNING
 
@@ -123,8 +138,8 @@ def test_a_run_brakes_and_then_ends_without_a_usable_force(tmp_path, change):
 
 
 def test_readings_that_would_guard_nothing_are_refused(tmp_path):
-    with pytest.raises(InputError, match="set max_force_n"):
-        Desk(tmp_path).controller.step(0.0, force_n=[0, 0, 0])
+    with pytest.raises(InputError, match="without an arm"):
+        Controller(Desk(tmp_path).policy).step(0.0, force_n=[0, 0, 0])
     with pytest.raises(InputError, match="without the torque"):
         SensingDesk(tmp_path).controller.step(0.0, force_n=np.zeros(6))
 

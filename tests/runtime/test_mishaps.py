@@ -140,6 +140,32 @@ def test_a_blocked_tool_is_pushed_no_further_than_max_lag_and_then_eased_off(tmp
     assert largest_step_m(desk.sent) < FULL_STEP_M
 
 
+@positions
+def test_the_motion_after_a_lag_stop_starts_at_the_arm(tmp_path, output):
+    desk = Desk(tmp_path, output, "peg")
+    desk.drive((0, 0, -1), 12)
+    desk.is_blocked = True  # as behind an inactive controller
+    for _ in range(2):
+        desk.controller.home(desk.now_s, wait=True)
+        sent_m = places_m(desk.run(8))
+        assert desk.outcome == "lag" and math.dist(sent_m[0], desk.tool_m) < 0.001
+
+
+@pytest.mark.parametrize("sloppy", [False, True])
+def test_noisy_joints_and_friction_are_not_taken_for_contact(tmp_path, sloppy):
+    """A precise arm's encoders, or a hobby arm's with the setting for it."""
+    desk = Desk(
+        tmp_path, task="peg", speed_scale=0.25, **{"contact_lag_m": 0.015} if sloppy else {}
+    )
+    rng, noise_rad = np.random.default_rng(0), 1.5e-3 if sloppy else 5e-5
+    desk.readings = lambda joints_rad: [joints_rad + rng.uniform(-noise_rad, noise_rad, 7)]
+    for action in [(0.5, 0.3, -0.3), (-0.2, 0, -0.6), (0, -0.3, 0.5), (0.1, 0, -0.5)]:
+        desk.drive(action, 2.5)
+    desk.controller.disable()
+    desk.run(1)
+    assert desk.outcome == "disabled" and desk.controller.outcome.figures["contacts"] == 0
+
+
 def test_a_wait_ends_and_the_arm_does_not_start_afterwards(tmp_path):
     desk = Desk(tmp_path, max_wait_s=1)
     desk.controller.await_controller(True)

@@ -69,6 +69,7 @@ def test_camera_info_is_read_by_its_conventions():
     ideal = Lens.ideal(640, 480, 60.0)
     projection = np.column_stack([ideal.matrix, np.zeros(3)]).ravel()
     assert Lens.from_camera_info(camera_info(WIDE, p=projection), "/image_rect_color") == ideal
+    assert Lens.from_camera_info(camera_info(WIDE, p=projection), "/color/image_rect_raw") == WIDE
     window = SimpleNamespace(x_offset=100, y_offset=40, width=400, height=400)
     assert Lens.from_camera_info(camera_info(WIDE, roi=window), "/image").centre_px == (235, 188)
     with pytest.raises(InputError, match="impossible"):

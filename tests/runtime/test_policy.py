@@ -7,7 +7,7 @@ import pytest
 from seeing import write_seeing_policy
 from stand_ins import picture_asking, robot, write_policy
 
-from t2rd_core.errors import InputError
+from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime import policy as policy_module
 from t2rd_core.runtime.metadata import KnownCase
@@ -73,13 +73,13 @@ def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, monkeyp
     """Without cuDNN a session opens on CUDA, and only a convolution throws."""
     open_session = policy_module._open_session
 
-    def fail(binding):
+    def fail(*_):
         raise RuntimeError("Conv node:\nlibcudnn.so.9: cannot open shared object file")
 
     def open_without_cudnn(path, providers):
         session = open_session(path, [CPU])
         if CUDA in providers:
-            session.run_with_iobinding = fail
+            session.run = fail
         return session
 
     monkeypatch.setattr(policy_module, "_has_cuda", lambda: True)
@@ -90,6 +90,35 @@ def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, monkeyp
     assert "CPU" in line and "Conv node: libcudnn" in line
     with pytest.raises(InputError, match="CUDA was demanded.*libcudnn"):
         Policy(path, "cuda")
+
+
+def test_cuda_without_its_libraries_gives_the_reason_and_prints_nothing(
+    tmp_path, monkeypatch, caplog, capsys
+):
+    """ONNX Runtime prints what is missing, raises nothing, and opens the session on the CPU."""
+    open_session = policy_module._open_session
+    monkeypatch.setattr(policy_module, "_has_cuda", lambda: True)
+    monkeypatch.setattr(policy_module, "_open_session", lambda path, _: open_session(path, [CPU]))
+    monkeypatch.setattr(policy_module.ort, "preload_dlls", lambda: print("no libcublas"), False)
+    path = write_policy(tmp_path / "a.onnx")
+    assert Policy(path).provider == CPU and "no libcublas" in caplog.text
+    with pytest.raises(InputError, match="CUDA was demanded.*no libcublas"):
+        Policy(path, "cuda")
+    assert capsys.readouterr().out == ""
+
+
+def test_a_provider_that_keeps_its_first_input_is_refused(tmp_path, monkeypatch):
+    open_session = policy_module._open_session
+
+    def open_frozen(path, providers):
+        session, inputs = open_session(path, providers), []
+        run = session.run
+        session.run = lambda names, given: inputs.append(given) or run(names, inputs[0])
+        return session
+
+    monkeypatch.setattr(policy_module, "_open_session", open_frozen)
+    with pytest.raises(CheckFailed, match="stored test picture"):
+        Policy("insert", "cpu")
 
 
 @pytest.mark.parametrize("on_wrist", [False, True])

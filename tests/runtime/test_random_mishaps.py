@@ -10,6 +10,7 @@ from desk import Desk
 from t2rd_core.runtime.controller import Mode, Refusal
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.motion import HOME_JOINT_SPEED_RAD_S
+from t2rd_core.runtime.stopping import EASING_M_S
 from t2rd_core.runtime.supervisor import MAX_STEP_S
 
 EVENTS = 70
@@ -44,6 +45,7 @@ def disturb(desk, rng):
         desk.joint_age_s, desk.image_age_s = rng.choice([0.0, 2.0], 2)
     elif event == "clock":
         desk.clock_step_s = rng.choice([0.0, -TICK_S, 0.001, 30.0])
+        desk.now_s -= rng.choice([0.0, 50.0])
     elif event == "block":
         desk.is_blocked = True
     elif event == "speed":
@@ -74,7 +76,8 @@ def test_no_step_speed_or_workspace_bound_is_ever_broken(tmp_path, output, seed)
             command, mode = desk.commands[-1], controller.mode
             moving_ticks += bool(command.linear_m_s.any())
             assert np.abs(command.linear_m_s).max() <= top_m_s + 1e-9
-            assert mode in (Mode.RUNNING, Mode.HOMING) or not command.servo_twist.any()
+            if mode not in (Mode.RUNNING, Mode.HOMING):  # a stop may only ease off
+                assert math.hypot(*command.linear_m_s) <= EASING_M_S + 1e-9
             if output == "twist" or command.flange is None:
                 continue
             dt_s = min(max(desk.clock_step_s, TICK_S), MAX_STEP_S)

@@ -39,7 +39,7 @@ def is_carrying(cell):
 def test_insert_turns_the_part_and_arrives_behind_each_output(output):
     policy = Policy("insert", "cpu")
     with rebuild_env(policy.info, look="plain") as env:
-        episode = run_episode_as_node(policy, env, SEED, Setup({"output": output}, max_run_s=20))
+        episode = run_episode_as_node(policy, env, SEED, Setup({"output": output}))
         cell = env.unwrapped.cell
     assert (episode.outcome, episode.success) == ("arrived", True) and episode.peak_force_n < 30
     assert abs(cell.goal_yaw_rad) > 0.2 and abs(cell.tool_yaw_rad - cell.goal_yaw_rad) < 0.12

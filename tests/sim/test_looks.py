@@ -5,7 +5,7 @@ from PIL import Image
 from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
 from t2rd_core.pictures import find_pictures, read_picture
-from t2rd_core.studies.tolerance import OF_WRIST_CAMERA, SIZES
+from t2rd_core.studies.tolerance import SIZES
 from t2rd_core.variation import Variation
 from t2rd_sim import ENV_IDS, photos
 from t2rd_sim.factory import make_env
@@ -67,9 +67,13 @@ def test_both_views_show_the_goal_at_its_keypoint_in_different_scenery():
             assert np.abs(image.astype(int) - info["paired_image"]).mean() > 10
 
 
-@pytest.mark.parametrize("factor", Variation.model_fields)
+# test_bench_errors.py has the factors that end so.
+@pytest.mark.parametrize(
+    "factor",
+    [name for name in Variation.model_fields if not name.endswith(("_error_m", "size_error"))],
+)
 def test_each_factor_changes_the_episode(factor):
-    of_wrist = factor in OF_WRIST_CAMERA
+    of_wrist = factor.startswith("wrist_")
     keywords = {"look": "plain", "variation_at_bounds": True, "scene": {"wrist_camera": of_wrist}}
 
     def second_picture(variation):

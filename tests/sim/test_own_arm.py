@@ -7,9 +7,8 @@ from own_arms import BLUE, JOINTS, write_mjcf, write_urdf
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.arm import load_arm
-from t2rd_core.runtime.joints import JointTracker
 from t2rd_core.runtime.kinematics import Kinematics, kinematics_of
-from t2rd_core.runtime.motion import ArmMotion
+from t2rd_core.runtime.motion import check_link_lengths
 from t2rd_sim import CELL_IDS
 from t2rd_sim.cell import Cell
 from t2rd_sim.factory import make_env
@@ -160,11 +159,11 @@ def test_the_node_knows_the_trained_arm_by_its_joints_frames_and_lengths(urdf):
     robot = cell_of(urdf).robot
     with pytest.raises(InputError, match="joint_names is pan, lift.*allow_other_arm"):
         load_arm("ur", robot, {"table_height_m": 0, "tool_offset_m": (0, 0, 0)})
-    arm, joints = load_arm("sim", robot, {"name": "mine"}), JointTracker(JOINTS)
-    ArmMotion(arm, robot, kinematics_of(arm, urdf.read_text()), joints)
+    arm = load_arm("sim", robot, {"name": "mine"})
+    check_link_lengths(arm, robot, kinematics_of(arm, urdf.read_text()))
     longer = urdf.read_text().replace('"0 0 0.45"', '"0 0 0.6"')
     with pytest.raises(InputError, match="not the six that the policy was trained with"):
-        ArmMotion(arm, robot, kinematics_of(arm, longer), joints)
+        check_link_lengths(arm, robot, kinematics_of(arm, longer))
 
 
 @pytest.mark.parametrize("own", [False, True])

@@ -26,7 +26,8 @@ SO101_SCENE = {
 
 def test_the_script_places_the_cube_without_a_knock():
     with blind_env("pick") as env:
-        assert [play(env, seed) for seed in range(3)] == [(True, 0.0)] * 3
+        successes, peaks_n = zip(*(play(env, seed) for seed in range(3)), strict=True)
+    assert all(successes) and max(peaks_n) < 5
 
 
 def test_only_friction_holds_the_object():

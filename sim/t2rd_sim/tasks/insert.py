@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class Insert(PoseTask):
     # The pads fix the part across the fingers better than along them.
     GRIP_ERROR_M, GRIP_ERROR_RAD = (0.002, 0.001, 0.0005), radians(3)
+    SLIDE_M = 0.025  # how far the part can slide in the fingers before the palm stops it
     HOVER_M, SINK_M_S = 0.008, 0.035
 
     episode_steps = 100
@@ -54,6 +55,14 @@ class Insert(PoseTask):
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
         part = tool.add_body(name="part", quat=(0, 1, 0, 0), gravcomp=1)
+        slide = part.add_joint(name="slip", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=(0, 0, 1))
+        slide.range, slide.frictionloss = (
+            (-self.SLIDE_M, self.SLIDE_M),
+            self.scene.part_slip_force_n,
+        )
+        # MuJoCo softens friction and contacts on a light body, so the part would creep and sink in.
+        slide.armature, slide.solimp_friction[:2] = 2.0, (0.999, 0.9999)
+        slide.solref_friction = slide.solref_limit = (0.01, 1)
         self.mating.part.add_to(spec, part, "part", "peg", mass_kg=0.05)
         self.mating.fixture.add_to(spec, goal, "fixture", "goal")
 
@@ -62,7 +71,6 @@ class Insert(PoseTask):
         half_rad = self.GRIP_ERROR_RAD * rng.uniform(-1, 1) / 2
         mujoco.mju_mulQuat(part.quat, to_hand, np.array([cos(half_rad), 0, 0, sin(half_rad)]))
         mujoco.mju_rotVecQuat(part.pos, rng.uniform(-1, 1, 3) * self.GRIP_ERROR_M, to_hand)
-        part.pos += cell.model.site("tool").pos
         super().reset(cell, rng)
         cell.place_goal(cell.goal_position_m[:2], self.random_yaw_rad(rng))
 

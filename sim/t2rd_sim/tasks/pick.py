@@ -105,7 +105,7 @@ class Pick(PoseTask):
         if kind == "held":
             slip_m = about_z(yaw_rad) @ (rng.normal(0, 0.004), 0, -self._grasp_m)
             self._place_object(cell, tool_m + slip_m, yaw_rad)
-            opening = self._held_opening
+            opening = self._opening_on_object(cell)
         elif kind == "placed":
             in_bowl_m = np.append(place_m + rng.uniform(-0.15, 0.15, 2) * self.goal_radius_m, 0.005)
             self._place_object(cell, in_bowl_m, yaw_rad + rng.normal(0, 0.2))
@@ -118,6 +118,7 @@ class Pick(PoseTask):
         body = cell.data.body("object")
         turn = body.xmat.reshape(3, 3)
         half_m = np.array([*self.things[2].half_size_m, self._height_m / 2])
+        half_m *= cell.errors.object_scale
         middle_m = body.xpos + turn[:, 2] * half_m[2]
         up = int(np.abs(turn[2]).argmax())
         along = turn[:, 2 if up == 0 else 0]
@@ -129,8 +130,9 @@ class Pick(PoseTask):
 
     def is_success(self, cell: Cell) -> bool:
         """It lies in the bowl, and the fingers have let go."""
-        is_low = self.placements(cell)[2].position_m[2] < self._height_m + self._rim_m / 2
-        is_free = cell.opening > (self._held_opening + 1) / 2
+        height_m = self._height_m * cell.errors.object_scale
+        is_low = self.placements(cell)[2].position_m[2] < height_m + self._rim_m / 2
+        is_free = cell.opening > (self._opening_on_object(cell) + 1) / 2
         return bool(is_low and is_free and self.error_m(cell) < self.goal_radius_m)
 
     def error_m(self, cell: Cell) -> float:
@@ -149,7 +151,7 @@ class Pick(PoseTask):
         if self._is_held(cell):
             return self._carry(cell, bowl - thing, tool[2])
         if self.error_m(cell) < self.goal_radius_m:
-            has_let_go = cell.opening > self._held_opening + 0.2
+            has_let_go = cell.opening > self._opening_on_object(cell) + 0.2
             rise_m_s = has_let_go * EXPERT_GAIN_PER_S * (self._carry_m + 0.01 - tool[2])
             return np.append(self.action(cell, np.zeros(2), rise_m_s, 0.0), _OPEN)
         return self._fetch(cell, thing - tool, tool[2])
@@ -157,7 +159,7 @@ class Pick(PoseTask):
     def _fetch(self, cell: Cell, way_m: np.ndarray, z: float) -> np.ndarray:
         turn_rad, aside_m = self.turn_rad(cell, 2), hypot(*way_m[:2])
         miss_m = aside_m + 0.035 * abs(turn_rad)
-        is_closing = self._held_opening < cell.opening < 0.9
+        is_closing = self._opening_on_object(cell) < cell.opening < 0.9
         if z < self._grasp_m + 0.005 and miss_m < (0.024 if is_closing else 0.012):
             return np.append(self.action(cell, np.zeros(2), -0.02, 0.0), _CLOSE)
         slack_m = np.interp(self._hover_m - z, (0.005, 0.02), (0.0, 0.006))
@@ -180,9 +182,12 @@ class Pick(PoseTask):
 
     def _is_held(self, cell: Cell) -> bool:
         tool, _, thing = self.placements(cell)
-        top_m = tool.position_m + (0, 0, self._height_m - self._grasp_m)
+        top_m = tool.position_m + (0, 0, self._height_m * cell.errors.object_scale - self._grasp_m)
         is_between = dist(top_m, thing.position_m) < self.things[2].half_size_m[0] + 0.006
-        return bool(is_between and -0.3 < cell.opening - self._held_opening < 0.08)
+        return bool(is_between and -0.3 < cell.opening - self._opening_on_object(cell) < 0.08)
+
+    def _opening_on_object(self, cell: Cell) -> float:
+        return (self._held_opening + 1) * cell.errors.object_scale - 1
 
     def _place_object(self, cell: Cell, position_m: np.ndarray, yaw_rad: float) -> None:
         cell.data.joint("object").qpos = (*position_m, cos(yaw_rad / 2), 0, 0, sin(yaw_rad / 2))

@@ -1,0 +1,116 @@
+"""Drive `t2rd.Controller` in PyBullet, on a bench that may be built wrongly.
+
+python benchmarks/bullet.py insert --table-mm -5 [--sensor] [--rigid-grip] [--episodes 10]
+python benchmarks/bullet.py all      # each of `CASES`, at both speeds, with and without a sensor
+
+It needs `pip install '.[benchmarks]'`. No policy has seen this simulator in training.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import math
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+
+import numpy as np
+import pybullet
+from bullet_world import URDF, Errors, World
+from mishap_report import SPEED_SCALES, Played, summary
+
+import t2rd
+from t2rd_core.cores import usable_cores
+from t2rd_core.runtime.limits import TICK_S
+
+_TICKS_PER_IMAGE, _SETTLING_S = 5, 1.0
+_OF_INSERT = [
+    *(Errors(table_m=mm / 1000) for mm in (-25, -10, -5, 10)),
+    Errors(tool_m=-0.025),
+    *(Errors(obstacle=kind) for kind in ("part", "chip", "deep-chip")),
+]
+CASES = [
+    *(("insert", replace(errors, rigid_grip=r)) for r in (False, True) for errors in _OF_INSERT),
+    *(("peg", Errors(obstacle="lid", rigid_grip=r)) for r in (False, True)),
+    ("peg", Errors(table_m=0.01)),
+    *(("pick", Errors(object_m=mm / 1000)) for mm in (30, 43, 55)),
+    ("pick", Errors(finger_gap_m=0.0016)),
+    ("pick", Errors(obstacle="cube")),
+]
+
+
+@cache
+def _policy(task: str) -> t2rd.Policy:
+    if not pybullet.isConnected():
+        pybullet.connect(pybullet.DIRECT)
+    return t2rd.Policy(task, "cpu")
+
+
+def play(task: str, errors: Errors, has_sensor: bool, speed_scale: float, seed: int) -> Played:
+    robot, rng = _policy(task).info.robot, np.random.default_rng(seed)
+    world = World(robot, errors, rng)
+    stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m}
+    controller = t2rd.Controller(_policy(task), "franka", URDF, speed_scale=speed_scale, **stated)
+    controller.enable(0.0, wait=True)
+    target_rad = world.joints_rad
+    for tick in itertools.count():
+        image, wrist_image = (None, None) if tick % _TICKS_PER_IMAGE else world.images()
+        force_n = world.force_n() + rng.normal(0, 0.1, 3) if has_sensor else None
+        command = controller.step(tick * TICK_S, image, world.readings, force_n, wrist_image)
+        if command and command.joints_rad is not None:
+            target_rad = command.joints_rad
+        if command and command.gripper_position is not None:
+            world.move_fingers(command.gripper_position)
+        world.drive(target_rad, TICK_S)
+        if outcome := controller.outcome:
+            break
+    world.drive(target_rad, _SETTLING_S)
+    left_n = math.hypot(*world.force_n())
+    return Played(outcome.name, outcome.reason, world.has_succeeded(), world.peak_force_n, left_n)
+
+
+def _every_case(pool: ProcessPoolExecutor, episodes: int) -> Iterator[str]:
+    runs = list(itertools.product(SPEED_SCALES, range(episodes)))
+    every: dict[bool, list[Played]] = {False: [], True: []}
+    for (task, errors), has_sensor in itertools.product(CASES, (False, True)):
+        jobs = [pool.submit(play, task, errors, has_sensor, *run) for run in runs]
+        every[has_sensor] += (played := [job.result() for job in jobs])
+        given = {k: v for k, v in vars(errors).items() if v != getattr(Errors, k)}
+        yield f"{task} {given}{', sensor' * has_sensor}: {summary(played)}"
+    yield f"\nWith no sensor: {summary(every[False])}\nWith a sensor:  {summary(every[True])}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("policy", choices=("reach", "peg", "insert", "pick", "all"))
+    add("--table-mm", type=float, default=0, help="the table is this much higher than stated")
+    add("--tool-mm", type=float, default=0, help="the part or peg is this much longer than stated")
+    add("--cube-mm", type=float, default=40, help="the side of the cube")
+    add("--finger-mm", type=float, default=0, help="the fingers read this much too wide")
+    add("--obstacle", choices=("none", "part", "chip", "deep-chip", "lid", "cube"), default="none")
+    add("--rigid-grip", action="store_true", help="the part cannot slide in the fingers")
+    add("--sensor", action="store_true", help="give the controller the force")
+    add("--speed-scale", type=float, default=0.25)
+    add("--episodes", type=int, default=10)
+    args = parser.parse_args()
+    sizes_m = (mm / 1000 for mm in (args.table_mm, args.tool_mm, args.cube_mm, args.finger_mm))
+    case = (args.policy, Errors(*sizes_m, args.rigid_grip, args.obstacle), args.sensor)
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
+        if args.policy == "all":
+            for line in _every_case(pool, args.episodes):
+                print(line, flush=True)
+            return
+        jobs = [pool.submit(play, *case, args.speed_scale, seed) for seed in range(args.episodes)]
+        played = [job.result() for job in jobs]
+    for seed, one in enumerate(played):
+        truth = "success" if one.success else "failure"
+        print(f"{seed}: a {truth} with {one.peak_force_n:.0f} N, {one.outcome}: {one.reason}")
+    print(summary(played))
+
+
+if __name__ == "__main__":
+    main()

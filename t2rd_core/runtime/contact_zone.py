@@ -1,0 +1,85 @@
+"""Where the tool may touch something, and how fast it may move near there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from t2rd_core.runtime.arrival import Goal
+from t2rd_core.runtime.robot import RobotSpec
+
+# How far the commands may run on after a touch, before the arm feels them turn back.
+_OVERSHOOT_M, _REACTION_S = 0.0013, 0.04
+_APPROACH_PER_S = 3.0  # the speed grows by this many times the distance from the zone
+_MARGIN_M = 0.022  # for a table, a tool or an object that is not quite as stated
+_FINGER_OVERHANG_M, _FINGER_REACH_M = 0.009, 0.05  # below and beside the tool's tip, when open
+_LEVER_M = 0.03  # a turn counts as the travel of a point this far from the axis
+
+
+class Obstacle(NamedTuple):
+    """An upright cylinder, inside which the tool's tip may be in contact."""
+
+    place: int  # index of the seen place that it stands on: the goal's, then any object's
+    radius_m: float
+    top_m: float
+
+
+class ContactZone:
+    """Places are in the policy's frame. What has not been seen may be anywhere on the table."""
+
+    def __init__(self, robot: RobotSpec, goal: Goal | None) -> None:
+        self._obstacles = _obstacles(robot, goal)
+        self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
+        self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
+
+    def distance_m(self, tool_m: np.ndarray) -> float:
+        """From the nearest place of possible contact, but for the table. Zero inside the zone."""
+        distances_m = [math.dist(tool_m, place_m) - _MARGIN_M for place_m in self.touched_m]
+        for index, radius_m, top_m in self._obstacles:
+            place_m = self.places_m[index] if self.places_m else tool_m[:2]
+            if place_m is not None:
+                aside_m = max(0.0, math.dist(tool_m[:2], place_m) - radius_m)
+                distances_m.append(math.hypot(aside_m, max(0.0, tool_m[2] - top_m)))
+        return max(0.0, min(distances_m, default=math.inf))
+
+    def pace(
+        self,
+        tool_m: np.ndarray,
+        velocity_m_s: np.ndarray,
+        yaw_rate_rad_s: float,
+        delay_s: float,
+        floor_m: float = _MARGIN_M,
+    ) -> float:
+        """The share of this motion that is gentle. Below `floor_m`, sinking is slow anywhere."""
+        sinking_m_s = max(0.0, -velocity_m_s[2])  # rising does not count
+        speed_m_s = math.hypot(*velocity_m_s[:2], sinking_m_s, _LEVER_M * yaw_rate_rad_s)
+        near = ((speed_m_s, self.distance_m(tool_m)), (sinking_m_s, max(0.0, tool_m[2] - floor_m)))
+        at_contact_m_s = contact_speed_m_s(delay_s)
+        return 1 / max(1.0, *(v / (at_contact_m_s + _APPROACH_PER_S * gap_m) for v, gap_m in near))
+
+
+def contact_speed_m_s(delay_s: float) -> float:
+    """For an arm that trails its commands by this long."""
+    return _OVERSHOOT_M / (delay_s + _REACTION_S)
+
+
+def _obstacles(robot: RobotSpec, goal: Goal | None) -> list[Obstacle]:
+    if not robot.things:
+        if goal is None or not goal.height_m:
+            return []
+        # The box's corners, and a peg that is nearly as wide as the box.
+        return [Obstacle(0, (1 + math.sqrt(2)) * goal.radius_m, goal.height_m + _MARGIN_M)]
+    tool, *others = robot.things
+    reach_m = _FINGER_REACH_M if robot.jaws else math.hypot(*tool.half_size_m)
+    above_m = _MARGIN_M + _FINGER_OVERHANG_M * bool(robot.jaws)
+    obstacles = [
+        Obstacle(index, math.hypot(*thing.half_size_m) + reach_m, thing.height_m + above_m)
+        for index, thing in enumerate(others)
+    ]
+    if robot.held_length_m:  # another such part may stand in the goal already
+        top_m = others[0].height_m + robot.held_length_m
+        obstacles.append(Obstacle(0, 2 * reach_m + _MARGIN_M / 4, top_m))
+    return obstacles

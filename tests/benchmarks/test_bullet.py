@@ -1,0 +1,22 @@
+"""The shipped insert in another physics engine, where the arm hardly gives way."""
+
+import pytest
+
+pytest.importorskip("pybullet", reason="needs `pip install '.[benchmarks]'`")
+
+from bullet import play  # noqa: E402
+from bullet_world import Errors  # noqa: E402
+
+
+@pytest.mark.parametrize(
+    ("task", "errors", "outcomes"),
+    [
+        ("insert", Errors(), {"arrived"}),
+        ("insert", Errors(table_m=-0.005), {"blocked", "slipped"}),
+        ("peg", Errors(obstacle="lid", rigid_grip=True), {"blocked"}),
+    ],
+)
+def test_the_outcome_is_true_and_the_contact_gentle(task, errors, outcomes):
+    played = play(task, errors, has_sensor=False, speed_scale=1.0, seed=0)
+    assert played.outcome in outcomes and played.success == (played.outcome == "arrived")
+    assert played.peak_force_n < 80 and played.final_force_n < 5
