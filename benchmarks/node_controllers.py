@@ -63,7 +63,7 @@ def describe(episodes: list[NodeEpisode], evaluated: list[bool]) -> tuple[str, .
     success = fmean(episode.success for episode in episodes)
     stopped = [episode for episode in episodes if episode.outcome not in ENDS_WITHOUT_A_STOP]
     stops = Counter(episode.outcome for episode in stopped)
-    false = [episode for episode in stopped if episode.outcome != "lag" or episode.peak_force_n < 1]
+    false = [one for one in stopped if one.outcome != "blocked" or one.peak_force_n < 1]
     return (
         f"{success:.0%}",
         f"{100 * (success - fmean(evaluated)):+.1f}",
