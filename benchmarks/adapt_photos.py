@@ -19,12 +19,13 @@ from bags import write_bag
 from real_photos import NEAR_M, Album, Photo
 
 from t2rd_cli import output
+from t2rd_core.cameras.perception import Perception
+from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.kinematics import Kinematics, Pose
-from t2rd_core.runtime.perception import Perception
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.tool_check import seen_tool_error_m
-from t2rd_sim import panda
+from t2rd_sim.arms import panda
 
 _APART_S = 5.0
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from t2rd_cli import output
-from t2rd_cli.adapt import REPORT_NAME
+from t2rd_cli.commands.adapt import REPORT_NAME
 from t2rd_cli.main import main
-from t2rd_core.alignment.advice import Correction
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.calibration.advice import Correction
+from t2rd_core.geometry.pose import Pose
 
 ROWS = {"before": None, "adapted": [], "no_t2rd_losses": ["--no-t2rd-losses"]}
 

@@ -24,10 +24,10 @@ from path_traced_lab import Lab
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
+from t2rd_core.cameras.perception import robot_of
 from t2rd_core.evaluation import Score
 from t2rd_core.files import replacing_path, write_whole
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 
 RECORDING_S, RECORDING_SEED = 120.0, 10**6  # no episode has that seed

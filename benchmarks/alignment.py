@@ -15,20 +15,20 @@ import cv2
 import numpy as np
 import yaml
 
-from t2rd_core.alignment import sheet
-from t2rd_core.alignment.advice import Correction, with_camera
-from t2rd_core.alignment.arm_check import check_arm
-from t2rd_core.alignment.locate import locate_camera
+from t2rd_core.calibration import sheet
+from t2rd_core.calibration.advice import Correction, with_camera
+from t2rd_core.calibration.arm_check import check_arm
+from t2rd_core.calibration.locate import locate_camera
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.scene import Scene
-from t2rd_sim.appearance import CameraError, random_direction
-from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
-from t2rd_sim.looks import Look
+from t2rd_core.settings.scene import Scene
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.preview import view_warnings
+from t2rd_sim.randomisation.appearance import CameraError, random_direction
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
 
 LENS = Lens(640, 480, (505.0, 508.0), (326.0, 235.0), "plumb_bob", (-0.25, 0.08, 1e-3, -1e-3, 0.0))
 SHEET_AT_M = (0.55, 0.0)

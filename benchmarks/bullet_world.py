@@ -15,7 +15,7 @@ import numpy as np
 import pybullet as pb
 import pybullet_data
 
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
 
 DATA = Path(pybullet_data.getDataPath())

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from t2rd_core.runtime.controller import Command, Mode
+from t2rd_core.control.supervisor import Mode
+from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.as_node import NodeBench, NodeEpisode, Setup
-from t2rd_sim.bench_errors import BenchErrors
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.bench_errors import BenchErrors
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.env import CellEnv
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks import TASKS

@@ -20,7 +20,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from t2rd_cli.output import print_table
-from t2rd_core.runtime.arm import COMMAND_TYPES
+from t2rd_core.arms.settings import COMMAND_TYPES
 from t2rd_ros.launch_plan import plan_launch
 
 FIRST_DOMAIN = 81

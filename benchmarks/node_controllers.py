@@ -20,8 +20,8 @@ import gymnasium
 from joblib import Parallel, delayed
 
 from t2rd_cli.output import print_table
+from t2rd_core.arms.settings import COMMAND_TYPES
 from t2rd_core.evaluation import run_episode
-from t2rd_core.runtime.arm import COMMAND_TYPES
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.as_node import NodeEpisode, Setup, run_episode_as_node
 from t2rd_sim.factory import rebuild_env

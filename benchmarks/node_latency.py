@@ -29,11 +29,11 @@ from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import NodePlan
 from t2rd_ros.process import T2rdNode
-from t2rd_sim import panda
-from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
+from t2rd_sim.arms import panda
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_cell
-from t2rd_sim.looks import Look
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
 
 FRAME_RATE_HZ = 30
 SETTLING_S = 10.0  # memory is compared from here on

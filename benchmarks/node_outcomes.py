@@ -16,14 +16,14 @@ from math import radians
 import numpy as np
 
 from t2rd_cli.output import print_table
+from t2rd_core.control.supervisor import Rules
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.supervisor import Rules
-from t2rd_sim import props
-from t2rd_sim.appearance import random_direction, triple
 from t2rd_sim.as_node import NodeEpisode, Setup, run_episode_as_node
 from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import rebuild_env
-from t2rd_sim.visibility import goal_shape
+from t2rd_sim.randomisation import props
+from t2rd_sim.randomisation.appearance import random_direction, triple
+from t2rd_sim.rendering.visibility import goal_shape
 
 BUMP_M, BUMP_DEG = (0.03, 0.15), (5.0, 15.0)
 

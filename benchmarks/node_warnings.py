@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 
 from t2rd_cli.output import print_table
-from t2rd_core.runtime.familiarity import WARN_AFTER_S, find_unfamiliar
+from t2rd_core.cameras.image_checks import WARN_AFTER_S, find_unfamiliar
+from t2rd_core.cameras.perception import robot_of
 from t2rd_core.runtime.images import prepare_image
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.factory import rebuild_env
 

@@ -22,18 +22,18 @@ from recognition import has_alarm
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
+from t2rd_core.cameras.annotation import annotate
+from t2rd_core.cameras.perception import Decision, Hand, Perception, robot_of
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Episode, Score, run_episode
-from t2rd_core.pictures import find_files
-from t2rd_core.runtime.annotation import annotate
+from t2rd_core.photos import find_files
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.perception import Decision, Hand, Perception, robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import GRIPPER, YAW
-from t2rd_sim.appearance import random_direction
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_env
 from t2rd_sim.gl import mujoco
+from t2rd_sim.randomisation.appearance import random_direction
 
 BLENDER_PROBES = "/usr/share/blender/datafiles/studiolights/world"
 CAMERA_SHIFT_M = 0.02  # at most, as on `unseen`

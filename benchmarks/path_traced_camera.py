@@ -9,10 +9,10 @@ import numpy as np
 import trimesh
 from path_traced_room import Node, Transform, plastic
 
-from t2rd_core.runtime.kinematics import Pose
-from t2rd_sim.camera import project
-from t2rd_sim.cell import Cell
+from t2rd_core.geometry.pose import Pose
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.gl import mujoco
+from t2rd_sim.rendering.camera import project
 
 SIDE_PX, BOUNCES = 160, 2
 SAMPLES = (2, 4)  # in a pixel: of the light, which is smoothed, and of the flash, which gives edges

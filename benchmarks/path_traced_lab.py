@@ -9,7 +9,7 @@ import numpy as np
 from path_traced_camera import TracedCamera
 from path_traced_room import Node, furnish, mi
 
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 
 ALL_FACES = 10**6
 SCENE = {

@@ -10,7 +10,7 @@ import mitsuba as mi
 import numpy as np
 
 from t2rd_sim.assets import robotics_assets
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 
 mi.set_variant("scalar_rgb")
 Transform = mi.ScalarTransform4f

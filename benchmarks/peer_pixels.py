@@ -21,8 +21,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from t2rd_cli import output
 from t2rd_cli.scoring import at_least
-from t2rd_core.config import resolve
 from t2rd_core.evaluation import Score, run_episode
+from t2rd_core.settings.resolve import resolve
 from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
 

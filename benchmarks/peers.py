@@ -25,8 +25,8 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from t2rd_cli.output import print_table, stderr
-from t2rd_core.config import resolve
-from t2rd_core.learning.trainer import Trainer
+from t2rd_core.settings.resolve import resolve
+from t2rd_core.training.loop import Trainer
 from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
 

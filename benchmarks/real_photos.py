@@ -21,22 +21,22 @@ import numpy as np
 from contact_sheet import write_sheet
 
 from t2rd_cli import output
+from t2rd_core.cameras.annotation import annotate
+from t2rd_core.cameras.perception import Decision, Perception
+from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation.rollouts import FINAL_STEPS
-from t2rd_core.runtime.annotation import annotate
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.perception import Decision, Perception
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
-from t2rd_core.runtime.tool_check import seen_tool_error_m
-from t2rd_core.scene import load_scene
-from t2rd_sim.cell import Cell
-from t2rd_sim.env import EPISODE_STEPS
+from t2rd_core.settings.scene import load_scene
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.gl import mujoco
+from t2rd_sim.tasks.task import EPISODE_STEPS
 
 NEAR_M = 0.03  # for the fingertips, and reach's own radius of success
 START_M, STARTS = 0.10, 8  # from the hand, in evenly spread directions

@@ -20,9 +20,9 @@ from t2rd_cli.scoring import at_least
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, as_inputs
-from t2rd_sim import props
 from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import rebuild_env
+from t2rd_sim.randomisation import props
 
 ALARM_STEPS = 5
 LATEST_ONSET_STEP, WITHIN_STEPS = 20, 10
@@ -39,7 +39,7 @@ def _dress(env: CellEnv, **changes: Any) -> None:
 
 def _cover_goal(env: CellEnv) -> None:
     task = env.cell.task
-    top_m = max(z_m for _, _, z_m in task.goal_landmarks_m)
+    top_m = max(z_m for _, _, z_m in task.goal_keypoints_m.values())
     _dress(env, on_goal=(props.on_goal(1.0, task.goal_width_m, top_m, env.np_random),))
 
 

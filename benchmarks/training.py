@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from t2rd_cli.output import print_table
-from t2rd_core.learning.run_folder import RunFolder
+from t2rd_core.training.run_folder import RunFolder
 
 
 def train(flags: list[str], checkout: Path | None = None) -> tuple[float, float]:

@@ -24,10 +24,10 @@ import psutil
 import torch
 
 from t2rd_cli.output import print_table, stderr, stdout
-from t2rd_core.config import resolve
-from t2rd_core.learning.encoders import Encoder
-from t2rd_core.learning.trainer import Trainer
-from t2rd_core.settings import Settings
+from t2rd_core.learning.vision.encoders import Encoder
+from t2rd_core.settings.resolve import resolve
+from t2rd_core.settings.schema import Settings
+from t2rd_core.training.loop import Trainer
 from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
 

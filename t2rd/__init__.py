@@ -10,7 +10,7 @@ Importing this loads neither torch, MuJoCo nor ROS.
 import importlib
 from typing import TYPE_CHECKING
 
-from t2rd_cli.calls import Run, evaluate, train
+from t2rd.api import Run, evaluate, train
 from t2rd_core.errors import CheckFailed, InputError, Interrupted, T2rdError
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Interrupted",
     "Outcome",
     "Policy",
+    "Refusal",
     "Run",
     "Score",
     "T2rdError",
@@ -29,16 +30,19 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "Command": "t2rd_core.runtime.controller",
-    "Controller": "t2rd_core.runtime.controller",
-    "Outcome": "t2rd_core.runtime.controller",
+    "Command": "t2rd_core.motion.targets",
+    "Controller": "t2rd_core.control.controller",
+    "Outcome": "t2rd_core.control.outcome",
     "Policy": "t2rd_core.runtime.policy",
+    "Refusal": "t2rd_core.control.outcome",
     "Score": "t2rd_core.evaluation",
 }
 
 if TYPE_CHECKING:
+    from t2rd_core.control.controller import Controller
+    from t2rd_core.control.outcome import Outcome, Refusal
     from t2rd_core.evaluation import Score
-    from t2rd_core.runtime.controller import Command, Controller, Outcome
+    from t2rd_core.motion.targets import Command
     from t2rd_core.runtime.policy import Policy
 else:
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.files import user_path
-from t2rd_core.signals import handling, stop_with_parent
+from t2rd_core.processes import handling, stop_with_parent
 
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
@@ -72,7 +72,7 @@ def _run(argv: list[str]) -> int:
         parser.parse_known_args(argv)
         raise InputError(f"unknown argument {argv[0]}; the command comes first, see --help")
     subparser = subparsers.choices[argv[0]]
-    command = importlib.import_module(f"t2rd_cli.{COMMANDS[argv[0]][0]}")
+    command = importlib.import_module(f"t2rd_cli.commands.{COMMANDS[argv[0]][0]}")
     command.add_arguments(subparser)
     args, unknown = parser.parse_known_args(argv)
     if hasattr(command, "add_later_arguments"):

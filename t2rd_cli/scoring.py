@@ -9,10 +9,10 @@ from typing import Any
 
 from t2rd_cli import output
 from t2rd_cli.world import add_moved_robot_flag, add_task_flag, whereabouts
-from t2rd_core.base_settings import MAX_EPISODES
 from t2rd_core.errors import InputError
 from t2rd_core.files import has_content, output_path
-from t2rd_core.kept_inputs import find_changed_code
+from t2rd_core.settings.groups import MAX_EPISODES
+from t2rd_core.training.kept_inputs import find_changed_code
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:

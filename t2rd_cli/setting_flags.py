@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from t2rd_core.config import resolve
-from t2rd_core.settings import GROUPS
+from t2rd_core.settings.resolve import resolve
+from t2rd_core.settings.schema import GROUPS
 
 # By how a setting's name ends. The first that fits is taken.
 _VALUE_NAMES = {

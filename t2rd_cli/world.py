@@ -14,8 +14,8 @@ from t2rd_core.errors import InputError
 if TYPE_CHECKING:
     import gymnasium
 
-    from t2rd_core.learning.run_evaluator import Simulator
-    from t2rd_core.settings import Settings
+    from t2rd_core.settings.schema import Settings
+    from t2rd_core.training.run_evaluator import Simulator
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def add_method_flag(parser: argparse.ArgumentParser) -> None:
 
 def load_own_method(args: argparse.Namespace) -> None:
     if args.method_file:
-        from t2rd_core.method_registry import load_method
+        from t2rd_core.settings.method_registry import load_method
 
         load_method(args.method_file)
 
@@ -74,8 +74,8 @@ def simulator_for(
     method_file: str | None = None,
 ) -> Simulator:
     """`folder` is the run's, which may hold copies of the arm, the meshes and the user's code."""
-    from t2rd_core import kept_inputs
-    from t2rd_core.learning.run_evaluator import Simulator
+    from t2rd_core.training import kept_inputs
+    from t2rd_core.training.run_evaluator import Simulator
     from t2rd_sim.factory import env_id_of, make_env, rebuild_env
 
     if task_file and (name := Path(task_file).name) != settings.task:

@@ -21,3 +21,9 @@ class Interrupted(T2rdError):
     """The user stopped the work, and what was done so far is kept."""
 
     exit_status = 130
+
+
+class Problem(InputError):
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause, self.remedy = cause, remedy

@@ -93,15 +93,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
-def check_version(path: Path, found: object, known: int) -> None:
-    if found != known:
-        raise InputError(
-            f"{path} has format version {found}, and this T2RD reads {known}; upgrade T2RD"
-        )
-
-
 def read_yaml(
-    path: Path, version: int | Format | None = None, first_of_many: bool = False
+    path: Path, version: Format | None = None, first_of_many: bool = False
 ) -> dict[str, Any]:
     """Keys may be spelled like flags. A file that names no version is taken for this one.
 
@@ -115,11 +108,7 @@ def read_yaml(
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form `setting: value`")
     values = like_settings(values or {}, path)
-    if isinstance(version, Format):
-        return version.upgraded(version.stamped(values), path)
-    if version is not None:
-        check_version(path, values.pop("format_version", version), version)
-    return values
+    return version.upgraded(version.stamped(values), path) if version else values
 
 
 def like_settings(values: dict[Any, Any], source: object = "it") -> dict[str, Any]:

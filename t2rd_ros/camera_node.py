@@ -10,8 +10,8 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo, Image
 
 from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.recordings.video_reader import USUAL_RATE_HZ, Video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
-from t2rd_core.runtime.playback import USUAL_RATE_HZ, Video
 from t2rd_ros import messages
 from t2rd_ros.node_settings import CameraSettings
 from t2rd_ros.process import T2rdNode, run_node

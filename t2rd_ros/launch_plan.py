@@ -13,11 +13,11 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic.fields import FieldInfo
 
+from t2rd_core.arms.settings import COMMAND_TYPES, Topic
+from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import COMMAND_TYPES, Topic
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.validation import CheckedSettings
 from t2rd_ros.node_settings import WRIST_PREFIX, CameraSettings, PolicySettings, SimSettings
 
 SIM_NAMESPACE = "/t2rd_sim"

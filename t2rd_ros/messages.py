@@ -13,9 +13,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from t2rd_core.runtime.encodings import COMPRESSED_TYPE, RAW_TYPE
+from t2rd_core.cameras.encodings import COMPRESSED_TYPE, RAW_TYPE
+from t2rd_core.motion.targets import TRAJECTORY_HORIZON_S, Command
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.targets import TRAJECTORY_HORIZON_S, Command
 
 IMAGE_CLASSES = {RAW_TYPE: Image, COMPRESSED_TYPE: CompressedImage}
 CAMERA_INFO_CLASSES = {"sensor_msgs/msg/CameraInfo": CameraInfo}

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from t2rd_core.arms.settings import ArmSettings, Metres, Newtons, Point, Topic, load_arm
+from t2rd_core.control.run_settings import RunSettings
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import ArmSettings, Metres, Newtons, Point, Topic, load_arm
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.run_settings import RunSettings
-from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.validation import CheckedSettings
 
 _ARM_OVERRIDES = {
     *("table_height_m", "tool_offset_m", "speed_scale", "output"),

@@ -15,14 +15,17 @@ from rclpy.parameter import Parameter
 from rclpy.task import Future
 from std_srvs.srv import SetBool, Trigger
 
+from t2rd_core.cameras.perception import robot_of
+from t2rd_core.control.controller import Controller
+from t2rd_core.control.outcome import Outcome, Refusal
+from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.controller import Command, Controller, Mode, Outcome, Refusal
+from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
-from t2rd_ros.arm_topics import ArmTopics
-from t2rd_ros.camera_topics import CameraTopics
+from t2rd_ros.links.arm import ArmTopics
+from t2rd_ros.links.cameras import CameraTopics
 from t2rd_ros.node_settings import PolicySettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_ros.reporter import DISCOVERY_S, Reporter

@@ -19,7 +19,7 @@ from std_msgs.msg import Header
 
 from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.runtime.safety import OTHER_CLOCK_S
-from t2rd_core.runtime.settings import CheckedSettings
+from t2rd_core.validation import CheckedSettings
 from t2rd_ros.messages import seconds
 
 _Settings = TypeVar("_Settings", bound=CheckedSettings)

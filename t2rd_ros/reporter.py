@@ -9,9 +9,9 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import String
 
-from t2rd_core.runtime.perception import Pacer
+from t2rd_core.cameras.perception import Pacer
+from t2rd_core.control.supervisor import Mode, Outcome, Supervisor
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.supervisor import Mode, Outcome, Supervisor
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 

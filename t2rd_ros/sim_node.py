@@ -24,14 +24,14 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages
 from t2rd_ros.node_settings import WRIST_PREFIX, SimSettings
 from t2rd_ros.process import T2rdNode, run_node
-from t2rd_sim.appearance import Sensor
-from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.controllers import Rejected
 from t2rd_sim.driven_arm import CYCLE_S, ArmController, DrivenArm
 from t2rd_sim.factory import rebuild_cell
-from t2rd_sim.looks import Look
-from t2rd_sim.sensor import expose
+from t2rd_sim.randomisation.appearance import Sensor
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
+from t2rd_sim.rendering.sensor import expose
 
 # Long enough for the last stop of one episode, and for the first picture of the next.
 _PAUSE_S = 0.3

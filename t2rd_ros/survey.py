@@ -18,22 +18,21 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from t2rd_core.runtime import familiarity
-from t2rd_core.runtime.arm import ArmSettings
-from t2rd_core.runtime.checkup import ArmSnapshot, Endpoint, Snapshot, Topic
-from t2rd_core.runtime.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
-from t2rd_core.runtime.follower import PARAMETERS, Follower
+from t2rd_core.arms.downstream import PARAMETERS, Follower
+from t2rd_core.arms.joints import JointTracker
+from t2rd_core.arms.settings import ArmSettings, kinematics_of
+from t2rd_core.cameras import image_checks
+from t2rd_core.cameras.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
+from t2rd_core.control.diagnostics import ArmSnapshot, Endpoint, Snapshot, Topic
+from t2rd_core.errors import Problem
+from t2rd_core.motion.arm_motion import check_link_lengths
 from t2rd_core.runtime.images import prepare_image
-from t2rd_core.runtime.joints import JointTracker
-from t2rd_core.runtime.kinematics import kinematics_of
 from t2rd_core.runtime.lens import Lens, camera_info_topic
-from t2rd_core.runtime.motion import check_link_lengths
-from t2rd_core.runtime.problem import Problem
 from t2rd_ros import messages
-from t2rd_ros.arm_topics import JOINT_QOS, WRENCH_QOS
-from t2rd_ros.controller_probe import ControllerProbe
-from t2rd_ros.gripper_link import GripperLink
-from t2rd_ros.subscription import MatchedSubscription
+from t2rd_ros.links.arm import JOINT_QOS, WRENCH_QOS
+from t2rd_ros.links.controller_probe import ControllerProbe
+from t2rd_ros.links.gripper import GripperLink
+from t2rd_ros.links.subscription import MatchedSubscription
 
 _DISCOVERY_S = 3.0  # the longest wait for a first image, on top of the listening time
 _REFRESH_S = 0.2
@@ -174,7 +173,7 @@ class _Surveyor(Node):
             snapshot.picture, snapshot.picture_problem = encoding, error
             return None
         snapshot.picture = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
-        oddity = familiarity.find_unfamiliar(
+        oddity = image_checks.find_unfamiliar(
             prepare_image(rgb, _GLANCE_PX), snapshot.robot.goal_rgb
         )
         if encoding.startswith("mono"):
@@ -182,8 +181,8 @@ class _Surveyor(Node):
                 f"{encoding} has no colour, which the policy finds its goal by",
                 "use a colour stream",
             )
-        elif oddity in familiarity.OF_THE_ENCODING:
-            cause, _, remedy = familiarity.WARNINGS[oddity].partition("; ")
+        elif oddity in image_checks.OF_THE_ENCODING:
+            cause, _, remedy = image_checks.WARNINGS[oddity].partition("; ")
             snapshot.picture_problem = Problem(cause, remedy)
         return rgb
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import gymnasium
 
-from t2rd_core.catalogue import BENCHMARK_REPEATS, CELL_TASK_CLASSES
+from t2rd_core.settings.catalogue import BENCHMARK_REPEATS, CELL_TASK_CLASSES
 
 # MuJoCo and Mesa read these once, when they load.
 if sys.platform == "linux":
@@ -33,4 +33,4 @@ OWN_TASK_ID = "t2rd/OwnTask-v0"  # takes a subclass of `t2rd_sim.tasks.Task` as 
 gymnasium.register(OWN_TASK_ID, entry_point="t2rd_sim.env:CellEnv")
 
 GYM_ID = "t2rd/Gym-v0"  # takes the id of the environment that it shows as `gym_id`
-gymnasium.register(GYM_ID, entry_point="t2rd_sim.gym_env:GymEnv")
+gymnasium.register(GYM_ID, entry_point="t2rd_sim.external.gym_env:GymEnv")

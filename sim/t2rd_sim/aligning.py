@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from t2rd_core.alignment import overlay
-from t2rd_core.alignment.advice import with_camera
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.calibration import overlay
+from t2rd_core.calibration.advice import with_camera
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.scene import Scene
-from t2rd_sim.camera import project
-from t2rd_sim.cell import Cell
+from t2rd_core.settings.scene import Scene
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.preview import plain_view
+from t2rd_sim.rendering.camera import project
 
 
 def draw_overlay(

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from t2rd_core.runtime.kinematics import Kinematics, Pose
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.geometry.pose import Pose
 
 SERVO_TIMEOUT_S = 0.1
 _SERVO_SCALE = np.repeat([0.4, 0.8], 3)  # Servo's default scale.linear and scale.rotational

@@ -15,19 +15,19 @@ from gymnasium import spaces
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.spec import IMAGE, TOOL_YAW, WRIST_IMAGE
-from t2rd_core.variation import Variation, check_factors
-from t2rd_sim.appearance import Appearance
-from t2rd_sim.bench_errors import BenchErrors
-from t2rd_sim.camera import Camera, expose
-from t2rd_sim.cell import CONTROL_RATE_HZ, Cell
-from t2rd_sim.drawing import DRAWING, FACES
+from t2rd_core.settings.randomisation import Variation, check_factors
+from t2rd_sim.cell.bench_errors import BenchErrors
+from t2rd_sim.cell.cell import CONTROL_RATE_HZ, Cell
+from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.labels import JUST_OUTSIDE, Labeller
-from t2rd_sim.looks import Look, random_light
-from t2rd_sim.poses import SUPERSAMPLING, PoseSampler
+from t2rd_sim.meshes import DRAWING, FACES
+from t2rd_sim.randomisation.appearance import Appearance
+from t2rd_sim.randomisation.looks import Look, random_light
+from t2rd_sim.randomisation.randomiser import Response, Varier
+from t2rd_sim.rendering.camera import Camera
+from t2rd_sim.rendering.sensor import expose
+from t2rd_sim.rendering.visibility import goal_shape
 from t2rd_sim.tasks import Task
-from t2rd_sim.tasks.task import EPISODE_STEPS as EPISODE_STEPS
-from t2rd_sim.variation import Response, Varier
-from t2rd_sim.visibility import goal_shape
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320

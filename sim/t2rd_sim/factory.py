@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from t2rd_core.catalogue import DRAWN_ARM_FILE, GYM_PREFIX, is_own_task
 from t2rd_core.errors import InputError
-from t2rd_core.kept_inputs import with_kept_meshes
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.scene import load_scene
+from t2rd_core.settings.catalogue import DRAWN_ARM_FILE, GYM_PREFIX, is_own_task
+from t2rd_core.settings.scene import load_scene
+from t2rd_core.training.kept_inputs import with_kept_meshes
 from t2rd_sim import ENV_IDS, GYM_ID, OWN_TASK_ID
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
     from t2rd_sim.tasks import Task
 
 Place = str | Path | None
@@ -61,7 +61,7 @@ def make_cell(
     task: str, settings: dict[str, Any], task_file: Place = None, folder: Place = None
 ) -> Cell:
     """The cell of the environment that has these settings."""
-    from t2rd_sim.cell import Cell  # loads MuJoCo, which a gym:ID task may not need
+    from t2rd_sim.cell.cell import Cell
 
     settings = _with_kept_inputs(settings, folder)
     chosen = _own_task(task, task_file) if is_own_task(task) else task
@@ -70,7 +70,7 @@ def make_cell(
 
 def keep_arm(cell: Cell, folder: Path) -> None:
     """Copy the user's arm into a new run's folder, as it is drawn."""
-    from t2rd_sim.own_arm.drawn import DrawnArm
+    from t2rd_sim.arms.own_arm import DrawnArm
 
     if isinstance(cell.arm, DrawnArm):
         cell.arm.save(folder / DRAWN_ARM_FILE)

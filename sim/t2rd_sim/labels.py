@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_sim.appearance import CameraError
-from t2rd_sim.camera import Camera, misplaced, project
-from t2rd_sim.cell import Cell
-from t2rd_sim.poses import PoseSampler
-from t2rd_sim.variation import Varier
-from t2rd_sim.visibility import in_view, wrist_labels
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.datasets.free_poses import PoseSampler
+from t2rd_sim.randomisation.appearance import CameraError
+from t2rd_sim.randomisation.randomiser import Varier
+from t2rd_sim.rendering.camera import Camera, misplaced, project
+from t2rd_sim.rendering.visibility import in_view, wrist_labels
 
 LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action", "wrist")
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be

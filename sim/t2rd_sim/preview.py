@@ -9,12 +9,12 @@ import cv2
 import gymnasium
 import numpy as np
 
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, as_inputs
-from t2rd_sim.camera import Camera, project
-from t2rd_sim.cell import Cell
-from t2rd_sim.looks import Look
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera, project
 
 LEAST_WIDTH_PX = 3.0
 LEAST_CLEARANCE_PX = 0.9  # the policy places a part to about half a pixel

@@ -9,14 +9,14 @@ import numpy as np
 
 from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures, View
 from t2rd_core.errors import InputError
-from t2rd_core.variation import Variation
-from t2rd_sim.appearance import Appearance, CameraError, triple
-from t2rd_sim.camera import misplaced
-from t2rd_sim.cell import Cell
-from t2rd_sim.looks import Look
-from t2rd_sim.poses import SUPERSAMPLING, PoseSampler
-from t2rd_sim.variation import Varier
-from t2rd_sim.visibility import goal_shape, in_view
+from t2rd_core.settings.randomisation import Variation
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, triple
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.randomisation.randomiser import Varier
+from t2rd_sim.rendering.camera import misplaced
+from t2rd_sim.rendering.visibility import goal_shape, in_view
 
 _NO_GOAL_SHARE = 0.12
 _IN_FRONT_M = 5e-4  # of the empty cell; a disc is 2 mm thick

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import differential_evolution
 
 from t2rd_core.adapting.twin import TOOL, View
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 
 _MOST_AROUND_RAD, _MOST_ROLL_RAD = 1.9, 0.35  # from the trained camera
 _ELEVATIONS_RAD, _DISTANCES = (0.1, 1.55), (0.55, 1.9)  # the latter as shares of the trained one

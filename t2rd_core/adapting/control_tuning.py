@@ -13,8 +13,8 @@ from torch import Tensor
 
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.twin import GOAL, TOOL, Twin, View
-from t2rd_core.learning.detector import JUST_OUTSIDE
-from t2rd_core.learning.detector_encoder import content_of
+from t2rd_core.learning.vision.detector import JUST_OUTSIDE
+from t2rd_core.learning.vision.keypoint_encoder import content_of
 from t2rd_core.runtime.robot import RobotSpec
 
 _CAMERAS, _STATES_EACH, _BATCH, _RATE = 600, 100, 256, 2e-3

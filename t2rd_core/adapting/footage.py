@@ -10,13 +10,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from t2rd_core.cameras.encodings import BadFrame
+from t2rd_core.cameras.perception import Pacer, Perception
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.encodings import BadFrame
+from t2rd_core.recordings.frames import Frame
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import rectify
-from t2rd_core.runtime.perception import Pacer, Perception
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.recordings import Frame
 
 DETAIL_PX = 160  # outlines need finer pictures than a policy does
 MOVING_LEVELS = 25.0  # from the background, well above a camera's noise

@@ -13,16 +13,16 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
-from t2rd_core.learning.detector_encoder import DetectorEncoder
-from t2rd_core.learning.encoders import Encoding
 from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.learning.policy_network import with_position
+from t2rd_core.learning.vision.encoders import Encoding
+from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
 from t2rd_core.methods.t2rd import DualHead
-from t2rd_core.policy_file import with_info
 from t2rd_core.runtime.metadata import PolicyInfo
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import KNOWN_CASE_TOLERANCE, Policy
+from t2rd_core.runtime.policy_writer import with_info
 from t2rd_core.runtime.spec import WRIST_IMAGE
 
 _PREFIX = "network."

@@ -19,13 +19,13 @@ from t2rd_core.adapting.footage import Footage
 from t2rd_core.adapting.held_out import Accuracy, HeldOutSet
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.twin import Layers, Twin, View
-from t2rd_core.alignment.advice import Correction, with_camera
+from t2rd_core.calibration.advice import Correction, with_camera
+from t2rd_core.cameras.perception import robot_of
 from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.metadata import PolicyInfo
-from t2rd_core.runtime.perception import robot_of
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 
 # Half of what training randomises. Within these the trained actor is as good as a new one.
 _SAME_CAMERA = {"camera_shift_m": 0.03, "camera_tilt_deg": 3.0, "camera_roll_deg": 1.5}

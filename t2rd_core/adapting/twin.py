@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 
 TOOL, GOAL = slice(0, 3), slice(3, None)  # of a policy's keypoints
 _NEAREST_M = 0.01

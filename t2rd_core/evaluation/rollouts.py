@@ -10,9 +10,9 @@ import gymnasium
 import numpy as np
 
 from t2rd_core.evaluation.scores import Episode
+from t2rd_core.recordings.video_writer import VideoWriter
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, as_inputs
-from t2rd_core.runtime.video import VideoWriter
 
 FINAL_STEPS = 10  # the last second
 
@@ -41,11 +41,9 @@ def summarise(infos: list[dict[str, Any]], total_reward: float) -> Episode:
     """From the `info` of each step."""
     speeds_m_s = [info["speed_m_s"] for info in infos[-FINAL_STEPS:] if "speed_m_s" in info]
     final_speed_m_s = float(np.mean(speeds_m_s)) if speeds_m_s else None
-    episode = Episode(infos[-1].get("is_success"), total_reward, final_speed_m_s)
-    episode.final_error_m = infos[-1].get("error_m")
     forces_n = (info["peak_force_n"] for info in infos if "peak_force_n" in info)
-    episode.peak_force_n = max(forces_n, default=None)
-    return episode
+    success, error_m = infos[-1].get("is_success"), infos[-1].get("error_m")
+    return Episode(success, total_reward, final_speed_m_s, error_m, max(forces_n, default=None))
 
 
 def record_video(policy: Policy, env: gymnasium.Env, seeds: Iterable[int], path: Path) -> None:

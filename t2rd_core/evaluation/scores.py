@@ -14,15 +14,10 @@ GENTLE_FORCE_N = 30.0
 _NanIfNone = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
 
-class _Returns(NamedTuple):
+class Episode(NamedTuple):
     success: bool | None
     total_reward: float
     final_speed_m_s: float | None  # the mean over the last steps
-
-
-class Episode(_Returns):
-    """Unpacks to those three values; the others are attributes only."""
-
     final_error_m: float | None = None  # from the tool to the goal
     peak_force_n: float | None = None
     outcome: str | None = None  # the node's word for how the run ended, if it ran as the node

@@ -1,1 +1,1 @@
-"""Networks, SAC, replay, the training loop and the export."""
+"""The learners, their networks and the hooks that methods override."""

@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from t2rd_core.errors import InputError
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 _CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

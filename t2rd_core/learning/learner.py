@@ -10,18 +10,18 @@ import torch
 from torch import nn
 
 from t2rd_core.errors import InputError
-from t2rd_core.learning.imitation_learner import ImitationLearner
+from t2rd_core.learning.dagger import ImitationLearner
+from t2rd_core.learning.data.replay_buffer import ReplayBuffer
+from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import Method, Sizes
-from t2rd_core.learning.pixel_learner import PixelLearner
+from t2rd_core.learning.pixel_sac import PixelLearner
 from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.learning.pose_policy import PosePolicy
-from t2rd_core.learning.privileged_learner import PrivilegedLearner
-from t2rd_core.learning.replay_buffer import ReplayBuffer
+from t2rd_core.learning.privileged_sac import PrivilegedLearner
 from t2rd_core.learning.sac import Metrics
 from t2rd_core.learning.symmetric_critics import WithSymmetricCritics
-from t2rd_core.learning.workers import Step
-from t2rd_core.method_registry import find_method
-from t2rd_core.settings import Settings
+from t2rd_core.settings.method_registry import find_method
+from t2rd_core.settings.schema import Settings
 
 
 class Learner(Protocol):

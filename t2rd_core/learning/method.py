@@ -9,20 +9,20 @@ from typing import Any, ClassVar, Protocol
 import torch
 from torch import Tensor, nn
 
-from t2rd_core.base_settings import MethodSettings
-from t2rd_core.learning.detector_encoder import DetectorEncoder
-from t2rd_core.learning.encoders import (
+from t2rd_core.learning.data.replay_buffer import Batch
+from t2rd_core.learning.data.views import Views
+from t2rd_core.learning.networks import Projection
+from t2rd_core.learning.vision.encoders import (
     Encoder,
     Encoding,
     KeypointEncoder,
     paper_encoder,
     small_encoder,
 )
-from t2rd_core.learning.networks import Projection
-from t2rd_core.learning.replay_buffer import Batch
-from t2rd_core.learning.views import Views
+from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.settings import Settings as AllSettings
+from t2rd_core.settings.groups import MethodSettings
+from t2rd_core.settings.schema import Settings as AllSettings
 
 Losses = dict[str, Tensor]
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
 from t2rd_core.learning.method import Method
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 # The keypoint rates fall with the root of the steps from here on. The actor learns on the
 # encoder's output all along, and a rate that stayed high would keep that noisy until the end.

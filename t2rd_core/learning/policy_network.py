@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from t2rd_core.learning.encoders import small_encoder
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
-from t2rd_core.settings import Settings
+from t2rd_core.learning.vision.encoders import small_encoder
+from t2rd_core.settings.schema import Settings
 
 POSITION_SIZE = 3
 _POSITION_SCALE_PER_M = 5.0  # makes the workspace about as wide as mu's range

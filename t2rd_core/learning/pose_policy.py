@@ -7,13 +7,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from t2rd_core.learning.detector_encoder import DetectorEncoder
-from t2rd_core.learning.locator import Detection, Located, Locator, stretched, turned
 from t2rd_core.learning.networks import mlp
 from t2rd_core.learning.policy_network import Outputs
+from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
+from t2rd_core.learning.vision.locator import Detection, Located, Locator, stretched, turned
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import TOOL_YAW
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 # A millimetre to go is under a hundredth of the top speed, so the actor works on a stretched scale.
 _FINE_SPEED = 0.035

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.learning import hardware
-from t2rd_core.learning.augment import Augmenter
+from t2rd_core.learning.data.augment import Augmenter
+from t2rd_core.learning.data.replay_buffer import Batch
+from t2rd_core.learning.data.views import Views
+from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import TwinCritic, frozen_copy
 from t2rd_core.learning.optimisers import Optimisers
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
-from t2rd_core.learning.replay_buffer import Batch
-from t2rd_core.learning.views import Views
-from t2rd_core.learning.workers import Step
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, WRIST_IMAGE
 
 Metrics = dict[str, Tensor]
@@ -113,11 +113,6 @@ class SacCore(nn.Module, ABC):
         own = self.state_dict()
         self.load_state_dict({k: weight for k, weight in snapshot["weights"].items() if k in own})
         self.optimisers.load_state_dict(snapshot["optimisers"])
-
-    @property
-    def pilot(self) -> PolicyNetwork:
-        """The name of `policy` in 0.1."""
-        return self.policy
 
     @torch.no_grad()
     def _td_target(self, batch: Batch, next_z: Tensor, next_critic_input: Tensor) -> Tensor:

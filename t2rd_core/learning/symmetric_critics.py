@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from t2rd_core.learning.data.replay_buffer import Batch
 from t2rd_core.learning.method import CriticBatch
 from t2rd_core.learning.networks import follow, frozen_copy
-from t2rd_core.learning.privileged_learner import PrivilegedLearner
-from t2rd_core.learning.replay_buffer import Batch
+from t2rd_core.learning.privileged_sac import PrivilegedLearner
 from t2rd_core.learning.sac import Metrics
 
 

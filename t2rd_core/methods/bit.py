@@ -12,7 +12,7 @@ from torch import nn
 
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import batch_normalised, distance, follow, frozen_copy, mlp
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 
 class Bit(Method):

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 
 class Curl(Method):

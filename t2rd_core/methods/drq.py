@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from t2rd_core.errors import InputError
 from t2rd_core.learning.method import Method, Sizes
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 
 class Drq(Method):

@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from t2rd_core.learning.encoders import ConvEncoder
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import bounded, mlp
-from t2rd_core.settings import Settings
+from t2rd_core.learning.vision.encoders import ConvEncoder
+from t2rd_core.settings.schema import Settings
 
 _SHARED_SHARE = 8 / 11  # of the convolutions
 

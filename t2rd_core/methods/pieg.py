@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.errors import InputError
-from t2rd_core.learning.encoders import Encoder, Encoding
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.networks import linear
+from t2rd_core.learning.vision.encoders import Encoder, Encoding
 from t2rd_core.methods.svea import Svea
 
 HUB_MODEL = "timm/resnet18.a1_in1k"

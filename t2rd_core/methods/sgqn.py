@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Method, Sac, Sizes
 from t2rd_core.learning.networks import PixelDecoder
-from t2rd_core.learning.views import Views
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 
 class GuidedBackpropagation(TorchFunctionMode):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import batch_normalised, distance, follow, frozen_copy
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 
 class Soda(Method):

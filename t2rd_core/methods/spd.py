@@ -9,7 +9,7 @@ from torch.func import functional_call
 
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import linear
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 _DYNAMICS_WEIGHT, _ADVERSARIAL_WEIGHT = 0.1, 0.001
 

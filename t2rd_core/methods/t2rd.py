@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from t2rd_core.learning.encoders import Encoder
+from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import (
     PixelDecoder,
@@ -22,8 +22,8 @@ from t2rd_core.learning.networks import (
     linear,
     mlp,
 )
-from t2rd_core.learning.views import Views
-from t2rd_core.settings import Settings
+from t2rd_core.learning.vision.encoders import Encoder
+from t2rd_core.settings.schema import Settings
 
 
 class DualHead(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from t2rd_core.learning.method import CriticBatch, Sizes
 from t2rd_core.methods.svea import Svea
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 # The published 5 px and 3 px, at its 7 px between probes.
 _PROBE_SD_SPACINGS, _BLUR_SD_SPACINGS = 5 / 7, 3 / 7

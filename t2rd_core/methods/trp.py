@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.method import AuxiliaryBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import bounded, linear, mlp
-from t2rd_core.learning.views import Views
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 
 _BLOCKS, _HEADS = 2, 4
 

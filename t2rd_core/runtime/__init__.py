@@ -1,1 +1,1 @@
-"""What it takes to run a policy file: NumPy, OpenCV and ONNX Runtime, never torch."""
+"""The policy file, and the images and limits that it is trained and run with. Needs no torch."""

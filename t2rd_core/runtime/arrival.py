@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
 

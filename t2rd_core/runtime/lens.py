@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from t2rd_core.runtime import intrinsics
-from t2rd_core.runtime.problem import Problem
+from t2rd_core.errors import Problem
+from t2rd_core.geometry import intrinsics
 
 # Calibration alone is off by about this much, so a smaller shortfall is not worth a report.
 FOV_SLACK_DEG = 1.0

@@ -14,12 +14,12 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
-from t2rd_core.learning.augment import Augmenter
-from t2rd_core.learning.export import load_policy_network
+from t2rd_core.learning.data.augment import Augmenter
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.policy_network import PolicyNetwork
-from t2rd_core.settings import Settings
+from t2rd_core.settings.schema import Settings
 from t2rd_core.studies import probes
+from t2rd_core.training.export import load_policy_network
 
 STATES = 10
 _EXAMPLES = 8

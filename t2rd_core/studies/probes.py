@@ -31,11 +31,11 @@ def inputs_of(observations: list[Any]) -> tuple[Tensor, Tensor | None]:
 
 
 @torch.no_grad()
-def roll_out(pilot: PolicyNetwork, env: gymnasium.Env, seed: int, steps: int) -> list[Any]:
+def roll_out(network: PolicyNetwork, env: gymnasium.Env, seed: int, steps: int) -> list[Any]:
     """The observations of one exploring episode, or of its start."""
     rng, observations, over = np.random.default_rng(seed), [env.reset(seed=seed)[0]], False
     while len(observations) <= steps and not over:
-        action = pilot(*inputs_of(observations[-1:]))[0][0].numpy()
+        action = network(*inputs_of(observations[-1:]))[0][0].numpy()
         action = rng.normal(action, _EXPLORATION_SD).clip(-1, 1).astype(np.float32)
         observation, _, terminated, truncated, _ = env.step(action)
         observations.append(observation)
@@ -44,11 +44,11 @@ def roll_out(pilot: PolicyNetwork, env: gymnasium.Env, seed: int, steps: int) ->
 
 
 @torch.no_grad()
-def encode(pilot: PolicyNetwork, windows: Tensor) -> Code:
-    z = torch.cat([pilot.encoder(part).z for part in windows.split(64)])
-    if split := getattr(pilot.head, "split", None):
+def encode(network: PolicyNetwork, windows: Tensor) -> Code:
+    z = torch.cat([network.encoder(part).z for part in windows.split(64)])
+    if split := getattr(network.head, "split", None):
         return Code(*split(z))
-    return Code(pilot.head(z), z[:, :0])
+    return Code(network.head(z), z[:, :0])
 
 
 def spread(codes: Tensor) -> float:
@@ -56,9 +56,9 @@ def spread(codes: Tensor) -> float:
     return codes.std(dim=0).mean().item()
 
 
-def fit_decoder(pilot: PolicyNetwork, windows: Tensor, steps: int) -> PixelDecoder:
+def fit_decoder(network: PolicyNetwork, windows: Tensor, steps: int) -> PixelDecoder:
     """From the frozen mu and epsilon to the newest frame, with levels from 0 to 1."""
-    codes, frames = torch.cat(encode(pilot, windows), dim=1), windows[:, -3:] / 255
+    codes, frames = torch.cat(encode(network, windows), dim=1), windows[:, -3:] / 255
     decoder = PixelDecoder(codes.shape[1], (32, 24, 16), 3, windows.shape[-1])
     optimiser = torch.optim.Adam(decoder.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps)
@@ -74,7 +74,7 @@ def fit_decoder(pilot: PolicyNetwork, windows: Tensor, steps: int) -> PixelDecod
 
 
 def attention(
-    pilot: PolicyNetwork, windows: Tensor, positions: Tensor | None
+    network: PolicyNetwork, windows: Tensor, positions: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """What the action depends on, [B, H, W]: in the last convolution, and in the pixels.
 
@@ -82,10 +82,10 @@ def attention(
     does not take either.
     """
     windows = windows.clone().requires_grad_()
-    z, maps = pilot.encoder(windows)
-    features = with_position(pilot.head(z), positions)
+    z, maps = network.encoder(windows)
+    features = with_position(network.head(z), positions)
     # Before the squashing, under which an action at its limit would show nothing.
-    means = pilot.actor.raw_outputs(features).chunk(2, dim=1)[0]
+    means = network.actor.raw_outputs(features).chunk(2, dim=1)[0]
     of_maps, of_pixels = torch.zeros_like(maps[:, :1]), torch.zeros_like(windows[:, 0])
     for mean in means.T:
         by_maps, by_pixels = torch.autograd.grad(mean.sum(), (maps, windows), retain_graph=True)

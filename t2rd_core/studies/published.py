@@ -6,7 +6,7 @@ import csv
 from functools import cache
 from typing import NamedTuple
 
-from t2rd_core.settings import PATHS
+from t2rd_core.settings.schema import PATHS
 from t2rd_core.studies.results import Row, identity
 from t2rd_core.studies.sweep_file import plan, sweeps_folder
 

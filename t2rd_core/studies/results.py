@@ -14,9 +14,9 @@ from scipy import stats
 
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score
-from t2rd_core.idle_settings import idle_settings
-from t2rd_core.learning.run_folder import RunFolder, Scores
-from t2rd_core.settings import INCIDENTAL, Settings
+from t2rd_core.settings.idle import idle_settings
+from t2rd_core.settings.schema import INCIDENTAL, Settings
+from t2rd_core.training.run_folder import RunFolder, Scores
 
 
 class Estimate(NamedTuple):

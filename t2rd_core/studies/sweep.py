@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from t2rd_core.config import check_resumable, laid_over, resolve, to_yaml
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path, write_whole
-from t2rd_core.learning.run_folder import RunFolder
-from t2rd_core.signals import STOP_WITH_PARENT
+from t2rd_core.processes import STOP_WITH_PARENT
+from t2rd_core.settings.resolve import check_resumable, laid_over, resolve, to_yaml
 from t2rd_core.studies.sweep_file import PlannedRun
+from t2rd_core.training.run_folder import RunFolder
 
 _STOP_TIMEOUT_S = 120.0
 

@@ -13,15 +13,15 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from t2rd_core.base_settings import Count
-from t2rd_core.config import resolve, with_absolute_paths
 from t2rd_core.errors import InputError
 from t2rd_core.files import like_settings, read_yaml, user_path
-from t2rd_core.idle_settings import idle_settings
 from t2rd_core.migrations import SWEEP
-from t2rd_core.runtime.settings import CheckedSettings
-from t2rd_core.runtime.typed import as_text, kinds_in
-from t2rd_core.settings import Settings
+from t2rd_core.settings.groups import Count
+from t2rd_core.settings.idle import idle_settings
+from t2rd_core.settings.resolve import resolve, with_absolute_paths
+from t2rd_core.settings.schema import Settings
+from t2rd_core.typed import as_text, kinds_in
+from t2rd_core.validation import CheckedSettings
 from t2rd_core.yaml_text import plain
 
 T = TypeVar("T")

@@ -6,12 +6,12 @@ import pytest
 
 from t2rd_core.adapting.twin import View
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.variation import Variation
-from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
+from t2rd_core.settings.randomisation import Variation
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.datasets.free_poses import photograph
 from t2rd_sim.factory import rebuild_cell
-from t2rd_sim.looks import Look
-from t2rd_sim.poses import photograph
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.twin import CellTwin
 
 

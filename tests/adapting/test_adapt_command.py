@@ -9,10 +9,10 @@ from PIL import Image
 
 from t2rd_cli.main import main
 from t2rd_core.adapting import procedure
-from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.scene import load_scene
+from t2rd_core.settings.scene import load_scene
+from t2rd_core.training.run_folder import RunFolder
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
 

@@ -2,7 +2,7 @@ import argparse
 
 import pytest
 
-from t2rd_cli.adapt import add_arguments
+from t2rd_cli.commands.adapt import add_arguments
 
 
 @pytest.mark.parametrize(("flag", "most"), [("steps", 20_000), ("episodes", 100_000)])

@@ -11,10 +11,10 @@ from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.outline import Outline
 from t2rd_core.adapting.pair_losses import PairLosses
 from t2rd_core.adapting.twin import View
-from t2rd_core.learning.detector_encoder import content_of
-from t2rd_core.runtime.kinematics import Pose
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.learning.vision.keypoint_encoder import content_of
+from t2rd_core.recordings.frames import Frame
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.recordings import Frame
 
 
 @pytest.fixture(scope="module")

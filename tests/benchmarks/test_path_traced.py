@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 
 mi = pytest.importorskip("mitsuba")
 

@@ -12,10 +12,10 @@ from seeing import write_seeing_policy
 
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.scene import load_scene
-from t2rd_sim.camera import Camera
+from t2rd_core.settings.scene import load_scene
 from t2rd_sim.factory import rebuild_cell
-from t2rd_sim.looks import Look
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
 
 REACH = Path(__file__).parents[1] / "released" / "0.1.0" / "reach.onnx"
 

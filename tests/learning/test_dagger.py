@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from t2rd_cli.main import main
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
-from t2rd_core.idle_settings import idle_warnings
-from t2rd_core.learning.locator import Detection, Locator
 from t2rd_core.learning.pose_policy import action_of, answer_for
+from t2rd_core.learning.vision.locator import Detection, Locator
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.settings.idle import idle_warnings
+from t2rd_core.settings.resolve import resolve
 from t2rd_sim.env import CellEnv
 
 LABELS = {"labels": True, "more_labels": ["in_view", "wrist"], "proprio": True}

@@ -5,10 +5,10 @@ import torch
 
 import t2rd_sim  # noqa: F401
 from t2rd_core.errors import InputError
-from t2rd_core.learning import pretraining
-from t2rd_core.learning.detector import Detector
-from t2rd_core.learning.detector_encoder import DetectorEncoder, read_weights
-from t2rd_sim.many_cells import MIRRORED, draw_pictures
+from t2rd_core.learning.vision.detector import Detector
+from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder, read_weights
+from t2rd_core.training import pretraining
+from t2rd_sim.datasets.pretraining import MIRRORED, draw_pictures
 
 
 def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():

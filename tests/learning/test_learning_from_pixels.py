@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from t2rd_core.config import resolve
+from t2rd_core.learning.data.replay_buffer import ReplayBuffer
 from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.replay_buffer import ReplayBuffer
+from t2rd_core.settings.resolve import resolve
 
 SIDE_PX, EPISODES = 16, 256
 

@@ -8,16 +8,16 @@ from PIL import Image
 from synthetic import PAPER, agent_and_replay
 
 from t2rd_core.errors import InputError
-from t2rd_core.learning.augment import (
+from t2rd_core.learning.data.augment import (
     colour_jitter,
     cut_windows,
     cutout,
     greyscale,
     random_convolution,
 )
-from t2rd_core.learning.overlay import Overlay
-from t2rd_core.learning.replay_buffer import ReplayBuffer, replay_bytes
-from t2rd_core.learning.views import Views
+from t2rd_core.learning.data.overlay import Overlay
+from t2rd_core.learning.data.replay_buffer import ReplayBuffer, replay_bytes
+from t2rd_core.learning.data.views import Views
 
 CPU = torch.device("cpu")
 

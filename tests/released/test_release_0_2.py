@@ -9,9 +9,9 @@ import pytest
 import trimesh
 
 from t2rd_cli.main import main
-from t2rd_core.learning.run_folder import RunFolder
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.scene import load_scene
+from t2rd_core.settings.scene import load_scene
+from t2rd_core.training.run_folder import RunFolder
 
 MORE = "--resume --steps 64 --test-episodes 1 --test-looks plain".split()
 

@@ -21,11 +21,12 @@ from stand_ins import encode, picture_asking, robot, write_policy
 from std_msgs.msg import Header, String
 from std_srvs.srv import SetBool
 
-from t2rd_core.runtime.kinematics import Kinematics
-from t2rd_ros import messages, sim_controllers
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_ros import messages
 from t2rd_ros.launch_plan import NodePlan
-from t2rd_ros.subscription import Mailbox
-from t2rd_sim import panda
+from t2rd_ros.links.subscription import Mailbox
+from t2rd_sim import controllers
+from t2rd_sim.arms import panda
 
 PATIENCE_S = 60.0  # only ever used up by a test that fails
 BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -260,9 +261,9 @@ class FakeArm:
         self.header, self._rig, self._names = rig.header, rig, names
         flange = flange_kinematics(urdf if make else None)
         self._controller = {
-            "twist": sim_controllers.Servo(flange, "panda_link0", "speed_units"),
-            "trajectory": sim_controllers.TrajectoryController(panda.JOINT_NAMES),
-            "pose": sim_controllers.CartesianController(flange, "panda_link0"),
+            "twist": controllers.Servo(flange, "panda_link0", "speed_units"),
+            "trajectory": controllers.TrajectoryController(panda.JOINT_NAMES),
+            "pose": controllers.CartesianController(flange, "panda_link0"),
         }[output]
         if make:
             self._controller = make(flange, "panda_link0")
@@ -284,7 +285,7 @@ class FakeArm:
         try:
             self._controller.receive(message, time.time(), self.joints_rad)
             self.commands.append(message)
-        except sim_controllers.Rejected as reason:
+        except controllers.Rejected as reason:
             self.rejections.append(str(reason))
 
     def _step(self):

@@ -8,7 +8,7 @@ from stand_ins import encode
 
 from t2rd_cli.main import main
 from t2rd_ros import messages
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 
 
 def test_a_live_camera_in_its_trained_place_passes(rig, capsys):

@@ -16,7 +16,7 @@ from t2rd_cli.main import main
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import CUDA, Policy
 from t2rd_ros import messages
-from t2rd_sim import panda
+from t2rd_sim.arms import panda
 from t2rd_sim.controllers import HumbleServo
 
 PERIOD_NS = 10**9 // 30

@@ -16,11 +16,11 @@ from stand_ins import robot
 from test_msgs.action import Fibonacci
 
 from t2rd_cli.main import main
+from t2rd_core.arms.gripper_goals import Goal
+from t2rd_core.arms.settings import load_arm
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import load_arm
-from t2rd_core.runtime.gripper_goals import Goal
-from t2rd_ros import gripper_link
 from t2rd_ros.launch_plan import plan_launch
+from t2rd_ros.links import gripper as gripper_link
 
 
 def link_for(rig, kind, **keys):

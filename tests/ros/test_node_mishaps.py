@@ -12,9 +12,9 @@ from stand_ins import robot
 from std_srvs.srv import SetBool
 from test_node_stops import Run, setter
 
-from t2rd_core.runtime.supervisor import MAX_STEP_S
+from t2rd_core.control.supervisor import MAX_STEP_S
 from t2rd_ros.launch_plan import NodePlan
-from t2rd_sim import panda
+from t2rd_sim.arms import panda
 from t2rd_sim.controllers import CartesianController
 
 # Of the longest tick, at the speed of these runs.

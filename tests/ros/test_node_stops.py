@@ -10,9 +10,9 @@ from rclpy.time import Time
 from rig import FakeArm, FakeCamera, FakeSensor, asking, flange_m, settled_count, wait_for
 from rosgraph_msgs.msg import Clock
 
-from t2rd_core.runtime.supervisor import STOP_REPEATS
+from t2rd_core.control.supervisor import STOP_REPEATS
 from t2rd_ros.messages import xyz
-from t2rd_sim import panda
+from t2rd_sim.arms import panda
 
 FORWARD = asking(x=0.4)
 

@@ -10,11 +10,11 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from stand_ins import compress, encode, picture_asking, robot, write_policy
 from std_srvs.srv import Trigger
 
-from t2rd_core.runtime.annotation import ARROW_RGB
-from t2rd_core.runtime.encodings import decode
+from t2rd_core.cameras.annotation import ARROW_RGB
+from t2rd_core.cameras.encodings import decode
+from t2rd_core.recordings.video_writer import VideoWriter
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import CUDA, Policy
-from t2rd_core.runtime.video import VideoWriter
 from t2rd_ros import messages
 
 
@@ -161,7 +161,7 @@ def test_bad_settings_end_a_node_with_their_cause(rig, executable, parameters, c
 def test_a_robot_needs_neither_torch_nor_the_simulator():
     program = (
         "import sys, t2rd_ros.policy_node, t2rd_ros.camera_node, t2rd_ros.launch_plan,"
-        "t2rd_ros.survey, t2rd_cli.doctor; print(*sys.modules)"
+        "t2rd_ros.survey, t2rd_cli.commands.doctor; print(*sys.modules)"
     )
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "mujoco", "gymnasium", "t2rd_sim", "cv_bridge", "scipy"} & set(imported)

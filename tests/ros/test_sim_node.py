@@ -5,10 +5,10 @@ from sensor_msgs.msg import Image, JointState
 from stand_ins import write_policy
 from trajectory_msgs.msg import JointTrajectory
 
-from t2rd_core.runtime.encodings import decode
+from t2rd_core.cameras.encodings import decode
+from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.runtime.images import prepare_image
-from t2rd_core.runtime.kinematics import Kinematics
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.env import CellEnv
 
 

@@ -9,8 +9,8 @@ import onnx
 import pytest
 from seeing import write_seeing_policy
 
+from t2rd_core.arms.settings import load_arm
 from t2rd_core.errors import CheckFailed, InputError
-from t2rd_core.runtime.arm import load_arm
 from t2rd_core.runtime.metadata import METADATA_KEY
 from t2rd_core.runtime.policy import Policy
 

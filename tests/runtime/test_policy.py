@@ -7,15 +7,15 @@ import pytest
 from seeing import write_seeing_policy
 from stand_ins import picture_asking, robot, write_policy
 
+from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import CheckFailed, InputError
-from t2rd_core.policy_file import copy_with_info
 from t2rd_core.runtime import policy as policy_module
 from t2rd_core.runtime.metadata import KnownCase
 from t2rd_core.runtime.policy import CPU, CUDA, Policy
+from t2rd_core.runtime.policy_writer import copy_with_info
 from t2rd_core.runtime.spec import PolicySpec
-from t2rd_core.runtime.tool_check import seen_tool_error_m
-from t2rd_sim.camera import project
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.rendering.camera import project
 
 
 @pytest.mark.parametrize("side_px", [9, 16, 50])

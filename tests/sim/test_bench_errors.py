@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from t2rd_core.errors import InputError
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.driven_arm import DrivenArm
 from t2rd_sim.env import CellEnv
 

@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from t2rd_core.catalogue import BENCHMARK_LOOKS, BENCHMARK_REPEATS
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.video import VideoWriter
-from t2rd_sim import BENCHMARK_IDS, photos
+from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.settings.catalogue import BENCHMARK_LOOKS, BENCHMARK_REPEATS
+from t2rd_sim import BENCHMARK_IDS
 from t2rd_sim.factory import make_env
+from t2rd_sim.randomisation import photos
 
 WALKER = BENCHMARK_IDS["walker-walk"]
 SKY, FLOOR = (2, 2), (80, 2)

@@ -11,9 +11,9 @@ from PIL import Image
 
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.kinematics import Kinematics
-from t2rd_sim.arm import USUAL_OUTFIT
-from t2rd_sim.own_arm.load import load_own_arm
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_sim.arms.arm import USUAL_OUTFIT
+from t2rd_sim.arms.load import load_own_arm
 
 NAMES = [f"j{n}" for n in range(1, 7)]
 BOX = '<geometry><box size="0.05 0.05 0.05"/></geometry>'

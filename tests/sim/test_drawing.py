@@ -5,12 +5,12 @@ from own_arms import BLUE, write_mjcf, write_urdf
 from PIL import Image
 
 from t2rd_core.errors import InputError
-from t2rd_sim.cell import Cell
-from t2rd_sim.drawing import FACES
-from t2rd_sim.drawing.parts import Part, cached
-from t2rd_sim.drawing.thinning import FINGER_WEIGHT, Piece, thin
+from t2rd_sim.arms.face_budget import FINGER_WEIGHT, Piece, thin
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.descriptions.description import Shape
 from t2rd_sim.env import CellEnv
-from t2rd_sim.own_arm.description import Shape
+from t2rd_sim.meshes import FACES
+from t2rd_sim.meshes.parts import Part, cached
 from t2rd_sim.preview import plain_view
 
 # Two jaws on a slide each. The motor's jaw pushes the other through an equality.

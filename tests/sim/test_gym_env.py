@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
+from t2rd_core.settings.resolve import resolve
 from t2rd_sim import GYM_ID
 from t2rd_sim.factory import make_env
 

@@ -10,8 +10,8 @@ from scripted import blind_env, play
 
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
-from t2rd_core.scene import load_scene
-from t2rd_sim.cell import Cell
+from t2rd_core.settings.scene import load_scene
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.gl import mujoco
 from t2rd_sim.shapes.mating import mating_of
 from t2rd_sim.shapes.solid import Solid

@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
-from t2rd_core.pictures import find_pictures, read_picture
+from t2rd_core.photos import find_pictures, read_picture
+from t2rd_core.settings.catalogue import CELL_LOOKS
+from t2rd_core.settings.randomisation import Variation
+from t2rd_core.settings.resolve import resolve
 from t2rd_core.studies.tolerance import SIZES
-from t2rd_core.variation import Variation
-from t2rd_sim import ENV_IDS, photos
+from t2rd_sim import ENV_IDS
 from t2rd_sim.factory import make_env
-from t2rd_sim.looks import LOOKS, Look
-from t2rd_sim.textures import random_texture
+from t2rd_sim.randomisation import photos
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.randomisation.textures import random_texture
 
 REACH = ENV_IDS["reach"]
 GREEN = (20, 200, 40)
@@ -22,7 +24,7 @@ def first_picture(seed=0, **settings):
 
 
 def test_every_look_gives_its_own_picture():
-    pictures = [first_picture(look=look) for look in LOOKS]
+    pictures = [first_picture(look=look) for look in CELL_LOOKS.every]
     for index, picture in enumerate(pictures):
         assert all(np.abs(picture - other).mean() > 5 for other in pictures[:index])
 

@@ -5,16 +5,15 @@ import pytest
 import trimesh
 from own_arms import BLUE, JOINTS, write_mjcf, write_urdf
 
+from t2rd_core.arms.settings import kinematics_of, load_arm
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arm import load_arm
-from t2rd_core.runtime.kinematics import Kinematics, kinematics_of
-from t2rd_core.runtime.motion import check_link_lengths
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.motion.arm_motion import check_link_lengths
 from t2rd_sim import CELL_IDS
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.descriptions.description import Shape
+from t2rd_sim.descriptions.meshes import thinned
 from t2rd_sim.factory import make_env
-from t2rd_sim.gl import mujoco
-from t2rd_sim.own_arm.description import Shape
-from t2rd_sim.own_arm.meshes import thinned
 
 
 @pytest.fixture
@@ -164,22 +163,3 @@ def test_the_node_knows_the_trained_arm_by_its_joints_frames_and_lengths(urdf):
     longer = urdf.read_text().replace('"0 0 0.45"', '"0 0 0.6"')
     with pytest.raises(InputError, match="not the six that the policy was trained with"):
         check_link_lengths(arm, robot, kinematics_of(arm, longer))
-
-
-@pytest.mark.parametrize("own", [False, True])
-def test_the_pieces_of_mjcf_text_still_make_the_same_arm_and_task(urdf, own):
-    cell = cell_of(urdf, "peg") if own else Cell("peg")
-    arm, task = cell.arm, cell.task
-    text = f"""<mujoco><compiler angle="radian"/>
-      <default><default class="arm"><geom type="mesh"/></default><default class="solid"/></default>
-      <asset><material name="goal"/><material name="peg"/><material name="arm"/>
-        {arm.mjcf_assets()}</asset>
-      <worldbody><body name="goal">{task.goal_mjcf}</body>{arm.mjcf_body(task.tool_mjcf, 0.04)}
-      </worldbody><actuator>{arm.mjcf_actuators()}</actuator></mujoco>"""
-    model = mujoco.MjModel.from_xml_string(text, arm.mesh_files())
-    data = mujoco.MjData(model)
-    data.qpos = cell.joint_positions_rad
-    mujoco.mj_kinematics(model, data)
-    assert data.body("hand").xpos == pytest.approx(cell.flange.position_m, abs=1e-4)
-    assert model.nu == len(arm.joint_names) and model.body("goal").geomnum == 5
-    assert model.geom_size[model.geom_matid == model.material("peg").id][0, 0] == 0.02

@@ -8,7 +8,7 @@ import pytest
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim import OWN_TASK_ID
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import make_cell, make_env, rebuild_env
 from t2rd_sim.tasks import load_task
 

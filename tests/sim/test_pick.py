@@ -8,7 +8,7 @@ from scripted import blind_env, play
 
 from t2rd_core.errors import InputError
 from t2rd_sim.assets import example_robots
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import keep_arm
 
 SO101 = {

@@ -5,15 +5,15 @@ import gymnasium
 import numpy as np
 import pytest
 
-from t2rd_core.variation import Variation
-from t2rd_sim import props
-from t2rd_sim.camera import Camera
-from t2rd_sim.cell import Cell
+from t2rd_core.settings.randomisation import Variation
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.datasets.free_poses import PoseSampler, photograph
+from t2rd_sim.datasets.pretraining import KEYPOINTS, draw_pictures
 from t2rd_sim.labels import LABELS
-from t2rd_sim.looks import Look
-from t2rd_sim.many_cells import KEYPOINTS, draw_pictures
-from t2rd_sim.poses import PoseSampler, photograph
-from t2rd_sim.visibility import goal_shape, in_view
+from t2rd_sim.randomisation import props
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
+from t2rd_sim.rendering.visibility import goal_shape, in_view
 
 
 def is_red(image):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from own_arms import write_urdf
 
-from t2rd_core.catalogue import DRAWN_ARM_FILE
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.settings.catalogue import DRAWN_ARM_FILE
 from t2rd_sim.factory import keep_arm, make_cell, rebuild_cell, rebuild_env
 
 

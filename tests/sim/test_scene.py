@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import yaml
 
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
-from t2rd_core.scene import Scene, load_scene
+from t2rd_core.settings.resolve import resolve
+from t2rd_core.settings.scene import Scene, load_scene
 from t2rd_sim import CELL_IDS
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import make_env
 from t2rd_sim.preview import goal_width_px, view_warnings
-from t2rd_sim.textures import random_texture
+from t2rd_sim.randomisation.textures import random_texture
 
 CAMERAS = {
     "usual": {},

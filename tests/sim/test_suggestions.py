@@ -7,7 +7,7 @@ import yaml
 from own_arms import chain_urdf, six_joints
 
 from t2rd_core.errors import InputError
-from t2rd_sim.cell import Cell
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.env import CellEnv
 from t2rd_sim.preview import view_warnings
 

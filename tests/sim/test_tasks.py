@@ -9,10 +9,11 @@ import pinocchio
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
-from t2rd_sim import CELL_IDS, panda
-from t2rd_sim.cell import Cell
+from t2rd_core.settings.resolve import resolve
+from t2rd_sim import CELL_IDS
+from t2rd_sim.arms import panda
+from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import make_env
 
 every_task = pytest.mark.parametrize("task", CELL_IDS)

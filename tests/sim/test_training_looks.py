@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from t2rd_core.config import resolve
 from t2rd_core.errors import InputError
+from t2rd_core.settings.resolve import resolve
 from t2rd_sim import ENV_IDS
 from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import make_env
-from t2rd_sim.looks import Look
+from t2rd_sim.randomisation.looks import Look
 
 GREEN = (20, 200, 40)
 

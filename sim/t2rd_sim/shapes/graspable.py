@@ -9,7 +9,7 @@ import shapely
 import trimesh
 from shapely import affinity
 
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.shapes.solid import Solid, filled, outline_m, read_solid_mesh, symmetry_of
 
 _SAME_SHAPE_M = 0.001

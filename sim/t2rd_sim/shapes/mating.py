@@ -15,7 +15,7 @@ from shapely import affinity
 from trimesh import Trimesh
 
 from t2rd_core.errors import InputError
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.shapes.solid import Solid, filled, outline_m, read_solid_mesh, symmetry_of
 
 _USUAL_PART_M = (0.03, 0.02, 0.07)

@@ -14,8 +14,8 @@ from shapely import affinity
 from trimesh import Trimesh
 
 from t2rd_core.errors import InputError
-from t2rd_sim.drawing.parts import HIDDEN_GROUP, Part, cached
 from t2rd_sim.gl import mujoco
+from t2rd_sim.meshes.parts import HIDDEN_GROUP, Part, cached
 
 _LARGEST_M, _SMALLEST_M = 0.5, 0.005
 _DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000

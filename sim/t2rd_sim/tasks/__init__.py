@@ -1,4 +1,4 @@
-"""The cell's tasks, one file each. `t2rd_core.catalogue.CELL_TASK_CLASSES` lists them."""
+"""The cell's tasks, one file each. `t2rd_core.settings.catalogue.CELL_TASK_CLASSES` lists them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from functools import lru_cache
 from inspect import isabstract
 from pathlib import Path
 
-from t2rd_core.catalogue import CELL_TASK_CLASSES
 from t2rd_core.errors import InputError
-from t2rd_core.scene import Scene
-from t2rd_sim.tasks.from_mjcf import MjcfTask
+from t2rd_core.settings.catalogue import CELL_TASK_CLASSES
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.peg import PegInBox
 from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.reach import Reach
@@ -43,8 +42,7 @@ def make_task(name: str | type[Task], scene: Scene) -> Task:
         return name(scene)
     if name not in TASKS:
         raise InputError(f"unknown task {name!r}; choose from {', '.join(TASKS)}")
-    task = TASKS[name](scene)
-    return task if isinstance(task, Task) else MjcfTask(scene, task)
+    return TASKS[name](scene)
 
 
 def load_task(file: str | Path) -> type[Task]:

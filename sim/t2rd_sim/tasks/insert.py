@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from t2rd_core.runtime.robot import Thing
-from t2rd_core.scene import Scene
-from t2rd_sim.arm import Arm, check_grip
+from t2rd_core.settings.scene import Scene
+from t2rd_sim.arms.arm import Arm, check_grip
+from t2rd_sim.arms.panda import FINGER_TRAVEL_M, Panda
 from t2rd_sim.gl import mujoco
-from t2rd_sim.panda import FINGER_TRAVEL_M, Panda
 from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
 
 
 class Insert(PoseTask):

@@ -9,13 +9,13 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import Thing
-from t2rd_core.scene import Scene
-from t2rd_sim.arm import Arm
+from t2rd_core.settings.scene import Scene
+from t2rd_sim.arms.arm import Arm
 from t2rd_sim.tasks.pose_task import Placement, PoseTask, about_z
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, closeness
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
 
 _OPEN, _CLOSE = 1.0, -1.0
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, Task
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
 
 
 class Placement(NamedTuple):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2rd_core.scene import Scene
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.task import OffsetTask, Point, closeness
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
 
 
 class Reach(OffsetTask):

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from t2rd_core.runtime.robot import Thing
-from t2rd_core.scene import Scene
-from t2rd_sim.arm import Arm
-from t2rd_sim.mjcf_text import TaskText
+from t2rd_core.settings.scene import Scene
+from t2rd_sim.arms.arm import Arm
 
 if TYPE_CHECKING:
-    from t2rd_sim.cell import Cell
+    from t2rd_sim.cell.cell import Cell
 
 Point = tuple[float, float, float]
 
@@ -114,7 +113,7 @@ class Task(ABC):
         return np.append(cell.action_towards(hover_m), others)
 
 
-class OffsetTask(Task, TaskText):
+class OffsetTask(Task):
     """One that depends only on `offset_m`, the tool's position minus the goal's."""
 
     @abstractmethod
@@ -131,10 +130,6 @@ class OffsetTask(Task, TaskText):
     @abstractmethod
     def near_offset_m(self, rng: np.random.Generator) -> Point:
         """A free place close to the goal, for training episodes to start from."""
-
-    @property
-    def goal_landmarks_m(self) -> tuple[Point, ...]:
-        return tuple(self.goal_keypoints_m.values())
 
     def is_success(self, cell: Cell) -> bool:
         return self.succeeded(cell.offset_m)

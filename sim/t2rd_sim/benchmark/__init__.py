@@ -1,1 +1,0 @@
-"""The dm_control tasks and looks on which the papers report."""

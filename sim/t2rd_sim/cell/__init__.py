@@ -1,0 +1,1 @@
+"""The physical cell: an arm at a table, its inverse kinematics and its workspace."""

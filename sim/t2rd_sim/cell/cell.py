@@ -1,0 +1,392 @@
+"""The physical cell: an arm at a table with one task's objects. It knows nothing of pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from math import atan2, cos, hypot, pi, radians, remainder, sin
+from typing import Any
+
+import numpy as np
+
+from t2rd_core.errors import InputError
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
+from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
+from t2rd_core.settings.scene import load_scene
+from t2rd_sim.arms.arm import Arm, Outfit, one_for_each_joint
+from t2rd_sim.arms.panda import Panda
+from t2rd_sim.cell import mounts
+from t2rd_sim.cell.bench_errors import OBJECT_BODY, BenchErrors, scale_body
+from t2rd_sim.cell.finger_servo import Grip
+from t2rd_sim.cell.ik import IkSolver, pointing_down_wxyz
+from t2rd_sim.cell.model import CAMERAS, HELD_BODY, build_model
+from t2rd_sim.cell.posture import check_turning, hold_posture
+from t2rd_sim.gl import mujoco
+from t2rd_sim.meshes import DRAWING, DRAWINGS, FACES
+from t2rd_sim.tasks import Task, make_task
+from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
+
+CONTROL_RATE_HZ = 10.0
+MAX_SPEED_M_S = 0.25
+MAX_ACCELERATION_M_S2 = 1.5
+# The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
+MAX_LEAD_M = 0.02
+
+MAX_YAW_RATE_RAD_S = 0.8
+
+_YAW_MARGIN_RAD = radians(10)  # beyond the task's range, for errors of the grip
+_ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
+_UNDER_THE_FLOOR_M = -2.0
+_GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
+
+
+class Cell:
+    """Positions and velocities are in the arm's base frame, with z measured from the table top."""
+
+    def __init__(
+        self,
+        task: str | type[Task],
+        robot: str | None = None,
+        tool_frame: str | None = None,
+        base_frame: str | None = None,
+        scene: str | dict[str, Any] | None = None,
+        drawing: int = DRAWING,
+        faces: int = FACES,
+    ) -> None:
+        if drawing not in DRAWINGS:
+            raise InputError(f"drawing {drawing!r} is not one of {DRAWINGS}; upgrade T2RD")
+        self.drawing = drawing
+        self.scene = load_scene(scene or {})
+        self.task = make_task(task, self.scene)
+        if self.task.has_wrist_camera:
+            self.scene = self.scene.model_copy(update={"wrist_camera": True})
+        if self.task.things:
+            fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
+            self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
+        gripper_joints = tuple(self.scene.gripper_joints.items())
+        outfit = Outfit(
+            drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
+        )
+        self.arm = _load_arm(robot, tool_frame, base_frame, outfit)
+        self.task.suit(self.arm)
+        self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
+        beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
+        self._tool_offset_m = (self._fingertips_m + beyond_m).round(6)
+        self.model = build_model(self.scene, self.arm, self.task, self._tool_offset_m)
+        self.data = mujoco.MjData(self.model)
+        self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
+        goal = self.model.body("goal").mocapid[0]
+        self._goal_m, self._goal_wxyz = self.data.mocap_pos[goal], self.data.mocap_quat[goal]
+        self._ik = IkSolver(self.model, self.data, self.arm.joint_names)
+        self._servos = [self.model.actuator(name).id for name in self.arm.joint_names]
+        # Nothing that is fixed gives way, so pressing on it is what `contact_force_n` counts.
+        roots = self.model.body_rootid[self.model.geom_bodyid]
+        is_free = self.model.body_treeid[self.model.geom_bodyid] >= 0
+        self._sides = np.where(
+            roots == self.model.body("base").id, _ARM, ~is_free * _FIXED
+        ).tolist()
+        self._is_of_arm = self.model.body_rootid == self.model.body("base").id
+        self._peak_force_n, self.errors = 0.0, BenchErrors()
+        self._target_m: np.ndarray = np.zeros(3)
+        self._target_yaw_rad = 0.0
+
+        self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
+        workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
+        self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
+        self._find_posture()
+        self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
+        self.camera_mount = (
+            mounts.on_wrist(self.scene, self.flange, self._tool_offset_m)
+            if self.scene.camera_on_wrist
+            else mounts.on_stand(self.scene)
+        )
+        self.cameras = {IMAGE: CAMERAS[IMAGE]}  # by the policy's input
+        self.wrist_mount: Pose | None = None  # of a second camera, in the flange's frame
+        if self.scene.has_wrist_camera:
+            self.cameras[WRIST_IMAGE] = CAMERAS[WRIST_IMAGE]
+            self.wrist_mount = self._mount_wrist_camera()
+        self.robot = self._describe(task if isinstance(task, str) else task.name or task.__name__)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was assumed about the user's arm."""
+        if isinstance(self.arm, Panda):
+            return ()
+        pose = ", ".join(f"{angle:.2f}" for angle in self.robot.start_joint_positions_rad)
+        return (
+            *self.arm.notices,
+            f"The {self.arm.name} starts at [{pose}] rad. Its tool's tip is at "
+            f"{list(self.robot.tool_offset_m)} m in {self.arm.flange_frame}, and places are "
+            f"measured from {self.arm.base_frame}.",
+        )
+
+    @property
+    def flange(self) -> Pose:
+        return Pose(self._hand.xpos.copy(), self._hand.xmat.reshape(3, 3) @ self.arm.flange_in_hand)
+
+    def camera_pose(self, mount: Pose) -> Pose:
+        """Where a camera with this mount, such as `camera_mount`, is now."""
+        return self.flange.carrying(mount) if self.scene.camera_on_wrist else mount
+
+    @property
+    def joint_positions_rad(self) -> np.ndarray:
+        return self._ik.positions_rad
+
+    @property
+    def joint_velocities_rad_s(self) -> np.ndarray:
+        return self.data.qvel[self._ik.dof_indices]
+
+    @property
+    def tool_position_m(self) -> np.ndarray:
+        return self._tool.xpos.copy()
+
+    @property
+    def reported_tool_m(self) -> np.ndarray:
+        """Where the joints and the stated table height and tool length put the tool."""
+        return self._tool.xpos + (0.0, 0.0, self.errors.table_m + self.errors.tool_m)
+
+    @property
+    def reported_opening(self) -> float:
+        return self.opening + self.errors.finger_gap_m / self.grip.travel_m
+
+    @property
+    def goal_position_m(self) -> np.ndarray:
+        return self._goal_m.copy()
+
+    @property
+    def tool_yaw_rad(self) -> float:
+        """From the start's."""
+        return remainder(atan2(self._hand.xmat[3], self._hand.xmat[0]) - self._ik.yaw_rad, 2 * pi)
+
+    @property
+    def goal_yaw_rad(self) -> float:
+        return 2 * atan2(self._goal_wxyz[3], self._goal_wxyz[0])
+
+    @property
+    def hand_at_start_wxyz(self) -> np.ndarray:
+        return pointing_down_wxyz(self._ik.yaw_rad)
+
+    @property
+    def offset_m(self) -> np.ndarray:
+        return self._tool.xpos - self._goal_m
+
+    @property
+    def opening(self) -> float:
+        """Of a task's gripper, from -1 (closed) to 1 (open)."""
+        return self.grip.opening
+
+    @cached_property
+    def grip(self) -> Grip:
+        return Grip(self.model, self.data)
+
+    def readings(self) -> dict[str, np.ndarray]:
+        """What a policy with `proprio` knows of the arm, by its inputs' names."""
+        readings: dict[str, Any] = {TOOL_POSITION: self.reported_tool_m}
+        if self.robot.max_yaw_rad:
+            readings[TOOL_YAW] = [self.tool_yaw_rad]
+        if self.robot.jaws:
+            readings[GRIPPER_OPENING] = np.clip([self.reported_opening], -1, 1)
+        return {name: np.array(value, np.float32) for name, value in readings.items()}
+
+    def succeeded(self) -> bool:
+        return bool(self.task.is_success(self))
+
+    def contact_force_n(self) -> float:
+        """With which the arm and its tool press on the table and on other fixed things."""
+        total_n, wrench = 0.0, np.zeros(6)
+        for index, (first, second) in enumerate(self.data.contact.geom.tolist()):
+            if self._sides[first] | self._sides[second] == _ARM | _FIXED:
+                mujoco.mj_contactForce(self.model, self.data, index, wrench)
+                total_n += float(wrench[0])
+        return total_n
+
+    def sensed_force_n(self) -> np.ndarray:
+        """What everything else exerts on the arm, friction included, as a wrist sensor sums it."""
+        mujoco.mj_rnePostConstraint(self.model, self.data)
+        return self.data.cfrc_ext[self._is_of_arm, 3:].sum(axis=0)
+
+    def take_peak_force_n(self) -> float:
+        """The largest contact force in any physics step since the last call or reset."""
+        peak_n, self._peak_force_n = self._peak_force_n, 0.0
+        return peak_n
+
+    def tool_keypoints_m(self) -> dict[str, np.ndarray]:
+        """The tip, and two points on the hand, or on its grip where a wrist camera sees no more."""
+        to_base = self._hand.xmat.reshape(3, 3).T
+        right_m, left_m = (
+            self._tool.xpos + _GRIP_LANDMARKS_M @ to_base
+            if self.scene.camera_on_wrist
+            else self._hand.xpos + self.arm.hand_ends_m @ to_base
+        )
+        return {"tool_tip": self.tool_position_m, "hand_right": right_m, "hand_left": left_m}
+
+    def landmarks_m(self) -> np.ndarray:
+        """[K, 3]: the task's keypoints, in the order of `robot.keypoint_names`."""
+        return np.array(list(self.task.keypoints_m(self).values()))
+
+    def action_towards(self, place_m: np.ndarray) -> np.ndarray:
+        """The part of an action that moves the tool there, more slowly as it arrives."""
+        wish_m_s = EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
+        return (wish_m_s / MAX_SPEED_M_S).clip(-1, 1)[: len(self.task.action_axes)]
+
+    def start_episode(self, rng: np.random.Generator) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self.task.reset(self, rng)
+        self._ik.update_frames()
+        if (error_m := self.reported_tool_m - self.tool_position_m).any():
+            self.place_tool(self.tool_position_m - error_m, self._target_yaw_rad)
+
+    def set_errors(self, errors: BenchErrors) -> None:
+        """Call it before `start_episode`. The errors last until they are set again."""
+        before, self.errors = self.errors, errors
+        if self.task.tool_length_m:  # with nothing in the hand, only the stated length can be wrong
+            for carried in (self.model.site("tool"), self.model.body(HELD_BODY)):
+                carried.pos[2] += errors.tool_m - before.tool_m
+        if errors.object_scale != before.object_scale:
+            scale_body(self.model, OBJECT_BODY, errors.object_scale / before.object_scale)
+
+    def move_near_goal(self, rng: np.random.Generator) -> None:
+        self.task.start_near(self, rng)
+        self._ik.update_frames()
+
+    def reset(self, tool_position_m: np.ndarray, goal_xy_m: np.ndarray) -> None:
+        """Put all at rest, the tool at that place and a gripper open. Free objects stay put."""
+        qpos = self.data.qpos.copy()
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos, self._peak_force_n = qpos, 0.0
+        if self.task.has_gripper:
+            self.grip.place(1.0)
+        self.place_goal(goal_xy_m)
+        self.place_tool(tool_position_m)
+
+    def place_goal(self, goal_xy_m: np.ndarray, yaw_rad: float = 0.0) -> None:
+        self._goal_m[:] = (*goal_xy_m, 0.0)
+        self._goal_wxyz[:] = (cos(yaw_rad / 2), 0.0, 0.0, sin(yaw_rad / 2))
+
+    def place_tool(self, position_m: np.ndarray, yaw_rad: float = 0.0) -> None:
+        self._target_m, self._target_yaw_rad = np.array(position_m, dtype=float), yaw_rad
+        self._ik.turn_to(yaw_rad)
+        self._ik.place(self._target_m)
+        self.set_joint_targets(self._ik.positions_rad)
+
+    def move_tool(self, velocity_m_s: np.ndarray, dt_s: float, yaw_rate_rad_s: float = 0.0) -> None:
+        """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
+        lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
+        self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
+        if yaw_rate_rad_s:
+            self._target_yaw_rad += yaw_rate_rad_s * dt_s
+            self._ik.turn_to(self._target_yaw_rad)
+        self.set_joint_targets(self._ik.towards(self._target_m))
+
+    def set_joint_targets(self, positions_rad: np.ndarray) -> None:
+        self.data.ctrl[self._servos] = positions_rad
+
+    def set_gripper(self, opening: float) -> None:
+        """The fingers head there at their own speed."""
+        self.grip.wished_opening = opening
+
+    def advance(self, dt_s: float) -> None:
+        if self.task.has_gripper:
+            self.grip.drive(dt_s)
+        for _ in range(round(dt_s / self.model.opt.timestep)):
+            mujoco.mj_step(self.model, self.data)
+            if self.data.ncon:  # fingers that press an object on the table touch nothing fixed
+                forces_n = (self.contact_force_n(), hypot(*self.sensed_force_n()))
+                self._peak_force_n = max(self._peak_force_n, *forces_n)
+        self._ik.update_frames()
+
+    def hide_goal(self) -> None:
+        """Until the next reset."""
+        self._goal_m[2] = _UNDER_THE_FLOOR_M
+        self._ik.update_frames()
+
+    def pose_joints(self, positions_rad: Iterable[float]) -> None:
+        self._ik.pose(one_for_each_joint(self.arm, positions_rad))
+        self.set_joint_targets(self._ik.positions_rad)
+
+    def _find_posture(self) -> None:
+        ik, range_rad = self._ik, self.task.yaw_range_rad
+        if range_rad is not None:  # such a task has the fingers close along the base's y
+            x, y, _ = self.arm.hand_ends_m[1] - self.arm.hand_ends_m[0]
+            ik.start_yaws_rad = (atan2(y, x) - pi / 2, atan2(y, x) + pi / 2)
+        hold_posture(ik, self.arm, self.scene, self._start_m.mean(0), self._workspace_m)
+        if range_rad:
+            check_turning(ik, self.arm, self.scene, self._workspace_m[0, 2], range_rad)
+
+    def _mount_wrist_camera(self) -> Pose:
+        scene, task = self.scene.from_wrist, self.task
+        if not task.things:
+            return mounts.on_wrist(scene, self.flange, self._tool_offset_m)
+        return mounts.close_up(scene, self.flange, np.array(self._fingertips_m), task.tool_length_m)
+
+    def _describe_wrist_camera(self) -> dict[str, Any]:
+        if self.wrist_mount is None:
+            return {}
+        camera = self.flange.carrying(self.wrist_mount)
+        return {
+            "wrist_camera_position_m": _rounded(camera.position_m),
+            "wrist_camera_orientation_xyzw": _rounded(camera.orientation_xyzw),
+            "wrist_camera_fov_deg": mounts.fov_deg(self.scene.from_wrist),
+        }
+
+    def _describe(self, task: str) -> RobotSpec:
+        """With the arm at its start."""
+        camera, is_own = self.camera_pose(self.camera_mount), not isinstance(self.arm, Panda)
+        hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
+        flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
+        turns, range_rad = self.task.yaw_range_rad is not None, self.task.yaw_range_rad or 0.0
+        return RobotSpec(
+            arm=self.arm.name,
+            task=task,
+            joint_names=self.arm.joint_names,
+            control_rate_hz=CONTROL_RATE_HZ,
+            metres_per_action=MAX_SPEED_M_S / CONTROL_RATE_HZ,
+            action_axes=self.task.action_axes,
+            max_acceleration_m_s2=MAX_ACCELERATION_M_S2,
+            workspace_min_m=_rounded(self._workspace_m[0]),
+            workspace_max_m=_rounded(self._workspace_m[1]),
+            start_min_m=_rounded(self._start_m[0]),
+            start_max_m=_rounded(self._start_m[1]),
+            start_joint_positions_rad=_rounded(self._ik.positions_rad),
+            flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
+            tool_offset_m=_rounded(self._tool_offset_m),
+            goal_rgb=self.task.goal_rgb,
+            camera_position_m=_rounded(camera.position_m),
+            camera_orientation_xyzw=_rounded(camera.orientation_xyzw),
+            camera_fov_deg=mounts.fov_deg(self.scene),
+            camera_on_wrist=self.scene.camera_on_wrist,
+            table_height_m=self.scene.table_height_m,
+            base_frame=self.arm.base_frame if is_own else None,
+            flange_frame=self.arm.flange_frame if is_own else None,
+            fingertips_m=self._fingertips_m,
+            keypoint_names=tuple(self.task.keypoints_m(self)),
+            extra_actions=(YAW,) * turns + (GRIPPER,) * self.task.has_gripper,
+            max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,
+            max_yaw_rate_rad_s=MAX_YAW_RATE_RAD_S * turns,
+            jaws=self.arm.jaws,
+            things=self.task.things,
+            goal_radius_m=self.task.goal_radius_m,
+            goal_depth_m=self.task.goal_depth_m,
+            **self._describe_wrist_camera(),
+        )
+
+
+def _load_arm(
+    file: str | None, tool_frame: str | None, base_frame: str | None, outfit: Outfit
+) -> Arm:
+    if file is None:
+        return Panda(outfit)
+    from t2rd_sim.arms.load import load_own_arm
+
+    return load_own_arm(file, tool_frame, base_frame, outfit)
+
+
+def _with_heights(
+    corners_xy_m: Iterable[Iterable[float]], heights_m: Iterable[float]
+) -> np.ndarray:
+    return np.array([(*xy_m, z_m) for xy_m, z_m in zip(corners_xy_m, heights_m, strict=True)])
+
+
+def _rounded(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple((numbers.round(8) + 0.0).tolist())

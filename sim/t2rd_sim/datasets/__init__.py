@@ -1,0 +1,1 @@
+"""Labelled images for the keypoint detector."""

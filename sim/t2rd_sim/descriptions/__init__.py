@@ -1,0 +1,1 @@
+"""Readers of the user's URDF and MJCF files."""

@@ -1,0 +1,65 @@
+"""A robot as its file describes it, in terms that URDF and MJCF share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+from trimesh import Trimesh
+
+from t2rd_core.geometry.links import Link, way_to
+
+Colour = tuple[float, ...]
+PLAIN_RGB = (0.8, 0.8, 0.8)
+_TEXTURE_PX = 256
+
+
+@dataclass(frozen=True)
+class Shape:
+    mesh: Trimesh  # in its link's frame
+    rgb: Colour
+    texture: np.ndarray | None = None  # uint8 RGB, in place of `rgb`
+    uv: np.ndarray | None = None  # [F, 3, 2], from the texture's top left corner
+
+    def moved(self, matrix: np.ndarray) -> Shape:
+        # trimesh reverses the corners of a mirrored mesh's faces.
+        uv = self.uv[:, ::-1] if self.uv is not None and np.linalg.det(matrix) < 0 else self.uv
+        return replace(self, mesh=self.mesh.copy().apply_transform(matrix), uv=uv)
+
+
+def small_texture(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.convert("RGB").resize((_TEXTURE_PX,) * 2, Image.Resampling.BOX))
+
+
+def mean_colour(picture: Image.Image) -> Colour:
+    return tuple(np.asarray(picture.convert("RGB")).mean((0, 1)) / 255)
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    links: dict[str, Link]
+    base_frame: str  # unless the user names another
+    # Reading meshes is slow, so it waits until the frames have been checked. Also gives notices.
+    read_shapes: Callable[[], tuple[dict[str, list[Shape]], list[str]]]
+    # From some joints' positions to those and the positions of the joints that are tied to them.
+    follow: Callable[[dict[str, float]], dict[str, float]] = dict
+    notices: tuple[str, ...] = ()
+
+    def way_to(self, link: str) -> list[str]:
+        """The links from the root to this one."""
+        return way_to(self.links, link)
+
+    def pose_at_zero(self, link: str) -> np.ndarray:
+        return self.pose(link, {})
+
+    def pose(self, link: str, positions: dict[str, float]) -> np.ndarray:
+        """[4, 4], in the root's frame. Joints that are not named stand at zero."""
+        pose = np.eye(4)
+        for part in map(self.links.__getitem__, self.way_to(link)):
+            pose = pose @ part.placement
+            if part.joint and part.joint.name in positions:
+                pose = pose @ part.joint.motion(positions[part.joint.name])
+        return pose

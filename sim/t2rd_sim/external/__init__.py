@@ -1,0 +1,1 @@
+"""Environments from elsewhere: dm_control and Gymnasium."""

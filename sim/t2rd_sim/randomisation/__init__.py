@@ -1,0 +1,1 @@
+"""Domain randomisation, and the looks that policies are tested on."""

@@ -1,0 +1,1 @@
+"""From the cell's state to camera images."""

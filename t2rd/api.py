@@ -1,0 +1,153 @@
+"""`t2rd.train` and `t2rd.evaluate`, which run their command as a process of its own.
+
+Simulators are spawned processes, which would run an unguarded script again, and training sets
+torch's threads and seed. This way neither touches the caller, whichever thread it is on.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from t2rd_cli.main import ERROR_PREFIX, INTERRUPTED
+from t2rd_core.errors import CheckFailed, InputError, Interrupted
+from t2rd_core.files import user_path
+from t2rd_core.processes import STOP_WITH_PARENT
+
+if TYPE_CHECKING:
+    from t2rd_core.evaluation import Score
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished training. It can stand wherever the path of a run or of a policy can."""
+
+    path: Path
+    policy: Path
+    scores: dict[str, Score]  # the final evaluation, by look
+    task_file: Path | None = None  # the user's own task, which `evaluate` loads again
+    imports: tuple[str, ...] = ()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    task: Place | None = None,
+    *,
+    method: Place | None = None,
+    out: Place | None = None,
+    config: Place | None = None,
+    resume: bool = False,
+    imports: Sequence[str] = (),
+    **settings: Any,
+) -> Run:
+    """As `t2rd-train`, with every setting as a keyword. `task` and `method` may be a FILE.py."""
+    from t2rd_core.settings.resolve import read_config
+    from t2rd_core.yaml_text import dump_yaml
+
+    given = read_config(Path(config)) if config else {}
+    given |= json.loads(json.dumps(settings, default=_plain))
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "settings.yaml")
+        file.write_text(dump_yaml(given))
+        flags = _flags(task=task, method=method, out=out, config=file, resume=resume)
+        result = _call("train", *flags, *_repeated("import", imports))
+    policy = Path(result["policy"]).absolute()
+    scores = {look: _score(fields) for look, fields in result["exported"].items()}
+    own_task = user_path(task).absolute() if task and str(task).endswith(".py") else None
+    return Run(policy.parent, policy, scores, own_task, tuple(_several(imports)))
+
+
+def evaluate(
+    policy: Place,
+    *,
+    look: str | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    errors: Mapping[str, float] | None = None,
+    task: Place | None = None,
+    imports: Sequence[str] = (),
+    **options: Any,
+) -> Score:
+    """As `t2rd eval`, with its other flags as keywords, such as `scene` or `as_node`."""
+    if isinstance(policy, Run):
+        task, imports = task or policy.task_file, imports or policy.imports
+    flags = _flags(look=look, episodes=episodes, seed=seed, task=task, **options)
+    flags += _repeated("error", [f"{factor}={size}" for factor, size in (errors or {}).items()])
+    return _score(_call("eval", *flags, *_repeated("import", imports), "--", os.fspath(policy)))
+
+
+def _call(command: str, *arguments: str) -> dict[str, Any]:
+    """Progress is passed on to `sys.stderr`, which is where a notebook looks for it."""
+    line_up = [sys.executable, "-m", "t2rd_cli", command, "--json", *arguments]
+    environment = (
+        os.environ | STOP_WITH_PARENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    )
+    message = line = ""
+    with (
+        tempfile.TemporaryFile("w+") as stdout,
+        subprocess.Popen(
+            line_up,
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=environment,
+        ) as process,
+    ):
+        try:
+            for line in process.stderr or ():
+                if line.startswith(ERROR_PREFIX):
+                    message = line.removeprefix(ERROR_PREFIX)
+                else:
+                    sys.stderr.write(line)
+        except BaseException:
+            process.terminate()  # a training saves itself
+            sys.stderr.writelines(process.stderr or ())
+            raise
+        if status := process.wait():
+            error = {2: InputError, INTERRUPTED: Interrupted}.get(status, CheckFailed)
+            raise error((message or f"{command} ended with status {status}: {line}").strip())
+        stdout.seek(0)
+        *printed, result = stdout.readlines()  # the user's own code may print too
+    sys.stdout.writelines(printed)
+    return json.loads(result)
+
+
+def _flags(**options: Any) -> list[str]:
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]
+
+
+def _repeated(flag: str, values: Sequence[str]) -> list[str]:
+    return [f"--{flag}={value}" for value in _several(values)]
+
+
+def _several(values: Sequence[str]) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, and paths."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _score(fields: dict[str, Any]) -> Score:
+    from pydantic import TypeAdapter
+
+    from t2rd_core.evaluation import Score
+
+    return TypeAdapter(Score).validate_python(fields)

@@ -1,0 +1,1 @@
+"""A real arm as the controller knows it: its settings, its readings and its drivers."""

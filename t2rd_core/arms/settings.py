@@ -1,0 +1,230 @@
+"""An arm's settings: a preset from `config/`, or the user's own YAML file."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, field_validator
+
+from t2rd_core.errors import InputError, Problem
+from t2rd_core.files import read_yaml, user_path
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.migrations import ARM
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
+from t2rd_core.validation import CheckedSettings
+
+PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
+MIN_JOINTS = 5
+# Above the error of an arm's own estimate, and below what slides a part in a 20 N grip.
+USUAL_MAX_FORCE_N = 15.0
+# How far a measurement may be from the trained one.
+MAX_TOOL_ERROR_M, MAX_TABLE_ERROR_M = 0.02, 0.05
+# The FR3 has the Panda's link lengths and joint zeros, and the same hand.
+_SAME_ARM_AS = {"franka_fr3": "franka_panda"}
+COMMAND_TYPES = {
+    "twist": "geometry_msgs/msg/TwistStamped",
+    "trajectory": "trajectory_msgs/msg/JointTrajectory",
+    "pose": "geometry_msgs/msg/PoseStamped",
+}
+
+
+def split_numbers(value: Any) -> Any:
+    """On a command line a point is text, such as "[0, 0, 0.1]" or "0 0 0.1"."""
+    return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+
+
+Number = float
+# The bound catches millimetres typed for metres.
+Metres = Annotated[Number, Field(ge=-2, le=2)]
+Point = Annotated[
+    tuple[Metres, ...], Field(min_length=3, max_length=3), BeforeValidator(split_numbers)
+]
+SpeedScale = Annotated[Number, Field(gt=0, le=1)]
+Newtons = Annotated[Number, Field(gt=0, le=1000)]
+GripperKind = Literal["franka", "gripper_command", "parallel_gripper_command", "position"]
+Name = Annotated[str, Field(min_length=1)]
+Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
+
+
+class ArmSettings(CheckedSettings):
+    """Positions are in `base_frame`, whose z axis points up."""
+
+    name: Name = Field(description="the kind of arm, which is compared with the policy's")
+    output: Literal["twist", "trajectory", "pose"] = Field(description="twist, trajectory or pose")
+    command_topic: Topic = Field(description="where the arm's controller listens")
+    joint_states_topic: Topic = "joint_states"
+    robot_description_topic: Topic = "robot_description"
+    base_frame: Name = Field(description="the link that commands are expressed in")
+    flange_frame: Name = Field(description="the link that carries the tool")
+    joint_names: tuple[Name, ...] = Field(
+        min_length=MIN_JOINTS, description="the joints, base first"
+    )
+    table_height_m: Metres = Field(description="z of the table top in the base frame")
+    tool_offset_m: Point = Field(description="[x, y, z] of the tool's tip in the flange's frame")
+    speed_scale: SpeedScale = 0.25
+    max_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.02
+    contact_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.0006
+    table_clearance_m: Annotated[Metres, Field(ge=0)] = 0.005
+    workspace_min_m: Point = (-2.0, -2.0, -2.0)
+    workspace_max_m: Point = (2.0, 2.0, 2.0)
+    max_joint_age_s: Annotated[Number, Field(gt=0)] = JOINT_TIMEOUT_S
+    max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
+    wrench_topic: Topic | None = None
+    wrench_is_optional: bool = False
+    max_force_n: Newtons | None = None
+    gripper: GripperKind | None = None
+    gripper_topic: Topic | None = None
+    gripper_joint: Name | None = None  # the trained one without it
+    gripper_states_topic: Topic | None = None  # joint_states_topic without it
+    gripper_effort: Newtons = 20.0
+    gripper_force_is_set: bool = False  # in the driver, so that no notice is needed
+    gripper_reports_at_rest: bool = True
+    allow_other_arm: bool = False
+    allow_other_geometry: bool = False
+    ask_controller: bool = True
+
+    @field_validator("joint_names")
+    @classmethod
+    def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len(set(names)) < len(names):
+            raise ValueError("each joint should be listed once")
+        return names
+
+    @property
+    def table_origin_m(self) -> np.ndarray:
+        """Where the origin of the policy's frame, on the table top, lies in the base frame."""
+        return np.array([0.0, 0.0, self.table_height_m])
+
+    @property
+    def needs_wrench(self) -> bool:
+        """Whether no motion may start without a force reading."""
+        return bool(self.max_force_n or (self.wrench_topic and not self.wrench_is_optional))
+
+    def is_trained_arm(self, robot: RobotSpec) -> bool:
+        return self._difference(robot) is None
+
+    def gripper_joint_for(self, robot: RobotSpec) -> str | None:
+        """None if the policy moves no gripper."""
+        return (self.gripper_joint or robot.jaws.joint) if robot.jaws else None
+
+    def check_gripper(self, robot: RobotSpec) -> None:
+        """For a ROS node, which has to know where to send its goals."""
+        if robot.jaws and not (self.gripper and self.gripper_topic):
+            raise Problem(
+                f"this {robot.task} policy moves a gripper",
+                "give the arm's file `gripper` and `gripper_topic`, which docs/arms.md describes",
+            )
+
+    def workspace_m(self, robot: RobotSpec) -> tuple[np.ndarray, np.ndarray]:
+        """The corners of the part of the trained workspace that these settings allow."""
+        low_m = np.maximum(robot.workspace_min_m + self.table_origin_m, self.workspace_min_m)
+        high_m = np.minimum(robot.workspace_max_m + self.table_origin_m, self.workspace_max_m)
+        low_m[2] = max(low_m[2], self.table_height_m + self.table_clearance_m)
+        return low_m, high_m
+
+    def check_suits(self, robot: RobotSpec) -> None:
+        if (difference := self._difference(robot)) and not self.allow_other_arm:
+            raise InputError(f"{difference}, or set allow_other_arm to true to try it all the same")
+        if not self.allow_other_geometry:
+            self._check_geometry(robot)
+        low_m, high_m = self.workspace_m(robot)
+        start_m = robot.start_position_m + self.table_origin_m
+        if (start_m < low_m - 1e-9).any() or (start_m > high_m + 1e-9).any():
+            raise InputError(
+                f"the policy starts at {start_m.round(3).tolist()} m, which workspace_min_m, "
+                "workspace_max_m or table_clearance_m shuts out; widen them"
+            )
+
+    def _difference(self, robot: RobotSpec) -> str | None:
+        if robot.flange_frame is None:
+            is_same_kind = _SAME_ARM_AS.get(self.name, self.name) == robot.arm
+            if is_same_kind and len(self.joint_names) == len(robot.joint_names):
+                return None
+            return (
+                f"the policy was trained with a {robot.arm} of {len(robot.joint_names)} joints in "
+                f"the picture, and by its name and joint_names this arm is a {self.name} of "
+                f"{len(self.joint_names)}; train with this arm"
+            )
+        for key in ("joint_names", "flange_frame", "base_frame"):  # a name in a file says little
+            ours, trained = getattr(self, key), getattr(robot, key)
+            if ours != trained:
+                ours, trained = (
+                    ", ".join(names) if key == "joint_names" else names for names in (ours, trained)
+                )
+                return (
+                    f"{key} is {ours}, but the policy was trained with a {robot.arm} whose {key} "
+                    f"is {trained}; correct {key}"
+                )
+        return None
+
+    def _check_geometry(self, robot: RobotSpec) -> None:
+        """Either mistake drives the tool into the table, homing included."""
+        remedy = "measure again, in metres, or set allow_other_geometry to true if it is right"
+        if (apart_m := math.dist(self.tool_offset_m, robot.tool_offset_m)) > MAX_TOOL_ERROR_M:
+            raise InputError(
+                f"tool_offset_m is {list(self.tool_offset_m)}, {apart_m:.3f} m from the tip that "
+                f"this {robot.task} policy was trained with, {list(robot.tool_offset_m)}; {remedy}"
+            )
+        if abs(self.table_height_m - robot.table_height_m) > MAX_TABLE_ERROR_M:
+            raise InputError(
+                f"table_height_m is {self.table_height_m:g}, and the policy was trained with "
+                f"{robot.table_height_m:g}; {remedy}"
+            )
+
+
+def load_arm(
+    name: str, robot: RobotSpec, overrides: Mapping[str, Any] | None = None
+) -> ArmSettings:
+    """A file may name a `preset`, and then gives only what differs from it."""
+    values, overrides = _read(name), overrides or {}
+    if "preset" in values:
+        preset = values.pop("preset")
+        if preset not in PRESETS:
+            raise InputError(f"{name}: unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+        values = _laid_over(_read(preset), values)
+    if name == "sim":
+        values |= {"tool_offset_m": robot.tool_offset_m, "table_height_m": robot.table_height_m}
+        if robot.flange_frame is not None:
+            values |= {"name": robot.arm, "joint_names": robot.joint_names}
+            values |= {"base_frame": robot.base_frame, "flange_frame": robot.flange_frame}
+    arm = ArmSettings.checked(_laid_over(values, overrides), f"arm {name}")
+    arm.check_suits(robot)
+    return arm
+
+
+def kinematics_of(arm: ArmSettings, urdf: str | bytes) -> Kinematics:
+    found = Kinematics(urdf, arm.joint_names, arm.base_frame, arm.flange_frame, arm.tool_offset_m)
+    for notice in found.notices:
+        _warn_once(notice)
+    return found
+
+
+@cache
+def _warn_once(notice: str) -> None:
+    logging.getLogger(__name__).warning("robot_description: %s", notice)
+
+
+def _laid_over(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset's sensor may be missing, but whoever names one relies on it."""
+    required = {"wrench_is_optional": False} if "wrench_topic" in changes else {}
+    return {**values, **required, **changes}
+
+
+def _read(name: str) -> dict[str, Any]:
+    preset = resources.files("t2rd_config") / f"{name}.yaml"
+    path = Path(str(preset)) if name in PRESETS else user_path(name)
+    if not path.is_file():
+        raise InputError(f"no arm {name!r}; give a YAML file, or one of {', '.join(PRESETS)}")
+    if not (values := read_yaml(path, ARM)):
+        raise InputError(f"{path} should hold `key: value` lines, as the presets do")
+    # A required key that was left blank is reported as missing, with what belongs there.
+    required = {key for key, field in ArmSettings.model_fields.items() if field.is_required()}
+    return {key: value for key, value in values.items() if value is not None or key not in required}

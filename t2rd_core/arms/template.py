@@ -1,0 +1,46 @@
+"""Write the arm's YAML file for a trained policy, with the blanks that only its user can fill."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from t2rd_core.files import has_content, write_whole
+from t2rd_core.migrations import ARM
+from t2rd_core.runtime.robot import RobotSpec
+
+
+def write_arm_file(robot: RobotSpec, path: Path) -> None:
+    """A file that is there already may have been filled in, and is left alone."""
+    if not has_content(path):
+        write_whole(path, _text(robot))
+
+
+def _text(robot: RobotSpec) -> str:
+    if robot.flange_frame is None:
+        arm = "preset: franka  # or fr3; either names its controller"
+    else:
+        known = {"name": robot.arm, "joint_names": robot.joint_names}
+        known |= {"base_frame": str(robot.base_frame), "flange_frame": robot.flange_frame}
+        # JSON is YAML, and its quotes keep any name a text.
+        arm = "".join(f"{key}: {json.dumps(value)}\n" for key, value in known.items())
+        arm += """
+# Fill in the controller. For ros2_control: /CONTROLLER/joint_trajectory
+output: trajectory  # or twist or pose
+command_topic:"""
+        if robot.jaws:
+            arm += """
+
+# Fill in the gripper's controller. For ros2_control: /CONTROLLER/gripper_cmd
+gripper: parallel_gripper_command  # or gripper_command, franka or position
+gripper_topic:"""
+    return f"""\
+# The arm of this {robot.task} policy, for arm:= and for Controller. docs/arms.md has every key.
+format_version: {ARM.version}
+{arm}
+
+# Fill in z of the table top in the base frame. Training had {robot.table_height_m:g}
+table_height_m:
+# Fill in the tool's tip (TCP) in the flange's frame. Training had {list(robot.tool_offset_m)}
+tool_offset_m:
+"""

@@ -1,0 +1,415 @@
+"""The policy node without ROS: pictures, joint readings and the time in, limited commands out."""
+
+from __future__ import annotations
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from t2rd_core.arms.competitors import Rivals
+from t2rd_core.arms.downstream import Follower
+from t2rd_core.arms.joints import JointTracker
+from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings, kinematics_of, load_arm
+from t2rd_core.cameras.encodings import BadFrame, as_rgb
+from t2rd_core.cameras.pairing import Pairer
+from t2rd_core.cameras.perception import (
+    Decision,
+    FreezeTimer,
+    Hand,
+    Pacer,
+    Perception,
+    blaming_wrist,
+)
+from t2rd_core.control.clock import ForwardClock
+from t2rd_core.control.gripper import Gripper
+from t2rd_core.control.judge import Judge
+from t2rd_core.control.outcome import Outcome
+from t2rd_core.control.run_settings import RunSettings
+from t2rd_core.control.supervisor import Mode, Supervisor
+from t2rd_core.control.visibility import Sight
+from t2rd_core.errors import InputError
+from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
+from t2rd_core.motion.contact_zone import ContactZone
+from t2rd_core.motion.force import ForceGuard
+from t2rd_core.motion.targets import Command
+from t2rd_core.runtime import safety
+from t2rd_core.runtime.arrival import Goal
+from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
+from t2rd_core.runtime.spec import (
+    GRIPPER_OPENING,
+    IMAGE,
+    IN_VIEW,
+    TOOL_POSITION,
+    TOOL_YAW,
+    WRIST_IMAGE,
+)
+
+
+class Controller:
+    """Runs a policy on an arm, with the limits and stops of docs/safety.md.
+
+        controller.enable(time.monotonic(), wait=True)
+        while controller.is_busy:  # about 50 times a second
+            command = controller.step(time.monotonic(), camera.read(), arm.read())
+            if command and command.joints_rad is not None:
+                arm.send(command.joints_rad)
+        print(controller.outcome)
+
+    `arm` is a preset or a YAML file, and `urdf` a file or its text. `settings` are the keys of
+    `RunSettings` and of the arm's file. Times are seconds on any steady clock. Any thread may
+    call any method, but only one at a time may pass pictures.
+    """
+
+    def __init__(
+        self,
+        policy: str | PathLike[str] | Policy,
+        arm: str | Path | ArmSettings | None = None,
+        urdf: str | Path | None = None,
+        *,
+        device: str = "auto",
+        lens: Lens | None = None,
+        **settings: Any,
+    ) -> None:
+        self.policy = policy if isinstance(policy, Policy) else Policy(fspath(policy), device)
+        self.perception = Perception(self.policy)
+        self.perception.lens = lens
+        self.robot = robot = self.perception.robot
+        _check_needs(self.policy, robot, has_arm=arm is not None)
+        if isinstance(arm, str | Path):
+            keys = [key for key in settings if key in ArmSettings.model_fields]
+            arm = load_arm(str(arm), robot, {key: settings.pop(key) for key in keys})
+        self.arm, self._settings = arm, RunSettings.checked(settings, "Controller")
+
+        self.lock = threading.RLock()
+        self.pacer = Pacer(robot.control_rate_hz)
+        self.rivals = Rivals()
+        self._freeze_timers = (FreezeTimer(), FreezeTimer())
+        self._pairer: Pairer[tuple[Any, float]] = Pairer()
+        self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
+        self._clock, goal = ForwardClock(self._forget), Goal.of(self.policy.info)
+        self._zone, self._sight, self._gripper = ContactZone(robot, goal), None, None
+        if self.policy.spec.confidence:
+            self._sight = Sight(robot, goal, arm.max_tool_error_m if arm else math.inf)
+        if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
+            self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
+        self._judge = Judge(robot, self._sight, self._gripper)
+        force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
+        if arm:
+            limit_n = arm.max_force_n or USUAL_MAX_FORCE_N
+            force = ForceGuard(limit_n, arm.needs_wrench, arm.max_joint_age_s)
+        self.supervisor = Supervisor(
+            robot,
+            None if arm else FreeMotion(robot),
+            self._settings.rules,
+            self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
+            force,
+            self._judge,
+            self._gripper,
+        )
+        self._readings = self.supervisor.readings
+        self._parameters: Mapping[str, Any] = {}
+        self._follower_fault: safety.Fault | None = None
+        self._late_fault: safety.Fault | None = None
+        self._ticked_s, self._image_age_s = math.inf, 0.0
+        if urdf is not None:
+            self.describe(_read_urdf(urdf))
+
+    @property
+    def mode(self) -> Mode:
+        return self.supervisor.mode
+
+    @property
+    def state(self) -> str:
+        """`WORD: reason`, for people."""
+        return self.supervisor.state
+
+    @property
+    def is_busy(self) -> bool:
+        """Until a run or a homing is over, and the last command of its stop has been given."""
+        supervisor = self.supervisor
+        return supervisor.mode is Mode.WAITING or supervisor.is_moving or supervisor.is_stopping
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """How the last run ended, or why it or a homing failed. None while busy."""
+        return None if self.is_busy else self.supervisor.outcome
+
+    @property
+    def tool_position_m(self) -> np.ndarray | None:
+        """By the joints, with z from the table top. None before the arm has told it."""
+        with self.lock:
+            motion = self.supervisor.motion
+            if not (self.arm and self._joints and self._joints.has_all):
+                return None
+            if not isinstance(motion, ArmMotion):
+                return None
+            return motion.measured().position_m - self.arm.table_origin_m
+
+    def enable(self, now_s: float, wait: bool = False) -> None:
+        """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead."""
+        with self.lock:
+            self.supervisor.enable(self._review(now_s), wait)
+
+    def home(self, now_s: float, wait: bool = False) -> None:
+        """Start the slow move to the trained start pose, or raise `Refusal`."""
+        with self.lock:
+            self.supervisor.home(self._review(now_s), wait)
+
+    def disable(self, reason: str = "on request") -> None:
+        """Go on stepping while `is_busy`, so that the stop goes out."""
+        with self.lock:
+            self.supervisor.disable(reason)
+
+    def step(
+        self,
+        now_s: float,
+        image: np.ndarray | None = None,
+        joints_rad: Mapping[str, float] | Sequence[float] | np.ndarray | None = None,
+        force_n: Sequence[float] | np.ndarray | None = None,
+        wrist_image: np.ndarray | None = None,
+        image_age_s: float = 0.0,
+    ) -> Command | None:
+        """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
+        if joints_rad is not None:
+            self.read_joints(joints_rad, now_s)
+        if force_n is not None:
+            self.read_force(force_n, now_s)
+        for is_wrist, picture in ((False, image), (True, wrist_image)):
+            if picture is None:
+                continue
+            # A picture that waits for its pair must not change when the caller refills its array.
+            kept = copy.copy(picture) if self.perception.wrist else picture
+            if frames := self.take_frame(kept, now_s, image_age_s, is_wrist):
+                self.act_on(frames[0], now_s, wrist_image=frames[1])
+        return self.tick(now_s)
+
+    def describe(self, urdf: str | bytes) -> None:
+        """Give the arm's URDF text. Only the first that fits counts."""
+        if self.arm is None or self._joints is None:
+            raise InputError("a URDF is of no use without an arm; choose one with `arm`")
+        if self.supervisor.motion is None:  # an arm's geometry must not change under a run
+            kinematics = kinematics_of(self.arm, urdf)
+            motion = ArmMotion(self.arm, self.robot, kinematics, self._joints, self._zone)
+            with self.lock:
+                self.supervisor.motion = motion
+                self.suit_controller(self._parameters)
+
+    def suit_controller(self, parameters: Mapping[str, Any]) -> None:
+        """Give the ROS parameters of the arm's own controller: `follower.PARAMETERS`."""
+        with self.lock:
+            self._parameters, motion = parameters, self.supervisor.motion
+            if self.arm is None or not isinstance(motion, ArmMotion):
+                return
+            if self.supervisor.is_moving:
+                self.disable("the arm's controller has changed")
+            try:
+                motion.use(Follower.of(self.arm, motion.kinematics, parameters))
+                self._follower_fault = None
+            except InputError as error:
+                self._follower_fault = safety.Fault("controller", str(error))
+
+    def await_controller(self, is_unknown: bool) -> None:
+        """While it is unknown, no motion starts."""
+        self._readings.awaited = "for the arm's controller and its settings" if is_unknown else None
+
+    def read_joints(
+        self,
+        positions_rad: Mapping[str, float] | Sequence[float] | np.ndarray,
+        now_s: float,
+        age_s: float = 0.0,
+    ) -> None:
+        """Any joints by name, or all in the order of `joint_names`, and then any gripper's."""
+        if self._joints is None:
+            raise InputError("joint readings are of no use without an arm; choose one with `arm`")
+        if not isinstance(positions_rad, Mapping):
+            names = self._joints.names
+            if self._gripper and len(positions_rad) > len(names):
+                names = (*names, self._gripper.joint)
+            if len(positions_rad) != len(names):
+                raise InputError(f"give one position in radians for each of {', '.join(names)}")
+            positions_rad = dict(zip(names, positions_rad, strict=True))
+        with self.lock:
+            now_s = self._clock.read(now_s)
+            self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
+            if self._gripper:
+                self._gripper.read(positions_rad, now_s, age_s)
+
+    def read_force(
+        self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
+    ) -> None:
+        """[x, y, z] on the tool, in any one frame and with any steady bias."""
+        if self.arm is None:
+            raise InputError("force readings are of no use without an arm; choose one with `arm`")
+        if np.shape(force_n) != (3,):
+            raise InputError("give the force as x, y and z in newtons, without the torque")
+        with self.lock:
+            self.supervisor.force.update(force_n, self._clock.read(now_s), age_s)
+
+    def hear_command(self, command: Hashable, now_s: float) -> None:
+        """One that reached the arm, from us (see `rivals.note_sent`) or from anyone else."""
+        with self.lock:
+            self.rivals.note_heard(command, self._clock.read(now_s), self.supervisor.is_moving)
+
+    def take_frame(
+        self, frame: Any, now_s: float, age_s: float = 0.0, is_wrist: bool = False
+    ) -> tuple[Any, Any] | None:
+        """`wants_image` for either camera: the first's and any wrist's frame to `act_on` now."""
+        if self.perception.wrist is None:
+            if is_wrist:
+                raise InputError(f"{self.policy.path} was trained with one camera")
+            return (frame, None) if self.wants_image(now_s, age_s) else None
+        with self.lock:
+            if (
+                pair := self._pairer.add((frame, age_s), self._clock.read(now_s), is_wrist)
+            ) is None:
+                return None
+            frames, ages_s = zip(*pair, strict=True)
+            self._image_age_s = ages_s[1]
+            return frames if self.wants_image(now_s, max(ages_s)) else None
+
+    def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
+        """Note that a picture has come, and tell whether it is one to `act_on`."""
+        with self.lock:
+            now_s = self._clock.read(now_s)
+            self._late_fault = safety.find_late_image_fault(age_s, self._settings.max_image_age_s)
+            is_dropping = self._readings.dropped_because is not None
+            if not is_dropping:
+                self._readings.image_s = now_s
+            return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
+
+    def act_on(
+        self,
+        image: Any,
+        arrival_s: float,
+        on_wish: Callable[[], object] = bool,
+        wrist_image: Any = None,
+    ) -> Decision | None:
+        """Run the policy on an array or an image message, without holding up `tick`.
+
+        A failure is no exception, since the arm has to be stopped: it becomes a fault.
+        `on_wish` is called as soon as a tick would follow the answer.
+        """
+        readings, arrival_s = self._readings, self._clock.of(arrival_s)
+        tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
+        try:
+            rgb = as_rgb(image)
+            with blaming_wrist():
+                wrist_rgb = None if wrist_image is None else as_rgb(wrist_image)
+            if self.policy.needs_tool_position and tool_m is None:
+                return None
+            decision = self.perception.decide(rgb, arrival_s, tool_m, wrist_rgb, hand)
+        except BadFrame as error:
+            with self.lock:
+                readings.dropped_because, readings.image_s = str(error), readings.decided_s
+            return None
+        except Exception as error:  # whatever it was, the arm must stop and we must say so
+            with self.lock:
+                readings.inference_error = " ".join(str(error).split()) or repr(error)
+            return None
+        # The caller may fill its array again; a message is never written to.
+        cameras = zip(self._freeze_timers, (rgb, wrist_rgb), (image, wrist_image), strict=True)
+        unchanged_for_s = max(
+            timer.unchanged_for_s(pixels.copy() if pixels is given else pixels, arrival_s)
+            for timer, pixels, given in cameras
+            if pixels is not None
+        )
+        confidence = decision.confidence
+        sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
+        with self.lock:
+            # A policy that does not see is not followed. Nor is one that saw the tool in the wrong
+            # place a frame ago; to compare this frame first would delay the command.
+            sees &= not (self._sight and self._sight.is_misplaced)
+            readings.note_wish(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
+            readings.wish_rad_s = decision.yaw_rate_rad_s * sees
+            readings.opens = decision.opens if sees else None
+            on_wish()
+            if self._sight and confidence is not None:
+                self._sight.note(
+                    decision, self.tool_position_m, arrival_s, self.mode is Mode.RUNNING
+                )
+            if sees and tool_m is not None:
+                self._judge.note(decision, tool_m, hand.yaw_rad)
+        return decision
+
+    def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:
+        """The command to send, if any. The arm moves in `clock_s`, such as simulated time."""
+        with self.lock:
+            self._ticked_s = self._review(now_s)
+            return self.supervisor.tick(self._ticked_s, now_s if clock_s is None else clock_s)
+
+    def _forget(self) -> None:
+        """The clock has gone back, as when a simulator is reset, so anything may have changed."""
+        self._judge.forget()
+        if self._gripper:
+            self._gripper.forget()
+
+    def _arm_at(self, time_s: float) -> tuple[np.ndarray | None, Hand]:
+        """What the policy reads. To a wrist camera, a height that is out of date looks sideways."""
+        with self.lock:
+            motion, joints = self.supervisor.motion, self._joints
+            is_needed = self.policy.needs_tool_position
+            if not (is_needed and joints and joints.has_all and isinstance(motion, ArmMotion)):
+                return None, Hand()
+            joints_rad = joints.positions_at(time_s) if self.robot.things else joints.positions_rad
+            tool_m, yaw_rad = motion.placed_at(joints_rad)
+            return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy if self._gripper else 1.0)
+
+    def _seen_places_m(self) -> list[np.ndarray | None]:
+        """Of the goal and any object on the table. Homing has no camera to tell."""
+        if self._sight is None or self.mode is not Mode.RUNNING:
+            return []
+        is_held = self._gripper is not None and self._gripper.holds
+        return [None if is_held and n else xy for n, xy in enumerate(self._sight.places_m)]
+
+    def _review(self, given_s: float) -> float:
+        """Bring the supervisor's readings up to the caller's time, and give our own."""
+        readings, joints, sight = self._readings, self._joints, self._sight
+        now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
+        readings.view_fault = self._late_fault or (sight.fault if sight else None)
+        readings.pair_fault = self._pairer.find_fault(now_s)
+        readings.is_looking = sight is not None and not sight.is_sure
+        if joints is None:
+            return now_s
+        readings.stale_joints = joints.unheard_since(now_s - safety.JOINT_TIMEOUT_S)
+        readings.joints_are_overdue = bool(joints.unheard_since(now_s - safety.JOINTS_OVERDUE_S))
+        readings.arm_is_moving = not joints.is_still(now_s)
+        is_commanding = self.supervisor.is_moving or self.supervisor.is_stopping
+        readings.arm_fault = (
+            (safety.find_pause_fault(now_s - self._ticked_s) if is_commanding else None)
+            or self._follower_fault
+            or self.rivals.find_fault(now_s)
+            or joints.find_fault(now_s)
+        )
+        return now_s
+
+
+def _check_needs(policy: Policy, robot: RobotSpec, has_arm: bool) -> None:
+    known = {IMAGE, WRIST_IMAGE, TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW}
+    known |= {GRIPPER} if robot.jaws else set()
+    needs = (*robot.extra_actions, *(item.name for item in policy.spec.inputs))
+    if extras := [name for name in needs if name not in known]:
+        raise InputError(
+            f"{policy.path} also needs {', '.join(extras)}, which the controller does not have "
+            "or the file does not describe"
+        )
+    if not has_arm and policy.needs_tool_position:
+        raise InputError(f"{policy.path} reads the tool's position, so it needs an arm")
+    if not has_arm and robot.extra_actions:
+        raise InputError(f"{policy.path} turns the tool or grasps, so it needs an arm")
+
+
+def _read_urdf(urdf: str | Path) -> str | bytes:
+    if isinstance(urdf, str) and urdf.lstrip("\ufeff").lstrip().startswith("<"):
+        return urdf
+    try:
+        return Path(urdf).expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the URDF {urdf}: {error}") from error

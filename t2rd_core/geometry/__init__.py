@@ -1,0 +1,1 @@
+"""Poses, cameras, URDFs and kinematics."""

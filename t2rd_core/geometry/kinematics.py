@@ -1,0 +1,122 @@
+"""Forward and differential inverse kinematics of the chain from an arm's base to its tool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pinocchio as pin
+
+from t2rd_core.errors import Problem
+from t2rd_core.geometry.links import Joint, Link, arm_joints, way_to
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.geometry.urdf import read_description
+
+# Small beside a healthy Jacobian, and enough to keep joint speeds finite at a singularity.
+_DAMPING = 1e-4 * np.eye(6)
+
+
+class Kinematics:
+    """Joint vectors follow the order of `joint_names`, whatever the URDF's order is."""
+
+    def __init__(
+        self,
+        urdf: str | bytes,
+        joint_names: Sequence[str],
+        base_frame: str,
+        flange_frame: str,
+        tool_offset_m: Sequence[float],
+    ) -> None:
+        self._links = links = read_description(urdf)
+        for name in (base_frame, flange_frame):
+            if name not in links:
+                known = f"it has {', '.join(links)}"
+                raise Problem(f"robot_description has no link {name!r}", known)
+        chain, self.notices = arm_joints(links, flange_frame)
+        names = [joint.name for joint in chain.values()]
+        mover, base = _on_moved_link(links, base_frame)
+        if sorted(names) != sorted(joint_names) or mover or not names:
+            raise Problem(
+                f"in robot_description, {flange_frame} is moved by "
+                f"{', '.join(names) or 'no joint'}",
+                "the arm's settings must list just those, and a base_frame that none moves",
+            )
+        self._model = model = _model_of(links, chain, base)
+        self.tool_offset_m = np.array(tool_offset_m, float)
+        self._last_link, self._flange = _on_moved_link(links, flange_frame)
+        placement = self._flange * pin.SE3(np.eye(3), self.tool_offset_m)
+        tool = pin.Frame("t2rd_tool", len(chain), 0, placement, pin.FrameType.OP_FRAME)
+        self._tool = model.addFrame(tool)
+        self._data, self._configuration = model.createData(), np.zeros(model.nq)
+
+        self._columns = np.array([names.index(name) for name in joint_names])
+        limits = np.array([(j.lower, j.upper, j.speed_per_s) for j in chain.values()])
+        self.lower_rad, self.upper_rad, speeds_rad_s = limits[self._columns].T
+        self.max_speeds_rad_s = np.where(speeds_rad_s > 0, speeds_rad_s, np.inf)
+
+    def tool_pose(self, joints_rad: np.ndarray) -> Pose:
+        self._configuration[self._columns] = joints_rad
+        # It also places the joints.
+        pin.computeJointJacobians(self._model, self._data, self._configuration)
+        in_base = pin.updateFramePlacement(self._model, self._data, self._tool).homogeneous
+        return Pose(in_base[:3, 3], in_base[:3, :3])
+
+    def in_flange(self, link: str) -> Pose | None:
+        """The pose of a link in the flange's frame, or None unless it is fixed to the flange."""
+        if link not in self._links:
+            return None
+        mover, placement = _on_moved_link(self._links, link)
+        if mover != self._last_link:
+            return None
+        relative = self._flange.actInv(placement)
+        return Pose(relative.translation.copy(), relative.rotation.copy())
+
+    def joint_step_rad(
+        self, joints_rad: np.ndarray, goal: Pose, preferred_rad: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The joint motion that takes the tool to a nearby `goal`, by damped least squares.
+
+        Spare joints also make the part of `preferred_rad` that leaves the tool still.
+        """
+        step = self.tool_pose(joints_rad).step_to(goal)
+        jacobian = pin.getFrameJacobian(
+            self._model, self._data, self._tool, pin.LOCAL_WORLD_ALIGNED
+        ).reshape(6, -1)[:, self._columns]
+        preferred_rad = np.zeros(len(joints_rad)) if preferred_rad is None else preferred_rad
+        return damped_step_rad(jacobian, step, preferred_rad)
+
+
+def damped_step_rad(
+    jacobian: np.ndarray, step: np.ndarray, preferred_rad: np.ndarray
+) -> np.ndarray:
+    """The joint motion nearest to `preferred_rad` that makes `step`; `jacobian` is [6, joints]."""
+    rest = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, step - jacobian @ preferred_rad)
+    return preferred_rad + rest @ jacobian
+
+
+def _model_of(links: Mapping[str, Link], chain: dict[str, Joint], base: pin.SE3) -> pin.Model:
+    """The chain alone. Its world is the base frame, which lies at `base` in the root link."""
+    model = pin.Model()
+    for index, (name, joint) in enumerate(chain.items()):
+        if joint.kind not in ("revolute", "prismatic", "mimic"):
+            raise Problem(
+                f"in robot_description, the arm hangs on the {joint.kind} joint {joint.name}",
+                "make that joint fixed",
+            )
+        link = links[name]
+        placement = _on_moved_link(links, str(link.parent))[1] * pin.SE3(link.placement)
+        kind = pin.JointModelPrismaticUnaligned if joint.slides else pin.JointModelRevoluteUnaligned
+        model.addJoint(
+            index, kind(*joint.axis), placement if index else base.actInv(placement), joint.name
+        )
+    return model
+
+
+def _on_moved_link(links: Mapping[str, Link], link: str) -> tuple[str | None, pin.SE3]:
+    """The link with a joint that this one is fixed to (None for the root), and its pose there."""
+    mover, pose = None, np.eye(4)
+    for name in way_to(links, link):
+        mover, pose = (
+            (name, np.eye(4)) if links[name].joint else (mover, pose @ links[name].placement)
+        )
+    return mover, pin.SE3(pose)

@@ -1,0 +1,1 @@
+"""The replay buffer, and the augmented views of its batches."""

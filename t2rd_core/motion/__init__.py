@@ -1,0 +1,1 @@
+"""From desired velocities to limited commands, with the guards against contact."""

@@ -1,0 +1,366 @@
+"""Turn wished tool velocities into limited commands, in the forms that controllers take."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from t2rd_core.arms.downstream import Follower
+from t2rd_core.arms.joints import JointTracker
+from t2rd_core.arms.settings import ArmSettings
+from t2rd_core.errors import Problem
+from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.motion.contact_zone import ContactZone, contact_speed_m_s
+from t2rd_core.motion.gate import Bounds, Place
+from t2rd_core.motion.stopping import EASING_M_S, Hold, Retreat
+from t2rd_core.motion.targets import Command, PositionTarget, TwistTarget
+from t2rd_core.motion.tracking import TrackingMonitor
+from t2rd_core.runtime import safety
+from t2rd_core.runtime.limits import VelocityLimiter
+from t2rd_core.runtime.robot import RobotSpec
+
+HOME_SPEED_M_S = 0.05
+HOME_JOINT_SPEED_RAD_S = 0.4
+MAX_JOINT_SPEED_RAD_S = 2.0  # for a URDF that gives no limit, or a careless one
+_TURN_SPEED_RAD_S = 0.2
+_TURN_ACCELERATION_RAD_S2 = 1.0
+# How fast an error in a held height, orientation or posture is closed.
+_CORRECTION_PER_S = 2.0
+_SHARE_OF_JOINT_SPEED = 0.5
+_HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
+_START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
+# Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
+_HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 2.2
+_BACK_OFF_M = 0.003  # behind the tool's place of contact
+_SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
+_ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
+
+
+class FreeMotion:
+    """With no arm configured, only speed and acceleration can be limited."""
+
+    is_settling = False
+    pace = 1.0
+
+    def __init__(self, robot: RobotSpec) -> None:
+        self._limiter = robot.limiter()
+
+    def begin(self) -> None:
+        self._limiter.reset()
+
+    def follow(
+        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+    ) -> Command:
+        """A policy that turns needs an arm."""
+        return Command(self._limiter.step(wish_m_s * speed_scale, None, dt_s))
+
+    def hold(self, joints_are_fresh: bool, dt_s: float, is_loaded: bool) -> Command:
+        return Command()
+
+    def watch(self, joints_are_fresh: bool) -> None:
+        """There is no arm to watch."""
+
+
+class ArmMotion:
+    """Moves a target ahead of the arm. `follow` and `go_home` raise `safety.Fault`."""
+
+    def __init__(
+        self,
+        arm: ArmSettings,
+        robot: RobotSpec,
+        kinematics: Kinematics,
+        joints: JointTracker,
+        zone: ContactZone,
+    ) -> None:
+        self._arm, self._robot, self.kinematics, self._joints = arm, robot, kinematics, joints
+        check_link_lengths(arm, robot, kinematics)
+        self.tracking, self._zone = TrackingMonitor(arm.contact_lag_m), zone
+        self.pace = 1.0  # the share of the policy's speed that the nearness of contact leaves
+        self._retreat = Retreat(np.zeros(3))
+        self._tracked_s, self._is_astray = -math.inf, False
+        self._follower = Follower()
+        self._target: PositionTarget | TwistTarget | None = None
+        self._hold: Hold | None = None
+        self._workspace_m = low_m, high_m = arm.workspace_m(robot)
+        start_m = robot.start_position_m + arm.table_origin_m
+        self._start = Pose.of(start_m.tolist(), robot.flange_orientation_xyzw)
+        speed_m_s, acceleration = robot.max_speed_m_s, robot.max_acceleration_m_s2
+        self._run_limiter = VelocityLimiter(
+            speed_m_s, acceleration, low_m.tolist(), high_m.tolist()
+        )
+        # Homing starts outside the workspace, and its path only rises until it is above the start.
+        self._home_limiter = VelocityLimiter(HOME_SPEED_M_S, acceleration, *_ANYWHERE)
+        self._turn_limiter = VelocityLimiter(
+            _TURN_SPEED_RAD_S, _TURN_ACCELERATION_RAD_S2, *_ANYWHERE
+        )
+        self._yaw_limiter = robot.yaw_limiter()
+        joint_rad_s = _SHARE_OF_JOINT_SPEED * kinematics.max_speeds_rad_s
+        slow_rad_s = joint_rad_s.clip(max=HOME_JOINT_SPEED_RAD_S)
+        far_m = np.full(3, math.inf)
+        above_table_m = np.append(-far_m[:2], arm.table_height_m + arm.table_clearance_m)
+        self._running = Bounds(
+            speed_m_s, joint_rad_s.clip(max=MAX_JOINT_SPEED_RAD_S), low_m, high_m
+        )
+        self._homing = Bounds(HOME_SPEED_M_S, slow_rad_s, above_table_m, far_m)
+        self._easing = Bounds(EASING_M_S, slow_rad_s, -far_m, far_m)
+
+    @property
+    def is_settling(self) -> bool:
+        """The stop under way has more to send."""
+        return self._hold is not None and not self._hold.is_settled
+
+    @property
+    def needs_still_arm(self) -> bool:
+        """The next motion starts from a reading, and a moving arm has left that place already."""
+        return self._arm.output != "twist" and self._target is None
+
+    def use(self, follower: Follower) -> None:
+        self._follower = follower
+        self._target = self._hold = None
+
+    def measured(self) -> Pose:
+        return self.kinematics.tool_pose(self._joints.positions_rad)
+
+    def placed_at(self, joints_rad: np.ndarray) -> tuple[np.ndarray, float]:
+        """The tool's position, with z from the table top, and its yaw."""
+        pose = self.kinematics.tool_pose(joints_rad)
+        return pose.position_m - self._arm.table_origin_m, pose.yaw_from(self._start)
+
+    def start_refusal(self) -> str | None:
+        pose, arm = self.measured(), self._arm
+        if (height_m := pose.position_m[2] - arm.table_height_m) < arm.table_clearance_m / 2:
+            return (
+                f"the tool is at or below the table, by {-height_m:.3f} m; check table_height_m "
+                "and tool_offset_m, or call ~/home"
+            )
+        most_rad = self._robot.max_yaw_rad
+        if most_rad and abs(yaw_rad := pose.yaw_from(self._start)) > most_rad + _START_SLACK_RAD:
+            turned = f"it is turned {math.degrees(yaw_rad):.0f} degrees from the start"
+            return f"the tool is outside the trained region: {turned}; call ~/home"
+        tilt_rad = float(np.linalg.norm(self._tilt_to_start_rad(pose)))
+        return safety.outside_trained_region(pose.position_m, tilt_rad, self._workspace_m)
+
+    def begin(self) -> None:
+        """Start from rest: at the last command if the arm still keeps it, or else at the arm."""
+        self.watch(True)
+        reading = self._reading()
+        if not (self._hold and isinstance(self._target, PositionTarget)):
+            kind = TwistTarget if self._arm.output == "twist" else PositionTarget
+            self._target = kind(self._arm, self.kinematics, self._follower, reading)
+        self._hold, self._is_astray = None, False
+        if isinstance(self._target, PositionTarget):
+            self._target.begin()
+        self.tracking.begin()
+        self._zone.touched_m.clear()
+        # The trained height, and not the present one, which would sink with every sag.
+        self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
+        self._reset_limiters()
+
+    def track(self, now_s: float) -> None:
+        """Compare any new reading with the commands. Call it before each of them."""
+        if (measured_s := self._joints.measured_s) != self._tracked_s:
+            self._tracked_s = measured_s
+            self.tracking.note_reading(self.measured().position_m, now_s - measured_s)
+
+    def follow(
+        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+    ) -> Command:
+        assert self._target is not None
+        reading = self._reading()
+        now, _ = self._target.origin(reading)
+        correction = _CORRECTION_PER_S * now.step_to(self._held)
+        if "z" not in self._robot.action_axes:
+            wish_m_s = np.append(wish_m_s[:2], correction[2])
+        wish_m_s, wish_rad_s = wish_m_s * speed_scale, wish_rad_s * speed_scale
+        tool_m = now.position_m - self._arm.table_origin_m
+        self.pace = self._zone.pace(tool_m, wish_m_s, wish_rad_s, self.tracking.delay_s)
+        wish_m_s[: 2 if wish_m_s[2] > 0 else 3] *= self.pace
+        self._run_limiter.step(wish_m_s, now.position_m, dt_s)
+        if not self._robot.max_yaw_rad:
+            return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
+        # A part must go in upright, so any tilt is closed, and not merely held.
+        upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
+        most_rad_s = self._follower.max_turn_rad_s
+        wish_rad_s = min(max(wish_rad_s * self.pace, -most_rad_s), most_rad_s)
+        rate_rad_s = self._yaw_limiter.step(wish_rad_s, now.yaw_from(self._start), dt_s)
+        return self._advance(
+            reading,
+            self._run_limiter,
+            upright_rad_s,
+            self._running,
+            dt_s,
+            yaw_rate_rad_s=rate_rad_s,
+        )
+
+    def go_home(self, dt_s: float) -> Command | None:
+        """Up out of any box, across while turning, then down. None once the tool is there."""
+        assert self._target is not None
+        reading = self._reading()
+        now, joints_rad = self._target.origin(reading)
+        step = now.step_to(self._start)
+        way_m, turn_rad = step[:3], step[3:]
+        posture_rad = np.zeros(len(joints_rad))
+        is_trained_arm = self._arm.is_trained_arm(self._robot)
+        if not (is_trained_arm or self._robot.max_yaw_rad):
+            turn_rad = self._tilt_to_start_rad(now)  # another flange has another zero
+        elif is_trained_arm and self._arm.output == "trajectory":
+            posture_rad = self._robot.start_joint_positions_rad - joints_rad
+        is_turned = np.linalg.norm(turn_rad) < _HOME_SLACK_RAD
+        if way_m[2] > _HOME_SLACK_M:
+            way_m, turn_rad, posture_rad = way_m * (0, 0, 1), 0 * turn_rad, 0 * posture_rad
+        elif np.linalg.norm(way_m[:2]) > _HOME_SLACK_M or not is_turned:
+            way_m = way_m * (1, 1, 0)
+        elif way_m[2] > -_HOME_SLACK_M:
+            return None
+        delay_s, tool_m = self.tracking.delay_s, now.position_m - self._arm.table_origin_m
+        across_m_s = min(HOME_SPEED_M_S, _SOFTER_SIDEWAYS * contact_speed_m_s(delay_s))
+        velocity_m_s = _towards(way_m, across_m_s if way_m[:2].any() else HOME_SPEED_M_S)
+        floor_m = self._robot.start_position_m[2] + _HOMING_CLUTTER_M
+        velocity_m_s *= self._zone.pace(tool_m, velocity_m_s, 0.0, delay_s, floor_m)
+        self._home_limiter.step(velocity_m_s, None, dt_s)
+        turn_rad_s = _towards(turn_rad, _TURN_SPEED_RAD_S)
+        posture_rad = _towards(posture_rad, _TURN_SPEED_RAD_S) * dt_s
+        return self._advance(
+            reading, self._home_limiter, turn_rad_s, self._homing, dt_s, posture_rad
+        )
+
+    def begin_backing_off(self, lifts: bool) -> None:
+        """From a contact. With `lifts`, up to the start height, for the policy to line up."""
+        tool_m = self.measured().position_m
+        self._zone.touched_m.append(tool_m - self._arm.table_origin_m)
+        lift_m = max(0.0, self._start.position_m[2] - tool_m[2]) * lifts
+        self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
+        self._reset_limiters()
+
+    def back_off(self, dt_s: float) -> Command | None:
+        """None once that is done. It turns back at once, since each tick of delay adds force."""
+        if self._retreat.is_over and not self.tracking.is_catching_up:
+            return None
+        assert self._target is not None
+        reading = self._reading()
+        velocity_m_s = self._target.followable(self._retreat.velocity_m_s(dt_s), reading, dt_s)
+        command = self._move(reading, np.append(velocity_m_s, [0.0] * 3), self._easing, dt_s)
+        self._retreat.advance(command.linear_m_s * dt_s)
+        return command
+
+    def hold(self, joints_are_fresh: bool, dt_s: float, is_loaded: bool) -> Command:
+        """One command of a stop. Once the arm's place is in doubt, no position goes out."""
+        target = self._target
+        if joints_are_fresh and target is not None:
+            reading = self._reading()
+            if self._hold is None:
+                tool_m = reading.tool.position_m - self._arm.table_origin_m
+                self._hold = Hold(self.tracking, may_touch=self._zone.distance_m(tool_m) == 0)
+            hold, gap_m = self._hold, target.due_m - reading.tool.position_m
+            twist = np.append(hold.velocity_m_s(gap_m, is_loaded, dt_s), [0.0] * 3)
+            with suppress(safety.Fault):
+                command = self._move(reading, twist, self._easing, dt_s)
+                if hold.retreat:
+                    hold.retreat.advance(command.linear_m_s * dt_s)
+                is_twist = isinstance(target, TwistTarget)
+                return command if is_twist else replace(command, linear_m_s=np.zeros(3))
+        self._target = self._hold = None
+        return Command()
+
+    def distrust_command(self) -> None:
+        """The arm did not follow, so the next motion must start from where it really is."""
+        self._is_astray = True
+
+    def watch(self, joints_are_fresh: bool) -> None:
+        """Call it between motions, so that the next one knows where to start."""
+        target, hold = self._target, self._hold
+        if not (
+            joints_are_fresh
+            and not self._is_astray
+            and hold is not None
+            and isinstance(target, PositionTarget)
+            and hold.is_kept(target.sent, self._reading())
+        ):
+            self._target = self._hold = None
+
+    def _reset_limiters(self) -> None:
+        for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
+            limiter.reset()
+        self._yaw_limiter.reset()
+
+    def _reading(self) -> Place:
+        return Place(self.measured(), self._joints.positions_rad.copy())
+
+    def _advance(
+        self,
+        reading: Place,
+        limiter: VelocityLimiter,
+        turn_rad_s: np.ndarray,
+        bounds: Bounds,
+        dt_s: float,
+        posture_step_rad: np.ndarray | None = None,
+        yaw_rate_rad_s: float = 0.0,
+    ) -> Command:
+        assert self._target is not None
+        limiter.velocity_m_s = self._target.followable(limiter.velocity_m_s, reading, dt_s)
+        turn_rad_s = self._turn_limiter.step(turn_rad_s, None, dt_s) + (0.0, 0.0, yaw_rate_rad_s)
+        twist = np.concatenate([limiter.velocity_m_s, turn_rad_s])
+        return self._move(reading, twist, bounds, dt_s, posture_step_rad)
+
+    def _move(
+        self,
+        reading: Place,
+        twist: np.ndarray,
+        bounds: Bounds,
+        dt_s: float,
+        posture_step_rad: np.ndarray | None = None,
+    ) -> Command:
+        assert self._target is not None
+        kinematics, (origin, joints_rad) = self.kinematics, self._target.origin(reading)
+        step_rad: np.ndarray = np.zeros(len(joints_rad))
+        if twist.any() or self._hold is None:
+            if self._arm.output != "trajectory":
+                origin = reading.tool  # the controller solves for the joints; we foresee the limits
+            goal = origin.moved(twist * dt_s)
+            step_rad = kinematics.joint_step_rad(joints_rad, goal, posture_step_rad)
+            limits_rad = (kinematics.lower_rad, kinematics.upper_rad)
+            if fault := safety.find_joint_fault(
+                self._joints.names, joints_rad, step_rad, limits_rad
+            ):
+                raise fault
+            slowdown = max(1.0, float(np.max(np.abs(step_rad) / (bounds.turn_rad_s * dt_s))))
+            twist, step_rad = twist / slowdown, step_rad / slowdown
+        if self._arm.output == "pose":
+            bounds = bounds._replace(turn_rad_s=_TURN_SPEED_RAD_S + self._robot.max_yaw_rate_rad_s)
+        command = self._target.move(twist, step_rad, reading, bounds, dt_s)
+        self.tracking.note_command(command.linear_m_s, dt_s)
+        return command
+
+    def _tilt_to_start_rad(self, pose: Pose) -> np.ndarray:
+        """The smallest turn that points the tool down, as in training."""
+        goal = np.array([0.0, 0.0, -1.0])
+        now = pose.rotation @ (goal @ self._start.rotation)
+        axis = np.cross(now, goal)
+        sine = float(np.linalg.norm(axis))
+        direction = axis / sine if sine > 1e-9 else pose.rotation[:, 0]
+        return direction * math.atan2(sine, now @ goal)
+
+
+def check_link_lengths(arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics) -> None:
+    """A UR3 has the very joints and frames of a UR10."""
+    if robot.flange_frame is None or arm.allow_other_arm:
+        return
+    tool = kinematics.tool_pose(np.array(robot.start_joint_positions_rad))
+    as_trained_m = tool.shifted(robot.tool_offset_m - kinematics.tool_offset_m).position_m
+    apart_m = math.dist(as_trained_m, robot.start_position_m + (0, 0, robot.table_height_m))
+    if apart_m > _SAME_ARM_M:
+        raise Problem(
+            f"robot_description is not the {robot.arm} that the policy was trained with: the start "
+            f"pose puts its tool {apart_m:.2f} m elsewhere",
+            "set allow_other_arm to true to try it",
+        )
+
+
+def _towards(error: np.ndarray, max_speed: float) -> np.ndarray:
+    """A velocity straight at the goal that slows as it arrives."""
+    velocity = _CORRECTION_PER_S * error
+    return velocity / max(1.0, float(np.linalg.norm(velocity)) / max_speed)

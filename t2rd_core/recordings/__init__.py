@@ -1,0 +1,1 @@
+"""Bags, videos and folders of images, read and written without ROS."""

@@ -1,0 +1,178 @@
+"""Read frames from a ROS bag, a video or pictures, with no ROS installed."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from t2rd_core import photos
+from t2rd_core.arms.joints import JointTracker
+from t2rd_core.arms.settings import ArmSettings, kinematics_of
+from t2rd_core.cameras.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
+from t2rd_core.cameras.pairing import Pairer
+from t2rd_core.errors import InputError
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.recordings.bag_files import Topic, absolute_topic
+from t2rd_core.recordings.bags import METADATA_NAME, Bag, find_bag_files
+from t2rd_core.recordings.video_reader import Video
+from t2rd_core.runtime.lens import Lens, camera_info_topic
+
+_log = logging.getLogger(__name__)
+_PICTURE_SIDE_PX = 512  # twice the largest picture that a policy takes
+_LENS_TYPE, _JOINTS_TYPE = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
+_DESCRIPTION_TYPE = "std_msgs/msg/String"
+
+
+@dataclass(frozen=True)
+class Frame:
+    time_s: float
+    decode: Callable[[], np.ndarray]  # to uint8 RGB; put off, since most frames are passed over
+    lens: Lens | None = None
+    tool_position_m: np.ndarray | None = None  # in the policy's frame
+    name: str | None = None  # of a picture in a folder
+    encoding: str | None = None  # of a message in a bag
+    joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
+    wrist: Frame | None = None  # of a second camera
+    tool: Pose | None = None  # in the base frame
+    every_joint: Mapping[str, float] = field(default_factory=dict)  # a gripper's among them
+
+
+def read_frames(
+    path: Path,
+    topic: str | None,
+    arm: ArmSettings | None,
+    picture_rate_hz: float = 10.0,
+    joint_names: Sequence[str] = (),
+    warn: Callable[[str], object] = _log.warning,
+) -> Iterator[Frame]:
+    """Pictures have no times, so they are dealt out at `picture_rate_hz`.
+
+    With no `arm`, `joint_names` are looked for in all the joint states of a bag. `warn` is told of
+    each part of a bag that is left out.
+    """
+    if not path.exists():
+        raise InputError(f"there is no {path}; give a bag, a video or a folder of pictures")
+    if path.name == METADATA_NAME:
+        path = path.parent
+    if files := find_bag_files(path, warn):
+        return _bag_frames(files, topic, arm, arm.joint_names if arm else joint_names, warn)
+    if topic or arm:
+        raise InputError(f"{path} is not a bag, so it has neither topics nor an arm")
+    if path.is_dir():
+        return _picture_frames(photos.find_pictures(path), path, picture_rate_hz)
+    if path.suffix.lower() in photos.SUFFIXES:
+        return _picture_frames([path], path.parent, picture_rate_hz)
+    return _video_frames(path)
+
+
+def paired(frames: Iterable[Frame], wrist_frames: Iterable[Frame]) -> Iterator[Frame]:
+    """As the node pairs them. Each pair has the time of its later frame."""
+    pairer: Pairer[Frame] = Pairer()
+    tagged = (((frame, False) for frame in frames), ((frame, True) for frame in wrist_frames))
+    for frame, is_wrist in heapq.merge(*tagged, key=lambda item: item[0].time_s):
+        if pair := pairer.add(frame, frame.time_s, is_wrist):
+            yield replace(pair[0], time_s=frame.time_s, wrist=pair[1])
+
+
+def _picture_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:
+    def with_padded_numbers(path: Path) -> str:  # so that 2.png comes before 10.png
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+
+    for index, path in enumerate(sorted(paths, key=with_padded_numbers)):
+        name = str(path.relative_to(folder))
+        yield Frame(index / rate_hz, partial(_decode_picture, path), name=name)
+
+
+def _decode_picture(path: Path) -> np.ndarray:
+    try:
+        return photos.read_picture(path, _PICTURE_SIDE_PX)
+    except InputError as error:
+        raise BadFrame(str(error)) from error
+
+
+def _video_frames(path: Path) -> Iterator[Frame]:
+    video = Video(path)
+    for time_s, stored in video:
+        yield Frame(time_s, partial(video.as_rgb, stored))
+
+
+def _bag_frames(
+    files: list[Path],
+    wanted: str | None,
+    arm: ArmSettings | None,
+    joint_names: Sequence[str],
+    warn: Callable[[str], object],
+) -> Iterator[Frame]:
+    """Timed by when they were recorded, as the node goes by arrival."""
+    lens, kinematics, joints = None, None, JointTracker(tuple(joint_names))
+    every_joint: dict[str, float] = {}
+    with ExitStack() as stack:
+        bag = Bag(files, stack, warn)
+        image_topic = _choose_topic(bag, wanted)
+        topics = _named(bag, image_topic, *IMAGE_TYPES)
+        topics |= _named(bag, camera_info_topic(image_topic), _LENS_TYPE)
+        if arm:
+            topics |= _arm_topics(bag, arm)
+        elif joint_names:
+            topics |= {topic for topic in bag.topics if topic.type_name == _JOINTS_TYPE}
+        for topic, time_s, message in bag.messages(topics):
+            if topic.type_name == _LENS_TYPE:
+                try:
+                    lens = Lens.from_camera_info(message, image_topic)
+                except InputError as error:
+                    warn(f"ignoring CameraInfo: {error}")
+            elif topic.type_name == _JOINTS_TYPE:
+                joints.update(message.name, message.position, time_s)
+                every_joint = every_joint | dict(zip(message.name, message.position, strict=False))
+            elif topic.type_name == _DESCRIPTION_TYPE and arm:
+                kinematics = kinematics_of(arm, message.data)
+            else:
+                joints_rad = joints.positions_rad.copy() if joint_names and joints.has_all else None
+                tool = tool_m = None
+                if arm and kinematics and joints_rad is not None:
+                    tool = kinematics.tool_pose(joints_rad)
+                    tool_m = tool.position_m - arm.table_origin_m
+                picture, encoding = partial(decode, message), encoding_of(message)
+                yield Frame(
+                    time_s,
+                    picture,
+                    lens,
+                    tool_m,
+                    encoding=encoding,
+                    joints_rad=joints_rad,
+                    tool=tool,
+                    every_joint=every_joint,
+                )
+
+
+def _choose_topic(bag: Bag, wanted: str | None) -> str:
+    names = sorted({topic.name for topic in bag.topics if topic.type_name in IMAGE_TYPES})
+    if not names:
+        raise InputError("the bag holds no Image or CompressedImage; record the camera too")
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is None or absolute_topic(wanted) not in names:
+        raise InputError(f"choose one of the bag's image topics with --topic: {', '.join(names)}")
+    return absolute_topic(wanted)
+
+
+def _arm_topics(bag: Bag, arm: ArmSettings) -> set[Topic]:
+    types = {arm.joint_states_topic: _JOINTS_TYPE, arm.robot_description_topic: _DESCRIPTION_TYPE}
+    found = {absolute_topic(name): _named(bag, name, kind) for name, kind in types.items()}
+    if missing := sorted(name for name, topics in found.items() if not topics):
+        raise InputError(f"the bag lacks {', '.join(missing)}, which the arm's position needs")
+    of_gripper = _named(bag, arm.gripper_states_topic or arm.joint_states_topic, _JOINTS_TYPE)
+    return of_gripper.union(*found.values())
+
+
+def _named(bag: Bag, name: str, *type_names: str) -> set[Topic]:
+    name = absolute_topic(name)
+    return {topic for topic in bag.topics if topic.name == name and topic.type_name in type_names}

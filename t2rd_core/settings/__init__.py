@@ -1,0 +1,1 @@
+"""The settings of a training: their schema, presets, scenes and registries."""

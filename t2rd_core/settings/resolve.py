@@ -1,0 +1,124 @@
+"""Settings from and to YAML, with messages that name what is wrong."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from t2rd_core.errors import InputError
+from t2rd_core.files import read_yaml, to_versioned_yaml, user_path
+from t2rd_core.migrations import CONFIG
+from t2rd_core.photos import find_pictures
+from t2rd_core.settings.catalogue import DRAWN_ARM_FILE, VIDEO_LOOKS
+from t2rd_core.settings.idle import idle_settings
+from t2rd_core.settings.method_registry import check_method, find_settings
+from t2rd_core.settings.presets import preset_values
+from t2rd_core.settings.scene import MESH_KEYS, load_scene
+from t2rd_core.settings.schema import INCIDENTAL, PATHS, RunSettings, Settings
+from t2rd_core.typed import as_text
+
+FORMAT_VERSION = CONFIG.version
+# These do not change what the saved networks and replay mean.
+CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
+_IN_EVERY_RUN = INCIDENTAL | {"task", "method", "steps", "lag_s"}  # lag_s is a file's last line
+
+
+def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
+    """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
+    if "scene" in given:
+        given = given | {"scene": load_scene(given["scene"] or {}).given}
+    choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
+    run = RunSettings.checked(choices, source)
+    look = given.get("look")
+    preset = preset_values(run, look if isinstance(look, str) else None, given.get("scene"))
+    # A run stores every setting, and keeps the lens that its scene meant when it began.
+    values = laid_over(preset, given) if typed_by_hand(given) else preset | given
+    if own := own_settings(run.method):
+        typed = {name: values.pop(name) for name in own if name in values}
+        checked = find_settings(run.method).checked(run.method_settings | typed, source)
+        values["method_settings"] = checked.model_dump(mode="json", include=set(own))
+    return Settings.checked(values, source)
+
+
+def laid_over(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A scene takes the place of the one before, but one that names no lens keeps that one's."""
+    if not (values.get("scene") and "scene" in changes):
+        return values | changes
+    before, scene = load_scene(values["scene"]), load_scene(changes["scene"] or {})
+    if not scene.camera_fov_deg and scene.camera_on_wrist == before.camera_on_wrist:
+        scene = scene.model_copy(update={"camera_fov_deg": before.camera_fov_deg})
+    return values | changes | {"scene": scene.given}
+
+
+def own_settings(method: str) -> list[str]:
+    """The names that the user's own method adds to the settings, once it is loaded."""
+    return [key for key in find_settings(method).model_fields if key not in Settings.model_fields]
+
+
+def typed_by_hand(config: dict[str, Any]) -> list[str]:
+    """The keys of a settings file, unless a run or a sweep wrote it, with every setting."""
+    return [] if config.keys() >= INCIDENTAL else list(config)
+
+
+def check_files(settings: Settings, run: Path | None = None) -> None:
+    """That the method and every named file exist, before anything slow begins."""
+    has_kept_arm = run is not None and (run / DRAWN_ARM_FILE).is_file()
+    check_method(settings.method)
+    for folder in filter(None, (settings.overlays, settings.textures)):
+        find_pictures(folder)
+    for name in PATHS:
+        if name == "robot" and has_kept_arm:
+            continue
+        if (path := getattr(settings, name)) and not Path(path).exists():
+            raise InputError(f"{name} is {path}, which does not exist")
+
+
+def check_warm_up(settings: Settings, source: str = "settings") -> None:
+    """Only of a new run, since 0.1 stored such runs."""
+    if settings.warmup_steps > settings.steps:
+        raise InputError(
+            f"{source}: warmup_steps is {settings.warmup_steps} and steps only {settings.steps}, "
+            "so nothing would be learned; raise steps or lower warmup_steps"
+        )
+
+
+def check_resumable(stored: Settings, wanted: Settings) -> None:
+    fixed = set(Settings.model_fields) - CHANGEABLE_ON_RESUME - set(idle_settings(stored))
+    # What training draws on may move, but not take the place of what is built in.
+    drawn_on = ["overlays", "textures", "robot", *["videos"] * (stored.look in VIDEO_LOOKS)]
+    fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
+    for name in sorted(fixed):
+        if _but_for_paths(wanted, name) != _but_for_paths(stored, name):
+            raise InputError(
+                f"{name} was {getattr(stored, name)!r} in this run and cannot change when it is "
+                "resumed; set it back, or start a new run"
+            )
+
+
+def _but_for_paths(settings: Settings, name: str) -> Any:
+    """A mesh may have moved, but its copy in the run goes by its suffix."""
+    if name != "scene":
+        return getattr(settings, name)
+    return {k: Path(str(v)).suffix if k in MESH_KEYS else v for k, v in settings.scene.items()}
+
+
+def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
+    """So that a run can be resumed from any working directory."""
+    names = {name: as_text(given.get(name)) for name in PATHS}
+    paths = {k: user_path(v) for k, v in names.items() if v and isinstance(v, str | Path)}
+    return given | {name: str(path.absolute()) for name, path in paths.items()}
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return read_yaml(path, CONFIG)
+
+
+def read_run_settings(file: Path) -> Settings:
+    """A run stores every setting, so one that is missing must not be filled with a default."""
+    if not (stored := read_config(file)).keys() >= _IN_EVERY_RUN:
+        raise InputError(f"{file} is empty, cut short or not a run's; restore it from a copy")
+    return resolve(stored, str(file))
+
+
+def to_yaml(settings: Settings) -> str:
+    return to_versioned_yaml(settings.model_dump(), FORMAT_VERSION)

@@ -1,0 +1,232 @@
+"""The user's table, goal and camera: what a scene file holds. The defaults are our own cell."""
+
+from __future__ import annotations
+
+import logging
+import re
+from math import dist, hypot
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from t2rd_core.arms.settings import Metres, Newtons, Number, Point, split_numbers
+from t2rd_core.cameras.calibration_files import read_calibration
+from t2rd_core.errors import InputError
+from t2rd_core.files import like_settings, read_yaml, to_versioned_yaml, user_path
+from t2rd_core.migrations import SCENE
+from t2rd_core.typed import as_text
+from t2rd_core.validation import CheckedSettings
+
+FORMAT_VERSION = SCENE.version
+# Where goals and starts lie unless they are given, as shares of the workspace from its low corner.
+_GOAL_SHARES = ((16 / 42, 6 / 52), (36 / 42, 46 / 52))
+_START_SHARES = ((1 / 42, 16 / 52), (16 / 42, 36 / 52))
+_LEAST_WORKSPACE_M = 0.05
+_LEAST_PLAY_M = 0.002
+CAMERA_KEYS = (
+    "camera_position_m",
+    "camera_orientation_xyzw",
+    "camera_looks_at_m",
+    "camera_fov_deg",
+)
+_COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
+MESH_KEYS = ("part_mesh", "fixture_mesh", "object_mesh")
+
+
+def _numbers(count: int) -> Any:
+    return Field(min_length=count, max_length=count)
+
+
+def _as_shares(rgb: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(level / 255 for level in rgb) if max(rgb) > 1 else rgb
+
+
+def _from_hex(value: Any) -> Any:
+    if not isinstance(value, str) or not value.strip().startswith("#"):
+        return value
+    if not re.fullmatch(r"([0-9a-fA-F]{3}){1,2}", digits := value.strip()[1:]):
+        raise ValueError('a colour in hex is "#rrggbb" or "#rgb"')
+    digits = re.sub("(.)", r"\1\1", digits) if len(digits) == 3 else digits
+    return [level / 255 for level in bytes.fromhex(digits)]
+
+
+_Typed = BeforeValidator(split_numbers)
+Numbers = Annotated[tuple[Number, ...], _Typed]
+Xy = Annotated[tuple[Metres, ...], _numbers(2), _Typed]
+Size = Annotated[Number, Field(gt=0, le=0.5)]
+Scale = Annotated[Number, Field(gt=0, le=1000)]
+Colour = Annotated[
+    tuple[Annotated[Number, Field(ge=0, le=255)], ...],
+    _numbers(3),
+    _Typed,
+    BeforeValidator(_from_hex),
+    AfterValidator(_as_shares),
+]
+CameraPoint = Annotated[tuple[Annotated[Number, Field(ge=-5, le=5)], ...], _numbers(3), _Typed]
+Turn = Annotated[tuple[Number, ...], _numbers(4), _Typed]
+FieldOfView = Annotated[Number, Field(ge=5, le=150)]
+Box = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class Scene(CheckedSettings):
+    """Places are in the arm's base frame; a wrist camera's are in the flange's frame."""
+
+    table_height_m: Metres = 0.0
+    workspace_min_xy_m: Xy = (0.29, -0.26)
+    workspace_max_xy_m: Xy = (0.71, 0.26)
+    goal_min_xy_m: Xy | None = None
+    goal_max_xy_m: Xy | None = None
+    start_min_xy_m: Xy | None = None
+    start_max_xy_m: Xy | None = None
+    start_joints_rad: Numbers | None = None
+    fingertips_m: Point | None = None
+    gripper_joints: dict[str, Number] = Field(default_factory=dict)  # radians or metres
+
+    goal_rgb: Colour | None = None
+    disc_radius_m: Size = 0.035
+    box_opening_m: Size = 0.08
+    box_height_m: Annotated[Size, Field(ge=0.02)] = 0.06
+    peg_radius_m: Size = 0.02
+    peg_length_m: Size = 0.0866
+    peg_rgb: Colour = (0.55, 0.9, 0.55)
+
+    yaw_range_deg: Annotated[Number, Field(ge=0, le=180)] = 45.0  # of the fixture or the object
+    part_mesh: str | None = None
+    part_mesh_scale: Scale | None = None  # of the fixture's too
+    part_rgb: Colour = (0.55, 0.9, 0.55)
+    part_slip_force_n: Newtons = 24.0  # two pads, each with 20 N and a friction of 0.6
+    clearance_m: Annotated[Number, Field(ge=0.0002, le=0.02)] = 0.003  # on each side
+    fixture_mesh: str | None = None
+    object_size_m: Annotated[tuple[Size, ...], _numbers(3), _Typed] = (0.04, 0.04, 0.04)
+    object_mesh: str | None = None
+    object_mesh_scale: Scale | None = None
+    object_rgb: Colour = (0.1, 0.25, 0.85)
+    bowl_radius_m: Size = 0.075
+
+    camera_on_wrist: bool = False
+    camera_position_m: CameraPoint | None = None
+    camera_orientation_xyzw: Turn | None = None
+    camera_looks_at_m: CameraPoint | None = None
+    camera_fov_deg: FieldOfView | None = None
+
+    wrist_camera: bool = False  # a second one, which any of the keys below also asks for
+    wrist_camera_position_m: CameraPoint | None = None
+    wrist_camera_orientation_xyzw: Turn | None = None
+    wrist_camera_looks_at_m: CameraPoint | None = None
+    wrist_camera_fov_deg: FieldOfView | None = None
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Scene:
+        low, high = np.array(self.workspace_min_xy_m), np.array(self.workspace_max_xy_m)
+        if (high - low < _LEAST_WORKSPACE_M).any():
+            raise ValueError(
+                f"workspace_max_xy_m must exceed workspace_min_xy_m by {_LEAST_WORKSPACE_M} or more"
+            )
+        for name, (least, most) in (("goal", self.goal_xy_m), ("start", self.start_xy_m)):
+            if (np.diff(np.array([low, least, most, high]), axis=0) < 0).any():
+                raise ValueError(
+                    f"{name}_min_xy_m to {name}_max_xy_m, {list(least)} to {list(most)}, "
+                    "must be a box inside the workspace"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_peg(self) -> Scene:
+        if self.box_opening_m < 2 * self.peg_radius_m + _LEAST_PLAY_M:
+            raise ValueError("the peg does not fit; box_opening_m must exceed twice peg_radius_m")
+        if self.peg_length_m < self.box_height_m:
+            raise ValueError("peg_length_m must be box_height_m or more, or the hand meets the rim")
+        return self
+
+    @model_validator(mode="after")
+    def _check_meshes(self) -> Scene:
+        for key, mesh in (
+            ("part_mesh_scale", self.part_mesh),
+            ("fixture_mesh", self.part_mesh),
+            ("object_mesh_scale", self.object_mesh),
+        ):
+            if getattr(self, key) and not mesh:
+                raise ValueError(f"{key} needs {'object' if 'object' in key else 'part'}_mesh")
+        if self.object_mesh and "object_size_m" in self.given:
+            raise ValueError("give object_mesh or object_size_m, not both")
+        if self.fixture_mesh and "clearance_m" in self.given:
+            raise ValueError("fixture_mesh has a clearance of its own; leave clearance_m out")
+        return self
+
+    @model_validator(mode="after")
+    def _check_cameras(self) -> Scene:
+        for name in ("camera", "wrist_camera"):
+            position, turn, target = (
+                getattr(self, f"{name}_{key}")
+                for key in ("position_m", "orientation_xyzw", "looks_at_m")
+            )
+            if turn and target:
+                raise ValueError(f"give {name}_orientation_xyzw or {name}_looks_at_m, not both")
+            if (turn or target) and not position:
+                raise ValueError(f"the camera's direction needs {name}_position_m beside it")
+            if turn and abs(hypot(*turn) - 1) > 0.05:
+                raise ValueError(f"{name}_orientation_xyzw must be a quaternion of length 1")
+            if position and target and dist(position, target) < 0.01:
+                raise ValueError(f"{name}_looks_at_m must lie away from {name}_position_m")
+        position = self.camera_position_m
+        if position and not self.camera_on_wrist and position[2] <= self.table_height_m:
+            raise ValueError("camera_position_m must lie above table_height_m")
+        return self
+
+    @property
+    def has_wrist_camera(self) -> bool:
+        """Beside the first camera."""
+        return self.wrist_camera or any(getattr(self, f"wrist_{key}") for key in CAMERA_KEYS)
+
+    @property
+    def from_wrist(self) -> Scene:
+        """The same cell, with the second camera as its first."""
+        camera = {key: getattr(self, f"wrist_{key}") for key in CAMERA_KEYS}
+        return self.model_copy(update=camera | {"camera_on_wrist": True})
+
+    @property
+    def goal_xy_m(self) -> Box:
+        return self._box(self.goal_min_xy_m, self.goal_max_xy_m, _GOAL_SHARES)
+
+    @property
+    def start_xy_m(self) -> Box:
+        return self._box(self.start_min_xy_m, self.start_max_xy_m, _START_SHARES)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def to_yaml(self) -> str:
+        return to_versioned_yaml(self.given, FORMAT_VERSION)
+
+    def _box(self, least: Xy | None, most: Xy | None, shares: Box) -> Box:
+        low, high = np.array(self.workspace_min_xy_m), np.array(self.workspace_max_xy_m)
+        usual = (low + (high - low) * np.array(shares)).round(6).tolist()
+        return least or tuple(usual[0]), most or tuple(usual[1])
+
+
+def load_scene(given: Any) -> Scene:
+    """From a file's name or from its values. Of a calibration, the field of view is kept."""
+    source, folder = "scene", Path()
+    if isinstance(given, str | Path):
+        path = user_path(given)
+        source, folder, given = str(path), path.parent, read_yaml(path, SCENE)
+    if not isinstance(given, dict):
+        raise InputError("scene must name a YAML file, or hold `key: value` lines")
+    values = like_settings(given, source)
+    if empty := [key for key in _COLOURS if values.get(key, True) is None]:
+        raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
+    for name in ("camera", "wrist_camera"):
+        if calibration := values.pop(f"{name}_calibration", None):
+            if f"{name}_fov_deg" in values:
+                raise InputError(f"{source}: give {name}_calibration or {name}_fov_deg, not both")
+            lens = read_calibration(folder / user_path(str(as_text(calibration))))
+            if lens.doubt:
+                logging.getLogger(__name__).warning("%s: %s", source, lens.doubt)
+            values[f"{name}_fov_deg"] = round(lens.fov_deg, 2)
+    for name in MESH_KEYS:
+        if values.get(name):  # absolute, since a run and a policy file keep the scene
+            values[name] = str((folder / user_path(str(as_text(values[name])))).absolute())
+    return Scene.checked(values, source)

@@ -1,0 +1,167 @@
+"""The loop's one round: act, let the simulators step, and update meanwhile."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+
+from t2rd_core.cores import usable_cores
+from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.learning import hardware
+from t2rd_core.learning.data.replay_buffer import ReplayBuffer, replay_bytes
+from t2rd_core.learning.data.workers import Step, Workers
+from t2rd_core.learning.learner import make_learner
+from t2rd_core.learning.method import Sizes
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import WRIST_IMAGE
+from t2rd_core.settings.schema import Settings
+
+_RECENT_EPISODES, _RECENT_LONG_EPISODES = 48, 8
+
+
+class Trainer:
+    """Learner and simulators meet once a round, so timing never changes what is learned."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        make_env: Callable[[], gymnasium.Env],
+        action_size: int,
+        saved: dict[str, Any] | None = None,
+        robot: RobotSpec | None = None,
+    ) -> None:
+        self.settings = settings
+        self.steps: int = saved["steps"] if saved else 0
+        self.updates: int = saved["updates"] if saved else 0
+        self._device = hardware.pick_device(settings.device)
+        self._rng = np.random.default_rng([settings.seed, self.steps])
+        torch.manual_seed(int(self._rng.integers(2**62)))
+        self._sums: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._returns = np.zeros(settings.envs)
+        recent = _RECENT_EPISODES if settings.in_cell else _RECENT_LONG_EPISODES
+        self._episodes: deque[dict[str, float]] = deque(maxlen=recent)
+
+        cores = usable_cores(settings.cores)
+        processes = min(settings.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
+        # Threads that share a core with a busy simulator hold each other up. Only the paper's
+        # encoder is slow enough to leave the simulators idle.
+        torch.set_num_threads(cores if settings.encoder == "paper" else max(1, cores - processes))
+        hardware.keep_freed_memory()
+        # Far above the seeds of test episodes.
+        seeds = self._rng.integers(2**40, 2**62, settings.envs).tolist()
+        self._workers = Workers(make_env, seeds, processes)
+        try:
+            self._step = self._workers.receive()
+            sizes = _sizes(self._step, action_size, robot)
+            self.learner = make_learner(settings, sizes, self._device)
+            if not saved:
+                self.learner.begin(self._step)
+            self.replay = self._make_replay()
+            if saved:
+                self._restore(saved)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def recent_outcome(self) -> dict[str, float]:
+        """The mean return of the latest training episodes, which explore, and any success."""
+        names = self._episodes[0] if self._episodes else {}
+        return {name: float(np.mean([e.get(name, 0) for e in self._episodes])) for name in names}
+
+    def advance(self, interrupted: Callable[[], bool] = lambda: False) -> None:
+        settings = self.settings
+        step = self._with_actions(self._step)
+        self._workers.send(step["action"])
+        self.replay.add(step)
+        if self.steps >= settings.warmup_steps:
+            self.learner.schedule(self.steps)
+            # The first time round, this is the burst that makes up for the warm-up.
+            while self.updates < self.steps * settings.updates_per_step and not interrupted():
+                metrics = self.learner.update(self.replay, self.updates, self._rng)
+                for name, value in metrics.items():
+                    self._sums[name].append(value)
+                self.updates += 1
+        self._step = self._workers.receive()
+        self._count(self._step)
+
+    def take_metrics(self) -> dict[str, float]:
+        """Means since the last call. This is where a run that has diverged is found out."""
+        metrics = {name: torch.stack(values).mean().item() for name, values in self._sums.items()}
+        self._sums.clear()
+        broken = [name for name, value in metrics.items() if not np.isfinite(value)]
+        if broken or not all(weight.isfinite().all() for weight in self.learner.parameters()):
+            raise CheckFailed(
+                f"{broken[0] if broken else 'a weight'} is not finite at step {self.steps}; "
+                "a lower learning rate may help"
+            )
+        return metrics | {f"train/{name}": value for name, value in self.recent_outcome.items()}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "agent": self.learner.snapshot(),
+            "replay": self.replay.state_dict(),
+        }
+
+    def close(self) -> None:
+        self._workers.close()
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self._device.type == "cuda"
+
+    def _with_actions(self, step: Step) -> Step:
+        action, z = self.learner.act(step)
+        if not np.isfinite(action).all():
+            self.take_metrics()  # names the loss that broke first
+            raise CheckFailed(f"an action is not finite at step {self.steps}")
+        if self.steps < self.settings.warmup_steps:
+            action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
+        return step | {"action": action, "features": z}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        try:
+            self.learner.restore(saved["agent"])
+            self.replay.load_state_dict(saved["replay"])
+        except (RuntimeError, KeyError) as error:
+            raise InputError(
+                "the checkpoint no longer fits config.yaml, or your own method or task; "
+                "undo your edit"
+            ) from error
+
+    def _make_replay(self) -> ReplayBuffer:
+        settings = self.settings
+        # A short run needs no full ring. First pictures of episodes take places too.
+        steps = max(settings.steps, self.steps)
+        capacity = min(settings.replay_capacity, 2 * steps + 1000 * settings.envs)
+        example, unread = self._with_actions(self._step), self.learner.unread_columns
+        self.replay_bytes = replay_bytes(example, capacity, unread)
+        free_bytes = hardware.free_memory_bytes(self._device)
+        if self.replay_bytes > free_bytes:
+            raise InputError(
+                f"the replay needs {self.replay_bytes / 1e9:.1f} GB, and {free_bytes / 1e9:.1f} GB "
+                f"are free on {self._device}; lower --replay-capacity"
+            )
+        return ReplayBuffer(example, capacity, self._device, unread)
+
+    def _count(self, step: Step) -> None:
+        self.steps += int(np.sum(~step["first"]))
+        self._returns += step["reward"]
+        for env in np.flatnonzero(step["last"]):
+            outcome = {"return": self._returns[env], "success": step["is_success"][env]}
+            self._episodes.append({k: value for k, value in outcome.items() if not np.isnan(value)})
+            self._returns[env] = 0.0
+
+
+def _sizes(step: Step, action_size: int, robot: RobotSpec | None) -> Sizes:
+    labels = {name: step[name].shape[1] for name in ("state", "keypoints") if name in step}
+    described = asdict(robot) if robot else None
+    return Sizes(action_size, **labels, has_wrist_camera=WRIST_IMAGE in step, robot=described)

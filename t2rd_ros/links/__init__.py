@@ -1,0 +1,1 @@
+"""The policy node's connections to cameras, the arm and the gripper."""

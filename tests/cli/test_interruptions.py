@@ -1,0 +1,88 @@
+"""One run goes through every mishap in turn, and is finished in the end."""
+
+import os
+import resource
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+import torch
+from runs import T2RD, TINY, has_ended, metrics, t2rd, wait_for
+
+from t2rd_cli.main import main
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.training.run_folder import RunFolder
+
+LONG = ["--steps", "100000", "--replay-capacity", "2000", "--checkpoint-every-s", "0.3"]
+
+
+def saved_steps(folder):
+    return (RunFolder(folder).load() or {"steps": 0})["steps"]
+
+
+@contextmanager
+def training(folder, *flags):
+    """Yields the process once it has saved new steps, and then checks that it leaves no child."""
+    start = max(saved_steps(folder), 60)
+    command = [*T2RD, "train", "--out", str(folder), *flags]
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
+        wait_for(lambda: saved_steps(folder) > start or process.poll() is not None)
+        children = process.children()
+        yield process
+        wait_for(lambda: all(has_ended(child) for child in children))
+    finally:
+        if process.poll() is None:
+            process.kill()
+        process.communicate()
+
+
+def ending(process):
+    text = process.communicate(timeout=60)[1]
+    assert "Traceback" not in text
+    return process.returncode, text
+
+
+def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
+    with training(tmp_path, *TINY, *LONG) as process:
+        assert main(["train", "--out", str(tmp_path), "--resume"]) == 2
+        assert "another run is using" in capsys.readouterr().err
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        status, text = ending(process)
+    assert status == 130 and f"saved up to step {saved_steps(tmp_path)}" in text
+
+    with training(tmp_path, "--resume") as process:
+        process.terminate()
+        assert ending(process)[0] == 130
+
+    with training(tmp_path, "--resume") as process:
+        process.kill()
+
+    with training(tmp_path, "--resume") as process:
+        next(c for c in process.children() if "spawn_main" in " ".join(c.cmdline())).kill()
+        status, text = ending(process)
+    assert status == 1 and "simulator process died" in text and "--resume" in text
+
+    # Writes fail past this size, as they do on a full disk.
+    before = saved_steps(tmp_path)
+    limit = ((tmp_path / "checkpoint.pt").stat().st_size // 2,) * 2
+    full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}
+    assert "--resume" in t2rd("train", "--out", tmp_path, "--resume", status=1, **full).stderr
+    assert saved_steps(tmp_path) == before
+    assert not list(tmp_path.glob("*.partial*"))
+
+    t2rd("train", "--out", tmp_path, "--resume", "--steps", before + 50)
+    saved, steps = RunFolder(tmp_path).load(), [record["step"] for record in metrics(tmp_path)]
+    assert steps == sorted(steps) and steps[-1] >= before + 50
+    assert 2 * saved["replay"]["added"] >= saved["steps"]  # the replay came along every time
+    assert Policy(tmp_path).info.results["unseen"]["episodes"] == 2
+
+
+def test_a_diverging_run_ends_with_a_message_and_its_last_good_checkpoint(tmp_path):
+    done = t2rd("train", "--out", tmp_path, *TINY, *LONG[:4], "--checkpoint-every-s", "0.001",
+                "--learning-rate", "1e30", status=1)  # fmt: skip
+    assert "is not finite" in done.stderr
+    saved = RunFolder(tmp_path).load()
+    assert saved["steps"] > 0
+    assert all(torch.isfinite(weight).all() for weight in saved["agent"]["weights"].values())

@@ -1,0 +1,193 @@
+"""The shipped policies on benches that are built wrongly: true outcomes and gentle contact."""
+
+import numpy as np
+import onnx
+import pytest
+from mishap_cases import FINGER, Mishap, Staged, is_carrying, is_low, stage
+
+from t2rd_core.control.held_part import HeldPart
+from t2rd_core.motion.tracking import TrackingMonitor
+from t2rd_core.runtime.policy import Policy
+from t2rd_sim.as_node import Setup, run_episode_as_node
+from t2rd_sim.factory import rebuild_env
+
+
+def play(name, seed=0, **setup):
+    episode = stage(name, seed, "plain", **setup).play()
+    assert episode.success or episode.outcome != "arrived"
+    assert episode.peak_force_n < (40 if setup.get("has_sensor") else 80)
+    assert episode.final_force_n < 5
+    return episode
+
+
+@pytest.mark.parametrize(("task", "speed_scale"), [("insert", 1), ("pick", 0.25)])
+def test_a_tool_that_slows_down_on_its_way_has_struck_nothing(task, speed_scale):
+    episode = play(task, speed_scale=speed_scale)
+    assert episode.outcome == "arrived" and "struck" not in episode.reason
+
+
+@pytest.mark.parametrize("has_sensor", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "insert, occupied, rigid",
+        "insert, chip 10 mm down, rigid",
+        "peg, lid",
+        "pick, cube beside the bowl",
+        "homing, blocked beside",
+        "homing, blocked below",
+    ],
+)
+def test_a_blocked_tool_tries_three_times_gently(name, has_sensor):
+    episode = play(name, has_sensor=has_sensor)
+    assert episode.outcome == "blocked" and "3 times" in episode.reason
+
+
+@pytest.mark.parametrize("output", ["twist", "pose"])
+def test_no_output_is_left_pressing(output):
+    assert play("insert, chip 17 mm down, rigid", output=output).outcome == "blocked"
+
+
+@pytest.mark.parametrize("output", ["trajectory", "twist"])
+def test_a_run_that_is_stopped_while_it_presses_lets_go(output):
+    def disable(bench):
+        bench.controller.disable()
+
+    def is_pressing(bench):
+        return bench.cell.contact_force_n() > 8
+
+    bench = stage("insert, chip at the rim, rigid", 0, "plain", output=output)
+    cycle = bench.cycle
+    bench.cycle = lambda: (is_pressing(bench) and disable(bench), cycle())
+    episode = bench.play()
+    assert episode.outcome == "disabled" and episode.final_force_n < 5 < episode.peak_force_n
+
+
+@pytest.mark.parametrize("name", ["insert, table -25 mm", "insert, tool -25 mm"])
+def test_a_part_that_never_reaches_its_hole_has_not_arrived(name):
+    episode = play(name)
+    assert episode.outcome in ("blocked", "slipped") and episode.peak_force_n == 0
+
+
+@pytest.mark.parametrize("name", ["insert, table -5 mm", "insert, chip 10 mm down"])
+def test_the_wrist_camera_sees_a_part_slide_where_the_joints_show_nothing(name, monkeypatch):
+    """As on an arm that does not give way at all."""
+    monkeypatch.setattr(TrackingMonitor, "is_held_back", lambda *_: False)
+    monkeypatch.setattr(TrackingMonitor, "sinks_unevenly", lambda *_: False)
+    assert play(name).outcome == "slipped"
+
+
+def test_an_insertion_that_was_stopped_goes_on_but_one_that_was_not_seen_is_not_claimed():
+    def disable(bench):
+        bench.controller.disable()
+
+    def is_inside(bench):
+        return is_low(bench) and bench.cell.tool_position_m[2] < 0.025
+
+    bench = Staged(Mishap("insert", when=is_inside, happens=disable), 0, Setup(), "plain")
+    assert [bench.run().outcome for _ in range(2)] == ["disabled", "arrived"]
+    assert bench.controller.outcome.figures["seen_depth_m"] == pytest.approx(0.021, abs=0.002)
+    assert HeldPart(bench.robot).depth_m() is None
+
+
+def test_a_run_that_struck_something_says_so_although_it_arrived():
+    def put_lid(bench):
+        bench.put("lid", bench.cell.goal_position_m + (0, 0, 0.062))
+
+    bench = Staged(Mishap("peg", happens=put_lid), 0, Setup(), "plain")
+    cycle, touched = bench.cycle, []
+
+    def remove_lid_after_a_touch():
+        cycle()
+        if bench.cell.contact_force_n() > 5:
+            touched.append(bench.now_s)
+        if touched and bench.now_s > touched[0] + 0.5:
+            bench.put("lid", np.array([0, 0, -3.0]))
+
+    bench.cycle = remove_lid_after_a_touch
+    episode = bench.run()
+    assert (episode.outcome, episode.success) == ("arrived", True)
+    assert "struck something once" in episode.reason
+    assert bench.controller.outcome.figures["contacts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "words"),
+    [
+        ("insert, sensor at zero", "blocked", "force reading did not change"),
+        ("insert, sensor has z late", "blocked", "it met"),
+        ("insert, sensor sticks", "stale_wrench", "stuck"),
+        ("insert, sensor loses z", "stale_wrench", "no number for z"),
+        ("pick, a second cube in the bowl", "object_lost", "did not put it there"),
+        ("pick, no cube", "object_lost", "though it sees the goal"),
+        ("pick, cube of 35 mm", "arrived", "placed"),
+        ("pick, cube of 43 mm", "arrived", "placed"),
+        ("pick, fingers read -8 mm", "arrived", "placed"),
+    ],
+)
+def test_the_outcome_names_the_cause(name, outcome, words):
+    episode = play(name)
+    assert episode.outcome == outcome and words in episode.reason
+
+
+def test_a_second_pick_does_not_claim_the_first_ones_cube():
+    bench = stage("pick", 0, "plain")
+    assert [bench.run().outcome for _ in range(2)] == ["arrived", "object_lost"]
+
+
+def test_wrong_finger_readings_do_not_open_the_hand():
+    bench = stage("pick, wrong finger readings", 0, "plain")
+    assert bench.run().outcome == "arrived" and bench.controller.outcome.figures["grasps"] == 1
+
+
+def test_a_pick_that_is_stopped_in_mid_carry_is_finished_by_the_next_run():
+    mishap = Mishap("pick", when=is_carrying, happens=lambda bench: bench.controller.disable())
+    bench = Staged(mishap, 0, Setup(), "plain")
+    assert [bench.run().outcome for _ in range(2)] == ["disabled", "arrived"]
+
+
+def test_a_gripper_that_reports_only_while_it_moves_can_pick():
+    """As xarm_ros2's driver does after its first goal."""
+
+    def while_moving(bench, joints):
+        is_moving = abs(bench.cell.data.joint("gripper").qvel[0]) > 0.001
+        has_first_goal = 0 < bench.run_s < 0.1
+        bench.silent_s = 0 if is_moving or has_first_goal else getattr(bench, "silent_s", 1) + 0.02
+        return joints if bench.silent_s < 0.1 else joints | {FINGER: np.nan}
+
+    outcomes = [
+        Staged(Mishap("pick", joints=while_moving), 0, Setup(keys), "plain").run().outcome
+        for keys in ({}, {"gripper_reports_at_rest": False})
+    ]
+    assert outcomes == ["stale_gripper", "arrived"]
+
+
+def test_a_file_from_before_offset_confidence_names_both_possibilities(tmp_path):
+    model = onnx.load(Policy("pick", "cpu").path)
+    assert model.graph.output.pop().name == "offset_confidence"
+    onnx.save(model, tmp_path / "pick.onnx")
+    policy = Policy(tmp_path / "pick.onnx", "cpu")
+
+    def remove_object(env, run_s):
+        env.cell.data.joint("object").qpos[:2] = 2.5
+
+    with rebuild_env(policy.info, look="plain") as env:
+        episode = run_episode_as_node(policy, env, 0, before_picture=remove_object)
+    assert episode.outcome == "goal_lost" and "or not the object" in episode.reason
+
+
+@pytest.mark.parametrize("stops_at_s", [1.0, 99.0])
+def test_nothing_that_was_seen_outlives_a_clock_that_goes_back(stops_at_s):
+    """As when a simulator is reset between two episodes, and its clock with it."""
+
+    def is_due(bench):
+        return bench.run_s > stops_at_s
+
+    mishap = Mishap("reach", when=is_due, happens=lambda bench: bench.controller.disable())
+    bench = Staged(mishap, 0, Setup(), "plain")
+    bench.run()
+    bench.env.reset(seed=1)
+    bench.arm.reset()
+    bench.cycles = 0
+    episode = bench.run()
+    assert (episode.outcome, episode.success) == ("arrived", True)

@@ -1,0 +1,119 @@
+"""A fixed camera and a wrist camera: pairing, the controller's stops, and replay."""
+
+import csv
+import itertools
+
+import numpy as np
+import pytest
+from recorded import image, write_bag
+from stand_ins import encode, picture_asking, write_policy
+
+from t2rd_cli.main import main
+from t2rd_core.cameras.pairing import MAX_SKEW_S, Pairer
+from t2rd_core.control.controller import Controller
+from t2rd_core.control.supervisor import Mode
+from t2rd_core.errors import InputError
+from t2rd_core.recordings.video_reader import Video
+
+TICK_S = 0.02
+
+
+def pairs_s(rates_hz, offset_s):
+    first_s, wrist_s = (np.arange(0, 3, 1 / rate_hz) for rate_hz in rates_hz)
+    arrivals = sorted([*((t, False) for t in first_s), *((t + offset_s, True) for t in wrist_s)])
+    pairer = Pairer()
+    return np.array([*filter(None, (pairer.add(t, t, is_wrist) for t, is_wrist in arrivals))])
+
+
+@pytest.mark.parametrize("rates_hz", [(10, 10), (30, 30), (30, 10), (15, 30)])
+@pytest.mark.parametrize("offset_s", [0.0, 0.001, 0.05, 0.08])
+def test_cameras_at_the_control_rate_pair_in_any_phase(rates_hz, offset_s):
+    pairs = pairs_s(rates_hz, offset_s)
+    assert np.ptp(pairs, axis=1).max() <= MAX_SKEW_S
+    assert np.diff(pairs.max(axis=1)).max() < 0.14
+    assert (np.diff(pairs, axis=0) > 0).all()
+
+
+def test_slow_cameras_that_never_meet_are_named_as_the_cause():
+    pairer = Pairer()
+    for index in range(8):
+        assert pairer.add("frame", 0.1 * index, is_wrist=index % 2) is None
+    assert "raise their rates" in pairer.find_fault(0.7).detail
+
+
+class Run:
+    def __init__(self, folder):
+        self.controller = Controller(write_policy(folder / "two.onnx", wrist=True), device="cpu")
+        self.cameras = {
+            "image": lambda: picture_asking(x=0.4),
+            "wrist_image": lambda: picture_asking(y=-0.2),
+        }
+        self._times_s = (TICK_S * tick for tick in itertools.count(1))
+        self.controller.enable(0.0, wait=True)
+        self.command = self.run(0.5)
+
+    def run(self, duration_s):
+        """The cameras take turns, so that each frame has to wait for its pair."""
+        for tick in range(round(duration_s / TICK_S)):
+            name, camera = list(self.cameras.items())[tick % 2]
+            command = self.controller.step(next(self._times_s), **{name: camera()})
+        return command
+
+
+def test_each_picture_goes_to_its_own_input(tmp_path):
+    run = Run(tmp_path)
+    assert run.controller.mode is Mode.RUNNING
+    np.testing.assert_allclose(run.command.linear_m_s, [0.1, -0.05, 0], atol=0.005)
+
+
+STILL = picture_asking()
+
+
+@pytest.mark.parametrize(
+    ("name", "camera", "outcome"),
+    [
+        ("image", lambda: None, "no_image: no image for 0.25 s from the first camera"),
+        ("wrist_image", lambda: None, "no_image: no image for 0.25 s from the wrist camera"),
+        ("wrist_image", lambda: STILL, "frozen_image"),
+        ("wrist_image", lambda: STILL[..., 0] / 2, "that can be used: from the wrist camera"),
+    ],
+)
+def test_a_fault_of_either_camera_stops_the_run(tmp_path, name, camera, outcome):
+    run = Run(tmp_path)
+    run.cameras[name] = camera
+    run.run(0.6)
+    assert outcome in str(run.controller.outcome)
+
+
+def test_a_late_wrist_camera_stops_the_run(tmp_path):
+    controller = Run(tmp_path).controller
+    controller.take_frame(STILL, 0.51)
+    controller.take_frame(STILL, 0.51, age_s=2.0, is_wrist=True)
+    controller.tick(0.52)
+    assert controller.state.startswith("fault: late_image")
+
+
+def test_a_policy_with_one_camera_refuses_a_second(tmp_path):
+    controller = Controller(write_policy(tmp_path / "one.onnx"), device="cpu")
+    with pytest.raises(InputError, match="trained with one camera"):
+        controller.step(0.0, STILL, wrist_image=STILL)
+
+
+def test_replay_pairs_a_bags_two_topics(tmp_path, capsys):
+    asked = {"/front": {"x": 0.4}, "/hand": {"y": -0.2}}
+    frames = {
+        topic: [image(encode(picture_asking(**action), "rgb8")) for _ in range(30)]
+        for topic, action in asked.items()
+    }
+    policy = write_policy(tmp_path / "two.onnx", wrist=True)
+    command = ["replay", policy, str(write_bag(tmp_path / "bag", frames)), "--topic", "/front"]
+    assert main(command) == 2 and "--wrist-topic" in capsys.readouterr().err
+    assert main([*command, "--wrist-topic", "/front"]) == 2
+    assert main([*command, "--wrist-topic", "/hand", "--out", str(tmp_path / "out")]) == 0
+    with (tmp_path / "out" / "commands.csv").open() as table:
+        velocities_m_s = [(row["vx_m_s"], row["vy_m_s"]) for row in csv.DictReader(table)]
+    assert len(velocities_m_s) in (10, 11)
+    np.testing.assert_allclose(np.array(velocities_m_s, float) - (0.1, -0.05), 0, atol=0.005)
+    video = Video(tmp_path / "out" / "annotated.mp4")
+    height_px, width_px, _ = video.as_rgb(next(iter(video))[1]).shape
+    assert width_px == 2 * height_px

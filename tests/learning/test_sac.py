@@ -1,0 +1,248 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+import torch
+from synthetic import PAPER, SIZES, agent_and_replay, changed_parts
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from t2rd_core.learning.learner import make_learner
+from t2rd_core.learning.muon import orthogonalised
+from t2rd_core.learning.networks import Actor
+from t2rd_core.learning.vision.encoders import Encoder, KeypointEncoder
+from t2rd_core.settings.method_registry import method_names
+from t2rd_core.settings.resolve import resolve
+
+ON_PICTURES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
+VARIANTS = {
+    "fast": {},
+    "sac with keypoints": {"method": "sac"},
+    "stack and position": {"frames": 3, "proprio": True},
+    "critics on mu": {"critic_input": "mu", "proprio": True},
+    "state critics on pictures": {"stored_features": False},
+    "small encoder": ON_PICTURES | {"encoder": "small", "keypoint_weight": 0},
+    "keypoints and critics on pictures": ON_PICTURES,
+    "untaught keypoints": ON_PICTURES | {"keypoint_weight": 0, "offset_weight": 0},
+    "state critics, small encoder": {"protocol": "papers", "critic_input": "state"},
+    "curl with the offset": {"method": "curl", "offset_weight": 1},
+    "one render": {"paired": False, "return_steps": 2},
+    "dual with keypoints": {"reconstruction": "dual", "online_style": True},
+    "bfloat16": {"precision": "bfloat16"},
+    "three-step returns": {"protocol": "papers", "return_steps": 3},
+    "bit with keypoints": {"method": "bit", "protocol": "deployment"},
+    "paired svea": {"method": "svea", "paired": True},
+    "tlda with position": {"method": "tlda", "proprio": True},
+    **{f"fast {name}": {"method": name, "protocol": "papers"} for name in method_names()},
+    **{f"paper {name}": PAPER | {"method": name, "frames": 3} for name in method_names()},
+}
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def updates(agent, replay, count=2):
+    return {k: v for i in range(count) for k, v in agent.update(replay, i, rng()).items()}
+
+
+def auxiliary_batch(agent, replay):
+    return agent.auxiliary_batch(replay.sample(4, rng()))
+
+
+class NoReadBack(TorchDispatchMode):
+    """Fails on the operations that make the host wait for a GPU."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert not any(name in str(operation) for name in ("_local_scalar", "nonzero", "equal"))
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_an_update_trains_the_whole_policy_and_reads_nothing_back(variant):
+    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
+    metrics = {}
+    with NoReadBack():
+        updates(agent, replay)
+    changed = changed_parts(agent, lambda: metrics.update(updates(agent, replay)))
+    assert {"encoder", "actor_head", "actor", "critic", "target_critic", "log_alpha"} <= changed
+    assert all(value.isfinite() for value in metrics.values())
+
+
+def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
+    agent, replay = agent_and_replay(protocol="papers", distil_share=0.25, steps=8000)
+    teacher = agent.method.target_encoder
+
+    def update(index):
+        metrics, before = {}, copy.deepcopy(teacher.state_dict())
+        changed = changed_parts(agent, lambda: metrics.update(agent.update(replay, index, rng())))
+        moved = any(
+            not torch.equal(before[name], now) for name, now in teacher.state_dict().items()
+        )
+        return changed, set(metrics), moved
+
+    changed, losses, teacher_moved = update(2998)
+    assert {"encoder", "actor", "critic"} <= changed and teacher_moved
+    assert "loss/consistency" not in losses | update(2999)[1]
+    changed, losses, teacher_moved = update(3000)
+    assert "encoder" in changed and not {"actor", "critic"} & changed and not teacher_moved
+    assert "loss/consistency" in losses
+
+    rates = []
+    for steps in (0, 6000, 6008, 8000):
+        agent.optimisers.schedule(steps)
+        rates.append(agent.optimisers._by_loss["auxiliary"][0].param_groups[0]["lr"])
+    assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("method", "own_loss"), [("svea", "loss/augmented_critic"), ("t2rd", "loss/consistency")]
+)
+def test_a_method_is_plain_sac_for_its_clean_share(method, own_loss):
+    agent, replay = agent_and_replay(protocol="papers", method=method, clean_share=0.25, steps=8000)
+    assert own_loss not in agent.update(replay, 999, rng())
+    assert {"loss/critic", own_loss} <= agent.update(replay, 1001, rng()).keys()
+
+
+def test_the_target_encoder_for_the_next_action_saves_a_pass_and_starts_with_the_same_target():
+    def target_and_passes(encoder):
+        torch.manual_seed(0)
+        agent, replay = agent_and_replay(protocol="papers", next_action_encoder=encoder)
+        passes = []
+        agent.method.encoder.register_forward_hook(lambda *_: passes.append(1))
+        return agent.critic_batch(replay.sample(4, rng())).target, len(passes)
+
+    (online, two), (target, one) = map(target_and_passes, ("online", "target"))
+    assert (two, one) == (2, 1) and torch.allclose(online, target)
+
+
+@pytest.mark.parametrize("variant", ["fast", "sac with keypoints", "critics on mu", "fast t2rd"])
+def test_every_stored_column_is_read_and_every_encoder_runs(variant):
+    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
+    read, ran, take = {"tool_position"}, set(), replay._take
+    replay._take = lambda name, places: read.add(name) or take(name, places)
+    encoders = {part for part in agent.modules() if isinstance(part, Encoder)}
+    for encoder in encoders:
+        encoder.register_forward_hook(lambda module, *_: ran.add(module))
+    updates(agent, replay)
+    assert read == set(replay._columns) and ran == encoders
+
+
+def test_the_paper_preset_has_the_papers_networks():
+    method = make_learner(resolve({"preset": "paper"}), SIZES, torch.device("cpu")).method
+    assert sum(isinstance(m, torch.nn.Conv2d) for m in method.encoder.modules()) == 11
+    assert method.encoder.size == 14_112
+    assert method.actor_head.trunk[0].out_features == 200
+    assert [x.shape[1] for x in method.actor_head.split(torch.zeros(1, 14_112))] == [100, 100]
+
+
+def test_t2rd_losses_equal_the_papers_formulas():
+    agent, replay = agent_and_replay(**PAPER)
+    updates(agent, replay)  # so that the target branch differs from the online one
+    method, batch = agent.method, auxiliary_batch(agent, replay)
+    losses, views = method.auxiliary_losses(batch), batch.views
+
+    def distance(a, b):
+        return ((2 - 2 * torch.cosine_similarity(a, b)) / a.shape[1]).mean().item()
+
+    content = method.predictor(method.actor_head(method.encoder(views.augmented).z))
+    z, next_z = (method.target_encoder(x).z for x in (views.clean, views.next_clean))
+    mu, epsilon = method.target_head.split(z)
+    rebuilt = method.reconstructor(torch.hstack([content, epsilon]))
+    foreseen = method.dynamics(torch.hstack([content, views.batch.now("action")]))
+    expected = {
+        "consistency": distance(content, mu),
+        "reconstruction": 100 * distance(rebuilt, z),
+        "dynamics": 0.1 * distance(foreseen, method.target_head(next_z)),
+    }
+    assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_target_branch_follows_at_rho():
+    agent, replay = agent_and_replay(**PAPER)
+    target, online = agent.method.target_encoder.layers[0], agent.method.encoder.layers[0]
+    before = target.bias.clone()
+    agent.update_auxiliary(replay.sample(4, rng()))
+    assert torch.allclose(target.bias, 0.995 * before + 0.005 * online.bias, atol=1e-12)
+    assert not torch.equal(target.bias, before)
+
+
+def test_in_the_paper_preset_only_the_critic_shapes_mu_in_rl():
+    agent, replay = agent_and_replay(**PAPER)
+    batch = replay.sample(4, rng())
+    judged = agent.critic_batch(batch)
+    critic_step = changed_parts(agent, lambda: agent.update_critic(judged))
+    actor_step = changed_parts(agent, lambda: agent.update_actor(batch, judged.z.detach()))
+    assert critic_step == {"critic", "actor_head", "encoder"}
+    assert actor_step == {"actor", "log_alpha"}
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_the_critics_aim_at_the_rewards_plus_the_lower_discounted_value(steps):
+    agent, replay = agent_and_replay(initial_temperature=1e-12, discount=0.5)
+    replay._columns["reward"][:] = 8.0
+    for critic, values in ((agent.critic, (1.0, 2.0)), (agent.target_critic, (6.0, 4.0))):
+        critic.weights[-1].data.zero_()
+        critic.biases[-1].data[:, 0, 0] = torch.tensor(values)
+    batch = replay.sample(4, rng(), steps=steps)
+    target = {1: 8 + 4 / 2, 3: 8 + 4 + 2 + 4 / 8}[steps]
+    loss = agent.update_critic(agent.critic_batch(batch))["loss/critic"]
+    assert loss.item() == pytest.approx((1 - target) ** 2 + (2 - target) ** 2)
+
+
+def test_the_actors_log_density_is_that_of_a_squashed_gaussian():
+    torch.manual_seed(0)
+    actor, features = Actor(3, 8, 2), torch.randn(5, 3)
+    actor.spread.weight.data.zero_()
+    actor.spread.bias.data.fill_(math.atanh(0.5))  # log sigma = -10 + 6 * 1.5
+    action, log_density = actor(features)
+    gaussian = Normal(actor.mean(actor.body(features)), math.exp(-1))
+    expected = TransformedDistribution(gaussian, TanhTransform()).log_prob(action).sum(-1)
+    assert torch.allclose(log_density, expected, atol=1e-3)
+
+
+def test_the_keypoint_encoder_learns_to_find_a_dot_within_a_pixel():
+    torch.manual_seed(0)
+    encoder = KeypointEncoder(frames=1, channels=16, window_px=16, keypoints=1)
+    optimiser = torch.optim.Adam(encoder.parameters(), 1e-2)
+    for _ in range(120):
+        x, y = torch.randint(16, (2, 32))
+        images = torch.zeros(32, 3, 16, 16)
+        images[torch.arange(32), :, y, x] = 255
+        truth = (torch.stack([x, y], dim=1)[:, None] + 0.5) / 8 - 1
+        maps = encoder(images).maps
+        optimiser.zero_grad()
+        encoder.keypoint_loss(maps, truth).backward()
+        optimiser.step()
+    assert (encoder.keypoints(maps) - truth).abs().mean() * 8 < 0.7
+
+
+def test_muons_direction_is_close_to_the_nearest_orthogonal_matrix():
+    matrix = torch.randn(6, 20, generator=torch.Generator().manual_seed(0))
+    matrix[0] *= 10
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    assert torch.allclose(left.T @ orthogonalised(matrix) @ right.T, torch.eye(6), atol=0.35)
+
+
+def test_compiled_updates_give_the_same_losses(monkeypatch):
+    # This backend traces the graphs as the default one does, but needs no C++ compiler.
+    compile_ = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda f, **kw: compile_(f, backend="aot_eager", **kw))
+    plain, compiled = (updates(*agent_and_replay(compile=mode)) for mode in ("never", "always"))
+    for name, value in plain.items():
+        assert compiled[name].item() == pytest.approx(value.item(), rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("variant", ["fast", "paper t2rd"])
+def test_compiled_cuda_updates_never_wait_for_the_device(variant):
+    agent, replay = agent_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
+    updates(agent, replay, 4)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        metrics = updates(agent, replay, 4)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(value.is_cuda and value.isfinite() for value in metrics.values())

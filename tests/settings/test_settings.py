@@ -1,0 +1,158 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from t2rd_cli.main import main
+from t2rd_core.errors import InputError
+from t2rd_core.settings.resolve import check_resumable, read_config, resolve, to_yaml
+from t2rd_core.settings.schema import Settings
+
+CLEAN = "task: peg\nlearning_rate: 0.0003\nsteps: 20000\nproprio: true\n"
+
+
+def from_yaml(tmp_path, content):
+    (tmp_path / "settings.yaml").write_bytes(content)
+    return resolve(read_config(tmp_path / "settings.yaml"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("0.0003", "3e-4").encode(),
+        CLEAN.replace("20000", "20_000").replace("true", "yes").encode(),
+        CLEAN.replace("20000", "2e4").encode(),
+        CLEAN.replace("learning_rate", "learning-rate").encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# größer\n{CLEAN}\n\n".encode(),
+    ],
+)
+def test_yaml_as_people_save_it_means_the_same(tmp_path, content):
+    expected = resolve({"task": "peg", "learning_rate": 3e-4, "steps": 20_000, "proprio": True})
+    assert from_yaml(tmp_path, content) == expected
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_saved_settings_read_back_whole(tmp_path, preset):
+    settings = resolve({"preset": preset, "overlays": "my: photos #1"})
+    assert from_yaml(tmp_path, to_yaml(settings).encode()) == settings
+
+
+@pytest.mark.parametrize(
+    ("yaml", "flags", "message"),
+    [
+        ("learning_rte: 1e-3", [], "did you mean learning_rate"),
+        ("", ["--learning-rte", "1e-3"], "did you mean --learning-rate"),
+        ("steps: many", [], "steps is 'many'"),
+        ("steps: [", [], "not valid YAML"),
+        ("- a list", [], "setting: value"),
+        ("steps: !!python/object/apply:os.getpid []", [], "not valid YAML"),
+        ("format_version: 99", [], "format version 99"),
+        ("steps: 10", ["--steps", "0"], "steps is"),
+        ("", ["--discount", "nan"], "discount is"),
+        ("", ["--task", "pegg"], "the tasks are reach, peg"),
+        ("", ["--method", "os.path"], "unknown method"),
+        ("", ["--encoder", "small"], "keypoint_weight needs the keypoint encoder"),
+        ("", ["--overlays", "nowhere"], "not a folder"),
+        ("", ["--resume"], "no run to resume"),
+        ("", ["--steps", "16.000"], "no separator"),
+        ("", ["--steps", "100"], "warmup_steps is 400 and steps only 100"),
+        ("", ["--test-episodes", "1e9"], "less than or equal to 100000"),
+        ("", ["--batch-size", "1000000"], "less than or equal to 16384"),
+        ("", ["--hidden-size", "100000"], "less than or equal to 8192"),
+    ],
+)
+def test_bad_settings_are_named_and_leave_nothing_behind(tmp_path, capsys, yaml, flags, message):
+    (tmp_path / "a.yaml").write_text(yaml)
+    arguments = ["train", "--out", str(tmp_path / "run"), "--config", str(tmp_path / "a.yaml")]
+    assert main(arguments + flags) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_every_size_has_a_limit():
+    # Intervals cost nothing, and the others are held to the cores, the memory and the steps.
+    free = {"cores", "replay_capacity", "warmup_steps", "training_episode_steps"}
+    for name, field in Settings.model_fields.items():
+        if field.annotation is int and name not in free and not name.endswith("_every"):
+            with pytest.raises(InputError, match=f"{name} is .* less than"):
+                resolve({name: 10**11})
+
+
+def test_the_docs_state_the_limits_that_hold():
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    rows = re.findall(r"^\| (`.*`) \| ([0-9,]+) \|$", page, re.MULTILINE)
+    for names, most in rows:
+        for name in re.findall(r"`(\w+)`", names):
+            with pytest.raises(InputError, match=f"or equal to {most.replace(',', '')}$"):
+                resolve({name: 10**6})
+    assert len(rows) >= 10
+
+
+def test_on_resume_a_folder_may_move_but_not_replace_what_was_trained_on():
+    check_resumable(resolve({"overlays": "/old"}), resolve({"overlays": "/new"}))
+    task = {"task": "cheetah-run"}
+    check_resumable(resolve(task), resolve(task | {"videos": "/for/testing"}))
+    task["look"] = "natural_video"
+    for name in ("overlays", "videos"):
+        with pytest.raises(InputError, match=f"{name} was None"):
+            check_resumable(resolve(task), resolve(task | {name: "/new"}))
+
+
+def test_help_fits_a_screen_and_help_all_lists_every_setting(capsys):
+    texts = []
+    for flag in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            main(["train", flag])
+        texts.append(capsys.readouterr().out)
+    short, whole = texts
+    assert len(short.splitlines()) <= 24 and max(map(len, short.splitlines())) <= 80
+    assert all(f"{flag} " in whole for flag in re.findall(r"^  (--[\w-]+)", short, re.MULTILINE))
+    assert all(f"--{name.replace('_', '-')}" in whole for name in Settings.model_fields)
+    assert "--delay-s SECONDS" in whole and not re.search(r" X\b", whole)
+
+
+def test_a_typed_setting_with_no_effect_is_reported(tmp_path, capsys):
+    def warnings(*flags):
+        assert main(["train", "--out", str(tmp_path / "a.yaml"), *map(str, flags)]) == 2
+        return re.findall(r"Warning: (\w+) has no effect", capsys.readouterr().err)
+
+    idle = {"method": "drq", "consistency_weight": 2, "keypoint_learning_rate": 1, "discount": 0.5}
+    (tmp_path / "a.yaml").write_text(to_yaml(resolve(idle)))
+    (tmp_path / "typed.yaml").write_text(str(idle))
+    assert warnings("--config", tmp_path / "a.yaml") == []
+    assert warnings("--config", tmp_path / "typed.yaml") == list(idle)[1:3]
+    assert warnings("--forward-weight", 0, "--ema-rate", 1) == ["forward_weight"]
+    assert warnings("--method", "bit", "--forward-weight", 0, "--ema-rate", 1) == []
+
+
+def test_the_docs_list_every_departure_from_the_paper_with_both_values():
+    fast, paper = resolve({}).model_dump(), resolve({"preset": "paper"}).model_dump()
+    page = (Path(__file__).parents[2] / "docs" / "presets.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", page, flags=re.MULTILINE)
+    assert resolve({name: value for name, value, _ in rows}).model_dump() == fast
+    assert (
+        resolve({"preset": "paper"} | {name: value for name, _, value in rows}).model_dump()
+        == paper
+    )
+    assert {row[0] for row in rows} == {name for name in fast if fast[name] != paper[name]} - {
+        "preset",
+        "scene",
+    }
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"protocol": "pixels"},
+        {"protocol": "papers", "preset": "thorough"},
+        {"protocol": "papers", "preset": "thorough", "task": "peg"},
+        {"preset": "thorough", "task": "cartpole-swingup"},
+    ],
+)
+def test_svea_gets_the_start_the_steps_and_the_augmentations_of_a_t2rd_with_two_phases(run):
+    t2rd, svea = resolve(run), resolve(run | {"method": "svea"})
+    assert 0 < svea.clean_share == pytest.approx(1 - t2rd.distil_share)
+    shared = {"steps", "image_size_px", "overlay_probability", "paste_share", "near_start_share"}
+    assert svea.model_dump(include=shared) == t2rd.model_dump(include=shared)
