@@ -26,7 +26,7 @@ BENCHMARK_IDS = {
 ENV_IDS = CELL_IDS | BENCHMARK_IDS
 
 for _task, _id in ENV_IDS.items():
-    _class = "env:CellEnv" if _task in CELL_IDS else "benchmark.env:BenchmarkEnv"
+    _class = "env:CellEnv" if _task in CELL_IDS else "external.dmc:BenchmarkEnv"
     gymnasium.register(_id, entry_point=f"t2rd_sim.{_class}", kwargs={"task": _task})
 
 OWN_TASK_ID = "t2rd/OwnTask-v0"  # takes a subclass of `t2rd_sim.tasks.Task` as `task`

@@ -1,3 +1,8 @@
+import re
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -39,6 +44,22 @@ def test_test_photos_are_kept_apart_from_validation_and_training(monkeypatch):
         resolve({"look": "unseen"})
     monkeypatch.setattr(photos, "load_photo", lambda path: pytest.fail(f"training read {path}"))
     first_picture(look="random", paired=True)
+
+
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_a_photo_that_an_upgrade_changed_is_named_with_the_remedy(tmp_path, is_missing):
+    (folder := tmp_path / "skimage/data").mkdir(parents=True)
+    (folder.parent / "__init__.py").touch()
+    for path in photos.unseen_photos():
+        shutil.copy(path, folder)
+    (folder / "moon.png").unlink()
+    if not is_missing:
+        Image.new("RGB", (8, 8)).save(folder / "moon.png")
+    code = "from t2rd_sim.randomisation.looks import Look; Look('validation'); Look('unseen')"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert re.search(r"InputError: .*data/moon\.png .*pip install .*scikit-image<=", done.stderr)
 
 
 def test_the_random_look_moves_the_camera_by_up_to_two_centimetres():
