@@ -45,7 +45,6 @@ setup(
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
         "example-robot-data>=4.1",
-        "fast-simplification",
         "filelock",
         "gymnasium>=1.1",
         "gymnasium-robotics>=1.3",

@@ -32,7 +32,7 @@ _APART_S = 5.0
 
 def joints_rad(flange: Pose) -> np.ndarray:
     """The photographs come with no joints. Their elbow may be elsewhere than this one."""
-    frames = (panda.Panda.base_frame, panda.Panda.flange_frame)
+    frames = (panda.BASE_FRAME, panda.FLANGE_FRAME)
     kinematics = Kinematics(panda.urdf(), panda.JOINT_NAMES, *frames, (0, 0, 0))
     pose_rad = np.array(panda.READY_POSE_RAD)
     for _ in range(100):

@@ -11,7 +11,7 @@ from t2rd_core.settings.catalogue import BENCHMARK_REPEATS, CELL_TASK_CLASSES
 # MuJoCo and Mesa read these once, when they load.
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")
-    os.environ.setdefault("LP_NUM_THREADS", "0")  # helper threads only slow small pictures down
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # helper threads only slow small images down
 
 # PyPI's torch imports Triton with its first optimiser, and Triton's LLVM crashes as it loads if
 # Mesa's is there already. So it goes first, unless it may be too late for that.

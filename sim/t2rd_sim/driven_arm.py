@@ -8,8 +8,8 @@ import numpy as np
 
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
+from t2rd_core.geometry.urdf import xml_numbers
 from t2rd_core.motion.targets import TRAJECTORY_HORIZON_S, Command
-from t2rd_sim.arms.arm import xml_numbers
 from t2rd_sim.cell.cell import MAX_LEAD_M, Cell
 from t2rd_sim.controllers import (
     CartesianController,

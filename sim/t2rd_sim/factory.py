@@ -70,10 +70,7 @@ def make_cell(
 
 def keep_arm(cell: Cell, folder: Path) -> None:
     """Copy the user's arm into a new run's folder, as it is drawn."""
-    from t2rd_sim.arms.own_arm import DrawnArm
-
-    if isinstance(cell.arm, DrawnArm):
-        cell.arm.save(folder / DRAWN_ARM_FILE)
+    cell.arm.save(folder / DRAWN_ARM_FILE)
 
 
 def rebuild_env(

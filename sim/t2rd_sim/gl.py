@@ -30,7 +30,7 @@ except Exception as error:
 
 
 def check_display() -> None:
-    """Without a display GLFW only warns, and the first picture then ends the process."""
+    """Without a display GLFW only warns, and the first image then ends the process."""
     if "glfw" in getattr(mujoco, "GLContext", object).__module__:
         import glfw
 
@@ -43,7 +43,7 @@ def check_display() -> None:
 def open_context() -> Any:
     check_display()
     try:
-        context = mujoco.GLContext(1, 1)  # pictures are drawn into MuJoCo's own buffer
+        context = mujoco.GLContext(1, 1)  # images are drawn into MuJoCo's own buffer
         context.make_current()
     except Exception as error:
         raise _missing_gl(error) from error

@@ -8,7 +8,7 @@ import numpy as np
 import pinocchio as pin
 
 from t2rd_core.errors import Problem
-from t2rd_core.geometry.links import Joint, Link, arm_joints, way_to
+from t2rd_core.geometry.links import Joint, Link, arm_joints, pose_in_root, way_to
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.geometry.urdf import read_description
 
@@ -34,17 +34,17 @@ class Kinematics:
                 raise Problem(f"robot_description has no link {name!r}", known)
         chain, self.notices = arm_joints(links, flange_frame)
         names = [joint.name for joint in chain.values()]
-        mover, base = _on_moved_link(links, base_frame)
-        if sorted(names) != sorted(joint_names) or mover or not names:
+        if sorted(names) != sorted(joint_names) or _last_moved(links, base_frame) or not names:
             raise Problem(
                 f"in robot_description, {flange_frame} is moved by "
                 f"{', '.join(names) or 'no joint'}",
                 "the arm's settings must list just those, and a base_frame that none moves",
             )
-        self._model = model = _model_of(links, chain, base)
+        self._model = model = _model_of(links, chain, base_frame)
         self.tool_offset_m = np.array(tool_offset_m, float)
-        self._last_link, self._flange = _on_moved_link(links, flange_frame)
-        placement = self._flange * pin.SE3(np.eye(3), self.tool_offset_m)
+        self._last_link, self._flange_frame = list(chain)[-1], flange_frame
+        flange = _pose_in(links, self._last_link, flange_frame)
+        placement = flange * pin.SE3(np.eye(3), self.tool_offset_m)
         tool = pin.Frame("t2rd_tool", len(chain), 0, placement, pin.FrameType.OP_FRAME)
         self._tool = model.addFrame(tool)
         self._data, self._configuration = model.createData(), np.zeros(model.nq)
@@ -63,12 +63,9 @@ class Kinematics:
 
     def in_flange(self, link: str) -> Pose | None:
         """The pose of a link in the flange's frame, or None unless it is fixed to the flange."""
-        if link not in self._links:
+        if link not in self._links or _last_moved(self._links, link) != self._last_link:
             return None
-        mover, placement = _on_moved_link(self._links, link)
-        if mover != self._last_link:
-            return None
-        relative = self._flange.actInv(placement)
+        relative = _pose_in(self._links, self._flange_frame, link)
         return Pose(relative.translation.copy(), relative.rotation.copy())
 
     def joint_step_rad(
@@ -94,29 +91,25 @@ def damped_step_rad(
     return preferred_rad + rest @ jacobian
 
 
-def _model_of(links: Mapping[str, Link], chain: dict[str, Joint], base: pin.SE3) -> pin.Model:
-    """The chain alone. Its world is the base frame, which lies at `base` in the root link."""
-    model = pin.Model()
+def _model_of(links: Mapping[str, Link], chain: dict[str, Joint], base_frame: str) -> pin.Model:
+    """A model of the chain alone, whose world is the base frame."""
+    model, parents = pin.Model(), (base_frame, *chain)
     for index, (name, joint) in enumerate(chain.items()):
         if joint.kind not in ("revolute", "prismatic", "mimic"):
             raise Problem(
                 f"in robot_description, the arm hangs on the {joint.kind} joint {joint.name}",
                 "make that joint fixed",
             )
-        link = links[name]
-        placement = _on_moved_link(links, str(link.parent))[1] * pin.SE3(link.placement)
         kind = pin.JointModelPrismaticUnaligned if joint.slides else pin.JointModelRevoluteUnaligned
-        model.addJoint(
-            index, kind(*joint.axis), placement if index else base.actInv(placement), joint.name
-        )
+        model.addJoint(index, kind(*joint.axis), _pose_in(links, parents[index], name), joint.name)
     return model
 
 
-def _on_moved_link(links: Mapping[str, Link], link: str) -> tuple[str | None, pin.SE3]:
-    """The link with a joint that this one is fixed to (None for the root), and its pose there."""
-    mover, pose = None, np.eye(4)
-    for name in way_to(links, link):
-        mover, pose = (
-            (name, np.eye(4)) if links[name].joint else (mover, pose @ links[name].placement)
-        )
-    return mover, pin.SE3(pose)
+def _last_moved(links: Mapping[str, Link], link: str) -> str | None:
+    """The link with a joint that this one is fixed to, or None if it is fixed to the root."""
+    return next((name for name in reversed(way_to(links, link)) if links[name].joint), None)
+
+
+def _pose_in(links: Mapping[str, Link], frame: str, link: str) -> pin.SE3:
+    """The pose of one link in the frame of another, with every joint at zero."""
+    return pin.SE3(pose_in_root(links, frame)).actInv(pin.SE3(pose_in_root(links, link)))

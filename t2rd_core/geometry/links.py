@@ -33,6 +33,11 @@ class Joint:
     is_driven: bool = True  # by a motor, and not only by other joints
     slides: bool = False
 
+    @property
+    def finite_range(self) -> tuple[float, float]:
+        """The limits as URDF and MuJoCo take them: both are zero for a joint that has none."""
+        return (self.lower, self.upper) if isfinite(self.upper - self.lower) else (0.0, 0.0)
+
     def motion(self, position: float) -> np.ndarray:
         """[4, 4]"""
         step, still = position * self.axis, np.zeros(3)
@@ -71,6 +76,18 @@ def way_to(links: Mapping[str, Link], link: str) -> list[str]:
     """The links from the root to this one."""
     parent = links[link].parent
     return [link] if parent is None else [*way_to(links, parent), link]
+
+
+def pose_in_root(
+    links: Mapping[str, Link], link: str, positions: Mapping[str, float] | None = None
+) -> np.ndarray:
+    """The link's [4, 4] pose. Joints that `positions` does not name stand at zero."""
+    pose = np.eye(4)
+    for part in map(links.__getitem__, way_to(links, link)):
+        pose = pose @ part.placement
+        if positions and part.joint and part.joint.name in positions:
+            pose = pose @ part.joint.motion(positions[part.joint.name])
+    return pose
 
 
 def arm_joints(links: Mapping[str, Link], flange: str) -> tuple[dict[str, Joint], list[str]]:

@@ -1,12 +1,14 @@
-"""The one reader of a URDF's links and joints, for training and for the node."""
+"""The one reader and writer of a URDF's links and joints, for training and for the node."""
 
 from __future__ import annotations
 
 from collections import Counter
-from math import cos, inf, nan, sin
+from collections.abc import Iterable, Mapping
+from math import inf, nan
 from typing import Any
 
 import numpy as np
+import pinocchio as pin
 from lxml import etree
 
 from t2rd_core.errors import Problem
@@ -121,17 +123,35 @@ def _read_joint(name: str, joint: Element) -> Joint | None:
 def origin_of(element: Element) -> np.ndarray:
     """[4, 4]"""
     origin = element.find("origin")
-    rpy_rad, (x, y, z) = (numbers_of(origin, key, 3, "0 0 0") for key in ("rpy", "xyz"))
-    # Pinocchio rounds otherwise, and in drawing 1 the last bit can change how a mesh is thinned.
-    (cr, cp, cy), (sr, sp, sy) = map(cos, rpy_rad), map(sin, rpy_rad)
-    return np.array(
-        [
-            (cp * cy, sp * (sr * cy) - cr * sy, sp * (cr * cy) + sr * sy, x),
-            (cp * sy, sp * (sr * sy) + cr * cy, sp * (cr * sy) - sr * cy, y),
-            (-sp, cp * sr, cp * cr, z),
-            (0, 0, 0, 1),
-        ]
-    )
+    rpy_rad, xyz_m = (numbers_of(origin, key, 3, "0 0 0") for key in ("rpy", "xyz"))
+    return pin.SE3(pin.rpy.rpyToMatrix(rpy_rad), xyz_m).homogeneous
+
+
+def write_urdf(name: str, links: Mapping[str, Link]) -> str:
+    """A URDF with these links and joints, and without shapes or masses."""
+    robot = etree.Element("robot", name=name)
+    for child, link in links.items():
+        etree.SubElement(robot, "link", name=child)
+        if link.parent is None:
+            continue
+        element = etree.SubElement(robot, "joint", name=f"t2rd_{child}", type="fixed")
+        etree.SubElement(element, "parent", link=link.parent)
+        etree.SubElement(element, "child", link=child)
+        xyz_m, rpy_rad = link.placement[:3, 3], pin.rpy.matrixToRpy(link.placement[:3, :3])
+        etree.SubElement(element, "origin", xyz=xml_numbers(xyz_m), rpy=xml_numbers(rpy_rad))
+        if joint := link.joint:
+            is_endless = not joint.slides and not any(joint.finite_range)
+            element.attrib.update(
+                {"name": joint.name, "type": "continuous" if is_endless else joint.kind}
+            )
+            etree.SubElement(element, "axis", xyz=xml_numbers(joint.axis))
+            lower, upper, speed = map(str, (*joint.finite_range, joint.speed_per_s))
+            etree.SubElement(element, "limit", lower=lower, upper=upper, velocity=speed, effort="0")
+    return etree.tostring(robot, encoding="unicode", pretty_print=True)
+
+
+def xml_numbers(numbers: Iterable[float]) -> str:
+    return " ".join(f"{number:.12g}" for number in numbers)
 
 
 def numbers_of(

@@ -111,3 +111,21 @@ def chain_urdf(joints, visual=""):
 
 def six_joints(lower=-2.9, upper=2.9):
     return [(xyz, axis, lower, upper) for xyz, axis, _ in _CHAIN]
+
+
+def edit(path, *pairs):
+    for old, new in pairs:
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+    return str(path)
+
+
+def drawn_in_hand_m(cell, prefix):
+    """The corners of the geoms whose names begin so."""
+    model, data, hand, points_m = cell.model, cell.data, cell.data.body("hand"), []
+    for geom in map(model.geom, range(model.ngeom)):
+        if geom.name.startswith(prefix):
+            mesh, placed = model.mesh(geom.dataid[0]), data.geom(geom.id)
+            own_m = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
+            points_m.append(own_m @ placed.xmat.reshape(3, 3).T + placed.xpos)
+    return (np.vstack(points_m) - hand.xpos) @ hand.xmat.reshape(3, 3)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,51 +17,57 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes import DRAWING, FACES
 
 SERVO_LAG_S = 0.03
-PAD_BEHIND_TIP_M = 0.009  # where fingers that move hold a thing
+PAD_BEHIND_TIP_M = 0.009  # where fingers that move hold an object
 _GRIP_STIFFNESS_N_PER_M, _GRIP_N = 4000.0, 20.0
 _LEAST_SPARE_GAP_M = 0.01
 
 
-class Outfit(NamedTuple):
+class ArmOptions(NamedTuple):
     """How an arm is drawn, and how its gripper stands."""
 
     drawing: int = DRAWING
     faces: int = FACES
     finger_gap_m: float = 0.0  # the width of what the task has it hold
-    gripper_joints: tuple[tuple[str, float], ...] = ()  # the scene's word, which comes first
-    fingers_move: bool = False  # by servos, and with pads that touch things
+    gripper_joints: tuple[tuple[str, float], ...] = ()  # from the scene; they overrule the gap
+    fingers_move: bool = False  # by servos, and with pads that touch objects
 
 
-USUAL_OUTFIT = Outfit()
-
-
-class Arm(Protocol):
+@dataclass(eq=False, kw_only=True)
+class Arm(ABC):
     """The hand is a body at the flange whose z axis points out of the arm."""
+
+    widest_grip_m: ClassVar[float] = inf  # for fingers that stand still, where it is known
 
     name: str
     joint_names: tuple[str, ...]
     base_frame: str
     flange_frame: str
+    chain_urdf: str  # from the base to the flange, as in `robot_description`
     flange_in_hand: np.ndarray  # [3, 3]
     fingertips_m: tuple[float, ...]  # in the flange's frame
     hand_ends_m: np.ndarray  # [2, 3]: points that a camera can find, in the hand's frame
-    jaws: Jaws | None  # with `fingers_move`; they then close along the line of `hand_ends_m`
-    overhang_m: float  # how far fingers that move reach beyond `fingertips_m`
-    ready_pose_rad: tuple[float, ...] | None  # None where it has to be searched for
-    notices: tuple[str, ...]
-    lost_shapes: tuple[str, ...]  # the notices of meshes that could not be drawn
-    warnings: tuple[str, ...]  # of what spoils the pictures
+    options: ArmOptions
+    source: str = ""  # the user's URDF or MJCF file
+    jaws: Jaws | None = None  # with `fingers_move`; they close along the line of `hand_ends_m`
+    overhang_m: float = 0.0  # how far fingers that move reach beyond `fingertips_m`
+    ready_pose_rad: tuple[float, ...] | None = None  # None where it has to be searched for
+    notices: tuple[str, ...] = ()
+    lost_shapes: tuple[str, ...] = ()  # the notices of meshes that could not be drawn
+    warnings: tuple[str, ...] = ()  # of what spoils the images
 
+    @abstractmethod
     def add_to(self, spec: Any, base: Any) -> Any:
         """Build it on the MjSpec's body `base`, and give its body named `hand`.
 
         Each joint has a position servo of its own name. Its materials' names begin with `arm`.
         """
-        ...
+
+    @abstractmethod
+    def save(self, path: Path) -> None:
+        """Write what a run needs to build this arm again when its `source` is gone."""
 
     def urdf(self) -> str:
-        """The chain from the base to the flange, as in `robot_description`."""
-        ...
+        return self.chain_urdf
 
 
 def add_servo(spec: Any, joint: str, stiffness: float, most_effort: float | None = None) -> None:
@@ -87,7 +97,7 @@ def check_grip(width_m: float, widest_m: float, arm: str) -> None:
     if width_m + _LEAST_SPARE_GAP_M > widest_m:
         raise InputError(
             f"the {arm}'s gripper opens to {1000 * widest_m:.0f} mm, and needs "
-            f"{1000 * _LEAST_SPARE_GAP_M:.0f} mm to spare around a thing that is "
+            f"{1000 * _LEAST_SPARE_GAP_M:.0f} mm to spare around an object that is "
             f"{1000 * width_m:.0f} mm wide along y; use a narrower one, or turn it"
         )
 
@@ -112,7 +122,3 @@ def check_gripper_joints(
                 f"gripper_joints: {name} goes from {lower:g} to {upper:g} (radians or metres), "
                 f"not to {position:g}"
             )
-
-
-def xml_numbers(numbers: Iterable[float]) -> str:
-    return " ".join(f"{number:.9g}" for number in numbers)

@@ -42,7 +42,7 @@ def find_grasp(
     hand: np.ndarray,
     width_m: float,
 ) -> Grasp:
-    """For a thing of this width. `hand` is the hand's [4, 4] pose in the root's frame, at zero."""
+    """`width_m` is the object's. `hand` is the hand's [4, 4] pose in the root's frame, at zero."""
     motors = motors_of(description, last_link)
     gripper = _Gripper(description, shapes, last_link, hand)
     if not 0 < len(motors) <= MOST_MOTORS or gripper.points_m.keys() <= {ON_THE_HAND}:
@@ -117,7 +117,7 @@ class _Gripper:
         groups: dict[int, list[np.ndarray]] = {}
         for name in beyond:
             key = carrier_of(description, name, self.links)
-            to_own = np.linalg.inv(self._pose(key, {})) @ description.pose_at_zero(name)
+            to_own = np.linalg.inv(self._pose(key, {})) @ description.pose(name)
             for shape in shapes.get(name, ()):
                 points_m = trimesh.sample.sample_surface(shape.mesh, _SAMPLES, seed=0)[0]
                 points_m = np.vstack([points_m, shape.mesh.vertices])
@@ -151,7 +151,7 @@ class _Gripper:
             joint = description.links[name].joint
             assert joint is not None
             parent = carrier_of(description, name, self.links[:index])
-            pose = np.linalg.inv(self._pose(parent, {})) @ description.pose_at_zero(name)
+            pose = np.linalg.inv(self._pose(parent, {})) @ description.pose(name)
             ends = (float(positions.get(joint.name, 0.0)) for positions in (closed, opened))
             fingers.append(Finger(parent, pose.tolist(), joint.axis.tolist(), joint.slides, *ends))
         return tuple(fingers)

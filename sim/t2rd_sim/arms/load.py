@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
+import logging
+import multiprocessing
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from t2rd_core.arms.settings import MIN_JOINTS
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.urdf import is_xacro, parse_xml
-from t2rd_sim.arms.arm import USUAL_OUTFIT, Outfit
-from t2rd_sim.arms.chain import Chain
-from t2rd_sim.arms.own_arm import DrawnArm
+from t2rd_sim.arms.arm import ArmOptions
+from t2rd_sim.arms.chain import build_arm
+from t2rd_sim.arms.own_arm import OwnArm
 from t2rd_sim.descriptions.description import Description
 from t2rd_sim.descriptions.mjcf import read_mjcf
 from t2rd_sim.descriptions.urdf import read_urdf
 
 
 def load_own_arm(
-    file: str, tool_frame: str | None, base_frame: str | None, outfit: Outfit = USUAL_OUTFIT
-) -> DrawnArm:
+    file: str, tool_frame: str | None, base_frame: str | None, options: ArmOptions
+) -> OwnArm:
     """From a URDF, an MJCF, or the copy that a run keeps."""
     path = Path(file).expanduser().absolute()
     try:
-        return _load(path, path.read_bytes(), tool_frame, base_frame, outfit)
+        return _load(path, path.read_bytes(), tool_frame, base_frame, options)
     except OSError as error:
         raise InputError(f"cannot read the arm's file {path}: {error.strerror}") from None
 
 
 @lru_cache(maxsize=32)  # a worker builds many cells with the same arm
 def _load(
-    path: Path, content: bytes, tool_frame: str | None, base_frame: str | None, outfit: Outfit
-) -> DrawnArm:
+    path: Path, content: bytes, tool_frame: str | None, base_frame: str | None, options: ArmOptions
+) -> OwnArm:
     if path.suffix == ".npz":
-        return _load_copy(path, outfit)
-    description = _describe(path, content, outfit.drawing)
+        return _load_copy(path, options)
+    description = _describe(path, content)
     if tool_frame is None:
         raise InputError(
             f"say which frame carries the tool with --tool-frame; {_ends(description)}"
@@ -58,24 +60,33 @@ def _load(
             f"{len(joints)} joints move {tool_frame}, and holding a tool upright takes {MIN_JOINTS}"
             f"; give --tool-frame a frame at the arm's end: {_ends(description)}"
         )
-    arm = Chain(description, base_frame, tool_frame, outfit)
-    arm.source = str(path)
-    return arm
+    if options.drawing == 1 and multiprocessing.parent_process() is None:  # workers would repeat it
+        _warn_of_drawing_1(path.name)
+    return build_arm(description, str(path), base_frame, tool_frame, options)
 
 
-def _load_copy(path: Path, outfit: Outfit) -> DrawnArm:
-    arm = DrawnArm.load(path)
-    if outfit._replace(faces=arm.outfit.faces) == arm.outfit:
+@cache
+def _warn_of_drawing_1(file: str) -> None:
+    logging.getLogger(__name__).warning(
+        "Only the built-in Panda has drawing 1, so %s is drawn as in drawing 2. A policy that was "
+        "trained in drawing 1 may score differently in simulation; on a robot nothing changes.",
+        file,
+    )
+
+
+def _load_copy(path: Path, options: ArmOptions) -> OwnArm:
+    arm = OwnArm.load(path)
+    if options._replace(faces=arm.options.faces) == arm.options:
         return arm
     if not Path(arm.source).is_file() or Path(arm.source).suffix == path.suffix:
         raise InputError(
             f"{path} has the gripper as it stood in training. To draw it otherwise, say where "
             f"{Path(arm.source).name} is with --robot FILE"
         )
-    return load_own_arm(arm.source, arm.flange_frame, arm.base_frame, outfit)
+    return load_own_arm(arm.source, arm.flange_frame, arm.base_frame, options)
 
 
-def _describe(path: Path, content: bytes, drawing: int) -> Description:
+def _describe(path: Path, content: bytes) -> Description:
     try:
         root = parse_xml(content)
     except ValueError as error:
@@ -86,10 +97,10 @@ def _describe(path: Path, content: bytes, drawing: int) -> Description:
             "the arguments that it needs"
         )
     if root.tag == "mujoco":
-        return read_mjcf(path, drawing)
+        return read_mjcf(path)
     if root.tag != "robot":
         raise InputError(f"{path} holds <{root.tag}>; give a URDF (<robot>) or an MJCF (<mujoco>)")
-    return read_urdf(root, path, drawing)
+    return read_urdf(root, path)
 
 
 def _ends(description: Description) -> str:

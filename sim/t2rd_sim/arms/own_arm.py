@@ -12,46 +12,29 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import replacing
 from t2rd_core.migrations import Format
 from t2rd_core.runtime.robot import Jaws
-from t2rd_sim.arms.arm import Outfit, add_servo
+from t2rd_sim.arms.arm import Arm, ArmOptions, add_servo
 from t2rd_sim.arms.fingers import Finger, Pad, add_fingers
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.parts import UNREADABLE, Part, draw, read_parts, write_parts
 
 BARE_LINK_RADIUS_M = 0.03
+_STIFFNESS = 3000.0  # about the Panda's, since a file's masses cannot be trusted
 _FORMAT = Format()
 
 
-@dataclass(eq=False)
-class DrawnArm:
-    """An `Arm`. Each moving link's frame lies at its joint, and at zero has the base's axes."""
+@dataclass(eq=False, kw_only=True)
+class OwnArm(Arm):
+    """Each moving link's frame lies at its joint, and at zero has the base's axes."""
 
-    STIFFNESS = 3000.0  # as the Panda's, since a file's masses cannot be trusted
-
-    name: str
-    joint_names: tuple[str, ...]
-    base_frame: str
-    flange_frame: str
-    flange_in_hand: np.ndarray
-    fingertips_m: tuple[float, ...]
-    hand_ends_m: np.ndarray
-    notices: tuple[str, ...]
     steps_m: np.ndarray  # [joints, 3], each from the joint before
     axes: np.ndarray  # [joints, 3]
     slides: np.ndarray  # [joints]: whether it is prismatic
     ranges: np.ndarray  # [joints, 2]; both are zero where there is no limit
     hand_pose: np.ndarray  # [4, 4], in the last link's frame
-    chain_urdf: str
-    lost_shapes: tuple[str, ...]  # the notices of meshes that could not be drawn
-    outfit: Outfit
     parts: list[Part]
-    source: str = ""  # the URDF or MJCF file
-    ready_pose_rad: tuple[float, ...] | None = None
-    warnings: tuple[str, ...] = ()
     fingers: tuple[Finger, ...] = ()  # with `fingers_move`; their parts' links follow the arm's
     pads: tuple[Pad, ...] = ()
     gap_m: float = 0.0
-    jaws: Jaws | None = None
-    overhang_m: float = 0.0
 
     def add_to(self, spec: Any, base: Any) -> Any:
         body = base
@@ -63,43 +46,38 @@ class DrawnArm:
             joint = body.add_joint(name=name, axis=self.axes[n], range=self.ranges[n], armature=0.1)
             if self.slides[n]:
                 joint.type = mujoco.mjtJoint.mjJNT_SLIDE
-            add_servo(spec, name, self.STIFFNESS)
+            add_servo(spec, name, _STIFFNESS)
             self._draw(spec, body, n + 1)
         x, y, _, place_m = self.hand_pose[:3].T
         hand = body.add_body(name="hand", pos=place_m, xyaxes=(*x, *y), gravcomp=1)
         if self.fingers:
             bodies = add_fingers(spec, hand, self.fingers, self.pads, self.gap_m)
             for link, finger in enumerate(bodies, start=len(self.joint_names) + 1):
-                draw(
-                    spec, finger, [part for part in self.parts if part.link == link], f"link{link}"
-                )
+                self._draw_parts(spec, finger, link)
         return hand
-
-    def urdf(self) -> str:
-        return self.chain_urdf
 
     def save(self, path: Path) -> None:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}
-        parts = facts.pop("parts")
+        parts, facts["outfit"] = facts.pop("parts"), facts.pop("options")
         facts["jaws"] = astuple(self.jaws) if self.jaws else None
         plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in facts.items()}
         with replacing(path) as file:
             write_parts(file, parts, _FORMAT.stamped(plain))
 
     @staticmethod
-    def load(path: Path) -> DrawnArm:
+    def load(path: Path) -> OwnArm:
         try:
             parts, stored = read_parts(path)
             facts = _FORMAT.upgraded(stored, path)
-            arrays = {field.name for field in fields(DrawnArm) if field.type == "np.ndarray"}
-            outfit = Outfit(*_tuples(facts.pop("outfit")))
+            arrays = {field.name for field in fields(OwnArm) if field.type == "np.ndarray"}
+            options = ArmOptions(*_tuples(facts.pop("outfit")))
             values: dict[str, Any] = {
                 k: np.array(v) if k in arrays else _tuples(v) for k, v in facts.items()
             }
             values["fingers"] = tuple(Finger(*row) for row in values.get("fingers", ()))
             values["pads"] = tuple(Pad(*row) for row in values.get("pads", ()))
             values["jaws"] = Jaws(*values["jaws"]) if values.get("jaws") else None
-            return DrawnArm(**values, outfit=outfit, parts=parts)
+            return OwnArm(**values, options=options, parts=parts)
         except InputError:
             raise
         except UNREADABLE:
@@ -107,8 +85,11 @@ class DrawnArm:
                 f"{path} is damaged; move it away, and the arm's own URDF or MJCF is used instead"
             ) from None
 
-    def _draw(self, spec: Any, body: Any, link: int) -> None:
+    def _draw_parts(self, spec: Any, body: Any, link: int) -> None:
         draw(spec, body, [part for part in self.parts if part.link == link], f"link{link}")
+
+    def _draw(self, spec: Any, body: Any, link: int) -> None:
+        self._draw_parts(spec, body, link)
         end_m = (*self.steps_m, self.hand_pose[:3, 3])[link]
         if not self.parts and np.linalg.norm(end_m) > 1e-3:
             rod = body.add_geom(type=mujoco.mjtGeom.mjGEOM_CYLINDER, material="arm")

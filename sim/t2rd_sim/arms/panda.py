@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import pi
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pinocchio as pin
 
+from t2rd_core.geometry.links import Joint, Link
+from t2rd_core.geometry.urdf import write_urdf
 from t2rd_core.runtime.robot import GRIPPER, Jaws
 from t2rd_sim.arms.arm import (
     PAD_BEHIND_TIP_M,
-    USUAL_OUTFIT,
-    Outfit,
+    Arm,
+    ArmOptions,
     add_grip,
     add_servo,
     check_grip,
@@ -23,8 +27,8 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.parts import HIDDEN_GROUP, Part, cached, draw
 
 
-class Joint(NamedTuple):
-    origin_m: str  # in the parent link's frame
+class _Row(NamedTuple):
+    origin_m: tuple[float, float, float]  # in the parent link's frame
     roll_rad: float
     lower_rad: float
     upper_rad: float
@@ -33,16 +37,17 @@ class Joint(NamedTuple):
     link_mass_kg: float
 
 
-JOINTS = (
-    Joint("0 0 0.333", 0.0, -2.8973, 2.8973, 2.175, 87, 2.7),
-    Joint("0 0 0", -pi / 2, -1.7628, 1.7628, 2.175, 87, 2.7),
-    Joint("0 -0.316 0", pi / 2, -2.8973, 2.8973, 2.175, 87, 2.0),
-    Joint("0.0825 0 0", pi / 2, -3.0718, -0.0698, 2.175, 87, 2.1),
-    Joint("-0.0825 0.384 0", -pi / 2, -2.8973, 2.8973, 2.61, 12, 3.0),
-    Joint("0 0 0", pi / 2, -0.0175, 3.7525, 2.61, 12, 1.3),
-    Joint("0.088 0 0", pi / 2, -2.8973, 2.8973, 2.61, 12, 0.2),
+_ROWS = (
+    _Row((0, 0, 0.333), 0.0, -2.8973, 2.8973, 2.175, 87, 2.7),
+    _Row((0, 0, 0), -pi / 2, -1.7628, 1.7628, 2.175, 87, 2.7),
+    _Row((0, -0.316, 0), pi / 2, -2.8973, 2.8973, 2.175, 87, 2.0),
+    _Row((0.0825, 0, 0), pi / 2, -3.0718, -0.0698, 2.175, 87, 2.1),
+    _Row((-0.0825, 0.384, 0), -pi / 2, -2.8973, 2.8973, 2.61, 12, 3.0),
+    _Row((0, 0, 0), pi / 2, -0.0175, 3.7525, 2.61, 12, 1.3),
+    _Row((0.088, 0, 0), pi / 2, -2.8973, 2.8973, 2.61, 12, 0.2),
 )
 JOINT_NAMES = tuple(f"panda_joint{n}" for n in range(1, 8))
+BASE_FRAME, FLANGE_FRAME = "panda_link0", "panda_link8"
 FLANGE_OFFSET_M = 0.107
 READY_POSE_RAD = (0.0, -0.2, 0.0, -2.4, 0.0, 2.2, pi / 4)
 
@@ -53,12 +58,6 @@ _HAND, _FINGER = 8, 9
 _PAD_HALF_SIZE_M, _PAD_MIDDLE_M = (0.00875, 0.0076, 0.00925), (0.0, 0.0076, 0.04525)
 
 
-def mesh_files() -> dict[str, bytes]:
-    """The low-polygon collision meshes. They give the links' inertia, and are drawing 1."""
-    folder = robotics_assets() / "kitchen_franka" / "franka_assets" / "meshes" / "collision"
-    return {f"{name}.stl": (folder / f"{name}.stl").read_bytes() for name in MESHES}
-
-
 @lru_cache(maxsize=4)
 def _parts(faces: int) -> list[Part]:
     """Franka's visual meshes. A part's `link` counts through `MESHES`."""
@@ -66,79 +65,76 @@ def _parts(faces: int) -> list[Part]:
     paths = [folder / f"{name}.dae" for name in MESHES]
 
     def make() -> list[Part]:  # its imports are slow, and seldom needed
-        from t2rd_sim.arms.face_budget import ARM_WEIGHT, FINGER_WEIGHT, HAND_WEIGHT, Piece, thin
         from t2rd_sim.descriptions.meshes import read_mesh
+        from t2rd_sim.meshes.face_budget import (
+            ARM_WEIGHT,
+            FINGER_WEIGHT,
+            HAND_WEIGHT,
+            Piece,
+            decimated_parts,
+        )
 
         weights = {_HAND - 1: HAND_WEIGHT / 3, _HAND: HAND_WEIGHT, _FINGER: FINGER_WEIGHT}
         pieces = [
             Piece(link, read_mesh(path, (1, 1, 1)), weights.get(link, ARM_WEIGHT))
             for link, path in enumerate(paths)
         ]
-        return thin(pieces, faces)
+        return decimated_parts(pieces, faces)
 
     return cached(repr(("panda", faces, [path.stat().st_size for path in paths])).encode(), make)
 
 
 def urdf() -> str:
-    """The chain from panda_link0 to the flange, panda_link8, as in `robot_description`."""
-    links = "".join(f'<link name="panda_link{n}"/>' for n in range(9))
-    joints = "".join(
-        f"""
-  <joint name="panda_joint{n}" type="revolute">
-    <parent link="panda_link{n - 1}"/><child link="panda_link{n}"/>
-    <origin xyz="{joint.origin_m}" rpy="{joint.roll_rad} 0 0"/><axis xyz="0 0 1"/>
-    <limit lower="{joint.lower_rad}" upper="{joint.upper_rad}"
-           velocity="{joint.speed_rad_s}" effort="{joint.torque_n_m}"/>
-  </joint>"""
-        for n, joint in enumerate(JOINTS, start=1)
-    )
-    return f"""<robot name="panda">
-  {links}{joints}
-  <joint name="panda_joint8" type="fixed">
-    <parent link="panda_link7"/><child link="panda_link8"/>
-    <origin xyz="0 0 {FLANGE_OFFSET_M}" rpy="0 0 0"/>
-  </joint>
-</robot>"""
+    """The chain from the base to the flange, as in `robot_description`."""
+    links = {BASE_FRAME: Link(None, np.eye(4))}
+    for n, (name, row) in enumerate(zip(JOINT_NAMES, _ROWS, strict=True)):
+        placement = pin.SE3(pin.rpy.rotate("x", row.roll_rad), np.array(row.origin_m, float))
+        limits = (row.lower_rad, row.upper_rad, row.speed_rad_s)
+        joint = Joint(name, "revolute", np.eye(3)[2], *limits)
+        links[f"panda_link{n + 1}"] = Link(f"panda_link{n}", placement.homogeneous, joint)
+    flange = pin.SE3(np.eye(3), np.array([0, 0, FLANGE_OFFSET_M]))
+    return write_urdf("panda", links | {FLANGE_FRAME: Link("panda_link7", flange.homogeneous)})
 
 
-class Panda:
-    """The `Arm` of a cell that names no other."""
+class Panda(Arm):
+    """The arm of a cell that names no other. Its links have their own masses and servos."""
 
-    name = "franka_panda"
-    joint_names = JOINT_NAMES
-    base_frame, flange_frame = "panda_link0", "panda_link8"
-    flange_in_hand = np.array([[1, -1, 0], [1, 1, 0], [0, 0, 2**0.5]]) / 2**0.5
-    fingertips_m: tuple[float, ...] = (0.0, 0.0, 0.1034)
-    hand_ends_m = np.array([(0.0, -0.085, 0.04), (0.0, 0.085, 0.04)])
-    jaws: Jaws | None = None
-    overhang_m = PAD_BEHIND_TIP_M
-    ready_pose_rad: tuple[float, ...] | None = READY_POSE_RAD
-    notices: tuple[str, ...] = ()
-    lost_shapes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    widest_grip_m = 2 * FINGER_TRAVEL_M
 
-    mesh_files = staticmethod(mesh_files)
-    urdf = staticmethod(urdf)
-
-    def __init__(self, outfit: Outfit = USUAL_OUTFIT) -> None:
-        self._outfit, given = outfit, dict(outfit.gripper_joints)
+    def __init__(self, options: ArmOptions) -> None:
+        super().__init__(
+            name="franka_panda",
+            joint_names=JOINT_NAMES,
+            base_frame=BASE_FRAME,
+            flange_frame=FLANGE_FRAME,
+            chain_urdf=urdf(),
+            flange_in_hand=np.array([[1, -1, 0], [1, 1, 0], [0, 0, 2**0.5]]) / 2**0.5,
+            fingertips_m=(0.0, 0.0, 0.1034),
+            hand_ends_m=np.array([(0.0, -0.085, 0.04), (0.0, 0.085, 0.04)]),
+            options=options,
+            overhang_m=PAD_BEHIND_TIP_M,
+            ready_pose_rad=READY_POSE_RAD,
+        )
+        given = dict(options.gripper_joints)
         check_gripper_joints(given, {FINGER_JOINT: (0.0, FINGER_TRAVEL_M)})
-        self._finger_m = given.get(FINGER_JOINT, outfit.finger_gap_m / 2)
-        if outfit.fingers_move:
-            check_grip(outfit.finger_gap_m, 2 * FINGER_TRAVEL_M, self.name)
-            self.jaws = Jaws(FINGER_JOINT, 0.0, FINGER_TRAVEL_M, outfit.finger_gap_m / 2)
+        self._finger_m = given.get(FINGER_JOINT, options.finger_gap_m / 2)
+        if options.fingers_move:
+            check_grip(options.finger_gap_m, self.widest_grip_m, self.name)
+            self.jaws = Jaws(FINGER_JOINT, 0.0, FINGER_TRAVEL_M, options.finger_gap_m / 2)
+
+    def save(self, path: Path) -> None:
+        """The Panda comes with the package, so a run needs no copy."""
 
     def add_to(self, spec: Any, base: Any) -> Any:
-        spec.assets = mesh_files()
+        # The low-polygon collision meshes give the links' inertia, and are what drawing 1 shows.
+        folder = robotics_assets() / "kitchen_franka" / "franka_assets" / "meshes" / "collision"
+        spec.assets = {f"{name}.stl": (folder / f"{name}.stl").read_bytes() for name in MESHES}
         for name in MESHES:
             spec.add_mesh(name=name, file=f"{name}.stl")
         body = base
         self._add_link(spec, body, 0, "link0", mass_kg=1.0)
-        for n, (name, joint) in enumerate(zip(JOINT_NAMES, JOINTS, strict=True), start=1):
-            place = {
-                "pos": np.array(joint.origin_m.split(), float),
-                "euler": (joint.roll_rad, 0, 0),
-            }
+        for n, (name, joint) in enumerate(zip(JOINT_NAMES, _ROWS, strict=True), start=1):
+            place: dict[str, Any] = {"pos": joint.origin_m, "euler": (joint.roll_rad, 0, 0)}
             body = body.add_body(name=f"panda_link{n}", gravcomp=1, **place)
             body.add_joint(name=name, range=(joint.lower_rad, joint.upper_rad), armature=0.1)
             add_servo(spec, name, STIFFNESS_N_M_PER_RAD[n - 1], joint.torque_n_m)
@@ -146,7 +142,7 @@ class Panda:
         place = {"pos": (0, 0, FLANGE_OFFSET_M), "euler": (0, 0, -pi / 4)}
         hand = body.add_body(name="hand", gravcomp=1, **place)
         self._add_link(spec, hand, _HAND, "hand", mass_kg=0.73)
-        if self._outfit.fingers_move:
+        if self.options.fingers_move:
             self._add_gripper(spec, hand)
             return hand
         for name, side, turn_rad in (("finger_left", 1, 0.0), ("finger_right", -1, pi)):
@@ -172,7 +168,7 @@ class Panda:
         self, spec: Any, body: Any, link: int, name: str, mass_kg: float, **place: Any
     ) -> None:
         hull = body.add_geom(spec.find_default("arm"), meshname=MESHES[link], mass=mass_kg, **place)
-        if self._outfit.drawing > 1:
+        if self.options.drawing > 1:
             hull.group = HIDDEN_GROUP
-            parts = [part for part in _parts(self._outfit.faces) if part.link == link]
+            parts = [part for part in _parts(self.options.faces) if part.link == link]
             draw(spec, body, parts, name, **place)

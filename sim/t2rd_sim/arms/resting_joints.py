@@ -8,7 +8,7 @@ import numpy as np
 import trimesh
 
 from t2rd_core.geometry.links import ENDLESS, Joint
-from t2rd_sim.arms.arm import Outfit, check_gripper_joints
+from t2rd_sim.arms.arm import ArmOptions, check_gripper_joints
 from t2rd_sim.descriptions.description import Description, Shape
 
 MOST_MOTORS = 3  # beyond that it is a hand, which has no one way to close
@@ -23,10 +23,10 @@ def gripper_positions(
     shapes: dict[str, list[Shape]],
     last_link: str,
     hand: np.ndarray,
-    outfit: Outfit,
+    options: ArmOptions,
 ) -> tuple[Positions, list[str]]:
     """Also gives notices. `hand` is the hand's [4, 4] pose in the root's frame, at zero."""
-    if given := dict(outfit.gripper_joints):
+    if given := dict(options.gripper_joints):
         joints = _other_joints(description, last_link).values()
         check_gripper_joints(
             given, {j.name: (j.lower, j.upper) for j in joints if j.kind != "mimic"}
@@ -39,7 +39,7 @@ def gripper_positions(
     if len(motors) > MOST_MOTORS:
         return {}, [f"{', '.join(motors)} stay at zero; a scene's gripper_joints sets them."]
     surface = _surface(description, shapes, last_link, hand)
-    closed = _closed(motors, surface, outfit.finger_gap_m)
+    closed = _closed(motors, surface, options.finger_gap_m)
     words = ", ".join(f"{name}: {position:.3g}" for name, position in closed.items())
     notice = f"The gripper is drawn closed, as by gripper_joints: {{{words}}}."
     return _follow(description, last_link, closed), [notice] * any(closed.values())

@@ -14,7 +14,7 @@ from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
 from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.settings.scene import load_scene
-from t2rd_sim.arms.arm import Arm, Outfit, one_for_each_joint
+from t2rd_sim.arms.arm import Arm, ArmOptions, one_for_each_joint
 from t2rd_sim.arms.panda import Panda
 from t2rd_sim.cell import mounts
 from t2rd_sim.cell.bench_errors import OBJECT_BODY, BenchErrors, scale_body
@@ -65,10 +65,10 @@ class Cell:
             fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
             self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         gripper_joints = tuple(self.scene.gripper_joints.items())
-        outfit = Outfit(
+        options = ArmOptions(
             drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
         )
-        self.arm = _load_arm(robot, tool_frame, base_frame, outfit)
+        self.arm = _load_arm(robot, tool_frame, base_frame, options)
         self.task.suit(self.arm)
         self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
@@ -111,7 +111,7 @@ class Cell:
     @property
     def notices(self) -> tuple[str, ...]:
         """What was assumed about the user's arm."""
-        if isinstance(self.arm, Panda):
+        if not self.arm.source:
             return ()
         pose = ", ".join(f"{angle:.2f}" for angle in self.robot.start_joint_positions_rad)
         return (
@@ -332,7 +332,7 @@ class Cell:
 
     def _describe(self, task: str) -> RobotSpec:
         """With the arm at its start."""
-        camera, is_own = self.camera_pose(self.camera_mount), not isinstance(self.arm, Panda)
+        camera, is_own = self.camera_pose(self.camera_mount), bool(self.arm.source)
         hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
         flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
         turns, range_rad = self.task.yaw_range_rad is not None, self.task.yaw_range_rad or 0.0
@@ -373,13 +373,13 @@ class Cell:
 
 
 def _load_arm(
-    file: str | None, tool_frame: str | None, base_frame: str | None, outfit: Outfit
+    file: str | None, tool_frame: str | None, base_frame: str | None, options: ArmOptions
 ) -> Arm:
     if file is None:
-        return Panda(outfit)
+        return Panda(options)
     from t2rd_sim.arms.load import load_own_arm
 
-    return load_own_arm(file, tool_frame, base_frame, outfit)
+    return load_own_arm(file, tool_frame, base_frame, options)
 
 
 def _with_heights(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 from trimesh import Trimesh
 
-from t2rd_core.geometry.links import Link, way_to
+from t2rd_core.geometry.links import Link, pose_in_root, way_to
 
 Colour = tuple[float, ...]
 PLAIN_RGB = (0.8, 0.8, 0.8)
@@ -29,12 +29,12 @@ class Shape:
         return replace(self, mesh=self.mesh.copy().apply_transform(matrix), uv=uv)
 
 
-def small_texture(picture: Image.Image) -> np.ndarray:
-    return np.asarray(picture.convert("RGB").resize((_TEXTURE_PX,) * 2, Image.Resampling.BOX))
+def small_texture(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.convert("RGB").resize((_TEXTURE_PX,) * 2, Image.Resampling.BOX))
 
 
-def mean_colour(picture: Image.Image) -> Colour:
-    return tuple(np.asarray(picture.convert("RGB")).mean((0, 1)) / 255)
+def mean_colour(image: Image.Image) -> Colour:
+    return tuple(np.asarray(image.convert("RGB")).mean((0, 1)) / 255)
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,5 @@ class Description:
         """The links from the root to this one."""
         return way_to(self.links, link)
 
-    def pose_at_zero(self, link: str) -> np.ndarray:
-        return self.pose(link, {})
-
-    def pose(self, link: str, positions: dict[str, float]) -> np.ndarray:
-        """[4, 4], in the root's frame. Joints that are not named stand at zero."""
-        pose = np.eye(4)
-        for part in map(self.links.__getitem__, self.way_to(link)):
-            pose = pose @ part.placement
-            if part.joint and part.joint.name in positions:
-                pose = pose @ part.joint.motion(positions[part.joint.name])
-        return pose
+    def pose(self, link: str, positions: Mapping[str, float] | None = None) -> np.ndarray:
+        return pose_in_root(self.links, link, positions)

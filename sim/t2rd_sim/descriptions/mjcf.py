@@ -17,22 +17,19 @@ from t2rd_sim.descriptions.description import Description
 from t2rd_sim.descriptions.mjcf_model import compile_mjcf
 from t2rd_sim.descriptions.mjcf_shapes import pose_of, read_shapes
 from t2rd_sim.gl import mujoco
-from t2rd_sim.meshes import DRAWING
 
 _JOINT_KINDS = ("free", "ball", "prismatic", "revolute")  # in the order of mjtJoint
 _PINNED_KG, _SETTLING_STEPS = 1e6, 600
 
 
-def read_mjcf(path: Path, drawing: int = DRAWING) -> Description:
+def read_mjcf(path: Path) -> Description:
     try:
-        name, model, lost = compile_mjcf(path, drawing)
+        name, model, lost = compile_mjcf(path)
         names, links = _read_links(model)
     except ValueError as error:
         raise InputError(f"cannot load the MJCF {path}: {' '.join(str(error).split())}") from None
     follow = partial(_follow, model) if model.neq else dict
-    return Description(
-        name, links, names[0], lambda: (read_shapes(model, names, drawing), lost), follow
-    )
+    return Description(name, links, names[0], lambda: (read_shapes(model, names), lost), follow)
 
 
 def _read_links(model: Any) -> tuple[list[str], dict[str, Link]]:
@@ -66,10 +63,10 @@ def _follow(model: Any, positions: dict[str, float]) -> dict[str, float]:
     # What carries a pinned joint would otherwise recoil.
     carriers = {dof for pinned in dofs for dof in _dofs_above(model, pinned)}
     model.dof_armature[list(carriers)] = _PINNED_KG
-    data, wished = mujoco.MjData(model), np.array(list(positions.values()))
+    data, targets = mujoco.MjData(model), np.array(list(positions.values()))
     for step in range(_SETTLING_STEPS):
         share = min(1.0, 2 * step / _SETTLING_STEPS)
-        data.qpos[places] = share * wished + (1 - share) * model.qpos0[places]
+        data.qpos[places] = share * targets + (1 - share) * model.qpos0[places]
         data.qvel *= 0.9
         mujoco.mj_step(model, data)
     return {name: float(data.qpos[joint.qposadr[0]]) for name, joint in joints.items()} | positions

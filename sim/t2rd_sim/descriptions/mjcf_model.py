@@ -12,14 +12,14 @@ from t2rd_core.geometry.urdf import parse_xml
 from t2rd_sim.gl import mujoco
 
 
-def compile_mjcf(path: Path, drawing: int) -> tuple[str, Any, list[str]]:
+def compile_mjcf(path: Path) -> tuple[str, Any, list[str]]:
     """The model's name, the model, and notices of what was left out. Raises ValueError."""
     # MuJoCo itself reads only UTF-8, and only from a name that ends in .xml.
     name, text = f"{path}.xml", etree.tostring(parse_xml(path.read_bytes()), encoding="utf-8")
     spec = mujoco.MjSpec.from_file(name, {name: text})
     spec.compiler.boundmass = spec.compiler.boundinertia = 1e-4  # a body may lose its mass
-    if drawing > 1:  # these two would take away what is to be drawn, and the tool's frame
-        spec.compiler.discardvisual = spec.compiler.fusestatic = False
+    # These two would take away the visual shapes and the tool's frame.
+    spec.compiler.discardvisual = spec.compiler.fusestatic = False
     notices: list[str] = []
     # Only the compiler knows where a file is: `meshdir`, `strippath`, includes and attached models
     # all have a say. It names one bad file at a time, and a spec that has failed is of no more use.

@@ -18,33 +18,33 @@ _SHOWN_GROUPS = 3  # MuJoCo's viewer hides the others, where collision shapes ar
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
-def read_shapes(model: Any, names: list[str], drawing: int) -> dict[str, list[Shape]]:
+def read_shapes(model: Any, names: list[str]) -> dict[str, list[Shape]]:
     """Without the world's own, since the cell has its floor and table."""
     shown: dict[str, list[Shape]] = defaultdict(list)
     hidden: dict[str, list[Shape]] = defaultdict(list)
-    pictures = {m: _picture(model, m) for m in set(model.geom_matid) if m >= 0 and drawing > 1}
+    images = {m: _image(model, m) for m in set(model.geom_matid) if m >= 0}
     for geom in map(model.geom, range(model.ngeom)):
         if geom.bodyid[0] and (mesh := _mesh(model, geom)):
             # As in MuJoCo, a geom's own colour comes before its material's.
-            is_own = geom.matid[0] < 0 or (drawing > 1 and tuple(geom.rgba) != _UNSET_RGBA)
+            is_own = geom.matid[0] < 0 or tuple(geom.rgba) != _UNSET_RGBA
             rgba = geom.rgba if is_own else model.mat_rgba[geom.matid[0]]
             group = shown if geom.group[0] < _SHOWN_GROUPS and rgba[3] else hidden
-            shape = _painted(mesh, rgba[:3], pictures.get(geom.matid[0]), _uv(model, geom))
+            shape = _painted(mesh, rgba[:3], images.get(geom.matid[0]), _uv(model, geom))
             group[names[geom.bodyid[0]]].append(shape.moved(pose_of(geom)))
     return dict(hidden | shown)
 
 
 def _painted(
-    mesh: Trimesh, rgb: np.ndarray, picture: np.ndarray | None, uv: np.ndarray | None
+    mesh: Trimesh, rgb: np.ndarray, image: np.ndarray | None, uv: np.ndarray | None
 ) -> Shape:
     """A texture is tinted by the colour. Without texture coordinates, its mean is drawn."""
-    if picture is None:
+    if image is None:
         return Shape(mesh, tuple(rgb.tolist()))
-    texture = (picture * rgb.clip(0, 1)).astype(np.uint8)
+    texture = (image * rgb.clip(0, 1)).astype(np.uint8)
     return Shape(mesh, mean_colour(Image.fromarray(texture)), None if uv is None else texture, uv)
 
 
-def _picture(model: Any, material: int) -> np.ndarray | None:
+def _image(model: Any, material: int) -> np.ndarray | None:
     roles = mujoco.mjtTextureRole
     index = max(model.mat_texid[material, [int(roles.mjTEXROLE_RGB), int(roles.mjTEXROLE_RGBA)]])
     if index < 0:

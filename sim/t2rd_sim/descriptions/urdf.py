@@ -14,7 +14,6 @@ from t2rd_core.errors import InputError
 from t2rd_core.geometry.urdf import Element, numbers_of, origin_of, part_of, read_links, text_of
 from t2rd_sim.descriptions.description import PLAIN_RGB, Colour, Description, Shape, mean_colour
 from t2rd_sim.descriptions.meshes import GLTF_SUFFIXES, UnusableMesh, find_mesh, read_mesh
-from t2rd_sim.meshes import DRAWING
 
 _Mimics = dict[str, tuple[str, float, float]]  # each one's leader, multiplier and offset
 _Palette = Callable[[Element | None], Colour]  # of a <material>
@@ -24,10 +23,10 @@ _GLTF_NOTICE = (
 )
 
 
-def read_urdf(robot: Element, path: Path, drawing: int = DRAWING) -> Description:
+def read_urdf(robot: Element, path: Path) -> Description:
     try:
         links, mimics = read_links(robot), _read_mimics(robot)
-        palette, notices = _read_palette(robot, path, drawing)
+        palette, notices = _read_palette(robot, path)
     except ValueError as error:
         raise InputError(f"{path} is not a valid URDF ({error}); try `check_urdf` on it") from None
     (base,) = (name for name, link in links.items() if link.parent is None)
@@ -35,10 +34,10 @@ def read_urdf(robot: Element, path: Path, drawing: int = DRAWING) -> Description
     if base == "world" and len(mounted) == 1:
         base = mounted[0]
     files = [mesh.get("filename", "") for mesh in robot.findall("link/visual/geometry/mesh")]
-    if drawing > 1 and any(file.lower().endswith(GLTF_SUFFIXES) for file in files):
+    if any(file.lower().endswith(GLTF_SUFFIXES) for file in files):
         notices.append(_GLTF_NOTICE)
     name = robot.get("name") or path.stem
-    shapes = partial(_read_shapes, robot, palette, path, drawing)
+    shapes = partial(_read_shapes, robot, palette, path)
     return Description(name, links, base, shapes, partial(_follow, mimics), tuple(notices))
 
 
@@ -63,22 +62,22 @@ def _follow(mimics: _Mimics, positions: dict[str, float]) -> dict[str, float]:
     return positions
 
 
-def _read_palette(robot: Element, path: Path, drawing: int) -> tuple[_Palette, list[str]]:
+def _read_palette(robot: Element, path: Path) -> tuple[_Palette, list[str]]:
     """Also gives notices. Exporters leave names empty or repeat them, so an own colour counts."""
     notices = []
 
     @cache
     def texture_rgb(file: str) -> Colour | None:
         try:
-            with Image.open(find_mesh(file, path)) as picture:
-                return mean_colour(picture)
+            with Image.open(find_mesh(file, path)) as image:
+                return mean_colour(image)
         except (UnusableMesh, OSError, ValueError, Image.DecompressionBombError) as error:
             notices.append(f"A texture is left out: {error}.")
             return None
 
     def own_rgb(material: Element) -> Colour | None:
         texture, colour = material.find("texture"), material.find("color")
-        file = None if texture is None or drawing == 1 else texture.get("filename")
+        file = None if texture is None else texture.get("filename")
         if file and (mean := texture_rgb(file)):
             return mean
         if colour is None:
@@ -87,37 +86,33 @@ def _read_palette(robot: Element, path: Path, drawing: int) -> tuple[_Palette, l
             rgb = numbers_of(colour, "rgba", (3, 4))[:3]
         except ValueError as error:
             raise ValueError(f"the material {material.get('name', '')!r}: {error}") from None
-        return tuple(rgb / 255 if drawing > 1 and rgb.max() >= 2 else rgb)
+        return tuple(rgb / 255 if rgb.max() >= 2 else rgb)
 
-    # Of two with one name the first counts, but in drawing 1 the last, even over an own colour.
+    # Of two materials with one name, the first counts.
     ranked = [*robot.findall("material"), *robot.findall("link/visual/material")][::-1]
-    own = {m: own_rgb(m) for m in (ranked if drawing > 1 else robot.iter("material"))}
-    named = {
-        m.get("name"): rgb for m, rgb in own.items() if rgb and (m.get("name") or drawing == 1)
-    }
+    own = {material: own_rgb(material) for material in ranked}
+    named = {m.get("name"): rgb for m, rgb in own.items() if rgb and m.get("name")}
 
     def palette(material: Element | None) -> Colour:
         if material is None:
             return PLAIN_RGB
-        return (own[material] if drawing > 1 else None) or named.get(
-            material.get("name"), PLAIN_RGB
-        )
+        return own[material] or named.get(material.get("name"), PLAIN_RGB)
 
     return palette, notices
 
 
 def _read_shapes(
-    robot: Element, palette: _Palette, path: Path, drawing: int
+    robot: Element, palette: _Palette, path: Path
 ) -> tuple[dict[str, list[Shape]], list[str]]:
     shapes, notices = {}, []
     for link in robot.findall("link"):
         name, visuals = link.get("name"), link.findall("visual")
         painted = [(visual, palette(visual.find("material"))) for visual in visuals]
-        shapes[name], problem = _shapes_of(painted, path, drawing)
+        shapes[name], problem = _shapes_of(painted, path)
         if problem or not visuals:
             rgb = palette(link.find("visual/material"))
             painted = [(collision, rgb) for collision in link.findall("collision")]
-            solids, second_problem = _shapes_of(painted, path, drawing)
+            solids, second_problem = _shapes_of(painted, path)
             shapes[name] = solids or shapes[name]
             if problem or second_problem:
                 instead = "drawing its collision shape" if solids else "leaving that shape out"
@@ -125,15 +120,13 @@ def _read_shapes(
     return shapes, notices
 
 
-def _shapes_of(
-    painted: list[tuple[Element, Colour]], path: Path, drawing: int
-) -> tuple[list[Shape], str | None]:
+def _shapes_of(painted: list[tuple[Element, Colour]], path: Path) -> tuple[list[Shape], str | None]:
     """Those that can be drawn, and what is wrong with one that cannot."""
     shapes, problem = [], None
     for element, rgb in painted:
         try:
             geometry = part_of(part_of(element, "geometry"), "*")
-            parts, origin = _geometry(geometry, rgb, path, drawing), origin_of(element)
+            parts, origin = _geometry(geometry, rgb, path), origin_of(element)
         except (UnusableMesh, ValueError, OSError) as error:
             problem = str(error)
         else:
@@ -141,10 +134,10 @@ def _shapes_of(
     return shapes, problem
 
 
-def _geometry(element: Element, rgb: Colour, path: Path, drawing: int) -> list[Shape]:
+def _geometry(element: Element, rgb: Colour, path: Path) -> list[Shape]:
     if element.tag == "mesh":
         scale = numbers_of(element, "scale", (1, 3), "1")
-        parts = read_mesh(find_mesh(text_of(element, "filename"), path), rgb, drawing)
+        parts = read_mesh(find_mesh(text_of(element, "filename"), path), rgb)
         return [part.moved(np.diag([*scale * np.ones(3), 1])) for part in parts]
     if element.tag == "box":
         return [Shape(trimesh.creation.box(numbers_of(element, "size", 3)), rgb)]

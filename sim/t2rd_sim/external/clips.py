@@ -15,7 +15,7 @@ from t2rd_core.recordings.video_reader import Video
 from t2rd_sim.randomisation import photos
 from t2rd_sim.randomisation.textures import random_texture
 
-Frames = Iterator[np.ndarray]  # square uint8 RGB pictures, without end
+Frames = Iterator[np.ndarray]  # square uint8 RGB images, without end
 
 _SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".m4v")
 _DISTRACTOR_FRAMES = 1000
@@ -81,14 +81,14 @@ def _decoded(path: Path, side_px: int) -> Frames:
         yield cv2.resize(video.as_rgb(stored), (side_px, side_px))
 
 
-def _tour(picture: np.ndarray, rng: np.random.Generator, side_px: int, speed: float) -> Frames:
-    """A camera that pans, zooms and rolls smoothly over a square picture."""
+def _tour(image: np.ndarray, rng: np.random.Generator, side_px: int, speed: float) -> Frames:
+    """A camera that pans, zooms and rolls smoothly over a square image."""
     phases, rates = rng.uniform(0, 2 * np.pi, 4), speed * rng.uniform(0.01, 0.04, 4)
-    size_px = len(picture)
+    size_px = len(image)
     for frame in count():
         x, y, zoom, roll = np.sin(phases + rates * frame)
         centre = size_px * (0.5 + 0.2 * np.array([x, y]))
         view = cv2.getRotationMatrix2D(centre.tolist(), 10 * roll, (1.4 + 0.3 * zoom))
         view[:, 2] = view[:, 2] + (size_px / 2 - centre)
-        cut = cv2.warpAffine(picture, view, (size_px, size_px), borderMode=cv2.BORDER_REFLECT)
+        cut = cv2.warpAffine(image, view, (size_px, size_px), borderMode=cv2.BORDER_REFLECT)
         yield cv2.resize(cut, (side_px, side_px), interpolation=cv2.INTER_AREA)

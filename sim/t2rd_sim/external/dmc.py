@@ -17,7 +17,7 @@ from t2rd_sim.gl import check_display, mujoco
 from t2rd_sim.rendering.renderer import Renderer
 
 # The looks key on single pixels, which would fringe a pole that is one pixel wide. So a smaller
-# picture is drawn at the benchmark's own size, and scaled down.
+# image is drawn at the benchmark's own size, and scaled down.
 BENCHMARK_SIZE_PX = 84
 RENDER_SIZE_PX = 320
 _SMALL_SHADOW_MAP_PX = 512  # the stock 2048 takes most of the time when a CPU draws
@@ -89,7 +89,7 @@ class BenchmarkEnv(gymnasium.Env):
         for pose in self._poses:
             data.qpos[:] = pose
             mujoco.mj_fwdPosition(self.physics.model.ptr, data)
-            stack = self._stack.push(self._picture(data))
+            stack = self._stack.push(self._image(data))
         return stack
 
     def render(self) -> Any:
@@ -108,9 +108,9 @@ class BenchmarkEnv(gymnasium.Env):
 
     def _observe(self) -> np.ndarray:
         self._poses.append(self.physics.data.qpos.copy())
-        return self._stack.push(self._picture(self.physics.data.ptr))
+        return self._stack.push(self._image(self.physics.data.ptr))
 
-    def _picture(self, data: Any) -> np.ndarray:
+    def _image(self, data: Any) -> np.ndarray:
         self._backdrop.advance()
         image = self._renderer.render(data, self._drawn_px, self._drawn_px)
         return prepare_image(self._backdrop.behind(image), self._size_px)

@@ -87,7 +87,7 @@ class GymEnv(gymnasium.Env):
         )
 
     def render(self) -> Any:
-        return self._picture if self.render_mode == "rgb_array" else None
+        return self._image if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
         self._take_gl_context()
@@ -96,16 +96,16 @@ class GymEnv(gymnasium.Env):
     def _observe(self) -> np.ndarray:
         self._take_gl_context()
         try:
-            picture = np.ascontiguousarray(self._inner.render())
+            image = np.ascontiguousarray(self._inner.render())
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(f"{self._id} cannot render: {error}") from None
-        if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (3, 4):
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (3, 4):
             raise InputError(
-                f"{self._id} renders {picture.dtype} of shape {picture.shape}; "
+                f"{self._id} renders {image.dtype} of shape {image.shape}; "
                 "its render() should return uint8 RGB of shape [height, width, 3]"
             )
-        self._picture = picture[..., :3]
-        return self._stack.push(prepare_image(self._picture, self._size_px))
+        self._image = image[..., :3]
+        return self._stack.push(prepare_image(self._image, self._size_px))
 
     def _label(self, observation: Any) -> dict[str, Any]:
         """As in the cell, the state of a task with a goal starts with the offset from it."""
@@ -160,7 +160,7 @@ def _bounded_actions(env: gymnasium.Env, gym_id: str) -> spaces.Box:
 
 
 def _set_up_mujoco(renderer: Any, camera: str | None, side_px: int) -> None:
-    """The same view, drawn small: a CPU takes many times as long over the stock picture."""
+    """The same view, drawn small: a CPU takes many times as long over the stock image."""
     from t2rd_sim.gl import check_display
 
     check_display()

@@ -20,7 +20,7 @@ from t2rd_sim.gl import mujoco
 HIDDEN_GROUP = 3  # of geoms that only touch or weigh
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, BadZipFile)
 _ARRAYS = ("vertices_m", "faces", "normals", "uv", "texture")
-_THINNING_VERSION = 1  # raise it with any change to the result, or old caches will be used
+_CACHE_VERSION = 1  # raise it with any change to the result, or old caches will be used
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +80,9 @@ def read_parts(path: Path) -> tuple[list[Part], Any]:
 
 
 def cached(key: bytes, make: Callable[[], list[Part]]) -> list[Part]:
-    """Thinning takes seconds, and every worker of every run needs the same result."""
+    """Decimation takes seconds, and every worker of every run needs the same result."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "t2rd", "meshes")
-    path = folder / f"{_THINNING_VERSION}-{sha256(key).hexdigest()[:32]}.npz"
+    path = folder / f"{_CACHE_VERSION}-{sha256(key).hexdigest()[:32]}.npz"
     with suppress(*UNREADABLE):
         return read_parts(path)[0]
     parts = make()

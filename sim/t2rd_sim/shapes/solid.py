@@ -15,6 +15,7 @@ from trimesh import Trimesh
 
 from t2rd_core.errors import InputError
 from t2rd_sim.gl import mujoco
+from t2rd_sim.meshes.decimation import decimate
 from t2rd_sim.meshes.parts import HIDDEN_GROUP, Part, cached
 
 _LARGEST_M, _SMALLEST_M = 0.5, 0.005
@@ -35,7 +36,7 @@ class Solid:
         """CoACD splits a mesh that is not convex."""
         if mesh.is_watertight and mesh.volume > _CONVEX_SHARE * mesh.convex_hull.volume:
             return cls(mesh, [np.array(mesh.convex_hull.vertices)])
-        key = b"hulls" + mesh.vertices.tobytes() + mesh.faces.tobytes()
+        key = b"convex pieces" + mesh.vertices.tobytes() + mesh.faces.tobytes()
         return cls(mesh, [part.vertices_m for part in cached(key, lambda: _decomposed(mesh))])
 
     @classmethod
@@ -63,7 +64,7 @@ class Solid:
     def add_to(self, spec: Any, body: Any, name: str, material: str, mass_kg: float = 0.0) -> None:
         shell, kind = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, mujoco.mjtGeom.mjGEOM_MESH
         # Each face has corners of its own, so that edges stay sharp.
-        corners_m = _thinned(self.surface, _DRAWN_FACES).triangles.ravel()
+        corners_m = _decimated(self.surface, _DRAWN_FACES).triangles.ravel()
         drawn = spec.add_mesh(name=name, inertia=shell)
         drawn.uservert, drawn.userface = corners_m.tolist(), list(range(len(corners_m) // 3))
         body.add_geom(type=kind, meshname=name, material=material, density=0)
@@ -141,15 +142,26 @@ def _columns_m(outline: Any, low_m: float, high_m: float) -> list[np.ndarray]:
     ]
 
 
-def _thinned(mesh: Trimesh, faces: int) -> Trimesh:
-    return mesh.simplify_quadric_decimation(face_count=faces) if len(mesh.faces) > faces else mesh
+def _decimated(mesh: Trimesh, budget: int) -> Trimesh:
+    if len(mesh.faces) <= budget:
+        return mesh
+
+    def make() -> list[Part]:
+        alike = np.zeros(len(mesh.faces), int)  # all faces have one link, material and weight
+        kept = decimate(
+            np.array(mesh.vertices), np.array(mesh.faces), alike, alike, alike + 1, budget
+        )
+        return [Part(0, (), kept.vertices, kept.faces)]
+
+    (part,) = cached(b"%d faces" % budget + mesh.vertices.tobytes() + mesh.faces.tobytes(), make)
+    return Trimesh(part.vertices_m, part.faces)
 
 
 def _decomposed(mesh: Trimesh) -> list[Part]:
     import coacd  # slow to load, and seldom needed
 
     coacd.set_log_level("error")
-    mesh = _thinned(mesh, _DECOMPOSED_FACES)
+    mesh = _decimated(mesh, _DECOMPOSED_FACES)
     search = {"mcts_iterations": 40, "mcts_nodes": 10, "mcts_max_depth": 2, "resolution": 1000}
     pieces = coacd.run_coacd(
         coacd.Mesh(mesh.vertices, mesh.faces), _CONCAVITY, _MOST_PIECES, **search

@@ -10,7 +10,6 @@ import numpy as np
 from t2rd_core.runtime.robot import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm, check_grip
-from t2rd_sim.arms.panda import FINGER_TRAVEL_M, Panda
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
@@ -50,8 +49,7 @@ class Insert(PoseTask):
         self.turns_by(symmetry)
 
     def suit(self, arm: Arm) -> None:
-        if isinstance(arm, Panda):
-            check_grip(self.finger_gap_m, 2 * FINGER_TRAVEL_M, arm.name)
+        check_grip(self.finger_gap_m, arm.widest_grip_m, arm.name)
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
         part = tool.add_body(name="part", quat=(0, 1, 0, 0), gravcomp=1)

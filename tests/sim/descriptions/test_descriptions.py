@@ -12,7 +12,7 @@ from PIL import Image
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.kinematics import Kinematics
-from t2rd_sim.arms.arm import USUAL_OUTFIT
+from t2rd_sim.arms.arm import ArmOptions
 from t2rd_sim.arms.load import load_own_arm
 
 NAMES = [f"j{n}" for n in range(1, 7)]
@@ -26,10 +26,10 @@ PAINTED = chain_urdf(
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content, frame="tool0", drawing=2):
+    def load(content, frame="tool0"):
         path = tmp_path / "arm.txt"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_own_arm(str(path), frame, None, USUAL_OUTFIT._replace(drawing=drawing))
+        return load_own_arm(str(path), frame, None, ArmOptions())
 
     return load
 
@@ -65,8 +65,6 @@ def test_each_link_keeps_its_own_colour_whatever_the_material_is_named(load, nam
     urdf = re.sub("0.1 0.3 0.9", lambda _: f"0.{next(greys)} 0 0", PAINTED)
     urdf = urdf.replace('name="m"', name)
     assert colours(load(urdf))[:, 0] == pytest.approx(np.arange(1, 8) / 10, abs=0.01)
-    # Policies of the first release were trained on links that all had the last colour.
-    assert colours(load(urdf, drawing=1))[:, 0] == pytest.approx([0.7] * 7)
 
 
 @pytest.mark.parametrize("paint", ['<color rgba="26 77 230 255"/>', '<texture filename="b.png"/>'])
@@ -82,7 +80,6 @@ def test_a_glb_is_turned_from_y_up_to_z_up(load, tmp_path):
     arm = load(with_meshes("rod.glb"))
     assert arm.parts[1].vertices_m.max(0) == pytest.approx((0.04, 0, 0.3), abs=1e-6)
     assert extents_m(arm) == pytest.approx(ROD.extents) and "y up" in arm.notices[0]
-    assert extents_m(load(with_meshes("rod.glb"), drawing=1)) == pytest.approx((0.04, 0.3, 0.06))
 
 
 def test_meshes_in_the_wrong_unit_get_a_warning_whose_remedy_works(load, tmp_path, capsys):

@@ -20,7 +20,7 @@ _WHITE = (1.0, 1.0, 1.0)
 
 
 class Piece(NamedTuple):
-    """Shapes that are thinned as one surface, and that never vanish."""
+    """Shapes that are decimated as one surface, and that never vanish."""
 
     link: int
     shapes: Sequence[Shape]
@@ -35,7 +35,7 @@ def fingerprint(pieces: Sequence[Piece]) -> Iterator[bytes]:
             yield from (array.tobytes() for array in arrays if array is not None)
 
 
-def thin(pieces: Sequence[Piece], budget: int) -> list[Part]:
+def decimated_parts(pieces: Sequence[Piece], budget: int) -> list[Part]:
     """One part for each link and material."""
     looks: dict[tuple[int, tuple[float, ...], bytes], tuple[int, Shape]] = {}
     corners, labels = [], []

@@ -2,8 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-import trimesh
-from own_arms import BLUE, JOINTS, write_mjcf, write_urdf
+from own_arms import BLUE, JOINTS, edit, write_mjcf, write_urdf
 
 from t2rd_core.arms.settings import kinematics_of, load_arm
 from t2rd_core.errors import InputError
@@ -11,9 +10,8 @@ from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.motion.arm_motion import check_link_lengths
 from t2rd_sim import CELL_IDS
 from t2rd_sim.cell.cell import Cell
-from t2rd_sim.descriptions.description import Shape
-from t2rd_sim.descriptions.meshes import thinned
 from t2rd_sim.factory import make_env
+from t2rd_sim.preview import plain_view
 
 
 @pytest.fixture
@@ -23,11 +21,6 @@ def urdf(tmp_path):
 
 def cell_of(path, task="reach", frame="tool0", **scene):
     return Cell(task, str(path), frame, scene=scene)
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def arm_colours(cell):
@@ -64,7 +57,7 @@ def test_the_expert_succeeds_with_the_tool_pointing_down(urdf, task, table_heigh
 
 
 def test_five_joints_are_enough(urdf):
-    edit(urdf, 'name="wrist_2" type="revolute"', 'name="wrist_2" type="fixed"')
+    edit(urdf, ('name="wrist_2" type="revolute"', 'name="wrist_2" type="fixed"'))
     cell = cell_of(urdf)
     cell.reset(np.array([0.65, 0.2, 0.03]), np.zeros(2))
     assert cell.tool_position_m == pytest.approx([0.65, 0.2, 0.03], abs=1e-4)
@@ -73,8 +66,8 @@ def test_five_joints_are_enough(urdf):
 
 def test_a_tool_frame_whose_x_points_out_gives_the_same_tool(urdf):
     usual = cell_of(urdf)
-    edit(urdf, 'xyz="0 0 0.04" rpy="0 0 0.5"', 'xyz="0 0 0.04" rpy="0 -1.5707963 0"')
-    edit(urdf, '<parent link="tool0"/>', '<parent link="link6"/>')
+    edit(urdf, ('xyz="0 0 0.04" rpy="0 0 0.5"', 'xyz="0 0 0.04" rpy="0 -1.5707963 0"'))
+    edit(urdf, ('<parent link="tool0"/>', '<parent link="link6"/>'))
     turned = cell_of(urdf, "peg")
     assert turned.flange.rotation[2, 0] == pytest.approx(-1, abs=1e-3)
     assert turned.robot.tool_offset_m == pytest.approx((0.04 + 0.0866, 0, 0), abs=1e-4)
@@ -108,13 +101,16 @@ def test_what_cannot_be_drawn_falls_back_with_a_notice(urdf):
     assert "lost.stl" in cell_of(write_mjcf(urdf.parent)).notices[0]
 
 
-def test_a_dense_mesh_is_thinned_and_keeps_its_size():
-    closed = trimesh.creation.icosphere(5, 0.1)
-    open_shell = trimesh.Trimesh(closed.vertices, closed.faces[100:])
-    for mesh in (closed, open_shell):
-        (kept,) = thinned([Shape(mesh, BLUE)], faces_per_m2=3000)
-        assert len(kept.mesh.faces) < 800
-        assert kept.mesh.extents == pytest.approx([0.2] * 3, abs=0.01)
+def test_drawing_1_is_drawn_as_drawing_2_with_one_warning(urdf, caplog):
+    urdf = urdf.rename(urdf.with_name("asked_for_in_drawing_1.urdf"))
+    old = [Cell(task, str(urdf), "tool0", drawing=1) for task in ("reach", "peg")]
+    assert np.array_equal(plain_view(old[1], 48), plain_view(cell_of(urdf, "peg"), 48))
+    (warning,) = caplog.messages
+    assert f"{urdf.name} is drawn as in drawing 2" in warning
+
+    old[0].arm.save(kept := urdf.with_name("kept.npz"))
+    urdf.unlink()
+    assert Cell("reach", str(kept), "tool0", drawing=1).robot == old[0].robot
 
 
 @pytest.mark.parametrize(
@@ -132,13 +128,13 @@ def test_a_dense_mesh_is_thinned_and_keeps_its_size():
     ],
 )
 def test_a_bad_description_gets_its_remedy(urdf, frame, old, new, message):
-    edit(urdf, old, new)
+    edit(urdf, (old, new))
     with pytest.raises(InputError, match=message):
         cell_of(urdf, frame=frame)
 
 
 def test_an_unreachable_workspace_is_answered_with_one_that_works(urdf):
-    edit(urdf, '"0 0 0.45"', '"0 0 0.3"')
+    edit(urdf, ('"0 0 0.45"', '"0 0 0.3"'))
     with pytest.raises(InputError, match=r"cannot reach \(0.71, -0.26\) m.*say to") as error:
         cell_of(urdf)
     low, high = str(error.value).partition("say to ")[2].split(" and ")
