@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from t2rd.workflows.adapt import REPORT_NAME
 from t2rd_cli import output
-from t2rd_cli.commands.adapt import REPORT_NAME
 from t2rd_cli.main import main
 from t2rd_core.calibration.advice import Correction
 from t2rd_core.geometry.pose import Pose

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from adapt_runs import ROWS, adapted, camera_errors, print_rows
+from arguments import at_least
 from bags import write_bag
 from contact_sheet import write_sheet
 from path_traced import BLENDER_PROBES, measure
@@ -23,7 +24,6 @@ from path_traced_camera import SIDE_PX
 from path_traced_lab import Lab
 
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.evaluation import Score
 from t2rd_core.files import replacing_path, write_whole

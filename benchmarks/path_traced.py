@@ -14,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from arguments import at_least
 from contact_sheet import write_sheet
 from path_traced_camera import SIDE_PX, TracedCamera
 from path_traced_lab import ALL_FACES, Lab
@@ -21,7 +22,6 @@ from path_traced_room import furnish
 from recognition import has_alarm
 
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.perception import Decision, Hand, Perception, robot_of
 from t2rd_core.errors import InputError

@@ -15,12 +15,12 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
+from arguments import at_least
 from peers import TUNED
 from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
 from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.settings.resolve import resolve
 from t2rd_sim import ENV_IDS

@@ -14,9 +14,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from arguments import at_least
 
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, as_inputs

@@ -1,7 +1,8 @@
-"""`t2rd.train` and `t2rd.evaluate`, which run their command as a process of its own.
+"""The commands as Python functions.
 
-Simulators are spawned processes, which would run an unguarded script again, and training sets
-torch's threads and seed. This way neither touches the caller, whichever thread it is on.
+`train` and `evaluate` run their command as a process of its own. Simulators are spawned processes,
+which would run an unguarded script again, and training sets torch's threads and seed. This way
+neither touches the caller, whichever thread it is on.
 """
 
 from __future__ import annotations
@@ -16,8 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from t2rd_cli.main import ERROR_PREFIX, INTERRUPTED
-from t2rd_core.errors import CheckFailed, InputError, Interrupted
+from t2rd_core.errors import ERROR_PREFIX, CheckFailed, InputError, Interrupted
 from t2rd_core.files import user_path
 from t2rd_core.processes import STOP_WITH_PARENT
 
@@ -56,7 +56,7 @@ def train(
     from t2rd_core.yaml_text import dump_yaml
 
     given = read_config(Path(config)) if config else {}
-    given |= json.loads(json.dumps(settings, default=_plain))
+    given |= _plain(settings)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "settings.yaml")
         file.write_text(dump_yaml(given))
@@ -85,6 +85,32 @@ def evaluate(
     flags = _flags(look=look, episodes=episodes, seed=seed, task=task, **options)
     flags += _repeated("error", [f"{factor}={size}" for factor, size in (errors or {}).items()])
     return _score(_call("eval", *flags, *_repeated("import", imports), "--", os.fspath(policy)))
+
+
+def align(policy: Place, **options: Any) -> dict[str, Any]:
+    """As `t2rd align`, with its flags as keywords. It returns what `--json` prints."""
+    from t2rd.workflows import align as workflow
+
+    return workflow.align(workflow.AlignOptions.checked(_given(policy, options), "align"), _say)
+
+
+def adapt(policy: Place, recording: Place, *, out: Place, **options: Any) -> dict[str, Any]:
+    """As `t2rd adapt`, with its flags as keywords. It returns what `--json` prints."""
+    from t2rd.workflows import adapt as workflow
+
+    given = _given(policy, {"recording": recording, "out": out} | options)
+    return workflow.adapt(workflow.AdaptOptions.checked(given, "adapt"), _say)
+
+
+def tolerance(policy: Place, **options: Any) -> dict[str, Any]:
+    """As `t2rd tolerance`, with its flags as keywords. It returns what `--json` prints.
+
+    It spawns simulators, so a script must call it under `if __name__ == "__main__":`.
+    """
+    from t2rd.workflows import tolerance as workflow
+
+    given = _given(policy, options)
+    return workflow.tolerance(workflow.ToleranceOptions.checked(given, "tolerance"), _say)
 
 
 def _call(command: str, *arguments: str) -> dict[str, Any]:
@@ -116,7 +142,7 @@ def _call(command: str, *arguments: str) -> dict[str, Any]:
             sys.stderr.writelines(process.stderr or ())
             raise
         if status := process.wait():
-            error = {2: InputError, INTERRUPTED: Interrupted}.get(status, CheckFailed)
+            error = {2: InputError, 130: Interrupted}.get(status, CheckFailed)
             raise error((message or f"{command} ended with status {status}: {line}").strip())
         stdout.seek(0)
         *printed, result = stdout.readlines()  # the user's own code may print too
@@ -140,9 +166,24 @@ def _several(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays, and paths."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    """With lists, numbers and text in place of NumPy's values and of paths."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return json.loads(json.dumps(values, default=convert))
+
+
+def _given(policy: Place, options: dict[str, Any]) -> dict[str, Any]:
+    own_task = {"task": policy.task_file} if isinstance(policy, Run) else {}
+    return _plain({"policy": policy} | own_task | options)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _score(fields: dict[str, Any]) -> Score:

@@ -1,6 +1,6 @@
-"""Entry points. A subcommand is a module with `add_arguments(parser)` and `run(args) -> int`.
+"""Entry points. A subcommand is a module with an `Options` model and `run(options) -> Result`.
 
-If some of its flags depend on others, it adds them in `add_later_arguments(parser, args)`.
+`train` has a flag for every setting, and so adds and reads its flags itself.
 """
 
 from __future__ import annotations
@@ -14,29 +14,27 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from t2rd_core.errors import InputError, T2rdError
+from t2rd_core.errors import ERROR_PREFIX, InputError, Interrupted, T2rdError
 from t2rd_core.files import user_path
 from t2rd_core.processes import handling, stop_with_parent
 
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
 COMMANDS = {
-    "train": ("train", "train a policy in simulation and export it"),
-    "eval": ("evaluate", "score a policy file in its own task"),
-    "export": ("export", "write the policy file from a run's checkpoint"),
-    "tolerance": ("tolerance", "find how much camera error, delay and blur a policy stands"),
-    "preview": ("preview", "show what a policy will see of your arm and scene"),
-    "align": ("align", "compare the real camera's pose with the trained one"),
-    "sweep": ("sweep", "train a grid of methods, tasks, settings and seeds"),
-    "report": ("report", "write tables and learning curves of many runs"),
-    "analyze": ("analyze", "draw what a run's representation holds"),
-    "replay": ("replay", "run a policy over a ROS 2 bag or a video, without ROS"),
-    "adapt": ("adapt", "fit a policy to a recording of your own cell"),
-    "pretrain": ("pretrain", "pretrain the keypoint encoder on many cameras and arms"),
-    "doctor": ("doctor", "read the live ROS graph and say what would go wrong"),
+    "train": ("train", "Train a policy in simulation and export it."),
+    "eval": ("evaluate", "Score a policy file in its own task."),
+    "export": ("export", "Write the policy file from a run's checkpoint."),
+    "tolerance": ("tolerance", "Find how much camera error, delay and blur a policy tolerates."),
+    "preview": ("preview", "Show what a policy will see of your arm and scene."),
+    "align": ("align", "Compare the real camera's pose with the trained one."),
+    "sweep": ("sweep", "Train a grid of methods, tasks, settings and seeds."),
+    "report": ("report", "Write tables and learning curves of many runs."),
+    "analyze": ("analyze", "Draw what a run's representation holds."),
+    "replay": ("replay", "Run a policy over a ROS 2 bag or a video, without ROS."),
+    "adapt": ("adapt", "Fit a policy to a recording of your own cell."),
+    "pretrain": ("pretrain", "Pretrain the keypoint encoder on many cameras and arms."),
+    "doctor": ("doctor", "Read the live ROS graph and say what would go wrong."),
 }
-INTERRUPTED = 130
-ERROR_PREFIX = "t2rd: "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -51,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return Interrupted.exit_status
 
 
 def train_main() -> int:
@@ -62,30 +60,45 @@ def _run(argv: list[str]) -> int:
     if argv[:1] == ["--json"]:
         argv = [*argv[1:2], "--json", *argv[2:]]
     parser = argparse.ArgumentParser(prog="t2rd", description="Camera policies for ROS 2 arms.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    parser.add_argument("--version", action=_Version, nargs=0, help="Print the version.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         subparsers.add_parser(
             name, help=summary, description=summary, allow_abbrev=False, conflict_handler="resolve"
-        ).add_argument("--version", action=_Version, nargs=0, help=argparse.SUPPRESS)
+        ).add_argument(
+            "--version", action=_Version, nargs=0, help=argparse.SUPPRESS, default=argparse.SUPPRESS
+        )
     if not argv or argv[0] not in COMMANDS:
         parser.parse_known_args(argv)
         raise InputError(f"unknown argument {argv[0]}; the command comes first, see --help")
     subparser = subparsers.choices[argv[0]]
     command = importlib.import_module(f"t2rd_cli.commands.{COMMANDS[argv[0]][0]}")
-    command.add_arguments(subparser)
-    args, unknown = parser.parse_known_args(argv)
-    if hasattr(command, "add_later_arguments"):
-        command.add_later_arguments(subparser, args)
-        args, unknown = parser.parse_known_args(argv)
+    if argv[0] == "train":
+        command.add_arguments(subparser)
+        command.add_later_arguments(subparser, parser.parse_known_args(argv)[0])
+        args = _parse(subparser, argv[1:])
+        vars(args).update({k: user_path(v) for k, v in vars(args).items() if isinstance(v, Path)})
+        return command.run(args)
+    from t2rd_cli import flags, output  # here, where a Ctrl-C during the import is caught
+
+    flags.add_flags(subparser, command.Options)
+    output.add_json_flag(subparser)
+    given = vars(_parse(subparser, argv[1:]))
+    with output.only_json(as_json := given.pop("json")):
+        result = command.run(command.Options.checked(given, argv[0]))
+    if as_json:
+        output.print_json(result.report)
+    return int(result.failed)
+
+
+def _parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    args, unknown = parser.parse_known_args(arguments)
     if unknown:
-        flags = re.findall(r"--[\w-]+", subparser.format_help())
-        close = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
+        known = re.findall(r"--[\w-]+", parser.format_help())
+        close = get_close_matches(unknown[0].partition("=")[0], known, n=1)
         hint = f"did you mean {close[0]}?" if close else "see --help"
         raise InputError(f"unknown argument {unknown[0]}; {hint}")
-    # The shell leaves the ~ of --out=~/runs as it is.
-    vars(args).update({k: user_path(v) for k, v in vars(args).items() if isinstance(v, Path)})
-    return command.run(args)
+    return args
 
 
 class _Version(argparse.Action):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
@@ -16,8 +17,23 @@ stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 STAND_IN_NOTE = " (on stand-in clips; --videos takes the benchmark's own)"
 
 
+class Result(NamedTuple):
+    report: dict[str, Any]  # what --json prints
+    failed: bool = False  # makes the exit status 1
+
+
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object and no more")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object and no more.")
+
+
+@contextmanager
+def only_json(is_wanted: bool) -> Iterator[None]:
+    """A command always prints for people, and this silences it."""
+    stdout.quiet = is_wanted
+    try:
+        yield
+    finally:
+        stdout.quiet = False
 
 
 def warn(text: str) -> None:

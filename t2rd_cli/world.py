@@ -30,42 +30,6 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_task_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--task",
-        dest="task_file",
-        metavar="FILE.py",
-        help="your own task, if it was trained on one",
-    )
-
-
-def add_method_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--method",
-        dest="method_file",
-        metavar="FILE.py",
-        help="your own method, if it was trained with one",
-    )
-
-
-def load_own_method(args: argparse.Namespace) -> None:
-    if args.method_file:
-        from t2rd_core.settings.method_registry import load_method
-
-        load_method(args.method_file)
-
-
-def add_moved_robot_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--robot", metavar="FILE", help="the policy's URDF or MJCF, if it moved")
-
-
-def whereabouts(args: argparse.Namespace) -> dict[str, Any]:
-    """What the flags add to a policy file for its environment to be found."""
-    return {
-        name: value for name in ("robot", "imports", "task_file") if (value := vars(args).get(name))
-    }
-
-
 def simulator_for(
     settings: Settings,
     imports: Sequence[str],

@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user, with no traceback."""
 
+ERROR_PREFIX = "t2rd: "  # begins the line on which a command prints its error
+
 
 class T2rdError(Exception):
     """Base class. `exit_status` is what a command ends with."""

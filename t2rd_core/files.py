@@ -60,6 +60,17 @@ def output_path(
     return path
 
 
+def check_new_file(path: Path | None, suffixes: tuple[str, ...] = ()) -> None:
+    """Called before the work, so that neither it nor an earlier file is lost."""
+    if path is None:
+        return
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in one of {', '.join(suffixes)}")
+    if has_content(path):
+        raise InputError(f"{path} exists already; remove it or choose another name")
+    output_path(path, suffixes).parent.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
     """A name to write under, with the same suffix. It becomes `path` once it is all on disk."""

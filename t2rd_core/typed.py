@@ -71,7 +71,7 @@ def whole_number(value: Any) -> Any:
         raise ValueError("a range is not read; in a sweep, list the numbers, as in [0, 1, 2]")
     if isinstance(value := _number(value), str):
         try:
-            return int(value) if value.strip().isdecimal() else float(value)  # such as 5e5
+            return int(value) if text.lstrip("-").isdecimal() else float(value)  # such as 5e5
         except ValueError:
             raise ValueError("it should be a whole number") from None
     return value

@@ -53,12 +53,13 @@ def test_no_imports_form_a_cycle(unit):
             unit(module), *{unit(x) for x in imports_of(module) & FILES.keys()} - {unit(module)}
         )
     found = list(order.static_order())
-    assert found.index("t2rd_core.errors") < found.index("t2rd_cli.main") < found.index("t2rd")
+    assert found.index("t2rd_core.errors") < found.index("t2rd.api") < found.index("t2rd")
 
 
 @pytest.mark.parametrize(
     ("package", "banned"),
     [
+        ("t2rd", "t2rd_cli"),
         ("t2rd_core", "t2rd t2rd_cli t2rd_ros t2rd_sim mujoco rclpy"),
         ("t2rd_sim", "t2rd t2rd_cli t2rd_ros rclpy torch"),
         ("t2rd_ros", "t2rd t2rd_cli torch"),

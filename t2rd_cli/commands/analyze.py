@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import argparse
-from pathlib import Path
-
+from t2rd.workflows.options import OwnCode, UserPath, option
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
-from t2rd_cli.world import add_method_flag, add_task_flag, load_own_method, simulator_for
+from t2rd_cli.world import simulator_for
 from t2rd_core.errors import InputError
 from t2rd_core.files import output_path
 from t2rd_core.settings.catalogue import looks_of
@@ -17,28 +14,26 @@ from t2rd_core.training.run_folder import RunFolder
 _PICTURES = ("states", "spread", "reconstruction", "attention")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, help="a folder that t2rd-train wrote")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="(RUN/analysis)")
-    parser.add_argument("--look", help="of the new backgrounds (unseen, or video_hard)")
-    parser.add_argument(
-        "--backgrounds", type=at_least(2, 1000), default=40, help="for each state (40)"
+class Options(OwnCode):
+    positional = ("run",)
+    run: UserPath = option("A folder that t2rd-train wrote.", ...)
+    out: UserPath | None = option("Where to write. The default is RUN/analysis.", None, "DIR")
+    look: str | None = option(
+        "The look of the new backgrounds. The default is unseen or video_hard."
     )
-    parser.add_argument("--decoder-steps", type=at_least(10, 10**6), default=1000, help="(1000)")
-    add_task_flag(parser)
-    add_method_flag(parser)
-    output.add_json_flag(parser)
+    backgrounds: int = option("The number of backgrounds for each state.", 40, "N", ge=2, le=1000)
+    decoder_steps: int = option("The steps of fitting the decoder.", 1000, "N", ge=10, le=10**6)
 
 
-def run(args: argparse.Namespace) -> int:
-    load_own_method(args)
-    folder = RunFolder(args.run)
+def run(options: Options) -> output.Result:
+    options.load_method()
+    folder = RunFolder(options.run)
     settings = folder.read_settings()
     if settings.gym_id:
         raise InputError("analyze compares a state in several looks, and a gym:ID task has one")
-    look = args.look or ("unseen" if settings.in_cell else "video_hard")
+    look = options.look or ("unseen" if settings.in_cell else "video_hard")
     looks_of(settings.task).check(look)
-    out = args.out or folder.path / "analysis"
+    out = options.out or folder.path / "analysis"
     paths = {name: output_path(out / f"{name}.png", (), mark=PNG_MARK) for name in _PICTURES}
     saved = folder.load_existing()
     if saved["sizes"].get("has_wrist_camera"):
@@ -52,13 +47,11 @@ def run(args: argparse.Namespace) -> int:
     out.mkdir(parents=True, exist_ok=True)
     found = {}
     own = settings.policy_env | settings.look_env(settings.look)
-    simulator = simulator_for(settings, (), args.task_file, folder.path, args.method_file)
+    simulator = simulator_for(settings, (), options.task, folder.path, options.method)
     with simulator.make_env(**own) as env:
-        analysis = Analysis(settings, saved, env, look, args.backgrounds, args.decoder_steps)
+        analysis = Analysis(settings, saved, env, look, options.backgrounds, options.decoder_steps)
         for name, figure, values in analysis.drawings():
             save_figure(figure, path := paths[name], dpi=110)
             found[name] = {"picture": str(path), **values}
-            (output.stderr if args.json else output.stdout).print(f"Wrote {path}")
-    if args.json:
-        output.print_json(found | {"look": look, "stand_in": settings.uses_stand_in(look)})
-    return 0
+            output.stdout.print(f"Wrote {path}")
+    return output.Result(found | {"look": look, "stand_in": settings.uses_stand_in(look)})

@@ -1,161 +1,27 @@
-"""`t2rd doctor`: read the live ROS graph and say what would go wrong."""
+"""`t2rd doctor`."""
 
 from __future__ import annotations
 
-import argparse
-import timeit
-from dataclasses import asdict, replace
-from importlib.util import find_spec
-from typing import Any
-
-import numpy as np
-from pydantic import Field
-
+from t2rd.workflows.doctor import DoctorOptions as Options
+from t2rd.workflows.doctor import doctor
 from t2rd_cli import output
-from t2rd_core.arms import settings as arm
-from t2rd_core.cameras.perception import Hand, Perception, robot_of
-from t2rd_core.control import diagnostics
-from t2rd_core.control.tool_check import seen_tool_error_m
-from t2rd_core.errors import InputError
-from t2rd_core.runtime.policy import DEVICES, Policy
-from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import CONFIDENCE_NAMES, WRIST_IMAGE
-from t2rd_core.validation import CheckedSettings
 
 
-class _Options(CheckedSettings):
-    image_topic: arm.Topic
-    wrist_image_topic: arm.Topic | None
-    namespace: arm.Topic | None
-    seconds: float = Field(ge=1, le=600)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", default="reach", help="a policy file, or a shipped one such as reach"
-    )
-    parser.add_argument("--image-topic", default="image", help="default: image")
-    parser.add_argument("--wrist-image-topic", help="of a second camera; default: wrist/image")
-    parser.add_argument("--arm", help=f"{', '.join(arm.PRESETS)} or a YAML file")
-    parser.add_argument("--device", choices=DEVICES, default="auto")
-    parser.add_argument("--seconds", default=3.0, help="how long to listen; default: 3")
-    parser.add_argument("--namespace", help="of the policy node, such as /t2rd_sim")
-    parser.add_argument("--use-sim-time", action="store_true", help="follow /clock")
-    output.add_json_flag(parser)
-
-
-def run(args: argparse.Namespace) -> int:
-    options = _Options.checked({name: vars(args)[name] for name in _Options.model_fields}, "doctor")
-    if find_spec("rclpy") is None:
-        raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
-    from t2rd_ros.node_settings import WRIST_PREFIX
-    from t2rd_ros.survey import survey
-
-    policy = Policy(args.model, "cpu")
-    robot = robot_of(policy)
-    if options.wrist_image_topic and not robot.from_wrist:
-        raise InputError("--wrist-image-topic is for a second camera, and this policy has only one")
-    snapshot = diagnostics.Snapshot(
-        robot, policy.info.tolerance, diagnostics.Topic(options.image_topic)
-    )
-    try:
-        policy = Policy(args.model, args.device)
-        provider = policy.provider
-    except InputError as error:
-        provider, snapshot.cuda_problem = "none", str(error)
-    settings = _load_arm(args.arm, robot) if args.arm else None
-    listening = (options.seconds, options.namespace or "/", args.use_sim_time)
-    survey(snapshot, settings, *listening)
-    _look(snapshot, policy)
-
-    findings = diagnostics.examine(snapshot)
-    measured = {
-        "provider": provider,
-        "inference_ms": _inference_ms(policy),
-        **_measurements(snapshot),
-    }
-    if robot.from_wrist:
-        topic = diagnostics.Topic(options.wrist_image_topic or f"{WRIST_PREFIX}image")
-        wrist = diagnostics.Snapshot(robot.from_wrist, policy.info.tolerance, topic)
-        survey(wrist, None, *listening)
-        findings += [
-            replace(finding, problem=f"on the wrist, {finding.problem}")
-            for finding in diagnostics.examine(wrist)
-        ]
-        measured |= {f"wrist_{name}": value for name, value in _measurements(wrist).items()}
-    if args.json:
-        found = {"findings": list(map(asdict, findings)), "notices": diagnostics.notices(snapshot)}
-        output.print_json(found | {"measured": measured})
-    else:
-        _print(findings, diagnostics.notices(snapshot), measured)
-    return 1 if findings else 0
-
-
-def _load_arm(name: str, robot: RobotSpec) -> arm.ArmSettings:
-    # What a preset leaves to the user is taken to be as in training.
-    rest = {"table_height_m": robot.table_height_m, "tool_offset_m": robot.tool_offset_m}
-    rest |= {"allow_other_arm": True}
-    return arm.load_arm(name, robot, rest if name in arm.PRESETS else None)
-
-
-def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
-    """Run the policy on the newest picture."""
-    if snapshot.rgb is None or snapshot.lens_problem or not policy.spec.keypoints:
-        return
-    robot, perception = snapshot.robot, Perception(policy)
-    perception.lens = snapshot.lens
-    tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
-    decision = perception.look(snapshot.rgb, robot.start_position_m if tool_m is None else tool_m)
-    snapshot.confidence, snapshot.offset_confidence = (
-        decision.confidence,
-        decision.offset_confidence,
-    )
-    if tool_m is not None and decision.keypoints is not None:
-        snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
-
-
-def _inference_ms(policy: Policy) -> float:
-    image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
-    others = {WRIST_IMAGE: image} | Hand().inputs
-    times_s = timeit.repeat(lambda: policy.observe(image, tool_m, **others), number=1, repeat=50)
-    return 1000 * float(np.median(times_s))
-
-
-def _measurements(snapshot: diagnostics.Snapshot) -> dict[str, Any]:
-    images, error_m = snapshot.images, snapshot.seen_tool_error_m
-    measured: dict[str, Any] = {
-        "picture": snapshot.picture or None,
-        "reliable": all(end.reliable for end in images.publishers) if images.publishers else None,
-        "frame_rate_hz": images.rate_hz,
-        "delay_s": images.delay_s,
-        "fov_deg": snapshot.lens.fov_deg if snapshot.lens else None,
-    }
-    if snapshot.confidence is not None:
-        names = (f"{name}_confidence" for name in CONFIDENCE_NAMES)
-        measured |= dict(zip(names, snapshot.confidence.tolist(), strict=True))
-    if snapshot.arm:
-        measured["seen_tool_error_mm"] = None if error_m is None else 1000 * error_m
-        measured |= snapshot.arm.controller_parameters
-    return measured
-
-
-def _print(
-    findings: list[diagnostics.Finding], notices: list[str], measured: dict[str, Any]
-) -> None:
-    rows = [
-        (
-            name,
-            "unknown" if value is None else f"{value:.3f}" if type(value) is float else str(value),
-        )
-        for name, value in measured.items()
-    ]
-    output.print_table(("measured", ""), rows)
+def run(options: Options) -> output.Result:
+    report, say = doctor(options), output.stdout.print
+    measured = report["measured"]
+    output.print_table(("measured", ""), [(name, _cell(x)) for name, x in measured.items()])
     if measured["picture"] and measured["fov_deg"] is None:
-        output.stdout.print("\nThere is no calibrated CameraInfo, so the lens was not checked.")
-    for notice in notices:
-        output.stdout.print(f"\nNote: {notice}.")
-    for finding in findings:
-        output.stdout.print(f"\n{finding.check}: {finding.problem}", style="bold")
-        output.stdout.print(f"  remedy: {finding.remedy}")
-    if not findings:
-        output.stdout.print("\nNothing wrong was found.")
+        say("\nThere is no calibrated CameraInfo, so the lens was not checked.")
+    for notice in report["notices"]:
+        say(f"\nNote: {notice}.")
+    for finding in report["findings"]:
+        say(f"\n{finding['check']}: {finding['problem']}", style="bold")
+        say(f"  remedy: {finding['remedy']}")
+    if not report["findings"]:
+        say("\nNothing wrong was found.")
+    return output.Result(report, failed=bool(report["findings"]))
+
+
+def _cell(value: object) -> str:
+    return "unknown" if value is None else f"{value:.3f}" if type(value) is float else str(value)

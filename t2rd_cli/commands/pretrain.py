@@ -2,59 +2,51 @@
 
 from __future__ import annotations
 
-import argparse
 import time
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import Field
+
+from t2rd.workflows.options import CommandOptions, UserPath, one_of, option
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least, check_new_file
 from t2rd_core.cores import usable_cores
+from t2rd_core.files import check_new_file
+
+Size = Annotated[int, Field(ge=1, le=10**7)]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, size = parser.add_argument, at_least(1, 10**7)
-    add(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        default=Path("encoder.safetensors"),
-        help="(%(default)s)",
+class Options(CommandOptions):
+    out: UserPath = option("Where to write the weights.", Path("encoder.safetensors"), "FILE")
+    pictures: Size = option(
+        "The most images to render. Each takes 23 kB, and twice that for a moment.", 49_000, "N"
     )
-    for flag, default, meaning in (
-        ("--pictures", 49_000, "the most to render; each takes 23 kB, twice over for a moment"),
-        ("--render-s", 3600, "the most time to spend on rendering them"),
-        ("--train-s", 3000, "the time to spend on learning from them"),
-        ("--faces", 12_000, "of each arm"),
-    ):
-        add(flag, type=size, default=default, metavar="N", help=f"{meaning} ({default})")
-    add("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    output.add_json_flag(parser)
+    render_s: Size = option("The most time to spend on rendering them.", 3600, "SECONDS")
+    train_s: Size = option("The time to spend on learning from them.", 3000, "SECONDS")
+    faces: Size = option("The number of faces that each arm is drawn with.", 12_000, "N")
+    device: Annotated[str, one_of("auto", "cpu", "cuda")] = option(
+        "What to train on.", "auto", "auto|cpu|cuda"
+    )
 
 
-def run(args: argparse.Namespace) -> int:
-    check_new_file(args.out, (".safetensors",))
+def run(options: Options) -> output.Result:
+    check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
     from t2rd_core.training import pretraining
     from t2rd_sim.datasets.pretraining import MIRRORED, draw_pictures
 
-    device, say, started_s = (
-        hardware.pick_device(args.device),
-        output.stderr.print,
-        time.monotonic(),
-    )
-    draw = partial(draw_pictures, faces=args.faces)
-    columns = pretraining.collect(draw, args.pictures, args.render_s, usable_cores(), say)
+    device, say = hardware.pick_device(options.device), output.stderr.print
+    started_s = time.monotonic()
+    draw = partial(draw_pictures, faces=options.faces)
+    columns = pretraining.collect(draw, options.pictures, options.render_s, usable_cores(), say)
     hardware.keep_freed_memory()
-    detector, passes = pretraining.fit(columns, MIRRORED, args.train_s, device, say)
-    pretraining.write_weights(detector, args.out)
+    detector, passes = pretraining.fit(columns, MIRRORED, options.train_s, device, say)
+    pretraining.write_weights(detector, options.out)
     pictures, elapsed_s = len(columns[0]), round(time.monotonic() - started_s)
-    if args.json:
-        cost = {"pictures": pictures, "passes": passes, "elapsed_s": elapsed_s}
-        output.print_json({"encoder": str(args.out)} | cost)
-    else:
-        output.stdout.print(
-            f"Wrote {args.out} after {elapsed_s} s, from {pictures} pictures, each seen "
-            f"{passes / pictures:.1f} times. Train with it by `t2rd-train --pretrained {args.out}`."
-        )
-    return 0
+    output.stdout.print(
+        f"Wrote {options.out} after {elapsed_s} s, from {pictures} images, each seen "
+        f"{passes / pictures:.1f} times. Train with it by `t2rd-train --pretrained {options.out}`."
+    )
+    cost = {"pictures": pictures, "passes": passes, "elapsed_s": elapsed_s}
+    return output.Result({"encoder": str(options.out)} | cost)

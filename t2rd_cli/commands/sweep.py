@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import signal
 from collections import Counter
 from contextlib import closing
@@ -10,9 +9,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from t2rd.workflows.options import Imports, UserPath, option
 from t2rd_cli import output
-from t2rd_cli.scoring import at_least
-from t2rd_cli.world import add_import_flag
 from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError, Interrupted
 from t2rd_core.files import like_settings
@@ -31,47 +29,39 @@ from t2rd_core.studies.sweep_file import (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help=f"a YAML file, or any of {', '.join(shipped_sweeps())}")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="(runs/FILE)")
-    parser.add_argument(
-        "--set",
-        action="extend",
+class Options(Imports):
+    positional = ("file",)
+    file: str = option(f"A YAML file, or any of {', '.join(shipped_sweeps())}.", ...)
+    out: UserPath | None = option("The sweep's folder. The default is runs/FILE.", None, "DIR")
+    set: list[str] = option(
+        "Settings for every run, such as steps=1e5 or videos=DIR, or tasks=A,B and seeds=0,1.",
+        [],
+        "SETTING=VALUE",
         nargs="+",
-        default=[],
-        metavar="SETTING=VALUE",
-        help="for every run, such as steps=1e5 or videos=DIR; also tasks=A,B and seeds=0,1",
     )
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="just these methods or variants")
-    parser.add_argument(
-        "--jobs", type=at_least(1), metavar="N", help="runs at a time here (one for each core)"
+    only: list[str] = option("Run only these methods or variants.", [], "NAME", nargs="+")
+    jobs: int | None = option(
+        "How many to run at once. The default is one a core.", None, "N", ge=1
     )
-    parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster instead")
-    parser.add_argument(
-        "--gpus", type=float, default=0.0, metavar="SHARE", help="that Ray sets aside for a run (0)"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="check and list the runs")
-    for kind in ("task", "method"):
-        text = f"where a {kind} of your own is, which the sweep names; may be repeated"
-        parser.add_argument(f"--{kind}", action="append", default=[], metavar="FILE.py", help=text)
-    add_import_flag(parser)
-    output.add_json_flag(parser)
+    ray: str | None = option("Run on this Ray cluster instead of this machine.", None, "ADDRESS")
+    gpus: float = option("The share of a GPU that Ray gives each run.", 0, "SHARE", ge=0, le=1024)
+    dry_run: bool = option("Only check and list the runs.", False)
+    task: list[str] = option("The file of your own task, which the sweep names.", [], "FILE.py")
+    method: list[str] = option("The file of your own method, which the sweep names.", [], "FILE.py")
 
 
-def run(args: argparse.Namespace) -> int:
-    path = find_sweep(args.file)
-    out = args.out or Path("runs") / path.stem
-    if not 0 <= args.gpus <= 1024:
-        raise InputError(f"--gpus is {args.gpus:g}; give the share of a GPU for a run, such as 0.5")
-    for file in args.method:
+def run(options: Options) -> output.Result:
+    path = find_sweep(options.file)
+    out = options.out or Path("runs") / path.stem
+    for file in options.method:
         load_method(file)
-    for file in args.task:
+    for file in options.task:
         from t2rd_sim.tasks import load_task  # loads MuJoCo
 
         load_task(file)
-    overrides = like_settings(dict(x.partition("=")[::2] for x in args.set), "--set")
-    runs = _chosen(plan(path, overrides), args)
-    runs = with_own_code(runs, {"task": args.task, "method": args.method})
+    overrides = like_settings(dict(x.partition("=")[::2] for x in options.set), "--set")
+    runs = _chosen(plan(path, overrides), options)
+    runs = with_own_code(runs, {"task": options.task, "method": options.method})
     by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
     for settings in by_files.values():
         check_files(settings)
@@ -80,27 +70,24 @@ def run(args: argparse.Namespace) -> int:
             check_warm_up(planned.settings, f"{path}, {planned.settings.label}")
     for warning in warnings_about(runs):
         output.warn(warning)
-    if args.dry_run:
+    if options.dry_run:
         names = [planned.name for planned in runs]
-        if args.json:
-            output.print_json({"out": str(out), "runs": names})
-        else:
-            output.stdout.print("\n".join(names), f"\n{len(names)} runs in {out}")
-        return 0
+        output.stdout.print("\n".join(names), f"\n{len(names)} runs in {out}")
+        return output.Result({"out": str(out), "runs": names})
 
     cores = max(planned.settings.cores for planned in runs)
     runner: Runner
-    if args.ray:
+    if options.ray:
         cores = cores or 1
-        runner = partial(run_on_ray, address=args.ray, cores=cores, gpus=args.gpus)
+        runner = partial(run_on_ray, address=options.ray, cores=cores, gpus=options.gpus)
     else:
-        at_once = min(len(runs), args.jobs or max(1, usable_cores() // (cores or 1)))
+        at_once = min(len(runs), options.jobs or max(1, usable_cores() // (cores or 1)))
         cores = cores or max(1, usable_cores() // at_once)
         runner = partial(run_here, at_once=at_once)
     runs = [replace(r, settings=r.settings.model_copy(update={"cores": cores})) for r in runs]
 
     output.stderr.print(f"{len(runs)} runs in {out}; each has a log beside its folder.")
-    command = ("t2rd_cli", "train", *(f"--import={module}" for module in args.imports))
+    command = ("t2rd_cli", "train", *(f"--import={module}" for module in options.imports))
     outcomes = []
     try:
         with (
@@ -114,16 +101,14 @@ def run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         raise Interrupted("stopped; the same command carries on from the checkpoints") from None
     counts = Counter(outcome.state for outcome in outcomes)
-    if args.json:
-        output.print_json({"out": str(out), "runs": [asdict(outcome) for outcome in outcomes]})
-    else:
-        summary = ", ".join(f"{count} {state}" for state, count in counts.items())
-        output.stdout.print(f"{summary}. Next: t2rd report {out}")
-    return int(counts["failed"] > 0)
+    summary = ", ".join(f"{count} {state}" for state, count in counts.items())
+    output.stdout.print(f"{summary}. Next: t2rd report {out}")
+    report = {"out": str(out), "runs": [asdict(outcome) for outcome in outcomes]}
+    return output.Result(report, failed="failed" in counts)
 
 
-def _chosen(runs: list[PlannedRun], args: argparse.Namespace) -> list[PlannedRun]:
+def _chosen(runs: list[PlannedRun], options: Options) -> list[PlannedRun]:
     names = list(dict.fromkeys(planned.variant for planned in runs))
-    if unknown := [name for name in args.only or () if name not in names]:
-        raise InputError(f"{args.file} has no {unknown[0]!r}, only {', '.join(names)}")
-    return [planned for planned in runs if planned.variant in (args.only or names)]
+    if unknown := [name for name in options.only if name not in names]:
+        raise InputError(f"{options.file} has no {unknown[0]!r}, only {', '.join(names)}")
+    return [planned for planned in runs if planned.variant in (options.only or names)]

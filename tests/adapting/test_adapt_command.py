@@ -7,6 +7,7 @@ import torch
 from bags import write_bag
 from PIL import Image
 
+import t2rd
 from t2rd_cli.main import main
 from t2rd_core.adapting import procedure
 from t2rd_core.runtime.lens import Lens
@@ -33,11 +34,11 @@ def write_pictures(folder, pictures):
     return folder
 
 
-def test_a_bag_gives_the_camera_and_a_policy_that_finds_a_strange_hand(adapt, lab, tmp_path):
+def test_a_bag_gives_the_camera_and_a_policy_that_finds_a_strange_hand(lab, tmp_path):
     write_bag(tmp_path / "bag", lab.frames, lab.robot.joint_names, Lens.ideal(160, 160, 42))
-    status, printed = adapt(tmp_path / "bag", "--steps", 25, "--json")
-    report = json.loads(printed.out)
-    assert (status, report["adapted"]) == (0, True)
+    random_state = torch.get_rng_state()
+    report = t2rd.adapt("reach", tmp_path / "bag", out=tmp_path / "out", steps=25, episodes=1)
+    assert report["adapted"] and torch.equal(torch.get_rng_state(), random_state)
     assert report == json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["frames"] == {"learned_from": 16, "held_out": 4}
     before, after = (report[when]["held_out"]["tool_error_mm"] for when in ("before", "after"))

@@ -9,6 +9,7 @@ from alignment import LENS, SHEET_AT_M, moved_camera, photograph, printed, save_
 from PIL import Image
 from stand_ins import write_policy
 
+import t2rd
 from t2rd_cli.main import main
 from t2rd_core.calibration import sheet
 from t2rd_core.calibration.advice import Correction
@@ -71,8 +72,11 @@ def test_the_arm_shows_a_misplaced_sheet_and_only_an_overlay_is_replaced(tmp_pat
         status = main(["align", "reach", *PHOTO, "--json", *map(str, flags)])
         return status, json.loads(capsys.readouterr().out)
 
-    status, result = align("--joints-rad", *start_rad)
-    assert (status, result["arm_agrees"]) == (0, True) and result["seen_tool_error_mm"] < 15
+    files = {"photo": tmp_path / "photo.png", "calibration": "camera.yaml"}
+    result = t2rd.align("reach", joints_rad=np.array(start_rad), **files)
+    assert result["passed"] and result["arm_agrees"] and result["seen_tool_error_mm"] < 15
+    with pytest.raises(t2rd.InputError, match="did you mean joints_rad"):
+        t2rd.align("reach", joint_rad=start_rad, **files)
     status, result = align("--sheet-at-m", 0.55, 0.06)
     assert result["seen_tool_error_mm"] == pytest.approx(60, abs=15)
     assert "not where the joints put it" in result["notes"][-1] and status == 0

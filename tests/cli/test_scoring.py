@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,8 +13,9 @@ import pytest
 from pydantic import TypeAdapter
 from runs import t2rd
 
+from t2rd import tolerance
 from t2rd_cli.main import main
-from t2rd_core.evaluation import Episode, Score, Spread
+from t2rd_core.evaluation import Episode, Evaluator, Score, Spread
 from t2rd_core.runtime.policy import Policy, find_policy
 from t2rd_core.runtime.policy_writer import copy_with_info
 from t2rd_core.studies.tolerance import sweep
@@ -135,15 +137,27 @@ def test_a_sweep_stops_where_the_policy_fails_and_its_limit_has_no_gap_below():
     assert curve.limit == 0.1
 
 
-def test_tolerance_finds_a_limit_plots_it_and_writes_it_into_a_copy(tmp_path):
+def test_tolerance_finds_a_limit_plots_it_and_writes_it_into_a_copy(tmp_path, monkeypatch):
     shipped = Policy("reach")
     copy_with_info(shipped.path, replace(shipped.info, tolerance={}), tmp_path / "bare.onnx")
-    arguments = "bare.onnx --factors camera_tilt_deg --episodes 5 --write out.onnx --json"
-    result = json.loads(t2rd("tolerance", *arguments.split(), cwd=tmp_path).stdout)
+    monkeypatch.chdir(tmp_path)
+    result = tolerance("bare.onnx", factors=["camera_tilt_deg"], episodes=5, write="out.onnx")
     assert 0 < result["limits"]["camera_tilt_deg"] < 45
     assert result["curves"]["camera_tilt_deg"][-1]["success_rate"] < 0.5
     assert Policy(tmp_path / "out.onnx").info.tolerance == result["limits"]
     assert np.ptp(cv2.imread(str(tmp_path / "bare_tolerance.png"))) > 200
+
+
+def test_tolerance_prints_its_curves_or_their_json(tmp_path, monkeypatch, capsys):
+    def score(*_, variation, **__):
+        return score_of(20 if variation.get("delay_s", 0) < 0.2 else 5)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Evaluator, "score", score)
+    assert main("tolerance reach --factors delay_s".split()) == 0
+    assert re.search(r"0\.1 +100% +84% to 100% +limit", capsys.readouterr().out)
+    assert main("tolerance reach --factors delay_s --json".split()) == 0
+    assert json.loads(capsys.readouterr().out)["limits"] == {"delay_s": 0.1}
 
 
 @pytest.mark.parametrize(

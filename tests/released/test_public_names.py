@@ -6,7 +6,7 @@ import pytest
 
 DOCUMENTED = {
     "t2rd": "CheckFailed Command Controller InputError Interrupted Outcome Policy Refusal Run "
-    "Score T2rdError evaluate train",
+    "Score T2rdError adapt align evaluate tolerance train",
     "t2rd_core.learning.method": "Method MethodSettings",
     "t2rd_core.learning.networks": "follow frozen_copy mlp",
     "t2rd_core.runtime.images": "prepare_image",

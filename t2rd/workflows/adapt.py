@@ -1,0 +1,140 @@
+"""Fit a policy to a recording of the real cell."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from t2rd.workflows.options import MAX_SEED, PolicyOptions, Report, Say, UserPath, option
+from t2rd_core.arms.settings import load_arm
+from t2rd_core.calibration.advice import Correction
+from t2rd_core.cameras.perception import robot_of
+from t2rd_core.errors import InputError
+from t2rd_core.files import write_whole
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.settings.catalogue import DRAWN_ARM_FILE
+from t2rd_core.settings.groups import MAX_EPISODES
+from t2rd_core.settings.randomisation import Variation
+from t2rd_core.settings.resolve import resolve
+
+if TYPE_CHECKING:
+    from t2rd_core.adapting.procedure import Adapted, Scores
+
+POLICY_NAME, SCENE_NAME, REPORT_NAME = "policy.onnx", "scene.yaml", "report.json"
+LOOK = "validation"  # it chooses between policies, which no test look may do
+
+
+class AdaptOptions(PolicyOptions):
+    positional = ("policy", "recording")
+    recording: UserPath = option(
+        "A bag, best with joint states, a video or a folder of images.", ...
+    )
+    out: UserPath = option("A new or empty folder for the results.", ..., "DIR")
+    topic: str | None = option("The image topic, if the bag has several.")
+    arm: str | None = option(
+        "An arm's YAML file, if the bag's joints have other names than the policy's.", None, "FILE"
+    )
+    without_goal: bool = option("The recording shows no goal, only objects that look alike.", False)
+    steps: int = option("The number of tuning steps.", 600, "N", ge=1, le=20_000)
+    episodes: int = option(
+        "How many simulated episodes compare the two policies.", 24, "N", ge=1, le=MAX_EPISODES
+    )
+    seed: int = option("The seed of tuning.", 0, "N", ge=0, le=MAX_SEED)
+    t2rd_losses: bool = option("Tune with T2RD's losses, or with the keypoint loss alone.", True)
+
+
+def adapt(options: AdaptOptions, say: Say) -> Report:
+    started_s, folder = time.monotonic(), options.out
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} holds something already; choose another folder with --out")
+    policy, warn = Policy(options.policy, "cpu"), cache(lambda text: say(f"Warning: {text}."))
+    with ExitStack() as until_written:
+        adapted = _tune(policy, options, until_written, say, warn)
+        elapsed_s = round(time.monotonic() - started_s)
+        report = _report(adapted, policy, folder) | {"elapsed_s": elapsed_s}
+        _write(adapted, report, policy, folder)
+    for warning in adapted.warnings:
+        warn(warning)
+    return json.loads(json.dumps(report))  # with lists for tuples, as in the file
+
+
+def _tune(policy: Policy, options: AdaptOptions, stack: ExitStack, say: Say, warn: Say) -> Adapted:
+    # Torch and MuJoCo load only now, so that --help and a wrong option are answered at once.
+    import torch
+
+    from t2rd_core.adapting import procedure
+    from t2rd_core.adapting.footage import collect
+    from t2rd_core.adapting.network import Network
+    from t2rd_core.learning.hardware import keep_freed_memory
+    from t2rd_core.recordings.frames import read_frames
+    from t2rd_core.training.run_folder import RunFolder
+    from t2rd_sim.factory import rebuild_cell, rebuild_env
+    from t2rd_sim.twin import CellTwin
+
+    stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller keeps its random state
+    network, robot = Network(policy), robot_of(policy)
+    names = load_arm(options.arm, robot).joint_names if options.arm else robot.joint_names
+    frames = read_frames(options.recording, options.topic, None, joint_names=names, warn=warn)
+    footage = collect(policy, frames)
+    if options.arm and not footage.joint_log:
+        raise InputError(f"the recording has no joint states of {', '.join(names)}; drop --arm")
+    where = options.sources(policy.path)
+    defaults: dict[str, Any] = resolve({}).variation
+    cell, variation = rebuild_cell(policy.info, **where), Variation(**defaults)
+    tuning = procedure.Options(
+        options.steps, options.episodes, options.seed, options.t2rd_losses, not options.without_goal
+    )
+    make_env = partial(rebuild_env, look=LOOK, **where)
+    keep_freed_memory()
+    with closing(CellTwin(cell, variation, policy.image_size_px, options.seed)) as twin:
+        # Only now, so that a command that is refused leaves no folder.
+        stack.callback(RunFolder(options.out).claim(resume=False).release)
+        return procedure.adapt(policy, network, footage, twin, make_env, tuning, say)
+
+
+def _report(adapted: Adapted, policy: Policy, folder: Path) -> Report:
+    from t2rd_core.adapting.twin import View
+
+    def figures(scores: Scores) -> dict[str, Any]:
+        return {"held_out": asdict(scores.held_out), "simulation": scores.simulation.to_dict()}
+
+    camera = None
+    if (fit := adapted.camera) and (scene := adapted.scene):
+        correction = Correction.between(fit.view.pose, View.trained(robot_of(policy)).pose)
+        camera = {
+            "position_m": scene.camera_position_m,
+            "orientation_xyzw": scene.camera_orientation_xyzw,
+            "fov_deg": scene.camera_fov_deg,
+            "errors": correction.errors,
+            "advice": correction.in_words(),
+            "lag_s": fit.lag_s,
+            "match": round(fit.match, 3),
+        }
+    return {
+        "format_version": 1,
+        "policy": str(folder / POLICY_NAME),
+        "adapted": adapted.rejected is None,
+        "frames": adapted.frames,
+        "before": figures(adapted.before),
+        "after": figures(adapted.after),
+        "rejected": figures(adapted.rejected) if adapted.rejected else None,
+        "camera": camera,
+        "scene": str(folder / SCENE_NAME) if camera else None,
+        "warnings": adapted.warnings,
+    }
+
+
+def _write(adapted: Adapted, report: Report, policy: Policy, folder: Path) -> None:
+
+    if (arm := policy.path.parent / DRAWN_ARM_FILE).is_file():
+        shutil.copy(arm, folder)
+    contents = {SCENE_NAME: adapted.scene.to_yaml().encode()} if adapted.scene else {}
+    contents |= {POLICY_NAME: adapted.content, REPORT_NAME: json.dumps(report, indent=1).encode()}
+    for name, content in contents.items():
+        write_whole(folder / name, content)

@@ -1,0 +1,125 @@
+"""Read the live ROS graph and say what would go wrong."""
+
+from __future__ import annotations
+
+import timeit
+from dataclasses import asdict, replace
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import numpy as np
+
+from t2rd.workflows.options import CommandOptions, Report, one_of, option
+from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, load_arm
+from t2rd_core.cameras.perception import Hand, Perception, robot_of
+from t2rd_core.control import diagnostics
+from t2rd_core.control.tool_check import seen_tool_error_m
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.policy import DEVICES, Policy
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import CONFIDENCE_NAMES, WRIST_IMAGE
+
+
+class DoctorOptions(CommandOptions):
+    model: str = option("A policy file, or the name of a shipped policy.", "reach", "POLICY")
+    image_topic: Topic = option("The camera's topic.", "image", "TOPIC")
+    wrist_image_topic: Topic | None = option(
+        "The topic of a second camera. The default is wrist/image.", None, "TOPIC"
+    )
+    arm: str | None = option(f"An arm's YAML file, or one of {', '.join(PRESETS)}.")
+    device: Annotated[str, one_of(*DEVICES)] = option(
+        "What runs the policy.", "auto", "|".join(DEVICES)
+    )
+    seconds: float = option("How long to listen.", 3, ge=1, le=600)
+    namespace: Topic | None = option("The policy node's namespace, such as /t2rd_sim.")
+    use_sim_time: bool = option("Follow /clock.", False)
+
+
+def doctor(options: DoctorOptions) -> Report:
+    if find_spec("rclpy") is None:
+        raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
+    from t2rd_ros.node_settings import WRIST_PREFIX
+    from t2rd_ros.survey import survey
+
+    policy = Policy(options.model, "cpu")
+    robot = robot_of(policy)
+    if options.wrist_image_topic and not robot.from_wrist:
+        raise InputError("--wrist-image-topic is for a second camera, and this policy has only one")
+    snapshot = diagnostics.Snapshot(
+        robot, policy.info.tolerance, diagnostics.Topic(options.image_topic)
+    )
+    try:
+        policy = Policy(options.model, options.device)
+        provider = policy.provider
+    except InputError as error:
+        provider, snapshot.cuda_problem = "none", str(error)
+    settings = _load_arm(options.arm, robot) if options.arm else None
+    listening = (options.seconds, options.namespace or "/", options.use_sim_time)
+    survey(snapshot, settings, *listening)
+    _look(snapshot, policy)
+
+    findings = diagnostics.examine(snapshot)
+    measured = {
+        "provider": provider,
+        "inference_ms": _inference_ms(policy),
+        **_measurements(snapshot),
+    }
+    if robot.from_wrist:
+        topic = diagnostics.Topic(options.wrist_image_topic or f"{WRIST_PREFIX}image")
+        wrist = diagnostics.Snapshot(robot.from_wrist, policy.info.tolerance, topic)
+        survey(wrist, None, *listening)
+        findings += [
+            replace(finding, problem=f"on the wrist, {finding.problem}")
+            for finding in diagnostics.examine(wrist)
+        ]
+        measured |= {f"wrist_{name}": value for name, value in _measurements(wrist).items()}
+    found = {"findings": list(map(asdict, findings)), "notices": diagnostics.notices(snapshot)}
+    return found | {"measured": measured}
+
+
+def _load_arm(name: str, robot: RobotSpec) -> ArmSettings:
+    # What a preset leaves to the user is taken to be as in training.
+    rest = {"table_height_m": robot.table_height_m, "tool_offset_m": robot.tool_offset_m}
+    rest |= {"allow_other_arm": True}
+    return load_arm(name, robot, rest if name in PRESETS else None)
+
+
+def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
+    """Run the policy on the newest picture."""
+    if snapshot.rgb is None or snapshot.lens_problem or not policy.spec.keypoints:
+        return
+    robot, perception = snapshot.robot, Perception(policy)
+    perception.lens = snapshot.lens
+    tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
+    decision = perception.look(snapshot.rgb, robot.start_position_m if tool_m is None else tool_m)
+    snapshot.confidence, snapshot.offset_confidence = (
+        decision.confidence,
+        decision.offset_confidence,
+    )
+    if tool_m is not None and decision.keypoints is not None:
+        snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
+
+
+def _inference_ms(policy: Policy) -> float:
+    image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
+    others = {WRIST_IMAGE: image} | Hand().inputs
+    times_s = timeit.repeat(lambda: policy.observe(image, tool_m, **others), number=1, repeat=50)
+    return 1000 * float(np.median(times_s))
+
+
+def _measurements(snapshot: diagnostics.Snapshot) -> dict[str, Any]:
+    images, error_m = snapshot.images, snapshot.seen_tool_error_m
+    measured: dict[str, Any] = {
+        "picture": snapshot.picture or None,
+        "reliable": all(end.reliable for end in images.publishers) if images.publishers else None,
+        "frame_rate_hz": images.rate_hz,
+        "delay_s": images.delay_s,
+        "fov_deg": snapshot.lens.fov_deg if snapshot.lens else None,
+    }
+    if snapshot.confidence is not None:
+        names = (f"{name}_confidence" for name in CONFIDENCE_NAMES)
+        measured |= dict(zip(names, snapshot.confidence.tolist(), strict=True))
+    if snapshot.arm:
+        measured["seen_tool_error_mm"] = None if error_m is None else 1000 * error_m
+        measured |= snapshot.arm.controller_parameters
+    return measured

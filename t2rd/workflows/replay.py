@@ -1,0 +1,61 @@
+"""Run a policy over a ROS bag, a video or images, without ROS."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from t2rd.workflows.options import CommandOptions, Report, Say, UserPath, one_of, option
+from t2rd_core.arms.settings import load_arm
+from t2rd_core.cameras.perception import robot_of
+from t2rd_core.errors import InputError
+from t2rd_core.recordings.bag_files import absolute_topic
+from t2rd_core.recordings.frames import paired, read_frames
+from t2rd_core.recordings.replay import CSV_NAME, VIDEO_NAME, replay
+from t2rd_core.runtime.policy import DEVICES, Policy
+
+
+class ReplayOptions(CommandOptions):
+    positional = ("policy", "recording")
+    policy: str = option("A policy file, a run's folder, or a shipped policy such as reach.", ...)
+    recording: UserPath = option("A bag or its folder, a video, an image or a folder of them.", ...)
+    out: UserPath | None = option("Where to write. The default is NAME_replay.", None, "DIR")
+    topic: str | None = option("The image topic, if the bag has several.")
+    wrist_topic: str | None = option("The second camera's topic, if there is one.", None, "TOPIC")
+    arm: str | None = option(
+        "An arm's YAML file, to compare the seen tool with the bag's joints.", None, "FILE"
+    )
+    device: Annotated[str, one_of(*DEVICES)] = option(
+        "What runs the policy.", "auto", "|".join(DEVICES)
+    )
+
+
+def replay_recording(options: ReplayOptions, say: Say) -> Report:
+    policy = Policy(options.policy, options.device)
+    robot = robot_of(policy)
+    if robot.from_wrist and not (options.topic and options.wrist_topic):
+        raise InputError("this policy has two cameras; give a bag, --topic and --wrist-topic")
+    if options.wrist_topic and not robot.from_wrist:
+        raise InputError("--wrist-topic is for a second camera, and this policy has only one")
+    if options.wrist_topic and absolute_topic(options.wrist_topic) == absolute_topic(
+        options.topic or ""
+    ):
+        raise InputError("--topic and --wrist-topic must be two cameras")
+    arm = load_arm(options.arm, robot) if options.arm else None
+    recording = options.recording
+    folder = options.out or Path(f"{recording.resolve().stem}_replay")
+    left_out: list[str] = []
+    frames = read_frames(recording, options.topic, arm, robot.control_rate_hz, warn=left_out.append)
+    if options.wrist_topic:
+        frames = paired(
+            frames, read_frames(recording, options.wrist_topic, None, warn=left_out.append)
+        )
+    try:
+        summary = replay(policy, frames, folder, arm.gripper_joint if arm else None)
+    except InputError:
+        for warning in dict.fromkeys(left_out):  # what was left out may be why
+            say(warning)
+        raise
+    summary.warnings.update(left_out)
+    paths = {"csv": str(folder / CSV_NAME), "video": str(folder / VIDEO_NAME)}
+    return vars(summary) | paths | {"has_keypoints": bool(policy.spec.keypoints)}
