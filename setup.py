@@ -76,7 +76,7 @@ setup(
         "scipy",
         "shapely>=2.1",
         "tensorboard",
-        "torch>=2.6",
+        "torch>=2.11",
         "trimesh>=4.6",
         "zstandard",
     ],

@@ -42,7 +42,7 @@ def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
         return settings.precision == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return settings.encoder == "paper" and torch.cpu._is_avx512_bf16_supported()
+    return settings.encoder == "paper" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def compiles(settings: Settings, device: torch.device) -> bool:

@@ -69,7 +69,7 @@ def test_a_policy_that_tuning_made_worse_is_not_handed_back(
 
 def test_what_cannot_be_adapted_is_refused_with_the_remedy(adapt, lab, tmp_path):
     rng = np.random.default_rng(0)
-    noisy = [lab.frames[0][2] // 2 + rng.integers(8, size=(160, 160, 3), dtype=np.uint8)] * 12
+    noisy = lab.frames[0][2] // 2 + rng.integers(8, size=(12, 160, 160, 3), dtype=np.uint8)
     still = write_pictures(tmp_path / "still", noisy)
     for policy, words in (("reach", "as it moves"), (RELEASED / "reach.onnx", "train it again")):
         status, printed = adapt(still, policy=policy)

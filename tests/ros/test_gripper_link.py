@@ -1,17 +1,24 @@
 """The gripper's goals over real actions and topics.
 
-No wheel has control_msgs or franka_msgs, so the action here is test_msgs' Fibonacci.
+No wheel has control_msgs or franka_msgs, so the action here is test_msgs' Fibonacci, and the
+payloads are built in mocks of control_msgs' goals.
 """
 
 import json
 import re
+import sys
 import time
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.task import Future
 from rig import wait_for
+from sensor_msgs.msg import JointState
 from stand_ins import robot
 from test_msgs.action import Fibonacci
 
@@ -82,6 +89,55 @@ def test_each_change_is_one_goal_and_a_stop_sends_nothing(rig, monkeypatch, kind
     assert (hand.goals, hand.cancels) == ([0] if waits else [0, 1], [])
     link.wanted = jaws.closed
     wait_for(lambda: hand.goals[1:] and hand.goals[-1] == 0, "the next run's grasp")
+
+
+@dataclass(slots=True)
+class GripperCommand:
+    """As a ROS message does, it refuses a field that it does not have."""
+
+    position: float = 0.0
+    max_effort: float = 0.0
+
+
+@dataclass(slots=True)
+class GripperCommandGoal:
+    command: GripperCommand = field(default_factory=GripperCommand)
+
+
+@dataclass(slots=True)
+class ParallelGripperCommandGoal:
+    command: JointState = field(default_factory=JointState)
+
+
+def sent_commands(rig, monkeypatch, kind):
+    """The commands that close and then open the gripper, and its jaws."""
+    actions = SimpleNamespace(
+        GripperCommand=SimpleNamespace(Goal=GripperCommandGoal),
+        ParallelGripperCommand=SimpleNamespace(Goal=ParallelGripperCommandGoal),
+    )
+    monkeypatch.setitem(sys.modules, "control_msgs.action", actions)
+    monkeypatch.setattr(gripper_link, "ActionClient", client := Mock())
+    link, jaws = link_for(rig, kind, gripper_topic="/hand/gripper_cmd", gripper_effort=25)
+    for position in (jaws.closed, jaws.open):
+        link.wanted = position
+        link.flush()
+    assert client.call_args.args[2] == "/hand/gripper_cmd"
+    return [call.args[0].command for call in client().send_goal_async.call_args_list], jaws
+
+
+def test_a_gripper_command_holds_the_joints_position_and_the_effort(rig, monkeypatch):
+    commands, jaws = sent_commands(rig, monkeypatch, "gripper_command")
+    assert commands == [GripperCommand(jaws.closed, 25), GripperCommand(jaws.open, 25)]
+    # A float64 field refuses an int.
+    assert {type(x) for sent in commands for x in (sent.position, sent.max_effort)} == {float}
+
+
+def test_a_parallel_gripper_command_names_the_joint_and_limits_no_speed(rig, monkeypatch):
+    commands, jaws = sent_commands(rig, monkeypatch, "parallel_gripper_command")
+    assert [deserialize_message(serialize_message(sent), JointState) for sent in commands] == [
+        JointState(name=[jaws.joint], position=[position], effort=[25.0])
+        for position in (jaws.closed, jaws.open)
+    ]
 
 
 def test_a_franka_hand_that_still_holds_gets_no_second_grasp(rig, monkeypatch):

@@ -1,15 +1,16 @@
+import ctypes
 import json
 from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from seeing import write_seeing_policy
 from stand_ins import picture_asking, robot, write_policy
 
 from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import CheckFailed, InputError
-from t2rd_core.runtime import policy as policy_module
 from t2rd_core.runtime.metadata import KnownCase
 from t2rd_core.runtime.policy import CPU, CUDA, Policy
 from t2rd_core.runtime.policy_writer import copy_with_info
@@ -69,21 +70,37 @@ def test_metadata_of_another_network_is_refused(tmp_path):
         Policy(plain.path, "cpu")
 
 
-def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, monkeypatch, caplog):
+@pytest.fixture
+def on_opening(monkeypatch):
+    """A machine that lists CUDA. Sessions open on the CPU, and are then handed to a function."""
+    open_session, load_library = ort.InferenceSession, ctypes.CDLL
+
+    def load_but_cuda(name, *arguments, **options):
+        return None if "libcuda" in str(name) else load_library(name, *arguments, **options)
+
+    def on_opening(change):
+        def opened(content, options, providers):
+            change(session := open_session(content, options, providers=[CPU]), providers)
+            return session
+
+        monkeypatch.setattr(ort, "InferenceSession", opened)
+
+    monkeypatch.setattr(ctypes, "CDLL", load_but_cuda)
+    monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA, CPU])
+    return on_opening
+
+
+def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, on_opening, caplog):
     """Without cuDNN a session opens on CUDA, and only a convolution throws."""
-    open_session = policy_module._open_session
 
     def fail(*_):
         raise RuntimeError("Conv node:\nlibcudnn.so.9: cannot open shared object file")
 
-    def open_without_cudnn(path, providers):
-        session = open_session(path, [CPU])
+    def lose_cudnn(session, providers):
         if CUDA in providers:
             session.run = fail
-        return session
 
-    monkeypatch.setattr(policy_module, "_has_cuda", lambda: True)
-    monkeypatch.setattr(policy_module, "_open_session", open_without_cudnn)
+    on_opening(lose_cudnn)
     path = write_policy(tmp_path / "a.onnx")
     assert Policy(path).act(picture_asking(0.5, shape=(16, 16)))[0] == pytest.approx(0.5, abs=0.01)
     (line,) = caplog.messages
@@ -93,13 +110,11 @@ def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, monkeyp
 
 
 def test_cuda_without_its_libraries_gives_the_reason_and_prints_nothing(
-    tmp_path, monkeypatch, caplog, capsys
+    tmp_path, on_opening, monkeypatch, caplog, capsys
 ):
     """ONNX Runtime prints what is missing, raises nothing, and opens the session on the CPU."""
-    open_session = policy_module._open_session
-    monkeypatch.setattr(policy_module, "_has_cuda", lambda: True)
-    monkeypatch.setattr(policy_module, "_open_session", lambda path, _: open_session(path, [CPU]))
-    monkeypatch.setattr(policy_module.ort, "preload_dlls", lambda: print("no libcublas"), False)
+    on_opening(lambda *_: None)
+    monkeypatch.setattr(ort, "preload_dlls", lambda: print("no libcublas"), False)
     path = write_policy(tmp_path / "a.onnx")
     assert Policy(path).provider == CPU and "no libcublas" in caplog.text
     with pytest.raises(InputError, match="CUDA was demanded.*no libcublas"):
@@ -107,16 +122,12 @@ def test_cuda_without_its_libraries_gives_the_reason_and_prints_nothing(
     assert capsys.readouterr().out == ""
 
 
-def test_a_provider_that_keeps_its_first_input_is_refused(tmp_path, monkeypatch):
-    open_session = policy_module._open_session
-
-    def open_frozen(path, providers):
-        session, inputs = open_session(path, providers), []
-        run = session.run
+def test_a_provider_that_keeps_its_first_input_is_refused(on_opening):
+    def freeze(session, _):
+        run, inputs = session.run, []
         session.run = lambda names, given: inputs.append(given) or run(names, inputs[0])
-        return session
 
-    monkeypatch.setattr(policy_module, "_open_session", open_frozen)
+    on_opening(freeze)
     with pytest.raises(CheckFailed, match="stored test picture"):
         Policy("insert", "cpu")
 
