@@ -9,7 +9,6 @@ and joints, and never the camera's true pose. docs/adapt.md has the method.
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from real_photos import NEAR_M, Album, Photo
 
 from t2rd_cli import output
 from t2rd_core.cameras.perception import Perception
-from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
@@ -43,10 +41,10 @@ def joints_rad(flange: Pose) -> np.ndarray:
 def errors(policy: Policy, album: Album, photos: list[Photo]) -> dict[str, Any]:
     """Of the fingertips, by the true camera."""
     perception = Perception(policy)
-    perception.lens, robot = album.lens, replace(perception.robot, **album.camera_settings)
+    perception.lens, robot = album.lens, album.seen_by_its_camera(perception.robot)
     seen = [perception.decide(p.rgb, _APART_S * n, p.tool_m) for n, p in enumerate(photos)]
     pairs = zip(seen, photos, strict=True)
-    errors_m = np.array([seen_tool_error_m(robot, one.keypoints, p.tool_m) for one, p in pairs])
+    errors_m = np.array([robot.seen_tool_error_m(one.keypoints, p.tool_m) for one, p in pairs])
     return {
         "median_error_mm": 1000 * float(np.median(errors_m)),
         "worst_error_mm": 1000 * float(errors_m.max()),

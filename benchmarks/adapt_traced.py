@@ -29,6 +29,7 @@ from t2rd_core.evaluation import Score
 from t2rd_core.files import replacing_path, write_whole
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE
 
 RECORDING_S, RECORDING_SEED = 120.0, 10**6  # no episode has that seed
 
@@ -38,11 +39,11 @@ def row(name: str, lab: Lab, args: argparse.Namespace) -> dict[str, Any]:
     if (flags := ROWS[name]) is not None:
         if not (bag := args.out / "bag").exists():
             frames = list(lab.jog(RECORDING_S, args.rate_hz, RECORDING_SEED))
-            lens = Lens.ideal(SIDE_PX, SIDE_PX, robot.camera_fov_deg)
+            lens = Lens.ideal(SIDE_PX, SIDE_PX, robot.camera.fov_deg)
             write_bag(bag, frames, robot.joint_names, lens)
         report = adapted(policy, bag, args.out / name, flags)
         policy, figures = args.out / name, {"elapsed_s": report["elapsed_s"]}
-        figures |= camera_errors(report, lab.cell.camera_mount)
+        figures |= camera_errors(report, lab.cell.mounts[IMAGE])
     if not (scores := args.out / f"{name}_{args.episodes}.json").exists():
         episodes, pictures = measure(Policy(policy, "cpu"), [], range(args.episodes), lab=lab)
         with replacing_path(scores.with_suffix(".png")) as sheet:

@@ -23,6 +23,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.preview import view_warnings
@@ -79,7 +80,7 @@ def printed(pattern: str) -> np.ndarray:
 
 def moved_camera(rng: np.random.Generator, distance_m: float, angle_deg: float) -> Pose:
     """From the default pose, in random directions that keep all goals and starts in view."""
-    usual = Cell("reach").camera_mount
+    usual = Cell("reach").mounts[IMAGE]
     while True:
         turn_rad = np.radians(angle_deg) * random_direction(rng)
         camera = usual.moved(np.append(distance_m * random_direction(rng), turn_rad))

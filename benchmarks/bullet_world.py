@@ -15,6 +15,7 @@ import numpy as np
 import pybullet as pb
 import pybullet_data
 
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
 
@@ -116,16 +117,13 @@ class World:
 
     def images(self) -> tuple[np.ndarray, np.ndarray | None]:
         robot = self._robot
-        fixed = Pose.of(robot.camera_position_m, robot.camera_orientation_xyzw)
-        if (wrist := robot.from_wrist) is None:
-            return self._render(fixed, robot.camera_fov_deg), None
+        if (wrist := robot.wrist_camera) is None:
+            return self._render(robot.camera.pinhole), None
         at_start = Pose.of(robot.start_position_m, robot.flange_orientation_xyzw)
         at_start = at_start.shifted(-np.array(robot.tool_offset_m))
-        mount = at_start.inverse().carrying(
-            Pose.of(wrist.camera_position_m, wrist.camera_orientation_xyzw)
-        )
-        from_wrist = self._render(self.flange.carrying(mount), wrist.camera_fov_deg)
-        return self._render(fixed, robot.camera_fov_deg), from_wrist
+        mount = at_start.inverse().carrying(wrist.pinhole.pose)
+        from_wrist = self._render(Pinhole(self.flange.carrying(mount), wrist.fov_deg))
+        return self._render(robot.camera.pinhole), from_wrist
 
     def has_succeeded(self) -> bool:
         task = self._robot.task
@@ -242,7 +240,8 @@ class World:
                 *(in_flange.position_m, (0, 0, 0), in_flange.orientation_xyzw),
             )
 
-    def _render(self, camera: Pose, fov_deg: float) -> np.ndarray:
+    def _render(self, pinhole: Pinhole) -> np.ndarray:
+        camera, fov_deg = pinhole.pose, pinhole.fov_deg
         _, down, forward = camera.rotation.T
         view = pb.computeViewMatrix(camera.position_m, camera.position_m + forward, -down)
         lens = pb.computeProjectionMatrixFOV(fov_deg, 1.0, 0.01, 10.0)

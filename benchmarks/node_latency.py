@@ -56,7 +56,7 @@ class World(T2rdNode):
         self._states = self.create_publisher(JointState, "joint_states", 1)
         self._enable = self.create_client(SetBool, "t2rd_policy/enable")
         lens = replace(
-            Lens.ideal(width_px, height_px, cell.robot.camera_fov_deg + 1),
+            Lens.ideal(width_px, height_px, cell.robot.camera.fov_deg + 1),
             distortion=(-0.02, 0.0, 0.0, 0.0, 0.0),
         )
         info = messages.camera_info_message(self.header(), lens)

@@ -30,6 +30,7 @@ from t2rd_core.photos import find_files
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import GRIPPER, YAW
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_env
 from t2rd_sim.gl import mujoco
@@ -56,12 +57,12 @@ class TracedActor:
             lab.cell if lab else Cell(cell.robot.task, scene=cell.scene.given, faces=ALL_FACES)
         )
         self.camera = lab.camera if lab else TracedCamera(self._drawn)
-        self._wrist = TracedCamera(self._drawn, second=True) if cell.wrist_mount else None
+        self._wrist = TracedCamera(self._drawn, WRIST_IMAGE) if cell.robot.wrist_camera else None
         self.begin(0)
 
     def begin(self, seed: int) -> None:
         self._seed, self._perception = seed, Perception(self._policy)
-        self._perception.lens = Lens.ideal(SIDE_PX, SIDE_PX, self._drawn.robot.camera_fov_deg)
+        self._perception.lens = Lens.ideal(SIDE_PX, SIDE_PX, self._drawn.robot.camera.fov_deg)
         self.decisions: list[tuple[Decision, np.ndarray]] = []  # each with the tool's position
 
     def act(
@@ -96,9 +97,9 @@ class TracedActor:
         drawn, rng = self._drawn, np.random.default_rng(self._seed)
         shift_m = random_direction(rng) * CAMERA_SHIFT_M * rng.random() ** (1 / 3)
         room = furnish(drawn, self._probes, self._seed, rng, self._look_alike)
-        self.camera.enter(room, drawn.camera_mount.moved(np.r_[shift_m, 0, 0, 0]), self._seed)
-        if self._wrist and drawn.wrist_mount:
-            self._wrist.enter(room, drawn.wrist_mount, self._seed)
+        self.camera.enter(room, drawn.mounts[IMAGE].moved(np.r_[shift_m, 0, 0, 0]), self._seed)
+        if self._wrist:
+            self._wrist.enter(room, drawn.mounts[WRIST_IMAGE], self._seed)
 
 
 def measure(

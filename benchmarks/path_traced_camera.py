@@ -9,10 +9,11 @@ import numpy as np
 import trimesh
 from path_traced_room import Node, Transform, plastic
 
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.gl import mujoco
-from t2rd_sim.rendering.camera import project
 
 SIDE_PX, BOUNCES = 160, 2
 SAMPLES = (2, 4)  # in a pixel: of the light, which is smoothed, and of the flash, which gives edges
@@ -28,9 +29,10 @@ _CORNERS = np.stack(np.meshgrid(*[(-1, 1)] * 3), axis=-1).reshape(8, 3)
 class TracedCamera:
     """Each body is loaded once and then only moved, and only what has changed is traced again."""
 
-    def __init__(self, cell: Cell, second: bool = False) -> None:
-        self._cell, self._is_second, model = cell, second, cell.model
-        self._still_m = _STILL_CLOSE_UP_M if second else _STILL_M
+    def __init__(self, cell: Cell, name: str = IMAGE) -> None:
+        self._cell, model = cell, cell.model
+        self._spec = next(camera for camera in cell.robot.cameras if camera.name == name)
+        self._still_m = _STILL_M if name == IMAGE else _STILL_CLOSE_UP_M
         parts: dict[int, list[trimesh.Trimesh]] = {}
         groups: dict[int, Node] = {}
         for geom in np.flatnonzero((model.geom_bodyid > 0) & (model.geom_group < 3)):
@@ -68,17 +70,15 @@ class TracedCamera:
         boxes_m = self._boxes_m @ turns.transpose(0, 2, 1) + data.xpos[bodies, None]
         moved = np.linalg.norm(boxes_m - self._drawn_m, axis=2).max(1) > self._still_m
         if moved.any():
-            cell = self._cell
-            robot = (self._is_second and cell.robot.from_wrist) or cell.robot
-            camera = cell.flange.carrying(self._mount) if robot.camera_on_wrist else self._mount
-            fov_deg = robot.camera_fov_deg
+            camera = self._cell.camera_pose(self._spec.name, self._mount)
+            fov_deg = self._spec.fov_deg
             low_px, high_px = np.array([[0, 0], [SIDE_PX, SIDE_PX]])
             travel_m = np.linalg.norm(boxes_m - self._all_drawn_m, axis=2).max()
-            if travel_m > _SAME_SHADOWS_M or robot.camera_on_wrist:
+            if travel_m > _SAME_SHADOWS_M or self._spec.on_wrist:
                 self._all_drawn_m = self._drawn_m = boxes_m
             else:
                 swept_m = np.vstack([*boxes_m[moved], *self._drawn_m[moved]])
-                places_px = (project(swept_m, camera, fov_deg) + 1) * SIDE_PX / 2
+                places_px = (Pinhole(camera, fov_deg).project(swept_m) + 1) * SIDE_PX / 2
                 low_px = (places_px.min(0) - _MARGIN_PX).clip(0, SIDE_PX - 1).astype(int)
                 high_px = (places_px.max(0) + _MARGIN_PX).clip(low_px + 1, SIDE_PX).astype(int)
                 self._drawn_m = np.where(moved[:, None, None], boxes_m, self._drawn_m)

@@ -9,6 +9,7 @@ import numpy as np
 from path_traced_camera import TracedCamera
 from path_traced_room import Node, furnish, mi
 
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_sim.cell.cell import Cell
 
 ALL_FACES = 10**6
@@ -41,7 +42,7 @@ class Lab:
     def enter(self, seed: int, look_alike: bool = True) -> None:
         """Set objects out around the cell as it stands."""
         room = furnish(self.cell, [self._probe], _TABLE, np.random.default_rng(seed), look_alike)
-        self.camera.enter(room | self._fixed, self.cell.camera_mount, seed)
+        self.camera.enter(room | self._fixed, self.cell.mounts[IMAGE], seed)
 
     def jog(
         self, seconds: float, rate_hz: float, seed: int

@@ -114,7 +114,7 @@ def _free_places_m(cell: Cell, count: int, rng: np.random.Generator) -> list[np.
     table = cell.model.geom("table")
     stops_m = [cell.tool_position_m, *reversed(cell.task.kept_clear_m(cell))]
     path_m = np.vstack([np.linspace(start_m, end_m, 30) for start_m, end_m in pairwise(stops_m)])
-    sight_m = np.linspace(stops_m[1:], cell.robot.camera_position_m, 100).reshape(-1, 3)
+    sight_m = np.linspace(stops_m[1:], cell.robot.camera.position_m, 100).reshape(-1, 3)
     sight_m = sight_m[sight_m[:, 2] < 0.12]
     kept_clear = [(path_m, _CLEAR_OF_PATH_M), (sight_m, _CLEAR_OF_SIGHT_M)]
     kept_clear += [(np.zeros((1, 3)), _CLEAR_OF_BASE_M)]
@@ -122,7 +122,7 @@ def _free_places_m(cell: Cell, count: int, rng: np.random.Generator) -> list[np.
     for shares in rng.uniform(-1, 1, (_TRIES, 2)):
         place_m = np.append(table.pos[:2] + shares * (table.size[:2] - 0.07), 0.0)
         is_free = all(np.hypot(*(m - place_m).T[:2]).min() > gap_m for m, gap_m in kept_clear)
-        if is_free and np.abs(cell.robot.in_picture(place_m)).max() < 0.85:
+        if is_free and np.abs(cell.robot.camera.pinhole.project(place_m)).max() < 0.85:
             places_m.append(place_m)
             kept_clear.append((place_m[None], _APART_M))
             if len(places_m) == count:

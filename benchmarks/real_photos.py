@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +21,19 @@ import numpy as np
 from contact_sheet import write_sheet
 
 from t2rd_cli import output
+from t2rd_core.calibration.advice import with_camera
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.perception import Decision, Perception
-from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation.rollouts import FINAL_STEPS
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
-from t2rd_core.settings.scene import load_scene
+from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_cell
 from t2rd_sim.gl import mujoco
@@ -64,17 +65,11 @@ class Album:
             raise InputError(f"cannot read the photos in {folder}: {error!r}") from error
         self.camera = Pose.of(matrix[:3, 3], Pose(matrix[:3, 3], matrix[:3, :3]).orientation_xyzw)
 
-    @property
-    def camera_settings(self) -> dict[str, Any]:
-        """By the names that a scene and a `RobotSpec` share."""
-        return {
-            "camera_position_m": tuple(self.camera.position_m.tolist()),
-            "camera_orientation_xyzw": tuple(self.camera.orientation_xyzw.round(6).tolist()),
-        }
+    def seen_by_its_camera(self, robot: RobotSpec) -> RobotSpec:
+        return robot.with_camera(Pinhole(self.camera, robot.camera.fov_deg))
 
     def scene_yaml(self) -> str:
-        fov = {"camera_fov_deg": round(self.lens.fov_deg, 1)}
-        return load_scene(self.camera_settings | fov).to_yaml()
+        return with_camera(Scene(), self.camera, round(self.lens.fov_deg, 1)).to_yaml()
 
     def cover(self, polygons_m: np.ndarray) -> np.ndarray:
         """How much of each pixel, from 0 to 255, some [P, V, 3] convex polygons cover."""
@@ -141,14 +136,14 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
         return perception
 
     trained, cell = fresh_perception().robot, rebuild_cell(policy.info, folder=policy.path.parent)
-    if trained.task != "reach" or trained.camera_on_wrist:
+    if trained.task != "reach" or trained.camera.on_wrist:
         raise InputError(f"{policy.path} is not a reach policy with a fixed camera")
-    robot = replace(trained, **album.camera_settings)
+    robot = album.seen_by_its_camera(trained)
     errors_m, confidences, rests_m, stills, ends = {}, [], [], [], []
     for photo in album.photos:
         decision, caption = fresh_perception().decide(photo.rgb, 0.0, photo.tool_m), photo.name
         if decision.keypoints is not None:
-            errors_m[photo.name] = seen_tool_error_m(robot, decision.keypoints, photo.tool_m)
+            errors_m[photo.name] = robot.seen_tool_error_m(decision.keypoints, photo.tool_m)
             caption += f"  {1000 * errors_m[photo.name]:.0f} mm"
         if decision.confidence is not None:
             confidences.append(decision.confidence)
@@ -158,13 +153,13 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
         disc = PaintedDisc(album, photo, cell)
         for turn_rad in np.linspace(0, 2 * np.pi, STARTS, endpoint=False):
             offset_m = START_M * np.array([np.cos(turn_rad), np.sin(turn_rad), 0.0])
-            if np.abs(robot.in_picture(disc.under_tool_m + offset_m)).max() < 1:
+            if np.abs(robot.camera.pinhole.project(disc.under_tool_m + offset_m)).max() < 1:
                 rest_m, decision = close_the_loop(fresh_perception(), disc, photo, offset_m)
                 rests_m.append(rest_m)
                 caption = f"{photo.name}  rests {1000 * rest_m:.0f} mm off"
                 ends.append(annotate(decision, robot, caption, photo.tool_m))
 
-    camera_off_m = np.subtract(trained.camera_position_m, robot.camera_position_m)
+    camera_off_m = np.subtract(trained.camera.position_m, robot.camera.position_m)
     figures: dict[str, Any] = {
         "photos": len(album.photos),
         "trained_camera_off_m": float(np.linalg.norm(camera_off_m)),

@@ -40,7 +40,7 @@ def drive(robot: SO101Follower, controller: t2rd.Controller) -> None:
 def main(run: str, urdf: str, port: str, calibration_id: str) -> None:
     # Hobby servos fall millimetres short in free motion, and are too weak to press hard.
     controller = t2rd.Controller(run, arm=Path(run, "arm.yaml"), urdf=urdf, contact_lag_m=0.015)
-    if controller.robot.jaws or controller.robot.from_wrist:
+    if controller.robot.jaws or controller.robot.wrist_camera:
         sys.exit(f"{run} needs a wrist camera or the gripper, and this example serves neither")
     camera = OpenCVCameraConfig(index_or_path=0, width=640, height=480, fps=30)  # gives RGB
     robot = SO101Follower(

@@ -47,6 +47,42 @@ def _policy_1_to_2(info: Content) -> Content:
     return info | {"env_settings": info["env_settings"] | {"drawing": 1}}
 
 
+def _policy_2_to_3(info: Content) -> Content:
+    if info.get("robot") is None:
+        return info
+    return info | {"robot": _robot_2_to_3(info["robot"], info["env_settings"].get("scene", {}))}
+
+
+def _robot_2_to_3(stored: Content, scene: Content) -> Content:
+    """The cameras are a list, and every task lists its things and states its goal condition."""
+    robot = dict(stored)
+    cameras: list[Content] = []
+    for name, prefix, on_wrist in (
+        ("image", "camera_", robot.pop("camera_on_wrist", False)),
+        ("wrist_image", "wrist_camera_", True),
+    ):
+        keys = ("position_m", "orientation_xyzw", "fov_deg")
+        camera = {key: robot.pop(prefix + key, None) for key in keys}
+        if not cameras or camera["fov_deg"]:
+            cameras.append({"name": name, "on_wrist": on_wrist, **camera})
+    goal = {"radius_m": robot.pop("goal_radius_m", 0.0), "depth_m": robot.pop("goal_depth_m", 0.0)}
+    if not robot.get("things"):
+        tool_m, top_m, goal_m = 0.0, 0.0, scene.get("disc_radius_m", 0.035)
+        if robot["task"] == "reach":
+            goal["radius_m"] = 0.03
+        elif robot["task"] == "peg":
+            tool_m, top_m = scene.get("peg_radius_m", 0.02), scene.get("box_height_m", 0.06)
+            opening_m = scene.get("box_opening_m", 0.08)
+            goal_m = (opening_m + 0.02) / 2
+            goal = {"radius_m": (opening_m + 0.01) / 2, "depth_m": top_m / 3}
+        names = robot.get("keypoint_names", [])[3:]
+        robot["things"] = [
+            {"name": "tool", "height_m": 0.0, "half_size_m": [tool_m] * 2},
+            {"name": "goal", "height_m": top_m, "half_size_m": [goal_m] * 2, "keypoints": names},
+        ]
+    return robot | {"cameras": cameras, "goal": goal if goal["radius_m"] else None}
+
+
 def _config_1_to_2(config: Content) -> Content:
     """A run goes on as it began. A file that someone typed takes today's defaults."""
     if not {"label", "checkpoint_every_s", "tlda_grid", "lag_s"} <= config.keys():
@@ -66,9 +102,16 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
     return checkpoint | {"agent": {"weights": weights, "optimisers": [critic, actor, *others]}}
 
 
-POLICY = Format(_policy_1_to_2)  # the metadata in policy.onnx
+def _checkpoint_2_to_3(checkpoint: Content) -> Content:
+    """Only DAgger's network is built from the cell, and its tasks all listed their things."""
+    robot = checkpoint["sizes"].get("robot")
+    robot = _robot_2_to_3(robot, {}) if robot and robot["things"] else None
+    return checkpoint | {"sizes": checkpoint["sizes"] | {"robot": robot}}
+
+
+POLICY = Format(_policy_1_to_2, _policy_2_to_3)  # the metadata in policy.onnx
 CONFIG = Format(_config_1_to_2)  # a run's config.yaml
-CHECKPOINT = Format(_checkpoint_1_to_2)
+CHECKPOINT = Format(_checkpoint_1_to_2, _checkpoint_2_to_3)
 ENCODER = Format()  # what `t2rd pretrain` writes
 SCORES = Format()
 SCENE = Format()

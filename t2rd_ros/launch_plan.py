@@ -107,7 +107,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     settings = PolicySettings.checked(policy, "launch")
     robot = robot_of(Policy(settings.model, "cpu"))
     settings.load_arm(robot)
-    if robot.from_wrist and camera != "sim":
+    if robot.wrist_camera and camera != "sim":
         if "wrist_image_topic" not in inputs:
             raise InputError("this policy has a second camera; add wrist_image_topic:=TOPIC")
     elif unused := [name for name in (*inputs, *policy) if name.startswith("wrist_")]:

@@ -20,9 +20,8 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages
-from t2rd_ros.node_settings import WRIST_PREFIX, SimSettings
+from t2rd_ros.node_settings import TOPIC_PREFIXES, SimSettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.controllers import Rejected
@@ -65,9 +64,10 @@ class SimNode(T2rdNode):
             np.random.default_rng(0),
         )
 
-        self._streams = {IMAGE: self._add_stream("", robot.camera_fov_deg)}
-        if robot.wrist_camera_fov_deg:
-            self._streams[WRIST_IMAGE] = self._add_stream(WRIST_PREFIX, robot.wrist_camera_fov_deg)
+        self._streams = {
+            camera.name: self._add_stream(TOPIC_PREFIXES[camera.name], camera.fov_deg)
+            for camera in robot.cameras
+        }
         self._joint_states = self.create_publisher(JointState, "joint_states", 1)
         self._wrenches = self.create_publisher(WrenchStamped, "wrench", 1)
         description = self.create_publisher(String, "robot_description", messages.LATCHED)
@@ -196,7 +196,7 @@ class SimNode(T2rdNode):
         for name, (publisher, frame) in self._streams.items():
             if publisher.get_subscription_count():
                 header = self.header(frame)
-                picture = self._camera.render(*size_px, self._cell.cameras[name])
+                picture = self._camera.render(*size_px, name)
                 picture = expose(picture, self._sensor, self._rng)
                 publisher.publish(messages.image_message(header, picture))
 

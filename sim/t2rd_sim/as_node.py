@@ -100,7 +100,7 @@ class NodeBench:
     def images(self) -> dict[str, np.ndarray]:
         observation, info = self.env.observe()
         self._peak_force_n = max(self._peak_force_n, info["peak_force_n"])
-        return {name: as_inputs(observation)[name][..., -3:] for name in self.cell.cameras}
+        return {name: as_inputs(observation)[name][..., -3:] for name in self.cell.mounts}
 
     def joints(self) -> dict[str, float]:
         return self.arm.joint_positions
@@ -125,9 +125,7 @@ class NodeBench:
             is_there = self._in_transit and self._in_transit[0][0] <= now_s
             due = self._in_transit.popleft()[1] if is_there else {}
             wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
-            # A policy that places its things by the joints of the picture's moment gets the stamp.
-            age_s = delay_s if self.robot.things else 0.0
-            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, age_s):
+            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, delay_s):
                 self.send(command)
         self.arm.cycle(now_s + CYCLE_S)
         self.cycles += 1

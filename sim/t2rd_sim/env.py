@@ -106,7 +106,7 @@ class CellEnv(gymnasium.Env):
         self.action_space = spaces.Box(-1.0, 1.0, (entries,), np.float32)
         shape = (image_size_px, image_size_px, 3 * frames)
         inputs: dict[str, Any] = {
-            name: spaces.Box(0, 255, shape, np.uint8) for name in self.cell.cameras
+            name: spaces.Box(0, 255, shape, np.uint8) for name in self.cell.mounts
         }
         for name, value in self._readings().items():
             bound = np.pi if name == TOOL_YAW else 1.5
@@ -177,7 +177,7 @@ class CellEnv(gymnasium.Env):
         """The present state, at rest, in a new draw of a look but from the same camera pose."""
         appearance = Look(look, goal_rgb=self.robot.goal_rgb).sample(np.random.default_rng(seed))
         self.appearance = replace(appearance, camera=self.appearance.camera)
-        for name in self.cell.cameras:
+        for name in self.cell.mounts:
             self._frames[name].clear()
         return self.observe()[0]
 
@@ -225,7 +225,7 @@ class CellEnv(gymnasium.Env):
             info |= self._pictures(self._pair, self._pair_rng, prefix="paired_")
         if self._labels:
             info["state"] = self._state()
-            places = self._camera.project(self.cell.landmarks_m())
+            places = self._camera.pinhole().project(self.cell.landmarks_m())
             info["keypoints"] = places.clip(-JUST_OUTSIDE, JUST_OUTSIDE).astype(np.float32)
             info |= self._labeller.labels(info["keypoints"], self._pair_rng) | self._wrist_labels
         return (inputs if len(inputs) > 1 else inputs[IMAGE]), info
@@ -235,8 +235,8 @@ class CellEnv(gymnasium.Env):
     ) -> dict[str, np.ndarray]:
         self._camera.show(appearance)
         side_px, stacks = self._size_px * SUPERSAMPLING, {}
-        for name, camera in reversed(self.cell.cameras.items()):  # labels go by the last one
-            drawn = self._camera.render(side_px, side_px, camera)
+        for name in reversed(self.cell.mounts):  # labels go by the last one
+            drawn = self._camera.render(side_px, side_px, name)
             if name == WRIST_IMAGE:
                 self._wrist_labels = self._labeller.of_wrist()
             image = expose(prepare_image(drawn, self._size_px), appearance.sensor, rng)

@@ -20,7 +20,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings.catalogue import DRAWN_ARM_FILE, GYM_PREFIX, is_own_task
-from t2rd_core.settings.scene import load_scene
+from t2rd_core.settings.scene import CAMERA_PREFIXES, load_scene
 from t2rd_core.training.kept_inputs import with_kept_meshes
 from t2rd_sim import ENV_IDS, GYM_ID, OWN_TASK_ID
 
@@ -167,11 +167,8 @@ def _other_scene(trained: RobotSpec | None, given: Any) -> dict[str, Any]:
     if trained is None:
         raise InputError("this policy was not trained for an arm, so it takes no scene")
     scene = load_scene(given)
-    lenses = {
-        key: min(getattr(scene, key) or trained_deg, trained_deg)
-        for key in ("camera_fov_deg", "wrist_camera_fov_deg")
-        if (trained_deg := getattr(trained, key))
-    }
+    keys = {f"{CAMERA_PREFIXES[camera.name]}_fov_deg": camera.fov_deg for camera in trained.cameras}
+    lenses = {key: min(getattr(scene, key) or deg, deg) for key, deg in keys.items()}
     return scene.given | lenses
 
 

@@ -11,8 +11,9 @@ from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import PoseSampler
 from t2rd_sim.randomisation.appearance import CameraError
 from t2rd_sim.randomisation.randomiser import Varier
-from t2rd_sim.rendering.camera import Camera, misplaced, project
+from t2rd_sim.rendering.camera import Camera, pinhole_with
 from t2rd_sim.rendering.visibility import in_view, wrist_labels
+from t2rd_sim.tasks import PoseTask
 
 LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action", "wrist")
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
@@ -42,7 +43,7 @@ class Labeller:
     ) -> None:
         if unknown := set(wanted) - set(LABELS):
             raise InputError(f"unknown label {unknown.pop()!r}; choose from {', '.join(LABELS)}")
-        if "wrist" in wanted and not cell.task.things:
+        if "wrist" in wanted and not isinstance(cell.task, PoseTask):
             raise InputError(
                 f"dagger needs a PoseTask, such as insert or pick, and {cell.robot.task} is none"
             )
@@ -90,7 +91,5 @@ class Labeller:
         return cell.landmarks_m() + moves_m
 
     def _seen_otherwise(self, points_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        cell, error = self._cell, self._varier.camera(CameraError(), rng)
-        pose = cell.camera_pose(misplaced(cell.camera_mount, error))
-        places = project(points_m, pose, cell.robot.camera_fov_deg + error.fov_deg)
+        places = pinhole_with(self._cell, self._varier.camera(CameraError(), rng)).project(points_m)
         return places.clip(-JUST_OUTSIDE, JUST_OUTSIDE)

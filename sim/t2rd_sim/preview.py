@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from itertools import product
-from math import radians, tan
 
 import cv2
 import gymnasium
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, as_inputs
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.randomisation.looks import Look
-from t2rd_sim.rendering.camera import Camera, project
+from t2rd_sim.rendering.camera import Camera
 
 LEAST_WIDTH_PX = 3.0
 LEAST_CLEARANCE_PX = 0.9  # the policy places a part to about half a pixel
@@ -25,7 +23,7 @@ _MOST_STEPS = 20
 def goal_width_px(cell: Cell, size_px: int) -> float:
     """Where the goal is furthest from the camera, with the tool at any start."""
     _, depths_m = _sight(cell, _goal_corners_m(cell))
-    span_m = 2 * max(depths_m.max(), 1e-3) * tan(radians(cell.robot.camera_fov_deg) / 2)
+    span_m = 2 * max(depths_m.max(), 1e-3) * cell.robot.camera.pinhole.half_view
     return float(cell.task.goal_width_m / span_m * size_px)
 
 
@@ -38,15 +36,15 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
             "goal_max_xy_m."
         )
     starts_m = _corners(cell.robot.start_min_m, cell.robot.start_max_m)
-    if not cell.robot.camera_on_wrist and (unseen := _out_of_view(cell, starts_m)):
+    if not cell.robot.camera.on_wrist and (unseen := _out_of_view(cell, starts_m)):
         warnings.append(f"The tool starts out of view at {unseen}; {remedy}.")
     if (width_px := goal_width_px(cell, size_px)) < LEAST_WIDTH_PX:
         warnings.append(
             f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px picture; move "
             "the camera closer, use a larger goal or raise --image-size-px."
         )
-    wrist = cell.robot.from_wrist
-    if wrist and np.abs(wrist.in_picture(wrist.start_position_m)).max() > 1:
+    wrist = cell.robot.wrist_camera
+    if wrist and np.abs(wrist.pinhole.project(cell.robot.start_position_m)).max() > 1:
         warnings.append(
             "The tool's tip is out of the wrist camera's view; turn that camera with "
             "wrist_camera_looks_at_m, or widen wrist_camera_fov_deg."
@@ -55,7 +53,7 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
     if (
         wrist
         and clearance_m
-        and clearance_m < LEAST_CLEARANCE_PX * (span_m := pixel_m(wrist, size_px))
+        and clearance_m < LEAST_CLEARANCE_PX * (span_m := pixel_m(cell.robot, size_px))
     ):
         warnings.append(
             f"The cameras cannot resolve a clearance of {1000 * clearance_m:.2g} mm: at the tip,"
@@ -66,8 +64,9 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
 
 
 def pixel_m(robot: RobotSpec, size_px: int) -> float:
-    """What a pixel of its camera spans at the tool's tip."""
-    return float(2 * robot.half_view * robot.in_camera_m(robot.start_position_m)[2] / size_px)
+    """What a pixel of the wrist camera spans at the tool's tip."""
+    assert robot.wrist_camera is not None
+    return float(2 * robot.wrist_camera.pinhole.half_width_m(robot.start_position_m) / size_px)
 
 
 def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
@@ -85,7 +84,7 @@ def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
         goal_xy_m = cell.goal_position_m[:2]
     cell.reset(cell.robot.start_position_m, goal_xy_m)
     sheets, size = [], (_TILE_PX, _TILE_PX)
-    for name in cell.cameras:
+    for name in cell.mounts:
         newest = [inputs[name][..., -3:] for inputs in observations]
         tiles = [cv2.resize(one, size, interpolation=cv2.INTER_NEAREST) for one in newest]
         grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])
@@ -101,12 +100,14 @@ def plain_view(
     camera.show(Look("plain").sample(np.random.default_rng(0)))
     size = (side_px, side_px)
     picture = cv2.resize(
-        camera.render(2 * side_px, 2 * side_px, cell.cameras[name]),
+        camera.render(2 * side_px, 2 * side_px, name),
         size,
         interpolation=cv2.INTER_AREA,
     )
     if outline_goals:
-        corners_px = (camera.project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) / 2 * side_px
+        corners_px = (
+            (camera.pinhole().project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) * side_px / 2
+        )
         cv2.polylines(picture, [corners_px.astype(np.int32)], True, (255, 200, 0), 1, cv2.LINE_AA)
     camera.close()
     return picture
@@ -125,11 +126,9 @@ def _sight(cell: Cell, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each point its furthest place from the picture's middle, and its greatest depth."""
     robot = cell.robot
     moves_m = _corners(robot.start_min_m, robot.start_max_m) - robot.start_position_m
-    seen_m = points_m[:, None] - moves_m * robot.camera_on_wrist
-    camera = Pose.of(robot.camera_position_m, robot.camera_orientation_xyzw)
-    places = project(seen_m.reshape(-1, 3), camera, robot.camera_fov_deg)
-    depths_m = (seen_m - camera.position_m) @ camera.rotation[:, 2]
-    places[depths_m.ravel() <= 0] = np.inf
+    seen_m = points_m[:, None] - moves_m * robot.camera.on_wrist
+    places, depths_m = robot.camera.pinhole.project(seen_m), robot.camera.pinhole.depths_m(seen_m)
+    places[depths_m <= 0] = np.inf
     return np.abs(places).reshape(len(points_m), -1).max(1), depths_m.max(1)
 
 

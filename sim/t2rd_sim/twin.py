@@ -7,8 +7,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures, View
+from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures
 from t2rd_core.errors import InputError
+from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
@@ -51,20 +53,20 @@ class CellTwin:
         along_m = np.linspace(chain_m[:-1], chain_m[1:], _POINTS_ON_A_LINK, endpoint=False)
         return np.vstack([tool_m, along_m.reshape(-1, 3)])
 
-    def arm_depths_m(self, joints_rad: np.ndarray, view: View, side_px: int) -> np.ndarray:
+    def arm_depths_m(self, joints_rad: np.ndarray, view: Pinhole, side_px: int) -> np.ndarray:
         self._cell.pose_joints(joints_rad)
         self._cell.hide_goal()
         return self._draw(self._plain, view, side_px)[1]
 
-    def jostled(self, view: View) -> View:
+    def jostled(self, view: Pinhole) -> Pinhole:
         error = self._varier.camera(CameraError(), self._rng)
-        return View(misplaced(view.pose, error), view.fov_deg + error.fov_deg)
+        return Pinhole(misplaced(view.pose, error), view.fov_deg + error.fov_deg)
 
     def free_pose_rad(self) -> np.ndarray:
         self._sampler.pose(self._rng)
         return self._cell.joint_positions_rad
 
-    def arms(self, joints_rad: np.ndarray, view: View) -> Layers:
+    def arms(self, joints_rad: np.ndarray, view: Pinhole) -> Layers:
         layers = []
         for pose_rad in joints_rad:
             self._cell.pose_joints(pose_rad)
@@ -75,7 +77,7 @@ class CellTwin:
             layers.append(self._layer(bare, view))
         return Layers(*map(np.array, zip(*layers, strict=True)))
 
-    def tables(self, count: int, view: View) -> Layers:
+    def tables(self, count: int, view: Pinhole) -> Layers:
         cell, rng, layers = self._cell, self._rng, []
         for _ in range(count):
             goal_m = rng.uniform(cell.scene.workspace_min_xy_m, cell.scene.workspace_max_xy_m)
@@ -89,7 +91,7 @@ class CellTwin:
             layers[-1].in_view[GOAL] *= has_goal
         return Layers(*map(np.array, zip(*layers, strict=True)))
 
-    def pictures(self, count: int, view: View) -> Pictures:
+    def pictures(self, count: int, view: Pinhole) -> Pictures:
         errors = (self._as_error(self.jostled(view)) for _ in range(count))
         drawn = [self._sampler.sample(self._rng, error) for error in errors]
         return Pictures(*map(np.array, zip(*drawn, strict=True)))
@@ -97,7 +99,7 @@ class CellTwin:
     def close(self) -> None:
         self._sampler.close()
 
-    def _layer(self, appearance: Appearance, view: View) -> Layers:
+    def _layer(self, appearance: Appearance, view: Pinhole) -> Layers:
         size_px = self._size_px
         picture, depths_m = self._draw(appearance, view, SUPERSAMPLING * size_px)
         mask = np.isfinite(depths_m)
@@ -110,7 +112,7 @@ class CellTwin:
         return Layers(image, keypoints, in_view(self._cell, self._camera), cutout, cover, nearest_m)
 
     def _draw(
-        self, appearance: Appearance, view: View, side_px: int
+        self, appearance: Appearance, view: Pinhole, side_px: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The picture, and the depths of all in it that the empty cell lacks."""
         camera, error = self._camera, self._as_error(view)
@@ -126,8 +128,8 @@ class CellTwin:
         picture, depths_m = camera.render(side_px, side_px), camera.depths_m()
         return picture, np.where(depths_m < self._empty[1] - _IN_FRONT_M, depths_m, np.inf)
 
-    def _as_error(self, view: View) -> CameraError:
-        mount = self._cell.camera_mount
+    def _as_error(self, view: Pinhole) -> CameraError:
+        mount = self._cell.mounts[IMAGE]
         step = mount.step_to(view.pose)
-        wider_deg = view.fov_deg - self._cell.robot.camera_fov_deg
+        wider_deg = view.fov_deg - self._cell.robot.camera.fov_deg
         return CameraError(triple(step[:3]), triple(step[3:] @ mount.rotation), wider_deg)

@@ -99,14 +99,13 @@ def _tune(policy: Policy, options: AdaptOptions, stack: ExitStack, say: Say, war
 
 
 def _report(adapted: Adapted, policy: Policy, folder: Path) -> Report:
-    from t2rd_core.adapting.twin import View
 
     def figures(scores: Scores) -> dict[str, Any]:
         return {"held_out": asdict(scores.held_out), "simulation": scores.simulation.to_dict()}
 
     camera = None
     if (fit := adapted.camera) and (scene := adapted.scene):
-        correction = Correction.between(fit.view.pose, View.trained(robot_of(policy)).pose)
+        correction = Correction.between(fit.view.pose, robot_of(policy).camera.pinhole.pose)
         camera = {
             "position_m": scene.camera_position_m,
             "orientation_xyzw": scene.camera_orientation_xyzw,

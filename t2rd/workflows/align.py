@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from PIL import Image
 from t2rd.workflows.options import PolicyOptions, Report, Say, UserPath, option
 from t2rd_core.arms.settings import Topic
 from t2rd_core.calibration import sheet
-from t2rd_core.calibration.advice import Correction, with_wrist_camera
+from t2rd_core.calibration.advice import Correction
 from t2rd_core.calibration.arm_check import ArmCheck, check_arm
 from t2rd_core.calibration.locate import Fix, locate_camera
 from t2rd_core.calibration.overlay import PNG_MARK
@@ -26,7 +25,7 @@ from t2rd_core.files import check_new_file, output_path, replacing_path, write_w
 from t2rd_core.photos import read_picture
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.settings.scene import Numbers, Xy, load_scene
+from t2rd_core.settings.scene import Numbers, Xy
 
 _LISTEN_S = 1.0
 _OF_WRIST = {"camera_shift_m": "wrist_shift_m", "camera_tilt_deg": "wrist_tilt_deg"}
@@ -71,14 +70,11 @@ def align(options: AlignOptions, say: Say) -> Report:
     overlay_path = options.overlay or output_path(
         f"./{policy.path.stem}_align.png", [".png"], [options.photo], PNG_MARK
     )
-    info, trained_scene = policy.info, load_scene(policy.info.env_settings.get("scene", {}))
-    robot = robot_of(policy).from_wrist if options.wrist else robot_of(policy)
-    if robot is None:
+    info, robot = policy.info, robot_of(policy)
+    camera = robot.wrist_camera if options.wrist else robot.camera
+    if camera is None:
         raise InputError("--wrist is for a second camera, and this policy has only one")
-    if options.wrist:
-        seen_so = info.env_settings | {"scene": trained_scene.from_wrist.given}
-        info = replace(info, robot=robot, env_settings=seen_so)
-    if robot.camera_on_wrist and not options.joints_rad:
+    if camera.on_wrist and not options.joints_rad:
         raise InputError("a wrist camera moves with the arm, so give the arm's --joints-rad too")
     rgb, lens = _image(options, policy, say)
 
@@ -93,16 +89,15 @@ def align(options: AlignOptions, say: Say) -> Report:
     fix = locate_camera(rgb, lens, placement)
     tool_m = cell.tool_position_m
     arm = _UNCHECKED if options.wrist else check_arm(policy, rgb, lens, fix.camera, tool_m)
-    correction = Correction.between(fix.camera, cell.camera_pose(cell.camera_mount))
+    correction = Correction.between(fix.camera, cell.camera_pose(camera.name))
 
-    overlay = draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern))
+    overlay = draw_overlay(cell, rgb, lens, placement.outline_m(fix.pattern), camera)
     with replacing_path(overlay_path) as partial:
         Image.fromarray(overlay).save(partial)
-    narrow = narrow_lens_report(lens, robot.camera_fov_deg, FOV_SLACK_DEG)
+    narrow = narrow_lens_report(lens, camera.fov_deg, FOV_SLACK_DEG)
     warnings, retrain = list[str](), None
     if options.write_scene:
-        scene = scene_for(cell, fix.camera, lens)
-        scene = with_wrist_camera(trained_scene, scene) if options.wrist else scene
+        scene = scene_for(cell, fix.camera, lens, camera)
         write_whole(options.write_scene, scene.to_yaml())
         stored = policy.info.env_settings | {"scene": scene.given}
         stored |= {"robot": options.robot} if options.robot else {}
@@ -111,7 +106,7 @@ def align(options: AlignOptions, say: Say) -> Report:
         warnings = view_warnings(moved, policy.image_size_px)
 
     errors = correction.errors | (
-        {"fov_error_deg": robot.camera_fov_deg - lens.fov_deg} if narrow else {}
+        {"fov_error_deg": camera.fov_deg - lens.fov_deg} if narrow else {}
     )
     if options.wrist:
         errors = {_OF_WRIST.get(name, name): error for name, error in errors.items()}

@@ -13,7 +13,6 @@ from t2rd.workflows.options import CommandOptions, Report, one_of, option
 from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, load_arm
 from t2rd_core.cameras.perception import Hand, Perception, robot_of
 from t2rd_core.control import diagnostics
-from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
@@ -43,7 +42,7 @@ def doctor(options: DoctorOptions) -> Report:
 
     policy = Policy(options.model, "cpu")
     robot = robot_of(policy)
-    if options.wrist_image_topic and not robot.from_wrist:
+    if options.wrist_image_topic and not robot.wrist_camera:
         raise InputError("--wrist-image-topic is for a second camera, and this policy has only one")
     snapshot = diagnostics.Snapshot(
         robot, policy.info.tolerance, diagnostics.Topic(options.image_topic)
@@ -64,9 +63,9 @@ def doctor(options: DoctorOptions) -> Report:
         "inference_ms": _inference_ms(policy),
         **_measurements(snapshot),
     }
-    if robot.from_wrist:
+    if robot.wrist_camera:
         topic = diagnostics.Topic(options.wrist_image_topic or f"{WRIST_PREFIX}image")
-        wrist = diagnostics.Snapshot(robot.from_wrist, policy.info.tolerance, topic)
+        wrist = diagnostics.Snapshot(robot, policy.info.tolerance, topic, camera_index=1)
         survey(wrist, None, *listening)
         findings += [
             replace(finding, problem=f"on the wrist, {finding.problem}")
@@ -97,7 +96,7 @@ def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
         decision.offset_confidence,
     )
     if tool_m is not None and decision.keypoints is not None:
-        snapshot.seen_tool_error_m = seen_tool_error_m(robot, decision.keypoints, tool_m)
+        snapshot.seen_tool_error_m = robot.seen_tool_error_m(decision.keypoints, tool_m)
 
 
 def _inference_ms(policy: Policy) -> float:

@@ -33,9 +33,9 @@ class ReplayOptions(CommandOptions):
 def replay_recording(options: ReplayOptions, say: Say) -> Report:
     policy = Policy(options.policy, options.device)
     robot = robot_of(policy)
-    if robot.from_wrist and not (options.topic and options.wrist_topic):
+    if robot.wrist_camera and not (options.topic and options.wrist_topic):
         raise InputError("this policy has two cameras; give a bag, --topic and --wrist-topic")
-    if options.wrist_topic and not robot.from_wrist:
+    if options.wrist_topic and not robot.wrist_camera:
         raise InputError("--wrist-topic is for a second camera, and this policy has only one")
     if options.wrist_topic and absolute_topic(options.wrist_topic) == absolute_topic(
         options.topic or ""

@@ -9,7 +9,8 @@ import numpy as np
 from t2rd_core.adapting.camera_search import guess_views
 from t2rd_core.adapting.footage import Footage
 from t2rd_core.adapting.outline import Outline
-from t2rd_core.adapting.twin import Twin, View
+from t2rd_core.adapting.twin import Twin
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.policy import Policy
 
 LEAST_MATCH = 0.06
@@ -20,22 +21,22 @@ _LAGS_S = (0.0, 0.04, 0.08, 0.12, 0.16, 0.2)
 
 @dataclass(frozen=True)
 class CameraFit:
-    view: View
+    view: Pinhole
     lag_s: float  # by which pictures were recorded later than the joint states
     match: float  # of the arm's outline; under LEAST_MATCH the view is not to be trusted
 
 
 def fit_camera(
-    policy: Policy, twin: Twin, trained: View, footage: Footage, rng: np.random.Generator
+    policy: Policy, twin: Twin, trained: Pinhole, footage: Footage, rng: np.random.Generator
 ) -> CameraFit:
     """With no calibration in the recording, the field of view is fitted as well."""
     background = footage.background
 
-    def outline(view: View, frames: int, lag_s: float = 0.0) -> Outline:
+    def outline(view: Pinhole, frames: int, lag_s: float = 0.0) -> Outline:
         part = footage.spread(frames)
         return Outline.of(twin, view, part.joints_rad(lag_s), part.details, background)
 
-    def settled(view: View) -> Outline:
+    def settled(view: Pinhole) -> Outline:
         for blurs_px in (_COARSE_PX, _COARSE_PX, _FINE_PX):
             view = outline(view, _FRAMES_TO_CHOOSE).refined(blurs_px, fits_lens=False)
         return outline(view, _FRAMES_TO_CHOOSE)

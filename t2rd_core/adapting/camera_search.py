@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from scipy.optimize import differential_evolution
 
-from t2rd_core.adapting.twin import TOOL, View
+from t2rd_core.adapting.twin import TOOL
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 
 _MOST_AROUND_RAD, _MOST_ROLL_RAD = 1.9, 0.35  # from the trained camera
@@ -20,12 +21,12 @@ Merit = Callable[[np.ndarray], np.ndarray]  # from [cameras, frames, points, 2] 
 
 
 def guess_views(
-    trained: View,
+    trained: Pinhole,
     skeletons_m: np.ndarray,
     keypoints: np.ndarray,
     moving: np.ndarray,
     rng: np.random.Generator,
-) -> list[View]:
+) -> list[Pinhole]:
     """Keypoints mislead when the hand looks strange, and motion does under hard shadows.
 
     So each makes a guess of its own, and one together. `skeletons_m` is [frames, points, 3].
@@ -58,7 +59,7 @@ def _motion_merit(moving: np.ndarray) -> Merit:
 class _Orbit:
     """Cameras that have `centre_m` in view, by bearing, elevation, distance, pan, tilt and roll."""
 
-    def __init__(self, trained: View, centre_m: np.ndarray) -> None:
+    def __init__(self, trained: Pinhole, centre_m: np.ndarray) -> None:
         self._trained, self._centre_m = trained, centre_m
         x, y, _ = away_m = trained.pose.position_m - centre_m
         bearing_rad, aside_rad = np.arctan2(y, x), np.radians(trained.fov_deg) / 2
@@ -74,19 +75,19 @@ class _Orbit:
             (roll_rad - _MOST_ROLL_RAD, roll_rad + _MOST_ROLL_RAD),
         ]
 
-    def best(self, merit: Merit, points_m: np.ndarray, rng: np.random.Generator) -> View:
+    def best(self, merit: Merit, points_m: np.ndarray, rng: np.random.Generator) -> Pinhole:
         flat_m = points_m.reshape(-1, 3).astype(np.float32)
 
         def cost(numbers: np.ndarray) -> np.ndarray:
             positions_m, rotations = (part.astype(np.float32) for part in self._poses(numbers))
             optical_m = flat_m @ rotations - positions_m[:, None] @ rotations
-            places = optical_m[..., :2] / (optical_m[..., 2:].clip(0.01) * self._trained.half_view)
+            places = self._trained.places_of(optical_m)
             return -merit(places.reshape(-1, *points_m.shape[:2], 2))
 
         how = {"vectorized": True, "updating": "deferred", "polish": False, "tol": 1e-3}
         found = differential_evolution(cost, self._bounds, maxiter=80, popsize=20, seed=rng, **how)
         positions_m, rotations = self._poses(found.x[:, None])
-        return View(Pose(positions_m[0], rotations[0]), self._trained.fov_deg)
+        return Pinhole(Pose(positions_m[0], rotations[0]), self._trained.fov_deg)
 
     def _poses(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bearing, elevation, distance_m, pan, tilt, roll = numbers

@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from t2rd_core.adapting.network import Network
-from t2rd_core.adapting.twin import GOAL, TOOL, Twin, View
+from t2rd_core.adapting.twin import GOAL, TOOL, Twin
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.learning.vision.detector import JUST_OUTSIDE
 from t2rd_core.learning.vision.keypoint_encoder import content_of
 from t2rd_core.runtime.robot import RobotSpec
@@ -26,7 +27,7 @@ def tune_control(
     network: Network,
     twin: Twin,
     robot: RobotSpec,
-    found: View,
+    found: Pinhole,
     steps: int,
     rng: np.random.Generator,
 ) -> None:
@@ -34,7 +35,7 @@ def tune_control(
     landmarks_m = _draw_states_m(twin, robot, _CAMERAS * _STATES_EACH, rng)
     tool_m = torch.from_numpy(landmarks_m[:, 0]).float()
     with torch.no_grad():
-        z = _content(View.trained(robot).project(landmarks_m))
+        z = _content(robot.camera.pinhole.project(landmarks_m))
         wanted = network.act(z, tool_m)
     places = np.concatenate(
         [twin.jostled(found).project(m) for m in np.split(landmarks_m, _CAMERAS)]

@@ -104,7 +104,7 @@ def collect(policy: Policy, frames: Iterable[Frame]) -> Footage:
         if (fresh - 1) % stride:
             continue
         if frame.lens:
-            rgb = rectify(rgb, frame.lens, perception.robot.camera_fov_deg, DETAIL_PX)
+            rgb = rectify(rgb, frame.lens, perception.camera.fov_deg, DETAIL_PX)
         kept.append((image, prepare_image(rgb, DETAIL_PX), frame.time_s, bool(frame.lens)))
         if len(kept) > MOST_FRAMES:
             kept, stride = kept[::2], 2 * stride

@@ -9,7 +9,8 @@ import numpy as np
 from t2rd_core.adapting.camera_fit import detect
 from t2rd_core.adapting.collage import Picks, pick_tables, real_pictures
 from t2rd_core.adapting.labelling import RealFrames, on_motion
-from t2rd_core.adapting.twin import GOAL, Layers, View
+from t2rd_core.adapting.twin import GOAL, Layers
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IN_VIEW
 
@@ -71,7 +72,7 @@ class HeldOutSet:
         real: RealFrames,
         tool_m: np.ndarray | None,
         tables: Layers,
-        view: View,
+        view: Pinhole,
         background: np.ndarray,
         rng: np.random.Generator,
     ) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from t2rd_core.adapting.camera_fit import detect
 from t2rd_core.adapting.footage import Footage
-from t2rd_core.adapting.twin import GOAL, TOOL, Layers, View
+from t2rd_core.adapting.twin import GOAL, TOOL, Layers
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IN_VIEW
 
@@ -59,7 +60,9 @@ def on_motion(keypoints: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return (near[np.arange(count), y, x] > _EDGE_COVER).all(0)
 
 
-def without_goals(policy: Policy, real: RealFrames, view: View, goal_width_m: float) -> RealFrames:
+def without_goals(
+    policy: Policy, real: RealFrames, view: Pinhole, goal_width_m: float
+) -> RealFrames:
     """Paint over whatever may be the real goal, which has no label and would be unlearned."""
     robot, side_px = policy.info.robot, policy.image_size_px
     assert robot is not None

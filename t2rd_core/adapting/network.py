@@ -36,7 +36,7 @@ def check_adaptable(policy: Policy) -> None:
             f"{policy.path} lacks the keypoint encoder that adapting tunes: it is from T2RD 0.1, "
             "or learned with no labels; train it again with the default settings of t2rd-train"
         )
-    if robot.camera_on_wrist or WRIST_IMAGE in policy.spec.shapes:
+    if robot.camera.on_wrist or WRIST_IMAGE in policy.spec.shapes:
         raise InputError(f"adapting needs one fixed camera, and none on the wrist; use {retrain}")
     if policy.info.crop_px != policy.image_size_px:
         raise InputError("adapting needs a policy that reads its whole picture; train --crop-px 0")

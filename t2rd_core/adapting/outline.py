@@ -13,7 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
 from t2rd_core.adapting.footage import DETAIL_PX, MOVING_LEVELS, levelled
-from t2rd_core.adapting.twin import Twin, View
+from t2rd_core.adapting.twin import Twin
+from t2rd_core.geometry.pinhole import Pinhole
 
 _REACH_PX, _STEP_PX = 12, 0.5  # of the search across the outline
 _OFFSETS_PX = np.arange(-_REACH_PX, _REACH_PX + _STEP_PX, _STEP_PX, dtype=np.float32)
@@ -27,7 +28,7 @@ _DAMPING = 1e-3  # against what the outline leaves open, in squared pixels for a
 
 @dataclass(frozen=True)
 class Outline:
-    view: View
+    view: Pinhole
     points_m: np.ndarray  # [P, 3], on the arm's rim in any of the frames
     normals: np.ndarray  # [P, 2], out of the arm
     edges: np.ndarray  # [P, offsets]: from 0 to 1, that the real rim lies so far out
@@ -36,7 +37,7 @@ class Outline:
     def of(
         cls,
         twin: Twin,
-        view: View,
+        view: Pinhole,
         joints_rad: np.ndarray,
         details: np.ndarray,
         background: np.ndarray,
@@ -58,7 +59,7 @@ class Outline:
         profile = self.edges.sum(0) / max(len(self.edges), _MOST_POINTS)
         return float(profile[_MIDDLE - 1 : _MIDDLE + 2].mean() - profile[_BESIDE].mean())
 
-    def refined(self, blurs_px: tuple[float, ...], fits_lens: bool) -> View:
+    def refined(self, blurs_px: tuple[float, ...], fits_lens: bool) -> Pinhole:
         """The view nearby whose outline has the strongest edges, from coarse to fine."""
         if not len(self.edges):
             return self.view
@@ -79,8 +80,8 @@ class Outline:
         return _stepped(self.view, whitening @ step @ basis)
 
 
-def _stepped(view: View, step: np.ndarray) -> View:
-    return View(view.pose.moved(step[:6]), view.fov_deg + float(step[6]))
+def _stepped(view: Pinhole, step: np.ndarray) -> Pinhole:
+    return Pinhole(view.pose.moved(step[:6]), view.fov_deg + float(step[6]))
 
 
 def _cost(step: np.ndarray, jacobian: np.ndarray, edges: np.ndarray) -> tuple[float, np.ndarray]:

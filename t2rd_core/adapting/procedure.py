@@ -18,13 +18,16 @@ from t2rd_core.adapting.detector_tuning import TrainingSet, tune_detector
 from t2rd_core.adapting.footage import Footage
 from t2rd_core.adapting.held_out import Accuracy, HeldOutSet
 from t2rd_core.adapting.network import Network
-from t2rd_core.adapting.twin import Layers, Twin, View
+from t2rd_core.adapting.twin import Layers, Twin
 from t2rd_core.calibration.advice import Correction, with_camera
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.evaluation import Score, run_episode
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.scene import Scene
 
 # Half of what training randomises. Within these the trained actor is as good as a new one.
@@ -82,7 +85,7 @@ def adapt(
     rng, robot = np.random.default_rng(options.seed), robot_of(policy)
     learned, held_out = footage.split()
     warnings = [f"{count} frames were dropped: {why}" for why, count in footage.skipped.items()]
-    info, view = replace(policy.info, results={}, tolerance={}), View.trained(robot)
+    info, view = replace(policy.info, results={}, tolerance={}), robot.camera.pinhole
     camera = scene = None
     if footage.joint_log:
         say("Finding the camera.")
@@ -97,7 +100,7 @@ def adapt(
         view = camera.view
         scene = with_camera(twin.scene, view.pose, view.fov_deg)
         info = _with_camera(info, view, scene)
-        if _has_moved(view, View.trained(robot)):
+        if _has_moved(view, robot.camera.pinhole):
             tune_control(network, twin, robot, view, _CONTROL_STEPS * options.steps, rng)
 
     say("Rendering.")
@@ -141,7 +144,7 @@ class _Labeller:
         self,
         policy: Policy,
         twin: Twin,
-        view: View,
+        view: Pinhole,
         camera: CameraFit | None,
         background: np.ndarray,
         options: Options,
@@ -186,18 +189,15 @@ class _Labeller:
         return max(_LEAST_LAYERS, round(for_each_step * self._options.steps))
 
 
-def _has_moved(found: View, trained: View) -> bool:
+def _has_moved(found: Pinhole, trained: Pinhole) -> bool:
     errors = Correction.between(found.pose, trained.pose).errors
     has_other_lens = abs(found.fov_deg - trained.fov_deg) > _SAME_LENS_DEG
     return has_other_lens or any(errors[name] > most for name, most in _SAME_CAMERA.items())
 
 
-def _with_camera(info: PolicyInfo, view: View, scene: Scene) -> PolicyInfo:
+def _with_camera(info: PolicyInfo, view: Pinhole, scene: Scene) -> PolicyInfo:
     assert info.robot and scene.camera_orientation_xyzw and scene.camera_fov_deg
-    robot = replace(
-        info.robot,
-        camera_position_m=tuple(view.pose.position_m.round(4).tolist()),
-        camera_orientation_xyzw=scene.camera_orientation_xyzw,
-        camera_fov_deg=scene.camera_fov_deg,
-    )
+    position_m = tuple(view.pose.position_m.round(4).tolist())
+    camera = CameraSpec(IMAGE, position_m, scene.camera_orientation_xyzw, scene.camera_fov_deg)
+    robot = replace(info.robot, cameras=(camera,))
     return replace(info, robot=robot, env_settings=info.env_settings | {"scene": scene.given})

@@ -2,47 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from math import radians, tan
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.settings.scene import Scene
 
 TOOL, GOAL = slice(0, 3), slice(3, None)  # of a policy's keypoints
-_NEAREST_M = 0.01
-
-
-@dataclass(frozen=True)
-class View:
-    """An ideal camera. Places in its square picture have the edges at -1 and 1."""
-
-    pose: Pose
-    fov_deg: float
-
-    @classmethod
-    def trained(cls, robot: RobotSpec) -> View:
-        pose = Pose.of(robot.camera_position_m, robot.camera_orientation_xyzw)
-        return cls(pose, robot.camera_fov_deg)
-
-    @property
-    def half_view(self) -> float:
-        return tan(radians(self.fov_deg) / 2)
-
-    def project(self, points_m: np.ndarray) -> np.ndarray:
-        optical_m = (points_m - self.pose.position_m) @ self.pose.rotation
-        return optical_m[..., :2] / (optical_m[..., 2:].clip(_NEAREST_M) * self.half_view)
-
-    def unproject(self, places: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
-        rays = np.column_stack([places * self.half_view, np.ones(len(places))])
-        return self.pose.position_m + (rays * depths_m[:, None]) @ self.pose.rotation.T
-
-    def half_width_m(self, points_m: np.ndarray) -> np.ndarray:
-        """Of the picture, at the depth of each point."""
-        return (points_m - self.pose.position_m) @ self.pose.rotation[:, 2] * self.half_view
 
 
 class Pictures(NamedTuple):
@@ -71,24 +38,24 @@ class Twin(Protocol):
         """Points inside the arm. The tool's keypoints come first."""
         ...
 
-    def arm_depths_m(self, joints_rad: np.ndarray, view: View, side_px: int) -> np.ndarray:
+    def arm_depths_m(self, joints_rad: np.ndarray, view: Pinhole, side_px: int) -> np.ndarray:
         """Infinite beside the arm."""
         ...
 
-    def jostled(self, view: View) -> View:
+    def jostled(self, view: Pinhole) -> Pinhole:
         """With a camera error such as training draws."""
         ...
 
     def free_pose_rad(self) -> np.ndarray: ...
 
-    def arms(self, joints_rad: np.ndarray, view: View) -> Layers:
+    def arms(self, joints_rad: np.ndarray, view: Pinhole) -> Layers:
         """The arm in each of these poses."""
         ...
 
-    def tables(self, count: int, view: View) -> Layers:
+    def tables(self, count: int, view: Pinhole) -> Layers:
         """A goal and clutter, with no arm."""
         ...
 
-    def pictures(self, count: int, view: View) -> Pictures:
+    def pictures(self, count: int, view: Pinhole) -> Pictures:
         """Free poses under all of the domain randomisation, as training has them."""
         ...

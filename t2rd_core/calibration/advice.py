@@ -8,7 +8,8 @@ from math import hypot
 import numpy as np
 
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.settings.scene import CAMERA_KEYS, Scene
+from t2rd_core.runtime.spec import IMAGE
+from t2rd_core.settings.scene import CAMERA_PREFIXES, Scene
 
 # For each axis, the words for its negative and its positive sense.
 _MOVES = (("left", "right"), ("back", "forward"), ("down", "up"))
@@ -53,19 +54,14 @@ class Correction:
         ]
 
 
-def with_camera(scene: Scene, mount: Pose, fov_deg: float) -> Scene:
+def with_camera(scene: Scene, mount: Pose, fov_deg: float, name: str = IMAGE) -> Scene:
     """`mount` is in the flange's frame for a wrist camera, and else has z from the table top."""
-    table_m = 0.0 if scene.camera_on_wrist else scene.table_height_m
+    table_m = 0.0 if scene.camera_on_wrist or name != IMAGE else scene.table_height_m
     camera = {
-        "camera_position_m": (mount.position_m + (0, 0, table_m)).round(4).tolist(),
-        "camera_orientation_xyzw": mount.orientation_xyzw.round(5).tolist(),
-        "camera_looks_at_m": None,
-        "camera_fov_deg": round(fov_deg, 2),
+        "position_m": (mount.position_m + (0, 0, table_m)).round(4).tolist(),
+        "orientation_xyzw": mount.orientation_xyzw.round(5).tolist(),
+        "looks_at_m": None,
+        "fov_deg": round(fov_deg, 2),
     }
-    return Scene.checked(scene.given | camera, "the camera that was found")
-
-
-def with_wrist_camera(scene: Scene, from_wrist: Scene) -> Scene:
-    """The first camera of `from_wrist` becomes the second camera of `scene`."""
-    camera = {f"wrist_{key}": getattr(from_wrist, key) for key in CAMERA_KEYS}
-    return Scene.checked(scene.given | camera, "the camera that was found")
+    keys = {f"{CAMERA_PREFIXES[name]}_{key}": value for key, value in camera.items()}
+    return Scene.checked(scene.given | keys, "the camera that was found")

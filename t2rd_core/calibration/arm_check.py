@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from t2rd_core.cameras.perception import Perception
-from t2rd_core.control.tool_check import seen_tool_error_m, tool_should_be_in_view
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
@@ -32,18 +32,13 @@ def check_arm(
     decision = perception.look(rgb, tool_position_m)
     if decision.keypoints is None or decision.confidence is None:
         return ArmCheck("the arm is not compared with the joints: this policy gives no keypoints")
-    found = replace(
-        perception.robot,
-        camera_position_m=tuple(camera.position_m),
-        camera_orientation_xyzw=tuple(camera.orientation_xyzw),
-        camera_on_wrist=False,
-    )
+    found = perception.robot.with_camera(Pinhole(camera, perception.camera.fov_deg))
     elsewhere = "the arm in the picture is not where the joints put it"
     if decision.confidence[0] < IN_VIEW:
-        if tool_should_be_in_view(found, tool_position_m):
+        if found.has_tool_in_view(tool_position_m):
             return ArmCheck(f"{elsewhere}, or the policy does not know this hand", agrees=False)
         return ArmCheck("the arm is not compared with the joints: the tool is out of view")
-    error_m = seen_tool_error_m(found, decision.keypoints, tool_position_m)
+    error_m = found.seen_tool_error_m(decision.keypoints, tool_position_m)
     if error_m > MOST_ERROR_M:
         return ArmCheck(f"{elsewhere}: its tool is {1000 * error_m:.0f} mm off", False, error_m)
     verdict = f"the tool is seen {1000 * error_m:.0f} mm from where the joints put it"

@@ -23,15 +23,14 @@ def annotate(
     picture: np.ndarray = cv2.resize(decision.image, size_px, interpolation=cv2.INTER_NEAREST)
     if tool_position_m is None:
         tool_position_m = np.add(robot.workspace_min_m, robot.workspace_max_m) / 2
-    if robot.camera_on_wrist:  # it sees the tool in the same place wherever that is
-        tool_position_m = robot.start_position_m
+    tool_position_m = robot.tool_as_seen_m(tool_position_m)
     ends_m = np.array([tool_position_m, tool_position_m + decision.velocity_m_s * _ARROW_S])
     figures = "{:+.2f} {:+.2f} {:+.2f} m/s".format(*decision.velocity_m_s)
     if decision.confidence is not None:
         figures += "  tool {:.2f} goal {:.2f}".format(*decision.confidence)
     for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):
         if np.isfinite(ends_m).all():
-            tail_px, head_px = _pixels(robot.in_picture(ends_m))
+            tail_px, head_px = _pixels(robot.camera.pinhole.project(ends_m))
             cv2.arrowedLine(picture, tail_px, head_px, colour, thickness, cv2.LINE_AA, 0, 0.25)
     _draw_keypoints(picture, decision)
     for text, top_px in ((caption, 0), (figures, SIDE_PX - 20)):

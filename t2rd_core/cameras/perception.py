@@ -14,7 +14,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rectify
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.robot import CameraSpec, RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
 from t2rd_core.runtime.spec import GRIPPER_OPENING, TOOL_YAW, WRIST_IMAGE
 
@@ -81,10 +81,10 @@ AT_THE_START = Hand()
 
 
 class CameraView:
-    """The frames of the camera that `robot` describes, as the policy takes them."""
+    """The frames of one camera, as the policy takes them."""
 
-    def __init__(self, policy: Policy, robot: RobotSpec) -> None:
-        self.policy, self.robot = policy, robot
+    def __init__(self, policy: Policy, camera: CameraSpec) -> None:
+        self.policy, self.camera = policy, camera
         self.lens: Lens | None = None
         self._stack = FrameStack(policy.frames)
         self._previous_s = -np.inf
@@ -92,7 +92,7 @@ class CameraView:
     def lens_warning(self) -> str | None:
         if self.lens is None:
             return None
-        narrow = narrow_lens_report(self.lens, self.robot.camera_fov_deg, FOV_SLACK_DEG)
+        narrow = narrow_lens_report(self.lens, self.camera.fov_deg, FOV_SLACK_DEG)
         return "; and ".join(filter(None, (narrow, self.lens.doubt))) or None
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ class CameraView:
         size_px = self.policy.image_size_px
         if (lens := self.lens) is not None:
             try:
-                rgb = rectify(rgb, lens, self.robot.camera_fov_deg, size_px)
+                rgb = rectify(rgb, lens, self.camera.fov_deg, size_px)
             except InputError as error:
                 raise BadFrame(str(error)) from error
         return prepare_image(rgb, size_px)
@@ -116,11 +116,12 @@ class Perception(CameraView):
     """It is the first camera's view itself, and `wrist` is that of any second one."""
 
     def __init__(self, policy: Policy) -> None:
-        super().__init__(policy, robot_of(policy))
-        from_wrist = self.robot.from_wrist
-        if (WRIST_IMAGE in policy.spec.shapes) != bool(from_wrist):
-            raise InputError(f"{policy.path} does not describe its wrist camera; export it again")
-        self.wrist = CameraView(policy, from_wrist) if from_wrist else None
+        self.robot = robot = robot_of(policy)
+        super().__init__(policy, robot.camera)
+        images = {item.name for item in policy.spec.inputs if item.is_picture}
+        if images != {camera.name for camera in robot.cameras}:
+            raise InputError(f"{policy.path} does not describe its cameras; export it again")
+        self.wrist = CameraView(policy, robot.wrist_camera) if robot.wrist_camera else None
 
     def decide(
         self,

@@ -39,7 +39,6 @@ from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime import safety
-from t2rd_core.runtime.arrival import Goal
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
@@ -94,10 +93,10 @@ class Controller:
         self._freeze_timers = (FreezeTimer(), FreezeTimer())
         self._pairer: Pairer[tuple[Any, float]] = Pairer()
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
-        self._clock, goal = ForwardClock(self._forget), Goal.of(self.policy.info)
-        self._zone, self._sight, self._gripper = ContactZone(robot, goal), None, None
+        self._clock = ForwardClock(self._forget)
+        self._zone, self._sight, self._gripper = ContactZone(robot), None, None
         if self.policy.spec.confidence:
-            self._sight = Sight(robot, goal, arm.max_tool_error_m if arm else math.inf)
+            self._sight = Sight(robot, arm.max_tool_error_m if arm else math.inf)
         if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
             self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
         self._judge = Judge(robot, self._sight, self._gripper)
@@ -203,7 +202,7 @@ class Controller:
                 self.suit_controller(self._parameters)
 
     def suit_controller(self, parameters: Mapping[str, Any]) -> None:
-        """Give the ROS parameters of the arm's own controller: `follower.PARAMETERS`."""
+        """Give the ROS parameters of the arm's own controller: `downstream.PARAMETERS`."""
         with self.lock:
             self._parameters, motion = parameters, self.supervisor.motion
             if self.arm is None or not isinstance(motion, ArmMotion):
@@ -335,7 +334,7 @@ class Controller:
                 self._sight.note(
                     decision, self.tool_position_m, arrival_s, self.mode is Mode.RUNNING
                 )
-            if sees and tool_m is not None:
+            if sees:
                 self._judge.note(decision, tool_m, hand.yaw_rad)
         return decision
 
@@ -358,8 +357,7 @@ class Controller:
             is_needed = self.policy.needs_tool_position
             if not (is_needed and joints and joints.has_all and isinstance(motion, ArmMotion)):
                 return None, Hand()
-            joints_rad = joints.positions_at(time_s) if self.robot.things else joints.positions_rad
-            tool_m, yaw_rad = motion.placed_at(joints_rad)
+            tool_m, yaw_rad = motion.placed_at(joints.positions_at(time_s))
             return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy if self._gripper else 1.0)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:

@@ -83,6 +83,7 @@ class Snapshot:
     robot: RobotSpec
     tolerance: Mapping[str, float]
     images: Topic
+    camera_index: int = 0  # among the robot's cameras
     image_topics: list[str] = field(default_factory=list)
     rgb: np.ndarray | None = None  # the newest picture
     picture: str = ""  # such as "640x480 rgb8"
@@ -209,7 +210,8 @@ def _field_of_view(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding("field_of_view", doubt, "calibrate at the resolution in use")
         # A wider lens is cropped to fit, so only a shortfall is an error.
         slack_deg = snapshot.tolerance.get("fov_error_deg", FOV_SLACK_DEG)
-        if report := narrow_lens_report(snapshot.lens, snapshot.robot.camera_fov_deg, slack_deg):
+        trained = snapshot.robot.cameras[snapshot.camera_index]
+        if report := narrow_lens_report(snapshot.lens, trained.fov_deg, slack_deg):
             yield Finding(
                 "field_of_view",
                 f"{report} and stands an error of {slack_deg:g}",

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec, Thing
 
 _IN_THE_OPEN_M = 0.012  # above the rim, from where the part's end is in full view
@@ -41,19 +40,17 @@ class HeldPart:
     """Lengths are along the base's axes, from the wrist camera, with the tool at a yaw of zero."""
 
     def __init__(self, robot: RobotSpec) -> None:
-        assert (wrist := robot.from_wrist) is not None
-        self._wrist = wrist
+        assert robot.wrist_camera is not None
+        self._wrist = wrist = robot.wrist_camera.pinhole
         self._part, self._fixture = robot.things[:2]
-        camera = Pose.of(wrist.camera_position_m, wrist.camera_orientation_xyzw)
-        self._to_base = camera.rotation * (wrist.half_view, wrist.half_view, 1)
-        self._trained_end_m = robot.start_position_m - camera.position_m
-        self._trained_end = wrist.in_picture(robot.start_position_m)
+        self._trained_end_m = robot.start_position_m - wrist.pose.position_m
+        self._trained_end = wrist.project(robot.start_position_m)
         covered_m = self._fixture.height_m - robot.workspace_min_m[2]  # by the rim, at the most
         heights_m = np.arange(covered_m, robot.held_length_m + _ABOVE_FINGERTIPS_M, _STRIP_STEP_M)
         across_m = np.cross(self._trained_end_m, (0, 0, 1))
         across_m *= _STRIP_HALF_WIDTH_M / max(math.hypot(*across_m), 1e-9)
         strip_m = np.outer(heights_m, (0, 0, 1))[:, None] + np.linspace(-across_m, across_m, 5)
-        self._strip = wrist.in_picture(robot.start_position_m + strip_m)
+        self._strip = wrist.project(robot.start_position_m + strip_m)
         self._ends: deque[np.ndarray] = deque(maxlen=_FRAMES)  # keypoints, from the open
         self._rims_m: deque[float] = deque(maxlen=_FRAMES // 3)
         self._frames: deque[_Frame] = deque(maxlen=4 * _FRAMES)
@@ -98,7 +95,7 @@ class HeldPart:
         if not self._ends:
             return None
         end = np.median(self._ends, axis=0)
-        below_m = math.hypot(*self._trained_end_m[:2]) / math.hypot(*self._slopes(end)[0])
+        below_m = math.hypot(*self._trained_end_m[:2]) / math.hypot(*self._wrist.slopes(end)[0])
         if self._part.has_corners:
             below_m += _SHARE_OF_SIZE * (self._below_camera_m(self._part, end) - below_m)
         return below_m - (self._height_m - float(np.median(self._rims_m)))
@@ -107,14 +104,9 @@ class HeldPart:
     def _is_in_the_open(self) -> bool:
         return self._height_m > self._fixture.height_m + _IN_THE_OPEN_M
 
-    def _slopes(self, keypoints: np.ndarray) -> np.ndarray:
-        """[K, 2]: how far each line of sight goes sideways for each metre down."""
-        rays = np.column_stack([keypoints, np.ones(len(keypoints))]) @ self._to_base.T
-        return rays[:, :2] / np.maximum(-rays[:, 2:], 0.05)
-
     def _below_camera_m(self, thing: Thing, keypoints: np.ndarray) -> float:
         """From its width along y. The camera sees the other side at a slant, and less exactly."""
-        corners = self._slopes(keypoints)[1:]
+        corners = self._wrist.slopes(keypoints)[1:]
         width = (math.dist(corners[0], corners[3]) + math.dist(corners[1], corners[2])) / 2
         return 2 * thing.half_size_m[1] / max(width, 1e-3)
 

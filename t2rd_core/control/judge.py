@@ -3,26 +3,49 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.held_part import HeldPart
-from t2rd_core.control.visibility import UNKNOWN, Sight, Verdict
+from t2rd_core.control.visibility import Seen, Sight
 from t2rd_core.runtime.robot import RobotSpec
 
 _IDLE_S = 3.0
+_LASTING_FRAMES = 3  # since any single frame may be wrong
 _DEPTH_MARGIN = 1.06  # for the error of the depth that is seen
 
 
+class Verdict(NamedTuple):
+    name: str  # of the outcome
+    reason: str
+    figures: Mapping[str, float]
+
+    @property
+    def arrived(self) -> bool:
+        return self.name == "arrived"
+
+    def denied(self, name: str, reason: str) -> Verdict:
+        return self._replace(name=name, reason=reason)
+
+
+UNKNOWN = Verdict("stalled", "came to rest, but the policy cannot tell whether at the goal", {})
+
+
 class Judge:
-    """Adds what the gripper did, or what the wrist camera shows, to the places that are seen."""
+    """Holds the places that are seen against the goal condition, and asks for more where it can.
+
+    An object must have been moved by this run, and a part must be seen deep in its fixture.
+    """
 
     def __init__(self, robot: RobotSpec, sight: Sight | None, gripper: Gripper | None) -> None:
         self._robot, self._sight, self._gripper = robot, sight, gripper
-        inserts = robot.things and robot.held_length_m and robot.goal_depth_m
-        self._part = HeldPart(robot) if inserts and not robot.carried else None
+        self._part = HeldPart(robot) if robot.seated_depth_m else None
+        # Its row in the offsets, which begin with the goal's.
+        self._carried = robot.things.index(robot.carried) - 1 if robot.carried else None
         self.begin()
 
     @property
@@ -37,7 +60,7 @@ class Judge:
     def begin(self) -> None:
         # An object that is in the hand already was fetched by the run that this one carries on.
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
-        self._has_delivered, self._idle_frames = False, 0
+        self._has_delivered, self._idle_frames, self._frames_away = False, 0, 0
         if self._part:
             self._part.begin()
 
@@ -45,47 +68,81 @@ class Judge:
         if self._part:
             self._part.forget()
 
-    def note(self, decision: Decision, tool_m: np.ndarray, yaw_rad: float) -> None:
+    def note(self, decision: Decision, tool_m: np.ndarray | None, yaw_rad: float) -> None:
         """A frame in which the policy sees all that it needs."""
-        if self._part and decision.wrist_image is not None and decision.wrist_keypoints is not None:
-            self._part.note(decision.wrist_image, decision.wrist_keypoints, tool_m[2], yaw_rad)
-        if self._gripper and self._robot.carried and decision.offsets_m is not None:
-            is_over_goal = math.hypot(*decision.offsets_m[0]) < self._robot.goal_radius_m
+        image, keypoints = decision.wrist_image, decision.wrist_keypoints
+        if self._part and image is not None and keypoints is not None and tool_m is not None:
+            self._part.note(image, keypoints, tool_m[2], yaw_rad)
+        offsets_m, goal = self._sight.offsets_m if self._sight else None, self._robot.goal
+        if self._carried is None or offsets_m is None or goal is None:
+            return
+        is_there = self._distance_m(offsets_m) < goal.radius_m
+        if self._gripper is None:  # the object is pushed
+            self._frames_away = (self._frames_away + 1) * (not is_there)
+            self._has_delivered |= self._frames_away >= _LASTING_FRAMES
+        else:
+            is_over_goal = math.hypot(*offsets_m[0]) < goal.radius_m
             if self._gripper.holds or self._held:  # the frame after letting go tells where
                 self._has_fetched |= not is_over_goal
                 self._has_delivered = self._has_fetched and is_over_goal
             self._held = self._gripper.holds
-            is_there = math.dist(*decision.offsets_m[[0, -1]]) < self._robot.goal_radius_m
-            is_idle = is_there and not (self._held or self._has_delivered)
-            self._idle_frames = (self._idle_frames + 1) * is_idle
+        is_idle = is_there and not (self._held or self._has_delivered)
+        self._idle_frames = (self._idle_frames + 1) * is_idle
 
     def verdict(self) -> Verdict:
         """For a tool that stands still."""
-        verdict = self._sight.judge() if self._sight else UNKNOWN
-        if self._gripper:
-            return self._of_grasp(verdict, self._gripper)
-        return self._of_depth(verdict, self._part) if self._part and verdict.arrived else verdict
-
-    def _of_grasp(self, verdict: Verdict, gripper: Gripper) -> Verdict:
+        verdict = self._of_places(self._sight.recent() if self._sight else None)
         if not verdict.arrived:
             return verdict
-        if not gripper.has_let_go:
+        if self._gripper and not self._gripper.has_let_go:
             return verdict.denied("stalled", f"{verdict.reason}, but still in the hand")
         if self._robot.carried and not self._has_delivered:
             reason = "the object in view lies in the goal, but this run did not put it there"
             return verdict.denied("object_lost", reason)
-        return verdict._replace(reason=f"placed; {verdict.reason}")
+        if self._gripper:
+            return verdict._replace(reason=f"placed; {verdict.reason}")
+        return self._of_depth(verdict, self._part) if self._part else verdict
+
+    def _distance_m(self, offsets_m: np.ndarray) -> float:
+        """From the carried thing, or else the tool, to the goal's axis."""
+        return math.dist(
+            offsets_m[0], (0, 0) if self._carried is None else offsets_m[self._carried]
+        )
+
+    def _of_places(self, seen: Seen | None) -> Verdict:
+        robot, goal = self._robot, self._robot.goal
+        if seen is None:
+            return UNKNOWN
+        if not seen.is_clear:
+            reason = "came to rest without a clear view of tool and goal"
+            return Verdict("stalled", reason, seen.figures)
+        if goal is None or seen.offsets_m is None:
+            return UNKNOWN._replace(figures=seen.figures)
+        distance_m, height_m = self._distance_m(seen.offsets_m), seen.tool_height_m
+        depth_m = robot.things[1].height_m - height_m
+        place = f"{1000 * distance_m:.0f} mm from the goal's centre"
+        if robot.carried:
+            reason = f"the {robot.carried.name} is {place}"
+        elif goal.depth_m:
+            side = "below" if depth_m > 0 else "above"
+            reason = f"came to rest {place}, {1000 * abs(depth_m):.0f} mm {side} its top"
+        else:
+            reason = f"came to rest {place}, {1000 * height_m:.0f} mm above the table"
+        is_there = distance_m < goal.radius_m and (not goal.depth_m or depth_m > goal.depth_m)
+        figures = {**seen.figures, "goal_distance_m": distance_m, "tool_height_m": height_m}
+        return Verdict("arrived" if is_there else "stalled", reason, figures)
 
     def _of_depth(self, verdict: Verdict, part: HeldPart) -> Verdict:
         if (depth_m := part.depth_m()) is None:
             reason = "the part's end was never seen above the fixture, so its depth is unknown"
             return verdict.denied("stalled", f"{reason}; call ~/home and run again")
         verdict = verdict._replace(figures={**verdict.figures, "seen_depth_m": depth_m})
-        if depth_m > (needed_m := _DEPTH_MARGIN * self._robot.goal_depth_m):
+        if depth_m > (needed_m := _DEPTH_MARGIN * self._robot.seated_depth_m):
             return verdict
         return verdict.denied(
             "blocked",
             f"the tool is as low as it may go, but the wrist camera shows the part "
-            f"{1000 * (needed_m - depth_m):.0f} mm short of its depth; check table_height_m, "
-            "tool_offset_m, how far the part sticks out of the fingers, and the camera's mount",
+            f"{math.ceil(1000 * (needed_m - depth_m))} mm short of its depth; check "
+            "table_height_m, tool_offset_m, how far the part sticks out of the fingers, and the "
+            "camera's mount",
         )

@@ -10,9 +10,8 @@ from enum import Enum
 import numpy as np
 
 from t2rd_core.control.gripper import Gripper
-from t2rd_core.control.judge import Judge
+from t2rd_core.control.judge import UNKNOWN, Judge, Verdict
 from t2rd_core.control.outcome import Outcome, Refusal
-from t2rd_core.control.visibility import UNKNOWN, Verdict
 from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
 from t2rd_core.motion.contact import ContactGuard
 from t2rd_core.motion.force import ForceGuard

@@ -40,7 +40,7 @@ class Sizes:
     @property
     def robot_spec(self) -> RobotSpec:
         assert self.robot is not None
-        return RobotSpec.from_dict(self.robot)
+        return RobotSpec(**self.robot)
 
 
 class Sac(Protocol):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2rd_core.runtime.arrival import Goal
 from t2rd_core.runtime.robot import RobotSpec
 
 # How far the commands may run on after a touch, before the arm feels them turn back.
@@ -16,6 +15,7 @@ _OVERSHOOT_M, _REACTION_S = 0.0013, 0.04
 _APPROACH_PER_S = 3.0  # the speed grows by this many times the distance from the zone
 _MARGIN_M = 0.022  # for a table, a tool or an object that is not quite as stated
 _FINGER_OVERHANG_M, _FINGER_REACH_M = 0.009, 0.05  # below and beside the tool's tip, when open
+_ONE_CAMERA_ERROR_M = 0.01  # of a place that no wrist camera sees from close by
 _LEVER_M = 0.03  # a turn counts as the travel of a point this far from the axis
 
 
@@ -30,8 +30,8 @@ class Obstacle(NamedTuple):
 class ContactZone:
     """Places are in the policy's frame. What has not been seen may be anywhere on the table."""
 
-    def __init__(self, robot: RobotSpec, goal: Goal | None) -> None:
-        self._obstacles = _obstacles(robot, goal)
+    def __init__(self, robot: RobotSpec) -> None:
+        self._obstacles = _obstacles(robot)
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
 
@@ -66,20 +66,17 @@ def contact_speed_m_s(delay_s: float) -> float:
     return _OVERSHOOT_M / (delay_s + _REACTION_S)
 
 
-def _obstacles(robot: RobotSpec, goal: Goal | None) -> list[Obstacle]:
-    if not robot.things:
-        if goal is None or not goal.height_m:
-            return []
-        # The box's corners, and a peg that is nearly as wide as the box.
-        return [Obstacle(0, (1 + math.sqrt(2)) * goal.radius_m, goal.height_m + _MARGIN_M)]
+def _obstacles(robot: RobotSpec) -> list[Obstacle]:
     tool, *others = robot.things
     reach_m = _FINGER_REACH_M if robot.jaws else math.hypot(*tool.half_size_m)
+    reach_m += _ONE_CAMERA_ERROR_M * (robot.wrist_camera is None)
     above_m = _MARGIN_M + _FINGER_OVERHANG_M * bool(robot.jaws)
     obstacles = [
         Obstacle(index, math.hypot(*thing.half_size_m) + reach_m, thing.height_m + above_m)
         for index, thing in enumerate(others)
+        if thing.height_m
     ]
-    if robot.held_length_m:  # another such part may stand in the goal already
+    if robot.seated_depth_m:  # another such part may stand in the goal already
         top_m = others[0].height_m + robot.held_length_m
         obstacles.append(Obstacle(0, 2 * reach_m + _MARGIN_M / 4, top_m))
     return obstacles

@@ -18,7 +18,6 @@ from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.pairing import MAX_SKEW_S
 from t2rd_core.cameras.perception import Decision, Hand, Pacer, Perception, blaming_wrist
-from t2rd_core.control.tool_check import seen_tool_error_m, tool_should_be_in_view
 from t2rd_core.errors import InputError
 from t2rd_core.files import output_path, replacing_path
 from t2rd_core.geometry.pose import Pose
@@ -116,9 +115,9 @@ def _sightings(spec: PolicySpec, decision: Decision, summary: Summary) -> dict[s
 
 
 def _tool_error_mm(robot: RobotSpec, keypoints: np.ndarray, frame: Frame) -> float | None:
-    if frame.tool_position_m is None or not tool_should_be_in_view(robot, frame.tool_position_m):
+    if frame.tool_position_m is None or not robot.has_tool_in_view(frame.tool_position_m):
         return None
-    return 1000 * seen_tool_error_m(robot, keypoints, frame.tool_position_m)
+    return 1000 * robot.seen_tool_error_m(keypoints, frame.tool_position_m)
 
 
 def _cell(value: float | str | None) -> str | None:

@@ -4,28 +4,53 @@ from __future__ import annotations
 
 import base64
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, field
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
 
 from t2rd_core import migrations
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.metadata_checks import check_metadata
-from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import PolicySpec
+from t2rd_core.runtime.robot import STORED, Point, RobotSpec
+from t2rd_core.runtime.spec import PolicySpec, Side
 
 METADATA_KEY = "t2rd"
-FORMAT_VERSION = migrations.POLICY.version
+_ONLY_WITH_AN_ARM = {"drawing", "proprio", "robot", "tool_frame", "base_frame"}
+_ONLY_WITHOUT_AN_ARM = {"action_repeat", "gym_id", "gym_camera", "gym_arguments"}
 
 
-@dataclass(frozen=True)
+class _EnvSettings(BaseModel):
+    """The keywords that rebuild the task, as far as a wrong one could do harm."""
+
+    model_config = ConfigDict(strict=True)
+
+    image_size_px: int = Field(48, ge=16, le=256)
+    frames: int = Field(1, ge=1, le=8)
+    action_repeat: int = Field(1, ge=1, le=100)
+    drawing: int = Field(1, ge=1)
+    proprio: bool = False
+    robot: str | None = None
+    tool_frame: str | None = None
+    base_frame: str | None = None
+    gym_id: str | None = None
+    gym_camera: str | None = None
+    gym_arguments: dict[str, Any] | None = None
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    _EnvSettings.model_validate(settings)
+    return settings
+
+
+@dataclass(frozen=True, config=STORED)
 class KnownCase:
     """One input with its output, which shows at load that this runtime computes the same."""
 
     image_base64: str
-    tool_position_m: list[float] | None
-    action: list[float]
+    tool_position_m: Point | None
+    action: Annotated[list[float], Field(min_length=1)]
     others_base64: dict[str, str] = field(default_factory=dict)  # any further inputs, by name
 
     @classmethod
@@ -36,7 +61,7 @@ class KnownCase:
         action: np.ndarray,
         **others: np.ndarray,
     ) -> KnownCase:
-        position = None if tool_position_m is None else tool_position_m.tolist()
+        position = None if tool_position_m is None else tuple(tool_position_m.tolist())
         return cls(
             _encoded(image), position, action.tolist(), {k: _encoded(v) for k, v in others.items()}
         )
@@ -52,18 +77,23 @@ class KnownCase:
         }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=STORED)
 class PolicyInfo:
     method: str
     env_id: str
-    env_settings: dict[str, Any]
-    crop_px: int  # side of the central window that the network reads; the file cuts it itself
+    env_settings: Annotated[dict[str, Any], AfterValidator(_checked)]
+    crop_px: Side  # side of the central window that the network reads; the file cuts it itself
     known_case: KnownCase
     robot: RobotSpec | None = None
     results: dict[str, Any] = field(default_factory=dict)  # look -> score
     # Factor -> the largest error at which the policy still worked, from `t2rd tolerance`.
-    tolerance: dict[str, float] = field(default_factory=dict)
+    tolerance: dict[str, Annotated[float, Field(ge=0)]] = field(default_factory=dict)
     spec: PolicySpec | None = None  # `Policy.spec` has it even where the file does not
+
+    def __post_init__(self) -> None:
+        foreign = _ONLY_WITHOUT_AN_ARM if self.robot else _ONLY_WITH_AN_ARM
+        if strays := foreign & self.env_settings.keys():
+            raise ValueError(f"env_settings has {min(strays)}, which is for another kind of task")
 
     def to_json(self) -> str:
         return json.dumps(migrations.POLICY.stamped(asdict(self)))
@@ -72,17 +102,19 @@ class PolicyInfo:
     def from_json(cls, text: str) -> PolicyInfo:
         try:
             fields = migrations.POLICY.upgraded(json.loads(text), "it")
-            check_metadata(fields)
-            fields["known_case"] = KnownCase(**fields["known_case"])
-            if fields.get("robot") is not None:
-                fields["robot"] = RobotSpec.from_dict(fields["robot"])
-            if fields.get("spec") is not None:
-                fields["spec"] = PolicySpec.from_dict(fields["spec"])
-            return cls(**fields)
+            return TypeAdapter(cls).validate_json(json.dumps(fields), strict=True)
         except InputError:
             raise
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            raise InputError(f"its metadata is damaged ({error}); export it again") from error
+            cause = first_problem(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"its metadata is damaged ({cause}); export it again") from error
+
+
+def first_problem(error: ValidationError) -> str:
+    """It names the field at fault."""
+    problem = error.errors()[0]
+    place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {cause[:1].lower()}{cause[1:]}".removeprefix(": ")
 
 
 def _encoded(array: np.ndarray) -> str:

@@ -7,13 +7,14 @@ import io
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, fields
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
+from pydantic import ValidationError
 
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import user_path
@@ -190,15 +191,16 @@ def _read_metadata(session: ort.InferenceSession, path: Path) -> tuple[PolicyInf
         raise InputError(f"cannot use {path}: {error}") from error
     # The graph need not state the action's length, but the stored case shows it.
     outputs[ACTION] = (len(info.known_case.action),)
-    spec = info.spec or PolicySpec.of(inputs, outputs, info.robot)
-    if not _describes(info, spec, PolicySpec.of(inputs, outputs, None)):
-        raise InputError(f"the metadata of {path} describes another network; export it again")
-    return info, spec
+    with suppress(ValidationError):  # of a graph whose shapes no policy has
+        spec = info.spec or PolicySpec.of(inputs, outputs, info.robot)
+        if _describes(info, spec, PolicySpec.of(inputs, outputs, None)):
+            return info, spec
+    raise InputError(f"the metadata of {path} describes another network; export it again")
 
 
 def _describes(info: PolicyInfo, spec: PolicySpec, graph: PolicySpec) -> bool:
     shape = graph.shapes[IMAGE]
-    if len(shape) != 3 or not all(isinstance(size, int) for size in shape):
+    if len(shape) != 3:
         return False
     side_px, _, channels = shape
     settings, robot, entries = info.env_settings, info.robot, len(graph.action)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
-from t2rd_core.runtime.robot import YAW, RobotSpec
+from t2rd_core.runtime.robot import STORED, YAW, RobotSpec
 
 IMAGE, WRIST_IMAGE, TOOL_POSITION = "image", "wrist_image", "tool_position"
 ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"
@@ -16,6 +17,7 @@ TOOL_YAW, GRIPPER_OPENING = "tool_yaw", "gripper_opening"
 WRIST_KEYPOINTS, OFFSETS, OFFSET_CONFIDENCE = "wrist_keypoints", "offsets", "offset_confidence"
 CONFIDENCE_NAMES = ("tool", "goal")
 IN_VIEW = 0.5  # the confidence from which a thing counts as seen
+Side = Annotated[int, Field(ge=1, le=4096)]
 
 _MEANINGS = {
     IMAGE: "RGB from the trained camera; of several frames the oldest comes first",
@@ -26,11 +28,11 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=STORED)
 class Input:
     name: str
-    dtype: str  # uint8 for a picture, float32 for anything else
-    shape: tuple[int, ...]  # without the batch axis
+    dtype: Literal["uint8", "float32"]  # uint8 for a picture, float32 for anything else
+    shape: tuple[Side, ...]  # without the batch axis
     meaning: str = ""
 
     @property
@@ -38,14 +40,14 @@ class Input:
         return self.dtype == "uint8"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=STORED)
 class ActionEntry:
     name: str
-    scale: float = 1.0  # what an action of 1 asks for, in `unit`
+    scale: Annotated[float, Field(ge=0)] = 1.0  # what an action of 1 asks for, in `unit`
     unit: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=STORED)
 class PolicySpec:
     inputs: tuple[Input, ...]
     action: tuple[ActionEntry, ...]
@@ -75,15 +77,6 @@ class PolicySpec:
             keypoints = robot.keypoint_names[:count] + keypoints[len(robot.keypoint_names) :]
         return cls(described, action, keypoints, CONFIDENCE_NAMES if CONFIDENCE in outputs else ())
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> PolicySpec:
-        return cls(
-            tuple(Input(**item | {"shape": tuple(item["shape"])}) for item in stored["inputs"]),
-            tuple(ActionEntry(**entry) for entry in stored["action"]),
-            tuple(stored["keypoints"]),
-            tuple(stored["confidence"]),
-        )
-
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of each input and output that this describes."""
@@ -100,5 +93,5 @@ def as_inputs(observation: np.ndarray | Mapping[str, np.ndarray]) -> dict[str, n
     return dict(observation) if isinstance(observation, Mapping) else {IMAGE: observation}
 
 
-def _dtype(shape: Sequence[int]) -> str:
+def _dtype(shape: Sequence[int]) -> Literal["uint8", "float32"]:
     return "uint8" if len(shape) == 3 else "float32"

@@ -82,7 +82,7 @@ class Variation(CheckedSettings):
 
 def missing_for(factor: str, robot: RobotSpec) -> str | None:
     """What this cell lacks for the factor to have an effect."""
-    if factor.startswith("wrist_") and not robot.from_wrist:
+    if factor.startswith("wrist_") and not robot.wrist_camera:
         return "a second camera"
     if factor == "finger_error_m" and not robot.jaws:
         return "a gripper"

@@ -6,7 +6,7 @@ import logging
 import re
 from math import dist, hypot
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -16,6 +16,7 @@ from t2rd_core.cameras.calibration_files import read_calibration
 from t2rd_core.errors import InputError
 from t2rd_core.files import like_settings, read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import SCENE
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.typed import as_text
 from t2rd_core.validation import CheckedSettings
 
@@ -25,12 +26,8 @@ _GOAL_SHARES = ((16 / 42, 6 / 52), (36 / 42, 46 / 52))
 _START_SHARES = ((1 / 42, 16 / 52), (16 / 42, 36 / 52))
 _LEAST_WORKSPACE_M = 0.05
 _LEAST_PLAY_M = 0.002
-CAMERA_KEYS = (
-    "camera_position_m",
-    "camera_orientation_xyzw",
-    "camera_looks_at_m",
-    "camera_fov_deg",
-)
+CAMERA_PREFIXES = {IMAGE: "camera", WRIST_IMAGE: "wrist_camera"}  # of its keys, by its input
+CAMERA_KEYS = ("position_m", "orientation_xyzw", "looks_at_m", "fov_deg")
 _COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
 MESH_KEYS = ("part_mesh", "fixture_mesh", "object_mesh")
 
@@ -68,6 +65,16 @@ CameraPoint = Annotated[tuple[Annotated[Number, Field(ge=-5, le=5)], ...], _numb
 Turn = Annotated[tuple[Number, ...], _numbers(4), _Typed]
 FieldOfView = Annotated[Number, Field(ge=5, le=150)]
 Box = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class CameraKeys(NamedTuple):
+    """What a scene says of one camera. On the wrist, its places are in the flange's frame."""
+
+    position_m: tuple[float, ...] | None
+    orientation_xyzw: tuple[float, ...] | None
+    looks_at_m: tuple[float, ...] | None
+    fov_deg: float | None
+    on_wrist: bool
 
 
 class Scene(CheckedSettings):
@@ -157,11 +164,8 @@ class Scene(CheckedSettings):
 
     @model_validator(mode="after")
     def _check_cameras(self) -> Scene:
-        for name in ("camera", "wrist_camera"):
-            position, turn, target = (
-                getattr(self, f"{name}_{key}")
-                for key in ("position_m", "orientation_xyzw", "looks_at_m")
-            )
+        for image, (position, turn, target, *_) in self.cameras.items():
+            name = CAMERA_PREFIXES[image]
             if turn and target:
                 raise ValueError(f"give {name}_orientation_xyzw or {name}_looks_at_m, not both")
             if (turn or target) and not position:
@@ -176,15 +180,15 @@ class Scene(CheckedSettings):
         return self
 
     @property
-    def has_wrist_camera(self) -> bool:
-        """Beside the first camera."""
-        return self.wrist_camera or any(getattr(self, f"wrist_{key}") for key in CAMERA_KEYS)
-
-    @property
-    def from_wrist(self) -> Scene:
-        """The same cell, with the second camera as its first."""
-        camera = {key: getattr(self, f"wrist_{key}") for key in CAMERA_KEYS}
-        return self.model_copy(update=camera | {"camera_on_wrist": True})
+    def cameras(self) -> dict[str, CameraKeys]:
+        """By the name of the policy's input. All but the first are on the wrist."""
+        cameras = {}
+        for name, prefix in CAMERA_PREFIXES.items():
+            position, turn, target, fov = (getattr(self, f"{prefix}_{key}") for key in CAMERA_KEYS)
+            if name == IMAGE or getattr(self, prefix) or position or turn or target or fov:
+                on_wrist = self.camera_on_wrist or name != IMAGE
+                cameras[name] = CameraKeys(position, turn, target, fov, on_wrist)
+        return cameras
 
     @property
     def goal_xy_m(self) -> Box:
@@ -218,7 +222,7 @@ def load_scene(given: Any) -> Scene:
     values = like_settings(given, source)
     if empty := [key for key in _COLOURS if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
-    for name in ("camera", "wrist_camera"):
+    for name in CAMERA_PREFIXES.values():
         if calibration := values.pop(f"{name}_calibration", None):
             if f"{name}_fov_deg" in values:
                 raise InputError(f"{source}: give {name}_calibration or {name}_fov_deg, not both")

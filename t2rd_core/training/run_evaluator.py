@@ -13,7 +13,6 @@ import gymnasium
 
 from t2rd_core.evaluation import Evaluator, RebuildEnv, Score, record_video
 from t2rd_core.learning.method import Sizes
-from t2rd_core.runtime.metadata_checks import check_robot
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.policy_writer import copy_with_info
 from t2rd_core.settings.schema import Settings
@@ -40,8 +39,6 @@ class RunEvaluator:
         for look in settings.test_looks if settings.videos else ():
             simulator.make_env(**settings.look_env(look)).close()
         self.env = stack.enter_context(simulator.make_env(**settings.policy_env))
-        if settings.in_cell:
-            check_robot(self.env.get_wrapper_attr("robot"))
         self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env, settings.cores))
 
     def validate(self, weights: Weights, sizes: Sizes) -> Score:

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from t2rd_core.adapting.twin import View
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
@@ -39,4 +38,4 @@ def lab():
             cell.reset(rng.uniform((0.3, -0.22, 0.03), (0.6, 0.22, 0.15)), (0.65, 0.0))
             picture = photograph(camera, Look("plain").sample(rng), 160, rng)
             frames.append((2.0 * index, cell.joint_positions_rad, picture))
-    return SimpleNamespace(frames=frames, view=View.trained(cell.robot), robot=cell.robot)
+    return SimpleNamespace(frames=frames, view=cell.robot.camera.pinhole, robot=cell.robot)

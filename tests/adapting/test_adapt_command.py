@@ -46,8 +46,8 @@ def test_a_bag_gives_the_camera_and_a_policy_that_finds_a_strange_hand(lab, tmp_
     assert report["camera"]["errors"]["camera_shift_m"] == pytest.approx(0.357, abs=0.015)
 
     scene, policy = load_scene(report["scene"]), Policy(tmp_path / "out")
-    assert scene.camera_position_m == pytest.approx(lab.robot.camera_position_m, abs=0.015)
-    assert policy.info.robot.camera_position_m == scene.camera_position_m
+    assert scene.camera_position_m == pytest.approx(lab.robot.camera.position_m, abs=0.015)
+    assert policy.info.robot.camera.position_m == scene.camera_position_m
     assert policy.info.env_settings["scene"] == scene.given
     assert not policy.info.results  # they were the old weights'
 

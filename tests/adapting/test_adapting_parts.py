@@ -10,7 +10,7 @@ from t2rd_core.adapting.held_out import Accuracy, Detections
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.outline import Outline
 from t2rd_core.adapting.pair_losses import PairLosses
-from t2rd_core.adapting.twin import View
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.learning.vision.keypoint_encoder import content_of
 from t2rd_core.recordings.frames import Frame
@@ -71,7 +71,7 @@ def test_the_real_goal_makes_way_for_a_painted_one_with_a_label(reach, twin, lab
 
 
 def test_with_no_joints_only_a_tool_that_moves_is_believed(reach, twin, lab):
-    view, rng = View.trained(reach.info.robot), np.random.default_rng(0)
+    view, rng = reach.info.robot.camera.pinhole, np.random.default_rng(0)
     arms = twin.arms(np.array([joints_rad for _, joints_rad, _ in lab.frames]), view)
     recorded = footage.collect(reach, (Frame(n, image.copy) for n, image in enumerate(arms.image)))
     real = labelling.by_policy(reach, recorded, recorded.background)
@@ -85,10 +85,10 @@ def test_with_no_joints_only_a_tool_that_moves_is_believed(reach, twin, lab):
 
 def test_the_actor_learns_a_camera_on_the_other_side_from_keypoints_alone(reach, twin):
     network, robot = Network(reach), reach.info.robot
-    trained, middle_m = View.trained(robot), np.array([0.5, 0.0, 0.0])
+    trained, middle_m = robot.camera.pinhole, np.array([0.5, 0.0, 0.0])
     turn = Pose(np.zeros(3), np.eye(3)).moved(np.array([0, 0, 0, 0, 0, np.pi / 2])).rotation
     position_m = middle_m + turn @ (trained.pose.position_m - middle_m)
-    moved = View(Pose(position_m, turn @ trained.pose.rotation), trained.fov_deg)
+    moved = Pinhole(Pose(position_m, turn @ trained.pose.rotation), trained.fov_deg)
     places_m = np.array([(0.45, 0.0, 0.03)] * 3 + [(0.6, 0.0, 0.0)]) + twin.landmarks_m
 
     def heading_deg():

@@ -66,7 +66,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
         (CLEAN.replace("0.1]", "103]"), "tool_offset_m is 103"),
         (CLEAN.replace(", 0.1]", "]"), "at least 3"),
         (CLEAN.replace("franka", "kuka"), "unknown preset 'kuka'"),
-        (CLEAN.replace(": 1\n", ": 2\n"), "format_version 2"),
+        (CLEAN.replace(": 1\n", ": 2\n"), "format version 2"),
         (CLEAN + "name: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("", "key: value"),
     ],

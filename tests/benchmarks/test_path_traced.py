@@ -14,12 +14,16 @@ def test_the_traced_camera_agrees_with_ours_and_traces_only_what_has_changed(tmp
     cell, rng = Cell("peg"), np.random.default_rng(0)
     cell.start_episode(rng)
     camera = TracedCamera(cell)
-    camera.enter(furnish(cell, [tmp_path / "overcast.exr"], 4, rng, True), cell.camera_mount, 0)
+    camera.enter(furnish(cell, [tmp_path / "overcast.exr"], 4, rng, True), cell.mounts["image"], 0)
 
     def peg_error_px():
         red, green, blue = camera.picture().astype(float).transpose(2, 0, 1)
         seen_px = np.argwhere((green > 1.25 * red) & (green > 1.25 * blue)).mean(0)[::-1] + 0.5
-        true_px = (cell.robot.in_picture(cell.tool_position_m + (0, 0, 0.045)) + 1) * SIDE_PX / 2
+        true_px = (
+            (cell.robot.camera.pinhole.project(cell.tool_position_m + (0, 0, 0.045)) + 1)
+            * SIDE_PX
+            / 2
+        )
         return np.abs(seen_px - true_px)
 
     before_px = peg_error_px()

@@ -23,7 +23,7 @@ REACH = Path(__file__).parents[1] / "released" / "0.1.0" / "reach.onnx"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder, cell = tmp_path_factory.mktemp("photos"), rebuild_cell(Policy(REACH, "cpu").info)
-    frames, stand = [], cell.camera_mount
+    frames, stand = [], cell.mounts["image"]
     with closing(Camera(cell)) as camera:
         camera.show(Look("plain").sample(np.random.default_rng(0)))
         for name, height_m in (("low.png", 0.03), ("raised.png", 0.2)):
@@ -50,8 +50,8 @@ def test_a_policy_that_sees_the_hand_rests_on_the_disc(folder, tmp_path):
     assert (figures["photos"], figures["starts"], figures["starts_at_rest_on_disc"]) == (2, 8, 8)
     (tmp_path / "scene.yaml").write_text(album.scene_yaml())
     scene, robot = load_scene(tmp_path / "scene.yaml"), policy.info.robot
-    assert (scene.camera_fov_deg, scene.camera_position_m) == (50, robot.camera_position_m)
-    assert abs(np.dot(scene.camera_orientation_xyzw, robot.camera_orientation_xyzw)) > 0.99999
+    assert (scene.camera_fov_deg, scene.camera_position_m) == (50, robot.camera.position_m)
+    assert abs(np.dot(scene.camera_orientation_xyzw, robot.camera.orientation_xyzw)) > 0.99999
 
 
 def test_a_blind_policy_fails(folder, tmp_path):

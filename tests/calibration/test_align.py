@@ -65,7 +65,7 @@ def test_a_stray_marker_is_left_out_and_a_second_sheet_is_refused(pattern, numbe
 
 def test_the_arm_shows_a_misplaced_sheet_and_only_an_overlay_is_replaced(tmp_path, capsys):
     cell = Cell("reach")
-    save_example(tmp_path, cell.camera_mount, np.random.default_rng(0))
+    save_example(tmp_path, cell.mounts["image"], np.random.default_rng(0))
     start_rad = cell.robot.start_joint_positions_rad
 
     def align(*flags):
@@ -89,7 +89,7 @@ def test_the_arm_shows_a_misplaced_sheet_and_only_an_overlay_is_replaced(tmp_pat
 
 
 def test_the_advice_is_for_someone_behind_the_camera():
-    trained = Cell("reach").camera_mount  # faces -x, so that +y is to its right
+    trained = Cell("reach").mounts["image"]  # faces -x, so that +y is to its right
     astray = Pose(trained.position_m + (0.03, 0.02, -0.01), trained.rotation)
     moves = ["move 2.0 cm left", "move 3.0 cm forward", "move 1.0 cm up"]
     assert Correction.between(astray, trained).in_words() == moves
@@ -104,7 +104,7 @@ def test_the_advice_is_for_someone_behind_the_camera():
 
 def test_a_moved_camera_fails_and_its_scene_rebuilds_it(tmp_path, capsys):
     # Back and up, from where it still sees every goal.
-    camera = Cell("reach").camera_mount.moved(np.array([0.1, 0.02, 0.11, 0, 0, 0.03]))
+    camera = Cell("reach").mounts["image"].moved(np.array([0.1, 0.02, 0.11, 0, 0, 0.03]))
     save_example(tmp_path, camera, np.random.default_rng(0))
     shipped = Policy("reach", "cpu")
     info = replace(shipped.info, tolerance={"camera_shift_m": 0.1})
@@ -115,7 +115,7 @@ def test_a_moved_camera_fails_and_its_scene_rebuilds_it(tmp_path, capsys):
 
     assert main(["align", "own.onnx", *PHOTO, "--write-scene", "my cell.yaml", "--json"]) == 0
     assert "--scene 'my cell.yaml'" in json.loads(capsys.readouterr().out)["retrain"]
-    assert_close(Cell("reach", scene="my cell.yaml").camera_mount, camera)
+    assert_close(Cell("reach", scene="my cell.yaml").mounts["image"], camera)
     assert main(["align", "reach", *PHOTO, "--write-scene", "my cell.yaml"]) == 2
 
 
@@ -126,15 +126,15 @@ def test_a_wrist_cameras_scene_is_in_the_flanges_frame(tmp_path, capsys):
     info = replace(shipped.info, robot=cell.robot, env_settings=settings)
     copy_with_info(shipped.path, info, tmp_path / "wrist.onnx")
     cell.reset(np.array([0.47, 0.0, 0.3]), np.zeros(2))
-    mount = cell.camera_mount.moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
-    camera = cell.camera_pose(mount)
+    mount = cell.mounts["image"].moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
+    camera = cell.camera_pose(mount=mount)
     save_example(tmp_path, camera, np.random.default_rng(0))
     assert main(["align", "wrist.onnx", *PHOTO]) == 2
     assert "--joints-rad" in capsys.readouterr().err
     joints = ["--joints-rad", *(f"{angle:.6f}" for angle in cell.joint_positions_rad)]
     main(["align", "wrist.onnx", *PHOTO, *joints, "--write-scene", "wrist.yaml"])
     assert "the lens is too narrow" in capsys.readouterr().out
-    assert_close(Cell("peg", scene="wrist.yaml").camera_mount, mount)
+    assert_close(Cell("peg", scene="wrist.yaml").mounts["image"], mount)
 
 
 def test_each_of_two_cameras_is_aligned_and_the_other_is_kept(tmp_path, capsys):
@@ -142,19 +142,19 @@ def test_each_of_two_cameras_is_aligned_and_the_other_is_kept(tmp_path, capsys):
     cell = Cell("reach", scene=scene)
     write_policy(tmp_path / "two.onnx", wrist=True, robot=cell.robot, env_settings={"scene": scene})
     cell.reset(np.array([0.47, 0.0, 0.3]), np.zeros(2))
-    mount = cell.wrist_mount.moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
+    mount = cell.mounts["wrist_image"].moved(np.array([0.01, 0, 0, 0, 0.03, 0]))
     save_example(tmp_path, cell.flange.carrying(mount), np.random.default_rng(0))
     joints = ["--joints-rad", *(f"{angle:.6f}" for angle in cell.joint_positions_rad)]
     main(["align", "two.onnx", "--wrist", *PHOTO, *joints, "--write-scene", "a.yaml", "--json"])
     errors = json.loads(capsys.readouterr().out)["errors"]
     assert errors["wrist_shift_m"] == pytest.approx(0.01, abs=0.003)
     found = Cell("reach", scene="a.yaml")
-    assert_close(found.wrist_mount, mount)
-    assert_close(found.camera_mount, cell.camera_mount)
+    assert_close(found.mounts["wrist_image"], mount)
+    assert_close(found.mounts["image"], cell.mounts["image"])
 
-    save_example(tmp_path, cell.camera_mount, np.random.default_rng(0))
+    save_example(tmp_path, cell.mounts["image"], np.random.default_rng(0))
     main(["align", "two.onnx", *PHOTO, "--write-scene", "b.yaml"])
-    assert Cell("reach", scene="b.yaml").robot.wrist_camera_fov_deg == 50
+    assert Cell("reach", scene="b.yaml").robot.wrist_camera.fov_deg == 50
     assert main(["align", "reach", "--wrist", *PHOTO, *joints]) == 2
     assert "has only one" in capsys.readouterr().err
 

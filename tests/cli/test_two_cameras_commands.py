@@ -53,7 +53,7 @@ def test_a_trained_policy_knows_its_second_camera(tmp_path, capsys, monkeypatch)
     short = "--steps 48 --warmup-steps 40 --envs 2 --validation-episodes 0 --test-episodes 1"
     small = "--batch-size 8 --video-episodes 0 --cores 1"
     assert main(f"train --scene scene.yaml --out run {short} {small}".split()) == 0
-    assert Policy("run", "cpu").info.robot.from_wrist.camera_fov_deg == 80
+    assert Policy("run", "cpu").info.robot.wrist_camera.fov_deg == 80
     (tmp_path / "other.yaml").write_text("table_height_m: 0")
     assert main("eval run --episodes 1 --as-node --scene other.yaml".split()) == 0
     capsys.readouterr()

@@ -14,16 +14,15 @@ from stand_ins import robot, write_policy
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.outcome import Refusal
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.arrival import DEFAULT_BOX
 from t2rd_core.runtime.policy import PolicyOutput
-from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms import panda
 from t2rd_sim.as_node import Setup, largest_step_back_m, run_episode_as_node
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.driven_arm import CYCLE_S, DrivenArm
 from t2rd_sim.env import CellEnv
 from t2rd_sim.randomisation.appearance import CameraError
-from t2rd_sim.rendering.camera import misplaced, project
+from t2rd_sim.rendering.camera import pinhole_with
+from t2rd_sim.tasks import load_task
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ASKEW = CameraError((0.02, 0.03, -0.01), (0.02, -0.02, 0.03), 1.5)  # as well as people manage
@@ -60,15 +59,15 @@ class Seer(Puppet):
     def _see(self):
         cell, rng = self.env.cell, self._rng
         points_m = cell.landmarks_m() + rng.normal(0, 0.005 / 2**0.5, cell.landmarks_m().shape)
-        pose = misplaced(cell.camera_mount, self.camera)
-        keypoints = project(points_m, pose, cell.robot.camera_fov_deg + self.camera.fov_deg)
-        offset_m = cell.offset_m - self.aside_m
-        action = cell.action_towards(
-            cell.goal_position_m + self.aside_m + cell.task.waypoint_m(offset_m)
-        )
+        keypoints = pinhole_with(cell, self.camera).project(points_m)
+        action = self._act(cell)
         if rng.random() < 0.04:
             return PolicyOutput(action, rng.uniform(-1, 1, keypoints.shape), rng.random(2))
         return PolicyOutput(action, keypoints, np.array(self.confidence))
+
+    def _act(self, cell):
+        waypoint_m = cell.task.waypoint_m(cell.offset_m - self.aside_m)
+        return cell.action_towards(cell.goal_position_m + self.aside_m + waypoint_m)
 
 
 @pytest.mark.parametrize("task", ["reach", "peg"])
@@ -87,8 +86,25 @@ def test_rest_at_the_goal_is_told_from_rest_beside_it(tmp_path, task, aside_m, o
     assert (episode.outcome, episode.success) == (outcome, outcome == "arrived")
 
 
-def test_the_box_that_is_assumed_is_the_default_scenes():
-    assert Scene().model_dump(include=set(DEFAULT_BOX)) == DEFAULT_BOX
+@pytest.mark.parametrize(
+    ("moved_s", "outcome"), [(0.6, "arrived"), (0.0, "object_lost"), (99, "stalled")]
+)
+def test_the_own_task_of_the_docs_arrives_if_the_run_moved_its_puck(tmp_path, moved_s, outcome):
+    page = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
+    (path := tmp_path / "push.py").write_text(page.split("```python")[1].split("```")[0])
+
+    class Still(Seer):
+        def _act(self, cell):
+            return np.zeros(2)
+
+    def push(env, run_s):
+        if run_s >= moved_s:
+            env.cell.data.joint("puck").qpos[:2] = env.cell.goal_position_m[:2]
+            env.cell.advance(0.005)
+
+    policy = Still(tmp_path, load_task(path))
+    episode = run_episode_as_node(policy, policy.env, 1, before_picture=push)
+    assert (episode.outcome, episode.success) == (outcome, outcome != "stalled"), episode.reason
 
 
 def test_a_peg_that_hovers_over_the_box_has_not_arrived(tmp_path):

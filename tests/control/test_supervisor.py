@@ -25,7 +25,7 @@ class Bench:
         arm = load_arm("sim", robot(task), {"output": output, **settings})
         self.kinematics = kinematics_of(arm, urdf or panda.urdf())
         self.joints = JointTracker(arm.joint_names)
-        zone, force = ContactZone(robot(task), None), ForceGuard(15, is_required=False)
+        zone, force = ContactZone(robot(task)), ForceGuard(15, is_required=False)
         motion = ArmMotion(arm, robot(task), self.kinematics, self.joints, zone)
         self.supervisor = Supervisor(robot(task), motion, rules or Rules(), arm.speed_scale, force)
         self.now_s = self.clock_s = 100.0
@@ -102,7 +102,7 @@ def test_reach_keeps_its_height_its_orientation_and_the_workspace(output):
 @every_output
 def test_the_peg_stays_above_a_raised_table(output):
     bench = Bench(output, "peg", table_height_m=0.02, table_clearance_m=0.03).enable()
-    bench.run(2, (0, 0, -0.25))
+    bench.run(8, (0, 0, -0.25))
     assert np.min(bench.path_m, axis=0)[2] == pytest.approx(0.05, abs=0.002)
 
 

@@ -104,7 +104,7 @@ def read_rows(folder):
 
 @pytest.mark.parametrize("bump_m", [0.0, 0.05])
 def test_the_seen_tool_is_compared_with_the_joints(replay, tmp_path, bump_m):
-    x, y = robot().in_picture(robot().start_position_m + (0, bump_m, 0))
+    x, y = robot().camera.pinhole.project(robot().start_position_m + (0, bump_m, 0))
     bag = write_bag_of_arm_at_start(tmp_path / "bag", picture_asking(x, y, 0.8))
     policy = write_seeing_policy(tmp_path / "seeing.onnx")
     result = json.loads(replay(bag, "--arm", "sim", "--json", policy=policy)[1].out)

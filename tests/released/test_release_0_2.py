@@ -64,5 +64,5 @@ def test_a_run_with_no_copy_refuses_a_mesh_that_has_changed(capsys):
 
 def test_an_adapted_policy_works_from_its_own_camera(t2rd):
     camera_m = load_scene("runs/adapted/scene.yaml").camera_position_m
-    assert Policy("runs/adapted", "cpu").info.robot.camera_position_m == camera_m
+    assert Policy("runs/adapted", "cpu").info.robot.camera.position_m == camera_m
     assert t2rd("eval", "runs/adapted", "--look", "plain", "--episodes", "3")["success_rate"] == 1

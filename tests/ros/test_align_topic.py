@@ -12,7 +12,7 @@ from t2rd_sim.cell.cell import Cell
 
 
 def test_a_live_camera_in_its_trained_place_passes(rig, capsys):
-    rgb = photograph(Cell("reach").camera_mount, printed("aruco"), np.random.default_rng(0))
+    rgb = photograph(Cell("reach").mounts["image"], printed("aruco"), np.random.default_rng(0))
     infos = rig.node.create_publisher(CameraInfo, "camera_info", messages.LATCHED)
     infos.publish(messages.camera_info_message(rig.header(), LENS))
     FakeCamera(rig, lambda: encode(rgb, "bgr8"))

@@ -48,8 +48,8 @@ def load(model, tmp_path):
     [
         ("robot.metres_per_action", 25, "250 m/s"),
         ("robot.control_rate_hz", 1e6, "control_rate_hz"),
-        ("robot.camera_fov_deg", 0, "camera_fov_deg"),
-        ("robot.camera_orientation_xyzw", [0, 0, 0, 0], "length 1"),
+        ("robot.cameras.0.fov_deg", 0, "cameras.0.fov_deg"),
+        ("robot.cameras.0.orientation_xyzw", [0, 0, 0, 0], "length 1"),
         ("robot.workspace_max_m", [-1, -1, -1], "inside the workspace"),
         ("robot.tool_offset_m", [0, 0, 103], "tool_offset_m"),
         ("robot.start_joint_positions_rad", [0], "joint_names"),
@@ -63,7 +63,7 @@ def load(model, tmp_path):
 )
 def test_what_cannot_be_right_is_named(load, place, value, cause):
     with pytest.raises(InputError, match=cause):
-        load(place.split("."), value)
+        load([int(key) if key.isdigit() else key for key in place.split(".")], value)
 
 
 def places(value, above=()):
@@ -82,7 +82,7 @@ def test_any_metadata_gives_a_usable_policy_or_a_message(model, load, count=400)
             output = policy.observe(np.zeros(policy.image_shape, np.uint8))
             if robot := policy.info.robot:
                 assert np.abs(robot.velocity_m_s(output.action)).max() <= 2
-                assert np.isfinite(robot.in_picture(robot.start_position_m)).all()
+                assert np.isfinite(robot.camera.pinhole.project(robot.start_position_m)).all()
                 load_arm("sim", robot)
             loaded += 1
         except InputError:

@@ -9,14 +9,13 @@ import pytest
 from seeing import write_seeing_policy
 from stand_ins import picture_asking, robot, write_policy
 
-from t2rd_core.control.tool_check import seen_tool_error_m
 from t2rd_core.errors import CheckFailed, InputError
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.metadata import KnownCase
 from t2rd_core.runtime.policy import CPU, CUDA, Policy
 from t2rd_core.runtime.policy_writer import copy_with_info
 from t2rd_core.runtime.spec import PolicySpec
 from t2rd_sim.cell.cell import Cell
-from t2rd_sim.rendering.camera import project
 
 
 @pytest.mark.parametrize("side_px", [9, 16, 50])
@@ -136,13 +135,13 @@ def test_a_provider_that_keeps_its_first_input_is_refused(on_opening):
 def test_the_seen_tool_is_compared_across_the_line_of_sight(on_wrist):
     cell = Cell("reach", scene={"camera_on_wrist": on_wrist})
     cell.reset(np.array([0.6, 0.15, 0.03]), np.zeros(2))
-    tool_m, camera = cell.tool_position_m, cell.camera_pose(cell.camera_mount)
+    tool_m, camera = cell.tool_position_m, cell.camera_pose()
     along = (tool_m - camera.position_m) / np.linalg.norm(tool_m - camera.position_m)
     across = np.cross(along, camera.rotation[:, 1])
     across /= np.linalg.norm(across)
     for shift_m, expected_m in [(0.1 * along, 0), (0.02 * across, 0.02)]:
-        seen = project((tool_m + shift_m)[None], camera, cell.robot.camera_fov_deg)
-        assert seen_tool_error_m(cell.robot, seen, tool_m) == pytest.approx(expected_m, abs=5e-4)
+        seen = Pinhole(camera, cell.robot.camera.fov_deg).project([tool_m + shift_m])
+        assert cell.robot.seen_tool_error_m(seen, tool_m) == pytest.approx(expected_m, abs=5e-4)
 
 
 def test_a_gripper_is_an_entry_of_the_action_and_no_velocity():

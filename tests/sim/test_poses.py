@@ -108,8 +108,8 @@ def test_goal_shifts_carry_goal_and_tool_together_over_the_goals_range():
         _, info = env.reset(seed=1)
         cell = env.unwrapped.cell
         places = info["keypoints"] + info["keypoint_shifts"]
-        heights_m, camera = cell.landmarks_m()[:, 2], cell.camera_mount
-        scale = np.tan(np.radians(cell.robot.camera_fov_deg) / 2)
+        heights_m, camera = cell.landmarks_m()[:, 2], cell.mounts["image"]
+        scale = np.tan(np.radians(cell.robot.camera.fov_deg) / 2)
         rays = np.insert(places * scale, 2, 1, axis=-1) @ camera.rotation.T
         lengths = (heights_m - camera.position_m[2]) / rays[..., 2]
         points_m = camera.position_m + rays * lengths[..., None]

@@ -62,5 +62,5 @@ def test_another_scene_moves_the_cell_and_a_wider_lens_is_cropped(
     }
     with rebuild_env(info, scene=scene, folder=tmp_path) as env:
         robot = env.unwrapped.robot
-    assert robot.camera_position_m == pytest.approx((1, 0.2, 0.55))
-    assert (robot.camera_fov_deg, robot.fingertips_m) == (seen_deg, info.robot.fingertips_m)
+    assert robot.camera.position_m == pytest.approx((1, 0.2, 0.55))
+    assert (robot.camera.fov_deg, robot.fingertips_m) == (seen_deg, info.robot.fingertips_m)

@@ -50,7 +50,7 @@ def write_policy(
     With `wrist`, it has a second camera, whose mean colour asks for a part that is added.
     """
     start_m = robot(task).start_position_m
-    places = robot(task).in_picture(np.array([start_m, start_m * (1, 1, 0)]))
+    places = robot(task).camera.pinhole.project(np.array([start_m, start_m * (1, 1, 0)]))
     outputs = ", float[1, 2, 2] keypoints, float[1, 2] confidence" * sees
     sight = f"""
         keypoints = Constant <value = float[1, 2, 2] {{{str(places.ravel().tolist())[1:-1]}}}> ()

@@ -24,7 +24,7 @@ def test_an_edited_or_a_moved_mesh_changes_nothing(tmp_path, monkeypatch, caplog
     train = f"train --task insert --scene plug.yaml --out run {TINY}"
     assert main(f"{train} --steps 16".split()) == 0
     trained = Policy("run", "cpu").info.robot
-    assert trained.camera_fov_deg == 42
+    assert trained.camera.fov_deg == 42
 
     trimesh.creation.box((24, 18, 83)).export("plug.stl")
     assert main("export run --out again.onnx".split()) == 0
@@ -54,5 +54,7 @@ def test_a_scene_flag_keeps_the_lens_of_the_settings_file():
 
 def test_a_policy_is_scored_in_another_scene_with_its_own_lens():
     info = Policy("reach", "cpu").info
-    wide = replace(info, robot=replace(info.robot, camera_fov_deg=60))
-    assert rebuild_cell(wide, scene={"goal_rgb": "#00f"}).robot.camera_fov_deg == 60
+    wide = replace(
+        info, robot=info.robot.with_camera(replace(info.robot.camera.pinhole, fov_deg=60))
+    )
+    assert rebuild_cell(wide, scene={"goal_rgb": "#00f"}).robot.camera.fov_deg == 60

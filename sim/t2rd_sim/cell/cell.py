@@ -8,11 +8,13 @@ from math import atan2, cos, hypot, pi, radians, remainder, sin
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
-from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
+from t2rd_core.runtime.metadata import first_problem
+from t2rd_core.runtime.robot import GRIPPER, YAW, CameraSpec, RobotSpec
+from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW
 from t2rd_core.settings.scene import load_scene
 from t2rd_sim.arms.arm import Arm, ArmOptions, one_for_each_joint
 from t2rd_sim.arms.panda import Panda
@@ -20,7 +22,7 @@ from t2rd_sim.cell import mounts
 from t2rd_sim.cell.bench_errors import OBJECT_BODY, BenchErrors, scale_body
 from t2rd_sim.cell.finger_servo import Grip
 from t2rd_sim.cell.ik import IkSolver, pointing_down_wxyz
-from t2rd_sim.cell.model import CAMERAS, HELD_BODY, build_model
+from t2rd_sim.cell.model import HELD_BODY, build_model
 from t2rd_sim.cell.posture import check_turning, hold_posture
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes import DRAWING, DRAWINGS, FACES
@@ -61,7 +63,7 @@ class Cell:
         self.task = make_task(task, self.scene)
         if self.task.has_wrist_camera:
             self.scene = self.scene.model_copy(update={"wrist_camera": True})
-        if self.task.things:
+        if self.task.wrist_camera_is_close:
             fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
             self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         gripper_joints = tuple(self.scene.gripper_joints.items())
@@ -96,17 +98,18 @@ class Cell:
         self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
         self._find_posture()
         self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
-        self.camera_mount = (
-            mounts.on_wrist(self.scene, self.flange, self._tool_offset_m)
-            if self.scene.camera_on_wrist
-            else mounts.on_stand(self.scene)
-        )
-        self.cameras = {IMAGE: CAMERAS[IMAGE]}  # by the policy's input
-        self.wrist_mount: Pose | None = None  # of a second camera, in the flange's frame
-        if self.scene.has_wrist_camera:
-            self.cameras[WRIST_IMAGE] = CAMERAS[WRIST_IMAGE]
-            self.wrist_mount = self._mount_wrist_camera()
-        self.robot = self._describe(task if isinstance(task, str) else task.name or task.__name__)
+        # By the policy's input. A mount on the wrist is in the flange's frame.
+        self.mounts = {name: self._mount(name) for name in self.scene.cameras}
+        self._on_wrist = {name for name, camera in self.scene.cameras.items() if camera.on_wrist}
+        name = task if isinstance(task, str) else task.name or task.__name__
+        try:
+            self.robot = self._describe(name)
+        except ValidationError as error:
+            cause = first_problem(error)
+            raise InputError(f"a policy file cannot describe the task {name}: {cause}") from None
+        listed = {point for thing in self.robot.things[2:] for point in thing.keypoint_names}
+        if missing := listed - set(self.robot.keypoint_names):
+            raise InputError(f"{name}: `things` needs the keypoint {min(missing)!r} in keypoints_m")
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -125,9 +128,10 @@ class Cell:
     def flange(self) -> Pose:
         return Pose(self._hand.xpos.copy(), self._hand.xmat.reshape(3, 3) @ self.arm.flange_in_hand)
 
-    def camera_pose(self, mount: Pose) -> Pose:
-        """Where a camera with this mount, such as `camera_mount`, is now."""
-        return self.flange.carrying(mount) if self.scene.camera_on_wrist else mount
+    def camera_pose(self, name: str = IMAGE, mount: Pose | None = None) -> Pose:
+        """Where this camera is now, on its own mount or on the one that is given."""
+        mount = mount or self.mounts[name]
+        return self.flange.carrying(mount) if name in self._on_wrist else mount
 
     @property
     def joint_positions_rad(self) -> np.ndarray:
@@ -314,25 +318,24 @@ class Cell:
         if range_rad:
             check_turning(ik, self.arm, self.scene, self._workspace_m[0, 2], range_rad)
 
-    def _mount_wrist_camera(self) -> Pose:
-        scene, task = self.scene.from_wrist, self.task
-        if not task.things:
-            return mounts.on_wrist(scene, self.flange, self._tool_offset_m)
-        return mounts.close_up(scene, self.flange, np.array(self._fingertips_m), task.tool_length_m)
+    def _mount(self, name: str) -> Pose:
+        camera, task = self.scene.cameras[name], self.task
+        if not camera.on_wrist:
+            return mounts.on_stand(self.scene)
+        if not task.wrist_camera_is_close:
+            return mounts.on_wrist(camera, self.flange, self._tool_offset_m)
+        return mounts.close_up(
+            camera, self.flange, np.array(self._fingertips_m), task.tool_length_m
+        )
 
-    def _describe_wrist_camera(self) -> dict[str, Any]:
-        if self.wrist_mount is None:
-            return {}
-        camera = self.flange.carrying(self.wrist_mount)
-        return {
-            "wrist_camera_position_m": _rounded(camera.position_m),
-            "wrist_camera_orientation_xyzw": _rounded(camera.orientation_xyzw),
-            "wrist_camera_fov_deg": mounts.fov_deg(self.scene.from_wrist),
-        }
+    def _describe_camera(self, name: str) -> CameraSpec:
+        pose, keys = self.camera_pose(name), self.scene.cameras[name]
+        position_m, turn = _rounded(pose.position_m), _rounded(pose.orientation_xyzw)
+        return CameraSpec(name, position_m, turn, mounts.fov_deg(keys), keys.on_wrist)
 
     def _describe(self, task: str) -> RobotSpec:
         """With the arm at its start."""
-        camera, is_own = self.camera_pose(self.camera_mount), bool(self.arm.source)
+        is_own = bool(self.arm.source)
         hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
         flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
         turns, range_rad = self.task.yaw_range_rad is not None, self.task.yaw_range_rad or 0.0
@@ -352,10 +355,7 @@ class Cell:
             flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
             tool_offset_m=_rounded(self._tool_offset_m),
             goal_rgb=self.task.goal_rgb,
-            camera_position_m=_rounded(camera.position_m),
-            camera_orientation_xyzw=_rounded(camera.orientation_xyzw),
-            camera_fov_deg=mounts.fov_deg(self.scene),
-            camera_on_wrist=self.scene.camera_on_wrist,
+            cameras=tuple(map(self._describe_camera, self.mounts)),
             table_height_m=self.scene.table_height_m,
             base_frame=self.arm.base_frame if is_own else None,
             flange_frame=self.arm.flange_frame if is_own else None,
@@ -365,10 +365,8 @@ class Cell:
             max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,
             max_yaw_rate_rad_s=MAX_YAW_RATE_RAD_S * turns,
             jaws=self.arm.jaws,
-            things=self.task.things,
-            goal_radius_m=self.task.goal_radius_m,
-            goal_depth_m=self.task.goal_depth_m,
-            **self._describe_wrist_camera(),
+            things=self.task.things or self.task.tool_and_goal(),
+            goal=self.task.goal_condition(),
         )
 
 

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks import Task
 
-CAMERAS = {IMAGE: "policy", WRIST_IMAGE: "wrist"}  # the camera behind each of a policy's inputs
 HELD_BODY = "held"  # at the tool's tip; it carries whatever the task puts into the hand
 MAX_TEXTURE_PX = 256
 # Enough for a view and its paired view, so that switching between them uploads nothing.
@@ -31,11 +29,10 @@ def build_model(scene: Scene, arm: Arm, task: Task, tool_offset_m: np.ndarray) -
     hand = arm.add_to(spec, spec.worldbody.add_body(name="base", pos=(0, 0, -scene.table_height_m)))
     tip_m = arm.flange_in_hand @ tool_offset_m
     hand.add_site(name="tool", pos=tip_m, group=5)
-    (hand if scene.camera_on_wrist else spec.worldbody).add_camera(name=CAMERAS[IMAGE])
-    if scene.has_wrist_camera:
-        hand.add_camera(name=CAMERAS[WRIST_IMAGE])
-    if scene.camera_on_wrist or scene.has_wrist_camera:
-        spec.visual.map.znear = _NEAREST_TO_WRIST_M
+    for name, camera in scene.cameras.items():
+        (hand if camera.on_wrist else spec.worldbody).add_camera(name=name)
+        if camera.on_wrist:
+            spec.visual.map.znear = _NEAREST_TO_WRIST_M
     task.build(spec, goal, hand.add_body(name=HELD_BODY, pos=tip_m, gravcomp=1).add_frame())
     try:
         return spec.compile()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.settings.scene import Scene
+from t2rd_core.settings.scene import CameraKeys, Scene
 
 STAND_FOV_DEG, WRIST_FOV_DEG = 50.0, 100.0
 # From the middle of the workspace, which it faces along -x, looking down by 40 degrees.
@@ -17,8 +17,8 @@ CLOSE_UP_FOV_DEG = 58.0  # a RealSense D405
 _CLOSE_UP_AHEAD_M, _CLOSE_UP_ABOVE_M, _CLOSE_UP_AIMS_BELOW_M = 0.08, 0.06, 0.05  # the fingertips
 
 
-def fov_deg(scene: Scene) -> float:
-    return scene.camera_fov_deg or (WRIST_FOV_DEG if scene.camera_on_wrist else STAND_FOV_DEG)
+def fov_deg(camera: CameraKeys) -> float:
+    return camera.fov_deg or (WRIST_FOV_DEG if camera.on_wrist else STAND_FOV_DEG)
 
 
 def on_stand(scene: Scene) -> Pose:
@@ -36,33 +36,33 @@ def on_stand(scene: Scene) -> Pose:
     return _looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
 
 
-def on_wrist(scene: Scene, flange: Pose, tool_offset_m: np.ndarray) -> Pose:
+def on_wrist(camera: CameraKeys, flange: Pose, tool_offset_m: np.ndarray) -> Pose:
     """The optical frame in the flange's. `flange` is its pose at the start, in the base frame."""
     ahead, _, up = flange.rotation  # the base's axes
-    if scene.camera_position_m is None:
+    if camera.position_m is None:
         raised_m = max(0.0, _LEAST_ABOVE_TOOL_M + tool_offset_m @ up)
         position_m = _BRACKET_M * ahead + raised_m * up
     else:
-        position_m = np.array(scene.camera_position_m)
-    if scene.camera_orientation_xyzw:
-        return Pose.of(position_m.tolist(), scene.camera_orientation_xyzw)
-    target_m = np.array(scene.camera_looks_at_m or position_m - up)
+        position_m = np.array(camera.position_m)
+    if camera.orientation_xyzw:
+        return Pose.of(position_m.tolist(), camera.orientation_xyzw)
+    target_m = np.array(camera.looks_at_m or position_m - up)
     # The tool is at the bottom of the picture.
     return _looking_at(
         position_m, target_m, down=up * (position_m @ up) - position_m - 1e-6 * ahead
     )
 
 
-def close_up(scene: Scene, flange: Pose, fingertips_m: np.ndarray, tool_length_m: float) -> Pose:
+def close_up(
+    camera: CameraKeys, flange: Pose, fingertips_m: np.ndarray, tool_length_m: float
+) -> Pose:
     """As `on_wrist`, but unless the scene says otherwise it looks at the tip from close by."""
-    if scene.camera_orientation_xyzw:
-        return on_wrist(scene, flange, fingertips_m)
+    if camera.orientation_xyzw:
+        return on_wrist(camera, flange, fingertips_m)
     ahead, _, up = flange.rotation
     usual_m = fingertips_m + _CLOSE_UP_AHEAD_M * ahead + _CLOSE_UP_ABOVE_M * up
-    aim_m = (
-        scene.camera_looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
-    )
-    return _looking_at(np.array(scene.camera_position_m or usual_m), np.array(aim_m), down=-up)
+    aim_m = camera.looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
+    return _looking_at(np.array(camera.position_m or usual_m), np.array(aim_m), down=-up)
 
 
 def _looking_at(position_m: np.ndarray, target_m: np.ndarray, down: np.ndarray) -> Pose:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice, product
-from math import radians, tan
 from typing import Any
 
 import numpy as np
 
+from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell import mounts
 from t2rd_sim.cell.ik import IkSolver
@@ -96,7 +97,5 @@ def _camera_for(scene: Scene, heading: np.ndarray, top_m: float) -> dict[str, An
 def _sees_all(scene: Scene, top_m: float) -> bool:
     goals_m = product(*zip(*scene.goal_xy_m, strict=True), [0.0])
     starts_m = product(*zip(*scene.start_xy_m, strict=True), [0.0, top_m])
-    camera = mounts.on_stand(scene)
-    seen_m = (np.array([*goals_m, *starts_m]) - camera.position_m) @ camera.rotation
-    edge = _IN_VIEW * tan(radians(mounts.fov_deg(scene)) / 2)
-    return bool((np.abs(seen_m[:, :2]) < edge * seen_m[:, 2:]).all())
+    camera = Pinhole(mounts.on_stand(scene), mounts.fov_deg(scene.cameras[IMAGE]))
+    return bool(np.abs(camera.project([*goals_m, *starts_m])).max() < _IN_VIEW)

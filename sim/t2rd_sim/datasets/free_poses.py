@@ -15,6 +15,7 @@ import numpy as np
 
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.gl import mujoco
@@ -24,13 +25,13 @@ from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.randomisation.randomiser import Varier
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
-from t2rd_sim.rendering.visibility import goal_shape, in_view, keypoint_counts, wrist_labels
+from t2rd_sim.rendering.visibility import goal_shape, in_view, things_of, wrist_labels
 
 SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
 
 
 _NEAR_GOAL_SHARE, _UPRIGHT_SHARE = 0.25, 0.3
-_NEAR_THINGS_SHARE, _COVERED_LENS_SHARE = 0.7, 0.02  # a wrist camera sees only what is near
+_CLOSE_UP_SHARE, _COVERED_LENS_SHARE = 0.7, 0.02  # a wrist camera sees only what is near
 _NO_GOAL_SHARE, _COVERED_SHARE, _NO_ARM_SHARE, _NO_PEG_SHARE = 0.1, 0.05, 0.06, 0.05
 _MARGIN_M, _HIGHEST_M = 0.03, 0.3
 _TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
@@ -47,11 +48,11 @@ def photograph(
     appearance: Appearance,
     size_px: int,
     rng: np.random.Generator,
-    second: bool = False,
+    name: str = IMAGE,
 ) -> np.ndarray:
     camera.show(appearance)
     side_px = size_px * SUPERSAMPLING
-    drawn = camera.render(side_px, side_px, int(second))
+    drawn = camera.render(side_px, side_px, name)
     return expose(prepare_image(drawn, size_px), appearance.sensor, rng)
 
 
@@ -88,20 +89,18 @@ class PoseSampler:
 
         image = photograph(self.camera, appearance, self._size_px, rng)
         shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
-        if self.cell.task.things:
-            shown *= np.repeat(self._things_drawn(), keypoint_counts(self.cell, second=False))
-        else:
-            if appearance.hidden:
-                shown[: TOOL_KEYPOINTS if "arm" in appearance.hidden else 1] = 0.0
-            shown[TOOL_KEYPOINTS:] *= has_goal
-        keypoints = self.camera.project(self.cell.landmarks_m())
+        is_drawn = np.take(self._things_drawn(), things_of(self.cell, IMAGE))
+        if "arm" not in appearance.hidden and not self.cell.task.wrist_camera_is_close:
+            is_drawn[1:TOOL_KEYPOINTS] = True  # with no wrist camera to tell, only the tip is gone
+        shown *= is_drawn
+        keypoints = self.camera.pinhole().project(self.cell.landmarks_m())
         return Labelled(image, keypoints.astype(np.float32), shown)
 
     def from_wrist(self, rng: np.random.Generator) -> Labelled:
         """The last `sample` again, from the second camera. Now and then its lens is covered."""
-        image = photograph(self.camera, self._sampled, self._size_px, rng, second=True)
+        image = photograph(self.camera, self._sampled, self._size_px, rng, WRIST_IMAGE)
         keypoints, shown = wrist_labels(self.cell, self.camera)
-        shown *= np.repeat(self._things_drawn(), keypoint_counts(self.cell, second=True))
+        shown *= np.take(self._things_drawn(), things_of(self.cell, WRIST_IMAGE))
         if rng.random() < _COVERED_LENS_SHARE:
             smear = cv2.resize(self._sampled.wall, (2, 2), interpolation=cv2.INTER_AREA)
             smear = cv2.resize(smear, image.shape[:2]) * rng.random()
@@ -117,7 +116,7 @@ class PoseSampler:
         return self.cell.readings() | {"expert_action": action}
 
     def _things_drawn(self) -> list[bool]:
-        things, hidden = self.cell.task.things, self._sampled.hidden
+        things, hidden = self.cell.robot.things, self._sampled.hidden
         drawn = ["arm" not in hidden, self._has_goal, *[True] * (len(things) - 2)]
         held = next((index for index, thing in enumerate(things) if thing.is_carried), 0)
         drawn[held] &= "peg" not in hidden
@@ -132,12 +131,12 @@ class PoseSampler:
         low_m = np.subtract(robot.workspace_min_m, (_MARGIN_M, _MARGIN_M, 0))
         high_m = np.add(robot.workspace_max_m, _MARGIN_M)
         tool_m, goal_m = rng.uniform(low_m, high_m, (2, 3))
-        has_things = bool(cell.task.things)
-        if has_things or len(cell.data.qpos) > len(robot.joint_names):
+        is_close = cell.task.wrist_camera_is_close
+        if is_close or len(cell.data.qpos) > len(robot.joint_names):
             cell.start_episode(rng)  # scatters the task's free objects
-        self._is_lifelike = rng.random() < (_NEAR_THINGS_SHARE if has_things else _NEAR_GOAL_SHARE)
+        self._is_lifelike = rng.random() < (_CLOSE_UP_SHARE if is_close else _NEAR_GOAL_SHARE)
         if self._is_lifelike:
-            if not has_things:
+            if not is_close:
                 cell.reset(tool_m, rng.uniform(*cell.scene.goal_xy_m))
             cell.move_near_goal(rng)
             return

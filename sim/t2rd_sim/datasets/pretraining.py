@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.assets import example_robots
 from t2rd_sim.cell.cell import Cell
@@ -102,7 +103,7 @@ def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
 
 def _sample(sampler: PoseSampler, rng: np.random.Generator) -> Labelled:
     cell = sampler.cell
-    camera = None if cell.robot.camera_on_wrist else _random_camera(cell, rng)
+    camera = None if cell.robot.camera.on_wrist else _random_camera(cell, rng)
     image, places, shown = sampler.sample(rng, camera)
     keypoints, in_view = np.zeros((len(KEYPOINTS), 2), np.float32), np.zeros(len(KEYPOINTS))
     hand, goal = places[1:TOOL_KEYPOINTS], places[TOOL_KEYPOINTS:]
@@ -113,7 +114,7 @@ def _sample(sampler: PoseSampler, rng: np.random.Generator) -> Labelled:
         in_view[[_FINGERTIPS, _DISC]] = shown[0], shown[-1]
     else:
         fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
-        keypoints[_FINGERTIPS] = sampler.camera.project(fingertips_m[None])[0]
+        keypoints[_FINGERTIPS] = sampler.camera.pinhole().project(fingertips_m)
         keypoints[_PEG_TIP] = places[0]
         keypoints[_BOX] = goal[np.arctan2(*(goal - goal.mean(0)).T).argsort()]
         in_view[[_FINGERTIPS, _PEG_TIP]] = min(shown[1], UNSURE), shown[0]
@@ -123,7 +124,7 @@ def _sample(sampler: PoseSampler, rng: np.random.Generator) -> Labelled:
 
 def _random_camera(cell: Cell, rng: np.random.Generator) -> CameraError:
     """Anywhere but behind the arm, with any lens, and with about the workspace in view."""
-    robot, mount = cell.robot, cell.camera_mount
+    robot, mount = cell.robot, cell.mounts[IMAGE]
     low_m, high_m = np.array(robot.workspace_min_m), np.array(robot.workspace_max_m)
     size_m = (high_m - low_m).max()
     if rng.random() < _USUAL_STAND_SHARE:
@@ -140,5 +141,5 @@ def _random_camera(cell: Cell, rng: np.random.Generator) -> CameraError:
     axes = axes @ cv2.Rodrigues(np.array([0.0, 0.0, radians(rng.normal(0, 5))]))[0]
     turn_rad = cv2.Rodrigues(mount.rotation.T @ axes)[0].ravel()
     return CameraError(
-        triple(position_m - mount.position_m), triple(turn_rad), fov_deg - robot.camera_fov_deg
+        triple(position_m - mount.position_m), triple(turn_rad), fov_deg - robot.camera.fov_deg
     )

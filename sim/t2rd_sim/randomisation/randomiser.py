@@ -58,7 +58,7 @@ class Varier:
     ) -> None:
         self._goal = goal or GoalShape()
         self._bounds = variation
-        self._at_bounds, self._has_wrist_camera = at_bounds, scene.has_wrist_camera
+        self._at_bounds, self._has_wrist_camera = at_bounds, len(scene.cameras) > 1
         workspace_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
         self._clutter_xy_m = workspace_m + [[-_CLUTTER_MARGIN_M], [_CLUTTER_MARGIN_M]]
 

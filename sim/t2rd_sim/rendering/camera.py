@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from math import cos, dist, radians, sin, tan
+from math import cos, dist, sin
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_sim.cell.bench_errors import OBJECT_BODY, meshes_of
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.cell.model import TEXTURE_SLOTS
@@ -25,7 +27,6 @@ _SHAPES = {
 # MuJoCo's cameras look along -z with y up: the optical frame turned over about x.
 _OPTICAL_TO_MUJOCO = np.diag([1.0, -1.0, -1.0])
 _CLEAR_AROUND_GOAL_M = 0.12  # clutter that would lie on the goal is left out
-_NEAREST_M = 0.01
 _SHADOW_RINGS = 4
 _BASE = Pose(np.zeros(3), np.eye(3))
 _UNSEEN_GROUP = 5
@@ -59,6 +60,7 @@ class Camera:
         self._object_scale = cell.errors.object_scale
         self._shown: Appearance | None = None
         self._error: CameraError | None = None
+        self._mounts: dict[str, Pose] = {}
         self._aim(CameraError())
 
     def show(self, appearance: Appearance) -> None:
@@ -84,7 +86,7 @@ class Camera:
         self._shown = appearance
         self._aim(appearance.camera)
 
-    def render(self, width_px: int, height_px: int, camera: str | int = 0) -> np.ndarray:
+    def render(self, width_px: int, height_px: int, camera: str = IMAGE) -> np.ndarray:
         """A uint8 RGB picture whose height spans the field of view."""
         if self._object_scale != (scale := self._cell.errors.object_scale):
             self._object_scale = scale
@@ -93,21 +95,18 @@ class Camera:
         props = partial(self._add_props, on_wrist=bool(self._model.camera(camera).bodyid[0]))
         return self._renderer.render(self._cell.data, width_px, height_px, props, camera)
 
-    def project(self, points_m: np.ndarray, second: bool = False) -> np.ndarray:
-        """[K, 2] places in the square picture: x right and y down, with edges at -1 and 1."""
-        return project(points_m, self._pose(second), self._model.cam_fovy[int(second)])
+    def pinhole(self, name: str = IMAGE) -> Pinhole:
+        """That camera as it stands now, with the appearance's error."""
+        pose = self._cell.camera_pose(name, self._mounts[name])
+        return Pinhole(pose, self._model.camera(name).fovy[0])
 
-    def in_sight(
-        self, points_m: np.ndarray, slack_m: np.ndarray, second: bool = False
-    ) -> np.ndarray:
-        """Which points the last square picture shows, or has within `slack_m` of a surface."""
-        places, pose = self.project(points_m, second), self._pose(second)
-        side_px = self._renderer.size_px[0]
+    def in_sight(self, points_m: np.ndarray, slack_m: np.ndarray, name: str = IMAGE) -> np.ndarray:
+        """Which points the last square image shows, or has within `slack_m` of a surface."""
+        pinhole, side_px = self.pinhole(name), self._renderer.size_px[0]
+        places = pinhole.project(points_m)
         pixels_xy = ((places + 1) / 2 * side_px).clip(0, side_px - 1).astype(int)
-        depths_m = (points_m - pose.position_m) @ pose.rotation[:, 2]
-        return (np.abs(places).max(1) < 1) & (
-            self._renderer.depths_m(pixels_xy) > depths_m - slack_m
-        )
+        is_in_front = self._renderer.depths_m(pixels_xy) > pinhole.depths_m(points_m) - slack_m
+        return (np.abs(places).max(1) < 1) & is_in_front
 
     def depths_m(self) -> np.ndarray:
         """[H, W]: how far along the optical axis the last picture's surfaces lie."""
@@ -115,10 +114,6 @@ class Camera:
 
     def close(self) -> None:
         self._renderer.close()
-
-    def _pose(self, second: bool) -> Pose:
-        cell = self._cell
-        return cell.flange.carrying(self._wrist_mount) if second else cell.camera_pose(self._mount)
 
     def _cover(self, surface: str, pixels: np.ndarray) -> None:
         """Use the slot that already holds these pixels, or else the least recently used one."""
@@ -138,20 +133,15 @@ class Camera:
     def _aim(self, error: CameraError) -> None:
         if error == self._error:
             return
-        self._error, robot = error, self._cell.robot
-        self._mount = misplaced(self._cell.camera_mount, error)
-        self._place(0, self._mount, robot.camera_on_wrist, robot.camera_fov_deg + error.fov_deg)
-        if (mount := self._cell.wrist_mount) and robot.wrist_camera_fov_deg:
-            own = error.of_wrist or CameraError()
-            self._wrist_mount = misplaced(mount, own)
-            self._place(1, self._wrist_mount, True, robot.wrist_camera_fov_deg + own.fov_deg)
-
-    def _place(self, index: int, mount: Pose, on_wrist: bool, fov_deg: float) -> None:
-        if on_wrist:
-            mount = Pose(np.zeros(3), self._cell.arm.flange_in_hand).carrying(mount)
-        axes = mount.rotation @ _OPTICAL_TO_MUJOCO
-        mujoco.mju_mat2Quat(self._model.cam_quat[index], axes.ravel())
-        self._model.cam_pos[index], self._model.cam_fovy[index] = mount.position_m, fov_deg
+        self._error, cell = error, self._cell
+        for camera in cell.robot.cameras:
+            own = error if camera.name == IMAGE else error.of_wrist or CameraError()
+            self._mounts[camera.name] = mount = misplaced(cell.mounts[camera.name], own)
+            if camera.on_wrist:
+                mount = Pose(np.zeros(3), cell.arm.flange_in_hand).carrying(mount)
+            placed = self._model.camera(camera.name)
+            mujoco.mju_mat2Quat(placed.quat, (mount.rotation @ _OPTICAL_TO_MUJOCO).ravel())
+            placed.pos, placed.fovy = mount.position_m, camera.fov_deg + own.fov_deg
 
     def _add_props(self, on_wrist: bool) -> None:
         cell, shown = self._cell, self._shown
@@ -213,7 +203,7 @@ def misplaced(mount: Pose, error: CameraError) -> Pose:
     return Pose(mount.position_m + error.shift_m, mount.rotation @ turn)
 
 
-def project(points_m: np.ndarray, camera: Pose, fov_deg: float) -> np.ndarray:
-    """What lies behind the camera comes out far beyond the picture's edge."""
-    optical_m = (points_m - camera.position_m) @ camera.rotation
-    return optical_m[:, :2] / (optical_m[:, 2:].clip(_NEAREST_M) * tan(radians(fov_deg) / 2))
+def pinhole_with(cell: Cell, error: CameraError) -> Pinhole:
+    """The cell's first camera, as it would stand now with this error."""
+    pose = cell.camera_pose(IMAGE, misplaced(cell.mounts[IMAGE], error))
+    return Pinhole(pose, cell.robot.camera.fov_deg + error.fov_deg)

@@ -9,6 +9,7 @@ from inspect import isabstract
 from pathlib import Path
 
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.robot import GoalCondition, Thing
 from t2rd_core.settings.catalogue import CELL_TASK_CLASSES
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.peg import PegInBox
@@ -18,6 +19,7 @@ from t2rd_sim.tasks.task import OffsetTask, Point, Task, closeness
 
 __all__ = [
     "TASKS",
+    "GoalCondition",
     "OffsetTask",
     "PegInBox",
     "Placement",
@@ -25,6 +27,7 @@ __all__ = [
     "PoseTask",
     "Reach",
     "Task",
+    "Thing",
     "closeness",
     "load_task",
     "make_task",

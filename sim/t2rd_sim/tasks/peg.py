@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from t2rd_core.runtime.robot import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.task import OffsetTask, Point, closeness
@@ -60,6 +61,10 @@ class PegInBox(OffsetTask):
 
     def succeeded(self, offset_m: np.ndarray) -> bool:
         return self._over_opening(offset_m) and bool(offset_m[2] < self._rim_m * 2 / 3)
+
+    def goal_condition(self) -> GoalCondition:
+        """A peg that is this low is either in the box or beside it, and the wall parts the two."""
+        return GoalCondition((self._opening_m + self.WALL_THICKNESS_M) / 2, self._rim_m / 3)
 
     def error_m(self, cell: Cell) -> float:
         """From the box's axis, at a third of its height or below that."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.robot import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, Task
 
@@ -37,7 +38,8 @@ class PoseTask(Task):
     At a yaw of zero the fingers close along the base's y axis.
     """
 
-    has_wrist_camera = True
+    has_wrist_camera = wrist_camera_is_close = True
+    goal_radius_m = goal_depth_m = 0.0  # of its goal condition
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
@@ -46,6 +48,9 @@ class PoseTask(Task):
                 "this task needs a fixed camera as well; leave camera_on_wrist out, and describe "
                 "the wrist's with the wrist_camera keys"
             )
+
+    def goal_condition(self) -> GoalCondition | None:
+        return GoalCondition(self.goal_radius_m, self.goal_depth_m) if self.goal_radius_m else None
 
     @abstractmethod
     def placements(self, cell: Cell) -> list[Placement]:
@@ -82,7 +87,7 @@ class PoseTask(Task):
         turns_rad = [self.turn_rad(cell, index) for index in range(1, len(self.things))]
         return np.concatenate([super().state(cell), *offsets, turns_rad, [cell.tool_yaw_rad]])
 
-    def kept_clear_m(self, cell: Cell) -> list[np.ndarray]:
+    def centres_m(self, cell: Cell) -> list[np.ndarray]:
         return [placement.position_m for placement in self.placements(cell)[1:]]
 
     def keypoints_m(self, cell: Cell) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from t2rd_core.runtime.robot import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.task import OffsetTask, Point, closeness
@@ -35,6 +36,9 @@ class Reach(OffsetTask):
 
     def succeeded(self, offset_m: np.ndarray) -> bool:
         return hypot(*offset_m[:2]) < self.SUCCESS_RADIUS_M
+
+    def goal_condition(self) -> GoalCondition:
+        return GoalCondition(self.SUCCESS_RADIUS_M)
 
     def progress(self, offset_m: np.ndarray) -> float:
         return closeness(hypot(*offset_m[:2]))

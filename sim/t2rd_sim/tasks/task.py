@@ -5,11 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from math import hypot, tanh
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from t2rd_core.runtime.robot import Thing
+from t2rd_core.runtime.robot import GoalCondition, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 
@@ -34,7 +34,7 @@ class Task(ABC):
     """Places are in the arm's base frame, with z measured from the table top."""
 
     name = ""  # its class's, unless it is given
-    action_axes = "xyz"  # or "xy"
+    action_axes: Literal["xy", "xyz"] = "xyz"
     yaw_range_rad: float | None = None  # with a number, an entry for the yaw rate follows the axes
     has_gripper = False  # then the action ends with one more entry: -1 closes it and 1 opens it
     has_wrist_camera = False  # beside the scene's camera
@@ -48,13 +48,24 @@ class Task(ABC):
     clearance_m = 0.0  # on each side, where `t2rd preview` should check that the cameras resolve it
     goal_margin_m = 0.0  # how far beyond the goal's range `shifts_goal` imagines it
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
-    things: tuple[Thing, ...] = ()  # these three are those of `RobotSpec`; `PoseTask` uses them
-    goal_radius_m = goal_depth_m = 0.0
+    wrist_camera_is_close = False  # it looks at the tool's tip from close by, for precision
+    things: tuple[Thing, ...] = ()  # the tool, the goal and any objects; `tool_and_goal` if empty
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.goal_rgb = scene.goal_rgb or self.goal_rgb
         self.held_rgb = scene.peg_rgb  # of the material `peg`
+
+    def tool_and_goal(self) -> tuple[Thing, Thing]:
+        """The first two of `things`, from the attributes above."""
+        heights_m = [z for _, _, z in self.goal_keypoints_m.values()]
+        size_m, names = (self.goal_width_m / 2,) * 2, tuple(self.goal_keypoints_m)
+        tool = Thing("tool", 0.0, (self.finger_gap_m / 2,) * 2)
+        return tool, Thing("goal", float(np.mean(heights_m)), size_m, keypoints=names)
+
+    def goal_condition(self) -> GoalCondition | None:
+        """Success as the node can see it. Without one, the node never reports `arrived`."""
+        return None
 
     def suit(self, arm: Arm) -> None:  # noqa: B027
         """Before `build`: set whatever depends on the arm."""
@@ -102,9 +113,17 @@ class Task(ABC):
         of_goal = {name: goal_m + point_m for name, point_m in self.goal_keypoints_m.items()}
         return cell.tool_keypoints_m() | of_goal
 
+    def centres_m(self, cell: Cell) -> list[np.ndarray]:
+        """Of each thing but the tool."""
+        centres_m = [cell.goal_position_m + np.mean([*self.goal_keypoints_m.values()], axis=0)]
+        for thing in cell.robot.things[2:]:
+            points_m = self.keypoints_m(cell)
+            centres_m.append(np.mean([points_m[name] for name in thing.keypoint_names], axis=0))
+        return centres_m
+
     def kept_clear_m(self, cell: Cell) -> list[np.ndarray]:
         """Where no clutter is drawn, since it is not solid and would swallow what stands there."""
-        return [cell.goal_position_m]
+        return self.centres_m(cell)
 
     def expert(self, cell: Cell) -> np.ndarray:
         """The action of a script that knows the true state. This one hovers over the goal."""

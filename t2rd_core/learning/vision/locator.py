@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from t2rd_core.geometry.pose import Pose
+from t2rd_core.geometry.pinhole import LEAST_DOWNWARD, Pinhole
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec, Thing
 
 _AGREES_M = 0.004  # two estimates of one centre
@@ -47,12 +47,12 @@ def turned(vectors: Tensor, yaw_rad: Tensor) -> Tensor:
 class Locator(nn.Module):
     def __init__(self, robot: RobotSpec) -> None:
         super().__init__()
-        assert robot.from_wrist is not None
+        assert robot.wrist_camera is not None
         self._things, self._has_jaws = robot.things, robot.jaws is not None
         self._grasp_height_m, self._max_yaw_rad = robot.workspace_min_m[2], robot.max_yaw_rad
         self._held_opening = robot.jaws.opening(robot.jaws.holding) if robot.jaws else 0.0
-        self._fixed = _Rays(robot, origin_m=np.zeros(3))
-        self._wrist = _Rays(robot.from_wrist, origin_m=robot.start_position_m)
+        self._fixed = _Rays(robot.camera.pinhole, origin_m=np.zeros(3))
+        self._wrist = _Rays(robot.wrist_camera.pinhole, origin_m=robot.start_position_m)
         self._counts = [len(thing.points_m) for thing in robot.things]
         self.fixed_keypoints = TOOL_KEYPOINTS + len(robot.things) - 1
         self.wrist_keypoints = sum(self._counts)
@@ -134,22 +134,23 @@ class Locator(nn.Module):
 
 
 class _Rays(nn.Module):
-    """Of the camera that `robot` describes, in a frame with the base's axes at `origin_m`."""
+    """`Pinhole.on_plane_m` in torch, in a frame with the base's axes at `origin_m`."""
 
     to_base: Tensor
     position_m: Tensor
 
-    def __init__(self, robot: RobotSpec, origin_m: np.ndarray) -> None:
+    def __init__(self, camera: Pinhole, origin_m: np.ndarray) -> None:
         super().__init__()
-        camera = Pose.of(robot.camera_position_m, robot.camera_orientation_xyzw)
-        to_base = camera.rotation * (robot.half_view, robot.half_view, 1)
-        for name, value in (("to_base", to_base.T), ("position_m", camera.position_m - origin_m)):
+        position_m = camera.pose.position_m - origin_m
+        for name, value in (("to_base", camera.ray_matrix.T), ("position_m", position_m)):
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32), persistent=False)
 
     def places_m(self, keypoints: Tensor, height_m: Tensor) -> Tensor:
         """[B, K, 2]: where the keypoints' rays meet the level planes at [B, 1] heights."""
         rays = keypoints @ self.to_base[:2] + self.to_base[2]
-        lengths = (height_m[:, None] - self.position_m[2]) / rays[..., 2:].clamp(max=-0.05)
+        lengths = (height_m[:, None] - self.position_m[2]) / rays[..., 2:].clamp(
+            max=-LEAST_DOWNWARD
+        )
         return self.position_m[:2] + lengths * rays[..., :2]
 
 
