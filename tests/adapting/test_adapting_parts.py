@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -32,6 +33,20 @@ def test_the_weights_come_out_of_a_file_and_go_back_unchanged(reach, recorded, t
     # Training begins where the file stood, although it normalises by the batch.
     in_training = network.train().encode(images).keypoints.detach().numpy()
     assert in_training == pytest.approx(keypoints, abs=0.01)
+
+
+def test_the_names_of_a_files_weights_do_not_matter(reach, tmp_path):
+    model = onnx.compose.add_prefix(
+        onnx.load(reach.path), "other/", rename_inputs=False, rename_outputs=False
+    )
+    onnx.save(model, tmp_path / "policy.onnx")
+    network, given = Network(Policy(tmp_path)), Network(reach)
+    for weight in network.parameters():
+        weight.data += 0.5
+    network.go_half_way_back()
+    votes, given_votes = network.encoder.detector.votes, given.encoder.detector.votes
+    assert torch.allclose(votes.bias, given_votes.bias + 0.25, atol=1e-5)
+    assert torch.allclose(network.actor.mean.bias, given.actor.mean.bias + 0.5, atol=1e-5)
 
 
 def test_a_long_recording_is_thinned_evenly_and_held_out_in_stretches(reach, lab, monkeypatch):
