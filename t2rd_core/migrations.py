@@ -83,14 +83,26 @@ def _robot_2_to_3(stored: Content, scene: Content) -> Content:
     return robot | {"cameras": cameras, "goal": goal if goal["radius_m"] else None}
 
 
+def _is_a_runs(config: Content) -> bool:
+    return {"label", "checkpoint_every_s", "tlda_grid", "lag_s"} <= config.keys()
+
+
 def _config_1_to_2(config: Content) -> Content:
     """A run goes on as it began. A file that someone typed takes today's defaults."""
-    if not {"label", "checkpoint_every_s", "tlda_grid", "lag_s"} <= config.keys():
+    if not _is_a_runs(config):
         return config
     new_factors = "fov_wider_deg tone_curve soft_shadow highlights arm_finish attachments"
     unvaried = dict.fromkeys(f"{new_factors} dull_share look_alikes goal_cover".split(), 0)
     learner = {"keypoint_network": "hourglass", "target_entropy": -1, "impact_cost": 0}
     return {"drawing": 1} | learner | unvaried | config
+
+
+def _config_2_to_3(config: Content) -> Content:
+    """An untaught keypoint encoder used to be the hourglass, whatever `keypoint_network` said."""
+    is_untaught = config.get("encoder") == "keypoint" and config.get("keypoint_weight") == 0
+    if is_untaught and _is_a_runs(config):
+        return config | {"keypoint_network": "hourglass"}
+    return config
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:
@@ -103,15 +115,40 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
 
 
 def _checkpoint_2_to_3(checkpoint: Content) -> Content:
-    """Only DAgger's network is built from the cell, and its tasks all listed their things."""
+    """Keys get the field's names, and the networks that 0.1 built but never ran are dropped."""
+    run, learner, best = checkpoint["settings"], checkpoint["agent"], checkpoint["best"]
+    on_state, stored = run["critic_input"] == "state", run["stored_features"]
+    crosses = run["prediction"] == "cross" and run["reconstruction"] not in ("alternative", "dual")
+    never_ran = {
+        "target_head.": on_state,
+        "target_encoder.": on_state or stored,
+        "offset_head.": not run["offset_weight"],
+        "method.target_encoder.": run["method"] == "t2rd" and stored and crosses,
+    }
+    dropped = tuple(prefix for prefix, is_dropped in never_ran.items() if is_dropped)
+
+    def renamed(weights: Content) -> Content:
+        """The hourglass's weights now lie in a detector, as the U-Net's do."""
+        kept = {name: weight for name, weight in weights.items() if not name.startswith(dropped)}
+        for old in [name.removesuffix("place_prior") for name in kept if "place_prior" in name]:
+            kept = {re.sub(f"^{re.escape(old)}", f"{old}detector.", k): w for k, w in kept.items()}
+        return {"demonstrations" if name == "lessons" else name: w for name, w in kept.items()}
+
+    # Only DAgger's network is built from the cell, and its tasks all listed their things.
     robot = checkpoint["sizes"].get("robot")
     robot = _robot_2_to_3(robot, {}) if robot and robot["things"] else None
-    return checkpoint | {"sizes": checkpoint["sizes"] | {"robot": robot}}
+    return {key: value for key, value in checkpoint.items() if key not in ("agent", "pilot")} | {
+        "sizes": checkpoint["sizes"] | {"robot": robot},
+        "learner": learner | {"weights": renamed(learner["weights"])},
+        "policy": renamed(checkpoint["pilot"]),
+        "best": best and best | {"weights": renamed(best["weights"])},
+        "history": {step: renamed(one) for step, one in checkpoint.get("history", {}).items()},
+    }
 
 
 POLICY = Format(_policy_1_to_2, _policy_2_to_3)  # the metadata in policy.onnx
-CONFIG = Format(_config_1_to_2)  # a run's config.yaml
-CHECKPOINT = Format(_checkpoint_1_to_2, _checkpoint_2_to_3)
+CONFIG = Format(_config_1_to_2, _config_2_to_3)  # a run's config.yaml
+CHECKPOINT = Format(_checkpoint_1_to_2, _checkpoint_2_to_3)  # given with its run's `settings`
 ENCODER = Format()  # what `t2rd pretrain` writes
 SCORES = Format()
 SCENE = Format()

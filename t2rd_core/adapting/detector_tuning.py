@@ -15,7 +15,7 @@ from t2rd_core.adapting.labelling import RealFrames
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.pair_losses import PairLosses
 from t2rd_core.adapting.twin import TOOL, Layers, Pictures
-from t2rd_core.learning.muon import Muon
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.keypoint_encoder import content_of
 from t2rd_core.training.pretraining import retoned
 
@@ -68,21 +68,16 @@ def tune_detector(
     first = np.concatenate([training_set.batch(rng)[0].image for _ in range(4)])
     network.renormalise(_as_floats(first))
     encoder, pair_losses = network.encoder.train(), PairLosses(network)
-    filters = encoder.normalised_filters()
-    weights = [*encoder.parameters(), *pair_losses.parameters()]
-    others = [weight for weight in weights if weight.requires_grad and weight not in set(filters)]
-    optimisers = [Muon(filters, _MUON_RATE), torch.optim.Adam(others, _ADAM_RATE, fused=True)]
-    losses = []
-    for step in range(steps):
+
+    def next_loss() -> Tensor:
         pictures, frames = training_set.batch(rng)
         warps = _draw_warps(len(pictures.image), rng)
         if training_set.tool_m is not None:
             warps[_REAL : _REAL + _TWINS] = warps[:_TWINS]
         truth = _warped(torch.from_numpy(pictures.keypoints), warps)
         images = retoned(_warp(_as_floats(pictures.image), warps)).clamp(0, 255)
-        z, maps = network.encode(images)
-        loss = encoder.keypoint_loss(maps, truth, torch.from_numpy(pictures.in_view))
-        losses.append(loss.item())
+        found = network.encode(images)
+        loss = encoder.detector.loss(found.maps, truth, torch.from_numpy(pictures.in_view))
         if t2rd_losses and training_set.tool_m is not None:
             now = frames[:_TWINS]
             then = np.minimum(now + 1, len(training_set.tool_m) - 1)
@@ -97,18 +92,13 @@ def tune_detector(
             # A goal that is not in view has no place for the two to agree on.
             pairs = np.flatnonzero(pictures.in_view[:_TWINS].min(1) > 0)
             if len(pairs):
-                given = (z[pairs], z[_REAL + pairs], move[pairs].float(), content_of(after[pairs]))
-                loss = loss + pair_losses(*given)
-        for optimiser in optimisers:
-            optimiser.zero_grad()
-        loss.backward()
-        share = min((step + 1) / steps / _WARM_UP_SHARE, 1.0, 1.3 * (1 - step / steps))
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * share
-            optimiser.step()
-        if len(losses) * _REPORTS >= steps:
-            say(f"Step {step + 1} of {steps}, keypoint loss {np.mean(losses):.2f}")
-            losses = []
+                z, twin_z = found.z[pairs], found.z[_REAL + pairs]
+                loss = loss + pair_losses(z, twin_z, move[pairs].float(), content_of(after[pairs]))
+        return loss
+
+    trainer = KeypointTrainer([encoder], _MUON_RATE, _ADAM_RATE, [pair_losses])
+    warm_up = (1 / max(steps, 1) / _WARM_UP_SHARE, _WARM_UP_SHARE)
+    trainer.fit(next_loss, (step / steps for step in range(steps)), warm_up, _REPORTS, say)
     encoder.eval()
 
 

@@ -19,7 +19,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.learning.policy_network import with_position
 from t2rd_core.learning.vision.encoders import Encoding
-from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.methods.t2rd import DualHead
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.policy import KNOWN_CASE_TOLERANCE, Policy
@@ -125,7 +125,7 @@ class Network(nn.Module):
         shapes = [weight.shape for weight, _ in self._stored]
         channels = shapes[operators.count("Conv") - 1][1]
         shape = (policy.frames, channels, policy.image_size_px, len(policy.spec.keypoints))
-        self.encoder = DetectorEncoder(*shape)
+        self.encoder = KeypointEncoder(*shape)
         # The head ends in a normalisation, and the actor's three layers follow it.
         (self.mu_size,), (hidden, inputs), _, (self.action_size, _) = shapes[-4:]
         self.head: nn.Module = (

@@ -12,14 +12,9 @@ from torch import Tensor, nn
 from t2rd_core.learning.data.replay_buffer import Batch
 from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.networks import Projection
-from t2rd_core.learning.vision.encoders import (
-    Encoder,
-    Encoding,
-    KeypointEncoder,
-    paper_encoder,
-    small_encoder,
-)
-from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
+from t2rd_core.learning.vision.encoders import Encoder, Encoding, paper_encoder, small_encoder
+from t2rd_core.learning.vision.hourglass import HourglassEncoder
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings.groups import MethodSettings
 from t2rd_core.settings.schema import Settings as AllSettings
@@ -113,7 +108,7 @@ class Method(nn.Module):
         return min(256, self.settings.hidden_size)
 
     @property
-    def reads_clean_pictures(self) -> bool:
+    def reads_clean_images(self) -> bool:
         """Whether the auxiliary losses do. If nothing does, the replay buffer leaves them out."""
         return type(self).auxiliary_losses is not Method.auxiliary_losses
 
@@ -129,16 +124,11 @@ class Method(nn.Module):
             return 1 - self.distil_share
         return 0.0 if self.settings.uses_labels else self.settings.clean_share
 
-    @property
-    def heads_of_actor_alone(self) -> list[nn.Module]:
-        """A head that the critics read too is theirs to train, as in the papers."""
-        return [] if self.actor_head is self.critic_head else [self.actor_head]
-
     def make_encoder(self, sizes: Sizes) -> Encoder:
         settings = self.settings
         shape = (settings.frames, settings.encoder_channels, settings.window_px)
         if settings.encoder == "keypoint":
-            kind = DetectorEncoder if settings.teaches_detector else KeypointEncoder
+            kind = KeypointEncoder if settings.keypoint_network == "unet" else HourglassEncoder
             return kind(*shape, sizes.keypoints)
         make = paper_encoder if settings.encoder == "paper" else small_encoder
         return make(*shape, settings.encoder_layers, settings.per_frame_layers)

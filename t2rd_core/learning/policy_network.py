@@ -62,6 +62,8 @@ class PolicyNetwork(nn.Module):
         self.wrist_encoder = WristEncoder(settings) if has_wrist_camera else nn.Module()
         self.actor_input_size = _actor_input_size(settings, has_wrist_camera)
         margin_px = (settings.image_size_px - settings.window_px) // 2
+        # An untaught encoder's points are not the tool and the goal, so the node must not get them.
+        self._hides_keypoints = settings.encoder == "keypoint" and not settings.keypoint_weight
         self._window = slice(margin_px, margin_px + settings.window_px)
 
     @classmethod
@@ -92,6 +94,8 @@ class PolicyNetwork(nn.Module):
         encoding = self.encoder(self.window(image))
         mu = self.head(encoding.z)
         action = self.actor.best_action(self.actor_input(mu, tool_position, wrist_image))
+        if self._hides_keypoints:
+            return Outputs(action, mu, None, None)
         return Outputs(action, mu, encoding.keypoints, encoding.confidence)
 
     def forward(

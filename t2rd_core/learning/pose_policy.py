@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from t2rd_core.learning.networks import mlp
 from t2rd_core.learning.policy_network import Outputs
-from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.locator import Detection, Located, Locator, stretched, turned
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import TOOL_YAW
@@ -25,8 +25,8 @@ class PosePolicy(nn.Module):
         super().__init__()
         self.locator = locator = Locator(robot)
         shape = (1, settings.encoder_channels, settings.image_size_px)
-        self.encoder = DetectorEncoder(*shape, locator.fixed_keypoints)
-        self.wrist_encoder = DetectorEncoder(*shape, locator.wrist_keypoints)
+        self.encoder = KeypointEncoder(*shape, locator.fixed_keypoints)
+        self.wrist_encoder = KeypointEncoder(*shape, locator.wrist_keypoints)
         entries = len(robot.action_axes) + len(robot.extra_actions)
         self.actor = mlp(locator.size, *[settings.hidden_size] * 3, entries)
 

@@ -1,85 +1,90 @@
-"""Soft actor-critic: the networks and the steps that both learners share."""
+"""Soft actor-critic: the networks and the steps that both SAC learners share."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from typing import Any
+from abc import abstractmethod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
 
+from t2rd_core.errors import InputError
 from t2rd_core.learning import hardware
+from t2rd_core.learning.base_learner import Learner, Metrics
 from t2rd_core.learning.data.augment import Augmenter
-from t2rd_core.learning.data.replay_buffer import Batch
+from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Method, Sizes
-from t2rd_core.learning.networks import TwinCritic, frozen_copy
-from t2rd_core.learning.optimisers import Optimisers
+from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy
+from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, WRIST_IMAGE
+from t2rd_core.settings.method_registry import find_method
+from t2rd_core.settings.schema import Settings
 
-Metrics = dict[str, Tensor]
 
+class SacCore(Learner):
+    """Critics that read mu train it and the encoder. If they read the state, the actor does."""
 
-class SacCore(nn.Module, ABC):
-    """A learner says what the critics read, which loss trains what, and how an update goes.
+    policy: PolicyNetwork
 
-    No step reads a value back from the device: metrics are returned as tensors.
-    """
-
-    def __init__(self, method: Method, sizes: Sizes, device: torch.device) -> None:
-        super().__init__()
-        settings = method.settings
-        self.settings, self.sizes, self.device = settings, sizes, device
-        inputs_read = {
-            IMAGE: True,
-            TOOL_POSITION: settings.proprio,
-            WRIST_IMAGE: sizes.has_wrist_camera,
-        }
-        self._input_names = [name for name, is_read in inputs_read.items() if is_read]
+    def __init__(self, settings: Settings, sizes: Sizes, device: torch.device) -> None:
+        super().__init__(settings, sizes, device)
+        self.method = method = _make_method(settings, sizes)
+        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.proprio]
+        self._input_names += [WRIST_IMAGE] * sizes.has_wrist_camera
+        self._critics_read_mu = settings.critic_input == "mu"
+        self._has_target_encoder = self._critics_read_mu and not settings.stored_features
         self._augmenter = Augmenter(settings, device)
-        self.method = method
         policy = PolicyNetwork.of(method, sizes)
         self.actor, self.policy = policy.actor, policy
-        inputs = self._critic_input_size + sizes.action
-        self.critic = TwinCritic(inputs, settings.hidden_size, settings.layer_norm)
+        inputs = policy.actor_input_size if self._critics_read_mu else sizes.state
+        self.critic = TwinCritic(inputs + sizes.action, settings.hidden_size, settings.layer_norm)
         self.target_critic = frozen_copy(self.critic)
         self.log_alpha = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
-        self._add_networks()
+        if self._critics_read_mu:
+            self.target_head = frozen_copy(method.critic_head)
+        if self._has_target_encoder:
+            self.target_encoder = frozen_copy(method.encoder)
+        actor_parts = [self.actor, *self._make_actor_extras()]
         self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._tune_for_hardware()
-        self.optimisers = self._make_optimisers()
+        self._by_loss = self._make_optimisers(actor_parts)
+        self.optimisers = [optimiser for group in self._by_loss.values() for optimiser in group]
+
+    @staticmethod
+    def make_policy(settings: Settings, sizes: Sizes) -> PolicyNetwork:
+        return PolicyNetwork.of(_make_method(settings, sizes), sizes)
 
     @property
-    @abstractmethod
-    def _critic_input_size(self) -> int: ...
+    def replay_columns(self) -> set[str]:
+        paired = ["paired_image"] * self.settings.paired
+        return {*self._input_names, *paired, "action", "reward", "terminal"}
 
-    @abstractmethod
-    def _critic_input(self, batch: Batch, z: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def update_auxiliary(self, batch: Batch) -> Metrics: ...
-
-    @abstractmethod
-    def _add_networks(self) -> None: ...
-
-    @abstractmethod
-    def _make_optimisers(self) -> Optimisers: ...
+    def begin(self, first: Step) -> None:
+        self.method.load_pretrained()
+        if self._has_target_encoder:
+            self.target_encoder.load_state_dict(self.method.encoder.state_dict())
 
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
-        """Exploring actions for all environments, and the z behind them."""
-        given = {
-            name: torch.as_tensor(step[name], device=self.device) for name in self._input_names
-        }
+        given = {name: self._tensor(step[name]) for name in self._input_names}
         self.method.encoder.eval()
         z = self.policy.encode(given.pop(IMAGE))
         self.method.encoder.train()
         action, _ = self.actor(self.policy.actor_input(self.method.actor_head(z), **given))
         return action.cpu().numpy(), z.cpu().numpy()
+
+    def schedule(self, steps: int) -> None:
+        scale_rates(self.optimisers, self._rate_share(steps))
+
+    def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
+        """Without `needs_z`, critics that read the state spare the encoder a pass."""
+        views = self._views(batch)
+        return self._critic_batch(views, *self.method.sac_views(views), needs_z)
 
     def update_critic(self, batch: CriticBatch) -> Metrics:
         return self._descend("critic", self.method.critic_losses(batch))
@@ -87,46 +92,53 @@ class SacCore(nn.Module, ABC):
     def auxiliary_batch(self, batch: Batch) -> AuxiliaryBatch:
         return AuxiliaryBatch(self, self._views(batch), self.method.encoder)
 
+    @abstractmethod
+    def update_auxiliary(self, batch: Batch) -> Metrics: ...
+
     def values(self, z: Tensor, batch: Batch) -> Tensor:
         return self.critic(self._critic_input(batch, z), batch.now("action"))
 
     def actor_outputs(self, z: Tensor, batch: Batch) -> Tensor:
-        return self.actor.raw_outputs(self._with_position(self.method.actor_head(z), batch))
+        return self.actor.raw_outputs(self._actor_input(self.method.actor_head(z), batch))
 
     def target_mu(self, images: Tensor) -> Tensor:
-        raise NotImplementedError("these critics read no pictures; set needs_pixel_critics")
+        if not self._has_target_encoder:
+            raise NotImplementedError("these critics read no images; set needs_pixel_critics")
+        return self.target_head(self.target_encoder(images).z)
 
-    def schedule(self, steps: int) -> None:
-        self.optimisers.schedule(steps)
+    def _critic_batch(
+        self, views: Views, image: Tensor, next_image: Tensor, needs_z: bool = True
+    ) -> CriticBatch:
+        batch, encoder = views.batch, self.method.encoder
+        with torch.no_grad():
+            target_z = self.target_encoder(next_image).z if self._critics_read_mu else None
+            reused = target_z if self._acts_on_target_encoder else None
+            next_z = encoder(next_image).z if reused is None else reused
+        target = self._td_target(batch, next_z, target_z)
+        z = encoder(image).z if needs_z or self._critics_read_mu else next_z
+        return CriticBatch(self, views, z, target)
 
-    def begin(self, first: Step) -> None:
-        self.load_pretrained()
-
-    def load_pretrained(self) -> None:
-        self.method.load_pretrained()
-
-    def snapshot(self) -> dict[str, Any]:
-        return {"weights": self.state_dict(), "optimisers": self.optimisers.state_dict()}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """A checkpoint of version 1 also has networks that never ran. They are left behind."""
-        own = self.state_dict()
-        self.load_state_dict({k: weight for k, weight in snapshot["weights"].items() if k in own})
-        self.optimisers.load_state_dict(snapshot["optimisers"])
+    @property
+    def _acts_on_target_encoder(self) -> bool:
+        return False
 
     @torch.no_grad()
-    def _td_target(self, batch: Batch, next_z: Tensor, next_critic_input: Tensor) -> Tensor:
+    def _td_target(self, batch: Batch, next_z: Tensor, target_z: Tensor | None) -> Tensor:
         """The n-step return, and the soft value of the state in which it ends."""
         ends, discount = batch.following(), self.settings.discount
-        action, log_density = self.actor(self._with_position(self.method.actor_head(next_z), ends))
-        value = self.target_critic(next_critic_input, action).amin(dim=0)
+        if self._critics_read_mu:
+            critic_input = self._actor_input(self.target_head(target_z), ends)
+        else:
+            critic_input = ends.now("state")
+        action, log_density = self.actor(self._actor_input(self.method.actor_head(next_z), ends))
+        value = self.target_critic(critic_input, action).amin(dim=0)
         soft_value = value - self.log_alpha.exp() * log_density
         rewards = self.settings.reward_scale * batch.discounted_return(discount)
         return rewards + batch.end_discount(discount) * ~ends.now("terminal") * soft_value
 
     def _actor_loss(self, batch: Batch, z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""
-        action, log_density = self.actor(self._with_position(mu, batch))
+        action, log_density = self.actor(self._actor_input(mu, batch))
         with torch.no_grad():
             critic_input = self._critic_input(batch, z)
         value = self.critic(critic_input, action).amin(dim=0)
@@ -136,8 +148,24 @@ class SacCore(nn.Module, ABC):
     def _update_temperature(self, entropy: Tensor) -> Metrics:
         alpha = self.log_alpha.exp()
         target = self.settings.target_entropy * self.sizes.action
-        self.optimisers.step("temperature", alpha * (entropy - target))
+        descend(self._by_loss["temperature"], alpha * (entropy - target))
         return {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
+
+    def _update_targets(self) -> None:
+        settings = self.settings
+        follow(self.target_critic, self.critic, settings.critic_target_rate)
+        if self._critics_read_mu:
+            follow(self.target_head, self.method.critic_head, settings.encoder_target_rate)
+        if self._has_target_encoder:
+            follow(self.target_encoder, self.method.encoder, settings.encoder_target_rate)
+
+    def _sample(self, replay: ReplayBuffer, rng: np.random.Generator) -> Batch:
+        size, share = self.settings.batch_size, self.settings.replay_newest_share
+        return replay.sample(size, rng, share, self.settings.return_steps, cut=True)
+
+    def _auxiliary_sample(self, replay: ReplayBuffer, rng: np.random.Generator) -> Batch:
+        size, share = self.settings.auxiliary_batch_size, self.settings.replay_newest_share
+        return replay.sample(size, rng, share, self.method.auxiliary_steps)
 
     def _descend_auxiliary(self, batch: AuxiliaryBatch, losses: Losses) -> Metrics:
         if not losses:
@@ -146,18 +174,56 @@ class SacCore(nn.Module, ABC):
         self.method.after_auxiliary_step()
         return metrics | batch.notes
 
-    def _descend(self, optimiser: str, losses: Losses) -> Metrics:
-        self.optimisers.step(optimiser, torch.stack(list(losses.values())).sum())
+    def _descend(self, name: str, losses: Losses) -> Metrics:
+        descend(self._by_loss[name], torch.stack(list(losses.values())).sum())
         return {f"loss/{name}": loss.detach() for name, loss in losses.items()}
 
     def _views(self, batch: Batch) -> Views:
         return Views(batch, self.settings, self._augmenter)
 
-    def _with_position(self, mu: Tensor, batch: Batch) -> Tensor:
-        """With the policy's other inputs, as `PolicyNetwork.actor_input` has them."""
+    def _critic_input(self, batch: Batch, z: Tensor) -> Tensor:
+        if self._critics_read_mu:
+            return self._actor_input(self.method.critic_head(z), batch)
+        return batch.now("state")
+
+    def _actor_input(self, mu: Tensor, batch: Batch) -> Tensor:
+        """As `PolicyNetwork.actor_input`, but the wrist's images are in random windows."""
         if WRIST_IMAGE in self._input_names:
             mu = torch.cat([mu, self.policy.wrist_encoder(self._views(batch).wrist)], dim=1)
         return with_position(mu, batch.now(TOOL_POSITION) if self.settings.proprio else None)
+
+    def _rate_share(self, steps: int) -> float:
+        """Rates fall over the second half of the run, or of each of its two phases."""
+        done, first = steps / self.settings.steps, self.method.clean_share
+        start, end = (0.0, first) if first and done <= first else (first, 1.0)
+        final_share = self.settings.final_learning_rate_share
+        return rate_share((done - start) / (end - start), 0.5, final_share)
+
+    def _make_actor_extras(self) -> list[nn.Module]:
+        """Networks of this learner's own that the actor's loss trains."""
+        return []
+
+    def _make_keypoint_optimisers(self) -> list[Optimizer]:
+        return []
+
+    def _make_optimisers(self, actor_parts: list[nn.Module]) -> dict[str, list[Optimizer]]:
+        settings, method = self.settings, self.method
+        critic_parts: list[nn.Module] = [self.critic]
+        encoders = [method.encoder, self.policy.wrist_encoder]
+        if self._critics_read_mu:
+            critic_parts += [method.critic_head, *encoders]
+            # A head that the critics read too is theirs to train, as in the papers.
+            actor_parts += [method.actor_head] * (method.actor_head is not method.critic_head)
+        else:
+            actor_parts += [method.actor_head, *encoders]
+        rate, supervised = settings.temperature_learning_rate, self._make_keypoint_optimisers()
+        auxiliary = adam([method], settings.auxiliary_learning_rate, supervised)
+        return {
+            "critic": [adam(critic_parts, settings.learning_rate)],
+            "actor": [adam(actor_parts, settings.learning_rate)],
+            "temperature": [Adam([self.log_alpha], rate, (0.5, 0.999), fused=True)],
+            "auxiliary": [auxiliary, *supervised],
+        }
 
     def _tune_for_hardware(self) -> None:
         encoders = [part for part in self.modules() if isinstance(part, type(self.method.encoder))]
@@ -166,3 +232,14 @@ class SacCore(nn.Module, ABC):
         if hardware.compiles(self.settings, self.device):
             for network in (*encoders, self.actor, self.critic, self.target_critic):
                 network.compile(dynamic=False)
+
+
+def _make_method(settings: Settings, sizes: Sizes) -> Method:
+    kind = find_method(settings.method)
+    from_pixels = settings.critic_input == "mu" and settings.encoder in ("small", "paper")
+    if kind.needs_pixel_critics and not from_pixels:
+        raise InputError(
+            f"{settings.method} needs critics that learn from pixels, with no taught keypoints; "
+            "use --protocol papers, with --paired if you want the second render"
+        )
+    return kind(settings, sizes)

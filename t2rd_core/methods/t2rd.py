@@ -74,7 +74,7 @@ class T2rd(Method):
         self.dynamics = mlp(size + sizes.action, width, width, size)
 
     @property
-    def reads_clean_pictures(self) -> bool:
+    def reads_clean_images(self) -> bool:
         if type(self).auxiliary_losses is not T2rd.auxiliary_losses:
             return True
         return self.settings.online_style or self.settings.reconstruction in ("non_cross", "pixel")

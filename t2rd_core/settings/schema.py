@@ -229,14 +229,11 @@ class Settings(
         own = self.look_env(self.look)
         if self.in_cell:
             own |= self.model_dump(include={"paired", "near_start_share", "impact_cost"})
-            own |= {"labels": self._needs_labels, "variation": self.variation}
-            own |= {"more_labels": self._more_labels} if self.teaches_detector else {}
+            own |= {"variation": self.variation}
             own |= {"for_imitation": True} if self.imitates else {}
             own |= {"plain_episodes": True} if self.plain_episodes else {}
             own |= {"nominal_share": self.nominal_share} if self.nominal_share else {}
             own |= self.model_dump(include={"textures", "texture_share"}) if self.textures else {}
-        elif self.gym_id:
-            own["labels"] = self._needs_labels
         if self.training_episode_steps:
             own["max_episode_steps"] = self.training_episode_steps
         return self.policy_env | own
@@ -265,17 +262,8 @@ class Settings(
         return self.teaches_detector and self.pretrained != NOTHING and fits
 
     @property
-    def _more_labels(self) -> list[str]:
-        if self.imitates:
-            return ["in_view", "pose", "expert_action", "wrist"]
-        wanted = {
-            "in_view": True,
-            "pose": self.pose_batch_size,
-            "keypoint_shifts": self.shifted_keypoint_share,
-            "goal_shifts": self.shifted_keypoint_share and self.shifts_goal and not self.proprio,
-            "expert_action": self.imitation_weight,
-        }
-        return [name for name, is_wanted in wanted.items() if is_wanted]
+    def learner(self) -> str:
+        return DAGGER if self.imitates else "privileged_sac" if self.uses_labels else "pixel_sac"
 
     @property
     def _needs_labels(self) -> bool:

@@ -44,7 +44,7 @@ class Analysis:
         self._backgrounds, self._decoder_steps = backgrounds, decoder_steps
         # States come from the start of episodes, before the task is solved and all look alike.
         self._steps_apart = 2 if settings.in_cell else 4
-        history = saved.get("history", {}) | {saved["steps"]: saved["pilot"]}
+        history = saved.get("history", {}) | {saved["steps"]: saved["policy"]}
         sizes = Sizes(**saved["sizes"])
         networks = {step: load_policy_network(w, settings, sizes) for step, w in history.items()}
         self._networks = {k: one for k, one in networks.items() if isinstance(one, PolicyNetwork)}

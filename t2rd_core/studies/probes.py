@@ -82,8 +82,8 @@ def attention(
     does not take either.
     """
     windows = windows.clone().requires_grad_()
-    z, maps = network.encoder(windows)
-    features = with_position(network.head(z), positions)
+    encoding = network.encoder(windows)
+    maps, features = encoding.maps, with_position(network.head(encoding.z), positions)
     # Before the squashing, under which an action at its limit would show nothing.
     means = network.actor.raw_outputs(features).chunk(2, dim=1)[0]
     of_maps, of_pixels = torch.zeros_like(maps[:, :1]), torch.zeros_like(windows[:, 0])

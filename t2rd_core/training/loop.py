@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -16,7 +17,7 @@ from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.learning import hardware
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer, replay_bytes
 from t2rd_core.learning.data.workers import Step, Workers
-from t2rd_core.learning.learner import make_learner
+from t2rd_core.learning.learner import LEARNERS, make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import WRIST_IMAGE
@@ -31,7 +32,7 @@ class Trainer:
     def __init__(
         self,
         settings: Settings,
-        make_env: Callable[[], gymnasium.Env],
+        make_env: Callable[..., gymnasium.Env],
         action_size: int,
         saved: dict[str, Any] | None = None,
         robot: RobotSpec | None = None,
@@ -55,7 +56,7 @@ class Trainer:
         hardware.keep_freed_memory()
         # Far above the seeds of test episodes.
         seeds = self._rng.integers(2**40, 2**62, settings.envs).tolist()
-        self._workers = Workers(make_env, seeds, processes)
+        self._workers = Workers(partial(make_env, **label_keywords(settings)), seeds, processes)
         try:
             self._step = self._workers.receive()
             sizes = _sizes(self._step, action_size, robot)
@@ -107,7 +108,7 @@ class Trainer:
         return {
             "steps": self.steps,
             "updates": self.updates,
-            "agent": self.learner.snapshot(),
+            "learner": self.learner.snapshot(),
             "replay": self.replay.state_dict(),
         }
 
@@ -129,7 +130,7 @@ class Trainer:
 
     def _restore(self, saved: dict[str, Any]) -> None:
         try:
-            self.learner.restore(saved["agent"])
+            self.learner.restore(saved["learner"])
             self.replay.load_state_dict(saved["replay"])
         except (RuntimeError, KeyError) as error:
             raise InputError(
@@ -142,15 +143,15 @@ class Trainer:
         # A short run needs no full ring. First pictures of episodes take places too.
         steps = max(settings.steps, self.steps)
         capacity = min(settings.replay_capacity, 2 * steps + 1000 * settings.envs)
-        example, unread = self._with_actions(self._step), self.learner.unread_columns
-        self.replay_bytes = replay_bytes(example, capacity, unread)
+        example, columns = self._with_actions(self._step), self.learner.replay_columns
+        self.replay_bytes = replay_bytes(example, columns, capacity)
         free_bytes = hardware.free_memory_bytes(self._device)
         if self.replay_bytes > free_bytes:
             raise InputError(
                 f"the replay needs {self.replay_bytes / 1e9:.1f} GB, and {free_bytes / 1e9:.1f} GB "
                 f"are free on {self._device}; lower --replay-capacity"
             )
-        return ReplayBuffer(example, capacity, self._device, unread)
+        return ReplayBuffer(example, columns, capacity, self._device)
 
     def _count(self, step: Step) -> None:
         self.steps += int(np.sum(~step["first"]))
@@ -159,6 +160,14 @@ class Trainer:
             outcome = {"return": self._returns[env], "success": step["is_success"][env]}
             self._episodes.append({k: value for k, value in outcome.items() if not np.isnan(value)})
             self._returns[env] = 0.0
+
+
+def label_keywords(settings: Settings) -> dict[str, Any]:
+    """Ask an environment for the labels that the run's learner needs."""
+    labels = LEARNERS[settings.learner].labels(settings)
+    more_labels = [name for name in labels if name not in ("state", "keypoints")]
+    keywords = {"labels": bool(labels), "more_labels": more_labels}
+    return {name: value for name, value in keywords.items() if value}
 
 
 def _sizes(step: Step, action_size: int, robot: RobotSpec | None) -> Sizes:

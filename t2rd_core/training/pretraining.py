@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import multiprocessing
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,17 +15,17 @@ import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor
 
-from t2rd_core.errors import CheckFailed
 from t2rd_core.files import replacing
 from t2rd_core.learning.data.augment import cut_windows
-from t2rd_core.learning.muon import Muon
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS, PRETRAINED_PX
 
 PICTURE_PX = PRETRAINED_PX + 8  # so that each window of it is another picture
 _PICTURES_PER_CELL = 500
-_MUON_RATE, _ADAM_RATE, _WARM_UP_SHARE = 0.015, 3e-3, 0.02
+_MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
 _REPORTS = 20
 
 # From a seed, a count and a size in pixels to pictures, keypoints and what is in view. Picklable.
@@ -62,41 +62,31 @@ def fit(
     """
     images, keypoints, in_view = (column.to(device) for column in columns)
     on_gpu = device.type == "cuda"
-    in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     torch.backends.cudnn.benchmark = True
     batch_size = min(len(images), 512 if on_gpu else 48)
-    detector = Detector(1, PRETRAINED_CHANNELS, PRETRAINED_PX, keypoints.shape[1])
-    detector.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    filters = detector.normalised_filters()
-    others = [weight for weight in detector.parameters() if weight not in set(filters)]
-    optimisers = [Muon(filters, _MUON_RATE), torch.optim.Adam(others, _ADAM_RATE, fused=True)]
-
+    encoder = KeypointEncoder(1, PRETRAINED_CHANNELS, PRETRAINED_PX, keypoints.shape[1])
+    encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     twins, across = (torch.tensor(values, device=device) for values in (mirrored, (-1, 1)))
 
-    started_s, steps, losses, reported = time.monotonic(), 0, [], 0
-    while (done := (time.monotonic() - started_s) / seconds) < 1 or not steps:
-        share = max(0.0, min(done / _WARM_UP_SHARE + 0.01, 1.0, 1.3 * (1 - done)))
+    def next_loss() -> Tensor:
         chosen = torch.randint(len(images), (batch_size,), device=device)
         windows, truth = _augmented(images[chosen], keypoints[chosen])
         shown, half = in_view[chosen], batch_size // 2
         windows[:half], truth[:half] = windows[:half].flip(-1), truth[:half, twins] * across
         shown[:half] = shown[:half, twins]
-        with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-            features = detector.layers(windows / 128 - 1)
-        loss = detector.loss(detector.votes(features.float()), truth, shown)
-        detector.zero_grad()
-        loss.backward()
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * share
-            optimiser.step()
-        steps += 1
-        losses.append(loss.detach())
-        if done * _REPORTS >= reported + 1:
-            mean_loss, losses, reported = torch.stack(losses).mean().item(), [], reported + 1
-            if not math.isfinite(mean_loss):
-                raise CheckFailed(f"the loss is not finite at step {steps}")
-            say(f"Step {steps}, {done:.0%} of the time, loss {mean_loss:.3f}")
-    return detector.eval(), steps * batch_size
+        return encoder.loss(Labelled(windows, truth, shown))
+
+    trainer = KeypointTrainer([encoder], _MUON_RATE, _ADAM_RATE)
+    steps = trainer.fit(next_loss, _shares_of(seconds), _WARM_UP, _REPORTS, say)
+    return encoder.detector.eval(), steps * batch_size
+
+
+def _shares_of(seconds: float) -> Iterator[float]:
+    started_s, done = time.monotonic(), 0.0
+    while done < 1:
+        yield done
+        done = (time.monotonic() - started_s) / seconds
 
 
 def write_weights(detector: Detector, path: Path) -> None:

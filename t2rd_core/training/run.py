@@ -56,7 +56,7 @@ def export_run(folder: RunFolder, make_env: Callable[..., gymnasium.Env], path: 
     """Write the policy that the run would end with if it ended at its checkpoint."""
     settings, saved = folder.read_settings(), folder.load_existing()
     with make_env(**settings.policy_env) as env:
-        export_weights(saved["pilot"], settings, Sizes(**saved["sizes"]), env, path)
+        export_weights(saved["policy"], settings, Sizes(**saved["sizes"]), env, path)
 
 
 class _Run:
@@ -73,7 +73,7 @@ class _Run:
         saved = folder.load()
         self._started_s = time.monotonic() - (saved["elapsed_s"] if saved else 0.0)
         self._best: dict[str, Any] | None = saved["best"] if saved else None
-        self._history: dict[int, Weights] = saved.get("history", {}) if saved else {}
+        self._history: dict[int, Weights] = saved["history"] if saved else {}
         self._evaluator = RunEvaluator(settings, simulator, stack)
         training_env = partial(simulator.make_env, **settings.training_env)
         (action_size,) = self._evaluator.env.action_space.shape or ()
@@ -203,7 +203,7 @@ class _Run:
     def _save(self) -> None:
         self._write_metrics()  # raises if the run has diverged, which keeps the last good file
         extras = {
-            "pilot": self._kept_weights(),
+            "policy": self._kept_weights(),
             "best": self._best,
             "history": self._history,
             "sizes": asdict(self._trainer.learner.sizes),

@@ -126,7 +126,8 @@ class RunFolder:
                 if archive.testzip() is not None:
                     raise ValueError
             state = torch.load(self.checkpoint, "cpu", weights_only=True, mmap=True)
-            return CHECKPOINT.upgraded(state, self.checkpoint)
+            settings = self.read_settings().model_dump()  # a migration may need them
+            return CHECKPOINT.upgraded(state | {"settings": settings}, self.checkpoint)
 
     def load_existing(self) -> dict[str, Any]:
         if (saved := self.load()) is None:

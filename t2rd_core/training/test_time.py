@@ -14,7 +14,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.learning.data.replay_buffer import Batch, Later
 from t2rd_core.learning.hardware import pick_device
-from t2rd_core.learning.learner import learner_class, make_method
+from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
@@ -68,17 +68,18 @@ def load_adapting_learner(run: Path) -> SacCore:
     sizes = Sizes(**saved["sizes"])
     # A run that demanded CUDA may be scored on a computer that has none.
     device = pick_device("cpu" if settings.device == "cpu" else "auto")
-    learner = learner_class(settings)(make_method(settings, sizes), sizes, device)
-    learner.restore(saved["agent"])
+    learner = make_learner(settings, sizes, device)
+    assert isinstance(learner, SacCore)
+    learner.restore(saved["learner"])
     return learner
 
 
-def score_adapting(agent: SacCore, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
-    """Every episode starts from the agent's weights, and the agent ends as it began."""
-    trained, outcomes = copy.deepcopy(agent.snapshot()), []
+def score_adapting(learner: SacCore, env: gymnasium.Env, episodes: int, seed: int = 0) -> Score:
+    """Every episode starts from the learner's weights, and the learner ends as it began."""
+    trained, outcomes = copy.deepcopy(learner.snapshot()), []
     for episode_seed in range(seed, seed + episodes):
         torch.manual_seed(episode_seed)
-        agent.optimisers.schedule(0)  # the rates before their fall
-        outcomes.append(run_episode(_AdaptingPolicy(agent, episode_seed), env, episode_seed))
-        agent.restore(copy.deepcopy(trained))
+        learner.schedule(0)  # the rates before their fall
+        outcomes.append(run_episode(_AdaptingPolicy(learner, episode_seed), env, episode_seed))
+        learner.restore(copy.deepcopy(trained))
     return Score.of(outcomes)

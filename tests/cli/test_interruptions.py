@@ -85,4 +85,4 @@ def test_a_diverging_run_ends_with_a_message_and_its_last_good_checkpoint(tmp_pa
     assert "is not finite" in done.stderr
     saved = RunFolder(tmp_path).load()
     assert saved["steps"] > 0
-    assert all(torch.isfinite(weight).all() for weight in saved["agent"]["weights"].values())
+    assert all(torch.isfinite(weight).all() for weight in saved["learner"]["weights"].values())

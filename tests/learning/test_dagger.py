@@ -1,16 +1,22 @@
 """DAgger: the geometry between keypoints and the actor, and a run from end to end."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 import torch
 
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
+from t2rd_core.learning.data.replay_buffer import ReplayBuffer
+from t2rd_core.learning.learner import make_learner
+from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.pose_policy import action_of, answer_for
 from t2rd_core.learning.vision.locator import Detection, Locator
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.idle import idle_warnings
 from t2rd_core.settings.resolve import resolve
+from t2rd_core.training.loop import label_keywords
 from t2rd_sim.env import CellEnv
 
 LABELS = {"labels": True, "more_labels": ["in_view", "wrist"], "proprio": True}
@@ -71,6 +77,38 @@ def test_the_actors_scale_loses_nothing_of_an_action():
     action = (torch.rand(200, 5) * 2 - 1) * torch.logspace(-3, -0.16, 200)[:, None]
     yaw_rad = torch.randn(200, 1)
     torch.testing.assert_close(action_of(answer_for(action, yaw_rad), yaw_rad), action)
+
+
+def test_dagger_learns_the_keypoints_and_the_experts_moves_in_the_states_that_it_meets():
+    torch.manual_seed(0)
+    small = {"image_size_px": 32, "encoder_channels": 8, "shift_px": 0, "steps": 60}
+    small |= {"batch_size": 32, "auxiliary_batch_size": 12, "pose_batch_size": 2}
+    settings = resolve({"task": "insert", "replay_newest_share": 0.1, "pretrained": "none"} | small)
+    with CellEnv("insert", "plain", **settings.policy_env, **label_keywords(settings)) as env:
+        rows = [seen | info for seen, info in (env.reset(seed=seed) for seed in range(8))]
+        sizes = Sizes(action=4, robot=asdict(env.robot))
+    step = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    inputs = {name: torch.from_numpy(step[name]) for name in env.observation_space}
+    learner, rng = make_learner(settings, sizes, torch.device("cpu")), np.random.default_rng(0)
+    replay = ReplayBuffer(step, learner.replay_columns, 1000, learner.device)
+    for first in (True, False):
+        replay.add(step | {"first": np.full(8, first)})
+
+    @torch.no_grad()
+    def misses():
+        outputs = learner.policy.eval().outputs(**inputs)
+        found = {"": outputs.keypoints.numpy(), "wrist_": outputs.wrist_keypoints.numpy()}
+        off = [abs(x - step[f"{k}keypoints"])[step[f"{k}in_view"] == 1] for k, x in found.items()]
+        return np.array([abs(outputs.action.numpy() - wanted).mean(), *map(np.median, off)])
+
+    wanted = step["expert_action"]
+    before = misses()
+    for index in range(settings.steps):
+        learner.schedule(index)
+        learner.act(step)
+        learner.update(replay, index, rng)
+    assert (misses() < 0.7 * before).all()
+    assert misses()[0] < 0.6 * abs(wanted - np.median(wanted, axis=0)).mean()  # of any constant
 
 
 def test_dagger_is_the_default_only_where_it_can_work():

@@ -5,8 +5,9 @@ import torch
 
 import t2rd_sim  # noqa: F401
 from t2rd_core.errors import InputError
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
-from t2rd_core.learning.vision.keypoint_encoder import DetectorEncoder, read_weights
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.training import pretraining
 from t2rd_sim.datasets.pretraining import MIRRORED, draw_pictures
 
@@ -22,7 +23,7 @@ def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():
     assert shown[0, 0] > 0.99 and shown[0, 1] < 0.01
 
 
-def test_a_missing_thing_teaches_no_place_and_a_doubtful_one_no_verdict():
+def test_a_missing_object_teaches_no_place_and_a_doubtful_one_no_visibility():
     detector, truth = Detector(1, 8, 32, 3), torch.zeros(1, 3, 2)
     maps = torch.randn(1, 9, 8, 8, requires_grad=True)
     detector.loss(maps, truth, torch.tensor([[1.0, 0.0, 0.5]])).backward()
@@ -32,6 +33,25 @@ def test_a_missing_thing_teaches_no_place_and_a_doubtful_one_no_verdict():
     assert seen < 0 < missing and doubtful == pytest.approx(0, abs=1e-6)
 
 
+def dots():
+    """Images with one bright pixel, which a quarter of them lack."""
+    (x, y), shown = torch.randint(16, (2, 32)), (torch.arange(32) % 4 > 0).float()
+    images = torch.zeros(32, 3, 16, 16)
+    images[torch.arange(32), :, y, x] = 255 * shown[:, None]
+    return Labelled(images, (torch.stack([x, y], dim=1)[:, None] + 0.5) / 8 - 1, shown[:, None])
+
+
+def test_the_trainer_teaches_an_encoder_where_a_dot_is_and_whether_there_is_one():
+    torch.manual_seed(0)
+    encoder, lines = KeypointEncoder(frames=1, channels=8, window_px=16, keypoints=1), []
+    trainer, progress = KeypointTrainer([encoder], 0.04, 0.03), np.arange(100) / 100
+    assert trainer.fit(lambda: encoder.loss(dots()), progress, (0.1, 0.05), 4, lines.append) == 100
+    images, truth, in_view = dots()
+    found, shown = encoder.eval().detect(images)
+    assert (found - truth)[in_view == 1].abs().mean() * 8 < 0.7
+    assert torch.equal(shown > 0.5, in_view == 1) and len(lines) == 3
+
+
 @pytest.mark.parametrize("env_id", ["t2rd/Reach-v0", "t2rd/PegInBox-v0"])
 def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_any_training(env_id):
     scene = {"camera_position_m": [0.7, -0.65, 0.6], "camera_fov_deg": 48}
@@ -39,9 +59,11 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
         stacks, infos = zip(*(env.reset(seed=seed) for seed in range(24)), strict=True)
     images = torch.tensor(np.array(stacks)).permute(0, 3, 1, 2).float()
     truth = torch.tensor(np.array([info["keypoints"] for info in infos]))
-    encoder = DetectorEncoder(2, 32, 80, truth.shape[1]).eval()
+    encoder = KeypointEncoder(2, 32, 80, truth.shape[1]).eval()
     weights = read_weights("shipped", 32)
-    encoder.start_from(weights, images[:12, 3:], truth[:12], torch.ones(12, truth.shape[1]))
+    encoder.start_from(
+        weights, Labelled(images[:12, 3:], truth[:12], torch.ones(12, truth.shape[1]))
+    )
     found = encoder(images[12:])
     miss_px = 40 * (found.keypoints - truth[12:]).norm(dim=-1)
     assert miss_px.median(0).values.max() < 2 and found.confidence.median(0).values.min() > 0.5

@@ -40,7 +40,7 @@ def test_a_method_learns_from_pixels_and_the_reward_of_an_episodes_last_action(m
                 "action": action,
                 "reward": reward * ends,
             } | flags
-            replay = replay or ReplayBuffer(step, 4000, learner.device)
+            replay = replay or ReplayBuffer(step, learner.replay_columns, 4000, learner.device)
             replay.add(step)
     for index in range(200):
         learner.update(replay, index, rng)

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from synthetic import PAPER, agent_and_replay
+from synthetic import PAPER, learner_and_replay
 
 from t2rd_core.errors import InputError
 from t2rd_core.learning.data.augment import (
@@ -17,9 +17,9 @@ from t2rd_core.learning.data.augment import (
 )
 from t2rd_core.learning.data.overlay import Overlay
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer, replay_bytes
-from t2rd_core.learning.data.views import Views
 
 CPU = torch.device("cpu")
+COLUMNS = ("image", "reward", "action")
 
 
 def counting_step(row, frames=3):
@@ -31,7 +31,7 @@ def counting_step(row, frames=3):
 
 
 def filled(rows, capacity):
-    replay = ReplayBuffer(counting_step(0), capacity, CPU)
+    replay = ReplayBuffer(counting_step(0), COLUMNS, capacity, CPU)
     for row in range(rows):
         replay.add(counting_step(row))
     return replay
@@ -83,7 +83,7 @@ def test_the_newest_share_leaves_old_steps_out():
 
 
 def test_each_picture_is_stored_once_and_only_used_rows_are_saved():
-    assert replay_bytes(counting_step(0), capacity=10) == 10 * (4 * 4 * 3 + 8)
+    assert replay_bytes(counting_step(0), COLUMNS, capacity=10) == 10 * (4 * 4 * 3 + 8)
     replay, restored, file = filled(9, capacity=100_000), filled(0, 100_000), io.BytesIO()
     torch.save(replay.state_dict(), file)
     assert file.tell() < 10_000
@@ -103,17 +103,18 @@ def test_windows_equal_cuts_from_an_edge_padded_picture():
         assert torch.equal(window, whole[:, y : y + 8, x : x + 8])
 
 
-@pytest.mark.parametrize(
-    "given", [{"strong_share": 0}, PAPER | {"paired": True, "strong_share": 0}]
-)
+@pytest.mark.parametrize("given", [{}, {"crop_px": 72, "shift_px": 0}])
 def test_views_and_keypoints_share_one_window(given):
-    agent, replay = agent_and_replay(**given)
-    side_px = agent.settings.image_size_px
-    for name in ("image", "paired_image"):
-        replay._columns[name].zero_()[:, 20, 30] = 255
-    replay._columns["keypoints"][:] = torch.tensor([30.5, 20.5]) / side_px * 2 - 1
-    views = Views(replay.sample(16, np.random.default_rng(0)), agent.settings, agent._augmenter)
-    x, y = ((views.keypoints[:, 0] + 1) / 2 * agent.settings.window_px).long().T
+    def one_dot(step, _):
+        for name in ("image", "paired_image"):
+            step[name].fill(0)
+            step[name][:, 20, 30] = 255
+        step["keypoints"][:] = np.array([30.5, 20.5]) / 80 * 2 - 1
+
+    given = given | {"strong_share": 0, "stored_features": False}
+    learner, replay = learner_and_replay(edit=one_dot, **given)
+    views = learner.auxiliary_batch(replay.sample(16, np.random.default_rng(0))).views
+    x, y = ((views.keypoints[:, 0] + 1) / 2 * learner.settings.window_px).long().T
     assert len(set(x.tolist())) > 1
     for images in (views.clean, views.next_clean, views.augmented):
         assert (images[torch.arange(16), 0, y, x] == 255).all()
@@ -138,18 +139,19 @@ def test_overlays_come_from_the_users_folder(tmp_path):
 
 
 def test_the_next_augmented_view_has_the_same_style():
-    agent, replay = agent_and_replay(**PAPER)
-    replay._columns["image"][:] = replay._columns["image"][0].clone()
+    still = np.random.default_rng(0).integers(0, 256, (52, 52, 3), np.uint8)
+    learner, replay = learner_and_replay(edit=lambda x, _: np.copyto(x["image"], still), **PAPER)
     for seed in range(4):
-        views = agent.auxiliary_batch(replay.sample(4, np.random.default_rng(seed))).views
+        views = learner.auxiliary_batch(replay.sample(4, np.random.default_rng(seed))).views
         assert torch.equal(views.augmented, views.next_augmented)
         assert not torch.equal(views.augmented, views.again().augmented)
 
 
-def test_a_sliding_overlay_moves_at_a_steady_speed_within_its_bound():
+def test_a_sliding_overlay_moves_at_a_steady_speed_within_its_bound(tmp_path):
+    ramp = np.tile(5 * np.arange(48, dtype=np.uint8), (48, 1))  # a level tells its place
+    Image.fromarray(ramp).save(tmp_path / "ramp.png")
     torch.manual_seed(0)
-    overlay = Overlay(None, 32, CPU, slide_px=2)
-    overlay._pictures = (5 * torch.arange(48)).expand(1, 3, 48, 48)  # level tells place
+    overlay = Overlay(str(tmp_path), 32, CPU, slide_px=2)
     frames = overlay(50, CPU)(torch.zeros(50, 9, 32, 32))[:, ::3, 16]
     moves_px = frames[:, :, 16].diff() / (frames[:, :1, 17] - frames[:, :1, 16])
     assert torch.allclose(moves_px[:, 0], moves_px[:, 1], atol=0.01)
@@ -189,12 +191,14 @@ def test_bars_are_drawn_on_the_users_own_overlays_too(tmp_path):
 
 
 def test_paste_replaces_the_still_scene_and_keeps_what_moves():
-    agent, replay = agent_and_replay(protocol="papers", paste_share=1, shift_px=2)
-    pictures = replay._columns["image"]
-    pictures[:] = 150
-    for index, picture in enumerate(pictures):
-        picture[4 + index % 24, 8:24] = torch.tensor([255, 0, 0])
-    views = agent.auxiliary_batch(replay.sample(16, np.random.default_rng(0))).views
+    def moving_bar(step, index):
+        step["image"].fill(150)
+        for env, image in enumerate(step["image"]):
+            image[4 + 2 * index + env, 8:24] = (255, 0, 0)
+
+    given = {"protocol": "papers", "paste_share": 1, "shift_px": 2}
+    learner, replay = learner_and_replay(edit=moving_bar, **given)
+    views = learner.auxiliary_batch(replay.sample(16, np.random.default_rng(0))).views
     moves = (views.clean != 150).any(1)
     changed = (views.augmented - views.clean).abs().amax(1)
     assert moves.sum() == 16 * 16 and changed[moves].max() < 1e-3

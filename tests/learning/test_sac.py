@@ -4,14 +4,16 @@ import math
 import numpy as np
 import pytest
 import torch
-from synthetic import PAPER, SIZES, agent_and_replay, changed_parts
+from synthetic import PAPER, SIZES, changed_parts, learner_and_replay
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.muon import orthogonalised
 from t2rd_core.learning.networks import Actor
-from t2rd_core.learning.vision.encoders import Encoder, KeypointEncoder
+from t2rd_core.learning.vision.encoders import Encoder
+from t2rd_core.learning.vision.hourglass import HourglassEncoder
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.settings.method_registry import method_names
 from t2rd_core.settings.resolve import resolve
 
@@ -43,12 +45,12 @@ def rng():
     return np.random.default_rng(0)
 
 
-def updates(agent, replay, count=2):
-    return {k: v for i in range(count) for k, v in agent.update(replay, i, rng()).items()}
+def updates(learner, replay, count=2):
+    return {k: v for i in range(count) for k, v in learner.update(replay, i, rng()).items()}
 
 
-def auxiliary_batch(agent, replay):
-    return agent.auxiliary_batch(replay.sample(4, rng()))
+def auxiliary_batch(learner, replay):
+    return learner.auxiliary_batch(replay.sample(4, rng()))
 
 
 class NoReadBack(TorchDispatchMode):
@@ -61,22 +63,24 @@ class NoReadBack(TorchDispatchMode):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_an_update_trains_the_whole_policy_and_reads_nothing_back(variant):
-    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
+    learner, replay = learner_and_replay(**VARIANTS[variant])
     metrics = {}
     with NoReadBack():
-        updates(agent, replay)
-    changed = changed_parts(agent, lambda: metrics.update(updates(agent, replay)))
+        updates(learner, replay)
+    changed = changed_parts(learner, lambda: metrics.update(updates(learner, replay)))
     assert {"encoder", "actor_head", "actor", "critic", "target_critic", "log_alpha"} <= changed
     assert all(value.isfinite() for value in metrics.values())
 
 
 def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
-    agent, replay = agent_and_replay(protocol="papers", distil_share=0.25, steps=8000)
-    teacher = agent.method.target_encoder
+    learner, replay = learner_and_replay(protocol="papers", distil_share=0.25, steps=8000)
+    teacher = learner.method.target_encoder
 
     def update(index):
         metrics, before = {}, copy.deepcopy(teacher.state_dict())
-        changed = changed_parts(agent, lambda: metrics.update(agent.update(replay, index, rng())))
+        changed = changed_parts(
+            learner, lambda: metrics.update(learner.update(replay, index, rng()))
+        )
         moved = any(
             not torch.equal(before[name], now) for name, now in teacher.state_dict().items()
         )
@@ -91,8 +95,8 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
 
     rates = []
     for steps in (0, 6000, 6008, 8000):
-        agent.optimisers.schedule(steps)
-        rates.append(agent.optimisers._by_loss["auxiliary"][0].param_groups[0]["lr"])
+        learner.schedule(steps)
+        rates.append(learner.snapshot()["optimisers"][-1]["param_groups"][0]["lr"])
     assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
 
 
@@ -100,33 +104,35 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
     ("method", "own_loss"), [("svea", "loss/augmented_critic"), ("t2rd", "loss/consistency")]
 )
 def test_a_method_is_plain_sac_for_its_clean_share(method, own_loss):
-    agent, replay = agent_and_replay(protocol="papers", method=method, clean_share=0.25, steps=8000)
-    assert own_loss not in agent.update(replay, 999, rng())
-    assert {"loss/critic", own_loss} <= agent.update(replay, 1001, rng()).keys()
+    learner, replay = learner_and_replay(
+        protocol="papers", method=method, clean_share=0.25, steps=8000
+    )
+    assert own_loss not in learner.update(replay, 999, rng())
+    assert {"loss/critic", own_loss} <= learner.update(replay, 1001, rng()).keys()
 
 
 def test_the_target_encoder_for_the_next_action_saves_a_pass_and_starts_with_the_same_target():
     def target_and_passes(encoder):
         torch.manual_seed(0)
-        agent, replay = agent_and_replay(protocol="papers", next_action_encoder=encoder)
+        learner, replay = learner_and_replay(protocol="papers", next_action_encoder=encoder)
         passes = []
-        agent.method.encoder.register_forward_hook(lambda *_: passes.append(1))
-        return agent.critic_batch(replay.sample(4, rng())).target, len(passes)
+        learner.method.encoder.register_forward_hook(lambda *_: passes.append(1))
+        return learner.critic_batch(replay.sample(4, rng())).target, len(passes)
 
     (online, two), (target, one) = map(target_and_passes, ("online", "target"))
     assert (two, one) == (2, 1) and torch.allclose(online, target)
 
 
 @pytest.mark.parametrize("variant", ["fast", "sac with keypoints", "critics on mu", "fast t2rd"])
-def test_every_stored_column_is_read_and_every_encoder_runs(variant):
-    agent, replay = agent_and_replay(lean=True, **VARIANTS[variant])
-    read, ran, take = {"tool_position"}, set(), replay._take
-    replay._take = lambda name, places: read.add(name) or take(name, places)
-    encoders = {part for part in agent.modules() if isinstance(part, Encoder)}
+def test_every_stored_column_is_read_and_every_encoder_runs(variant, monkeypatch):
+    learner, replay = learner_and_replay(**VARIANTS[variant])
+    read, ran, fetch = set(), set(), replay.read
+    monkeypatch.setattr(replay, "read", lambda name, *rows: read.add(name) or fetch(name, *rows))
+    encoders = {part for part in learner.modules() if isinstance(part, Encoder)}
     for encoder in encoders:
         encoder.register_forward_hook(lambda module, *_: ran.add(module))
-    updates(agent, replay)
-    assert read == set(replay._columns) and ran == encoders
+    updates(learner, replay)
+    assert read == set(replay.state_dict()["columns"]) and ran == encoders
 
 
 def test_the_paper_preset_has_the_papers_networks():
@@ -138,9 +144,9 @@ def test_the_paper_preset_has_the_papers_networks():
 
 
 def test_t2rd_losses_equal_the_papers_formulas():
-    agent, replay = agent_and_replay(**PAPER)
-    updates(agent, replay)  # so that the target branch differs from the online one
-    method, batch = agent.method, auxiliary_batch(agent, replay)
+    learner, replay = learner_and_replay(**PAPER)
+    updates(learner, replay)  # so that the target branch differs from the online one
+    method, batch = learner.method, auxiliary_batch(learner, replay)
     losses, views = method.auxiliary_losses(batch), batch.views
 
     def distance(a, b):
@@ -160,34 +166,34 @@ def test_t2rd_losses_equal_the_papers_formulas():
 
 
 def test_the_target_branch_follows_at_rho():
-    agent, replay = agent_and_replay(**PAPER)
-    target, online = agent.method.target_encoder.layers[0], agent.method.encoder.layers[0]
+    learner, replay = learner_and_replay(**PAPER)
+    target, online = learner.method.target_encoder.layers[0], learner.method.encoder.layers[0]
     before = target.bias.clone()
-    agent.update_auxiliary(replay.sample(4, rng()))
+    learner.update_auxiliary(replay.sample(4, rng()))
     assert torch.allclose(target.bias, 0.995 * before + 0.005 * online.bias, atol=1e-12)
     assert not torch.equal(target.bias, before)
 
 
 def test_in_the_paper_preset_only_the_critic_shapes_mu_in_rl():
-    agent, replay = agent_and_replay(**PAPER)
+    learner, replay = learner_and_replay(**PAPER)
     batch = replay.sample(4, rng())
-    judged = agent.critic_batch(batch)
-    critic_step = changed_parts(agent, lambda: agent.update_critic(judged))
-    actor_step = changed_parts(agent, lambda: agent.update_actor(batch, judged.z.detach()))
+    judged = learner.critic_batch(batch)
+    critic_step = changed_parts(learner, lambda: learner.update_critic(judged))
+    actor_step = changed_parts(learner, lambda: learner.update_actor(batch, judged.z.detach()))
     assert critic_step == {"critic", "actor_head", "encoder"}
     assert actor_step == {"actor", "log_alpha"}
 
 
 @pytest.mark.parametrize("steps", [1, 3])
 def test_the_critics_aim_at_the_rewards_plus_the_lower_discounted_value(steps):
-    agent, replay = agent_and_replay(initial_temperature=1e-12, discount=0.5)
-    replay._columns["reward"][:] = 8.0
-    for critic, values in ((agent.critic, (1.0, 2.0)), (agent.target_critic, (6.0, 4.0))):
+    given = {"initial_temperature": 1e-12, "discount": 0.5}
+    learner, replay = learner_and_replay(edit=lambda step, _: step["reward"].fill(8), **given)
+    for critic, values in ((learner.critic, (1.0, 2.0)), (learner.target_critic, (6.0, 4.0))):
         critic.weights[-1].data.zero_()
         critic.biases[-1].data[:, 0, 0] = torch.tensor(values)
     batch = replay.sample(4, rng(), steps=steps)
     target = {1: 8 + 4 / 2, 3: 8 + 4 + 2 + 4 / 8}[steps]
-    loss = agent.update_critic(agent.critic_batch(batch))["loss/critic"]
+    loss = learner.update_critic(learner.critic_batch(batch))["loss/critic"]
     assert loss.item() == pytest.approx((1 - target) ** 2 + (2 - target) ** 2)
 
 
@@ -202,20 +208,13 @@ def test_the_actors_log_density_is_that_of_a_squashed_gaussian():
     assert torch.allclose(log_density, expected, atol=1e-3)
 
 
-def test_the_keypoint_encoder_learns_to_find_a_dot_within_a_pixel():
-    torch.manual_seed(0)
-    encoder = KeypointEncoder(frames=1, channels=16, window_px=16, keypoints=1)
-    optimiser = torch.optim.Adam(encoder.parameters(), 1e-2)
-    for _ in range(120):
-        x, y = torch.randint(16, (2, 32))
-        images = torch.zeros(32, 3, 16, 16)
-        images[torch.arange(32), :, y, x] = 255
-        truth = (torch.stack([x, y], dim=1)[:, None] + 0.5) / 8 - 1
-        maps = encoder(images).maps
-        optimiser.zero_grad()
-        encoder.keypoint_loss(maps, truth).backward()
-        optimiser.step()
-    assert (encoder.keypoints(maps) - truth).abs().mean() * 8 < 0.7
+def test_an_untaught_keypoint_encoder_is_the_one_that_is_named_and_reports_no_keypoints():
+    untaught = {"keypoint_weight": 0, "stored_features": False}
+    for network, kind in (("unet", KeypointEncoder), ("hourglass", HourglassEncoder)):
+        policy = learner_and_replay(keypoint_network=network, **untaught)[0].policy
+        outputs = policy.outputs(torch.zeros(2, 80, 80, 3))
+        assert type(policy.encoder) is kind
+        assert outputs.keypoints is None and outputs.confidence is None
 
 
 def test_muons_direction_is_close_to_the_nearest_orthogonal_matrix():
@@ -229,7 +228,7 @@ def test_compiled_updates_give_the_same_losses(monkeypatch):
     # This backend traces the graphs as the default one does, but needs no C++ compiler.
     compile_ = torch.compile
     monkeypatch.setattr(torch, "compile", lambda f, **kw: compile_(f, backend="aot_eager", **kw))
-    plain, compiled = (updates(*agent_and_replay(compile=mode)) for mode in ("never", "always"))
+    plain, compiled = (updates(*learner_and_replay(compile=mode)) for mode in ("never", "always"))
     for name, value in plain.items():
         assert compiled[name].item() == pytest.approx(value.item(), rel=1e-3, abs=1e-5)
 
@@ -238,11 +237,11 @@ def test_compiled_updates_give_the_same_losses(monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 @pytest.mark.parametrize("variant", ["fast", "paper t2rd"])
 def test_compiled_cuda_updates_never_wait_for_the_device(variant):
-    agent, replay = agent_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
-    updates(agent, replay, 4)
+    learner, replay = learner_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
+    updates(learner, replay, 4)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        metrics = updates(agent, replay, 4)
+        metrics = updates(learner, replay, 4)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(value.is_cuda and value.isfinite() for value in metrics.values())

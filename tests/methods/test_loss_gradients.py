@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from synthetic import PAPER, agent_and_replay
+from synthetic import PAPER, learner_and_replay
 
 from t2rd_core.settings.method_registry import method_names
 
@@ -41,14 +41,14 @@ REACHED = {
 
 def reached_weights(**given):
     """Those whose gradient is not all zero. Narrower layers may start with every ReLU off."""
-    agent, replay = agent_and_replay(**PAPER | {"hidden_size": 128} | given)
+    learner, replay = learner_and_replay(**PAPER | {"hidden_size": 128} | given)
     # The paper's encoder starts with its centre taps alone, and so reads too few pixels to rank.
-    for weight in agent.method.encoder.parameters():
+    for weight in learner.method.encoder.parameters():
         weight.data += 0.01 * torch.randn_like(weight)
-    batch = replay.sample(12, np.random.default_rng(0), steps=agent.method.auxiliary_steps)
-    losses = agent.method.critic_losses(agent.critic_batch(batch))
-    losses |= agent.method.auxiliary_losses(agent.auxiliary_batch(batch))
-    weights = {name: w for name, w in agent.named_parameters() if w.requires_grad}
+    batch = replay.sample(12, np.random.default_rng(0), steps=learner.method.auxiliary_steps)
+    losses = learner.method.critic_losses(learner.critic_batch(batch))
+    losses |= learner.method.auxiliary_losses(learner.auxiliary_batch(batch))
+    weights = {name: w for name, w in learner.named_parameters() if w.requires_grad}
     reached = {}
     for name, loss in losses.items():
         gradients = torch.autograd.grad(

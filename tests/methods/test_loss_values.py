@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.ndimage import gaussian_filter
-from synthetic import agent_and_replay
+from synthetic import learner_and_replay
 from torch import nn
 
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch
@@ -35,7 +35,7 @@ HALVES = Fn(lambda z: z[:, :1], split=lambda z: (z[:, :1], z[:, 1:]))
 
 
 def method_with(settings, **parts):
-    method = agent_and_replay(protocol="papers", **settings)[0].method
+    method = learner_and_replay(protocol="papers", **settings)[0].method
     for name, part in ({"encoder": encoder(), "critic_head": SAME} | parts).items():
         setattr(method, name, part)
     return method

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from synthetic import PAPER, SIZES, agent_and_replay, changed_parts
+from synthetic import PAPER, SIZES, changed_parts, learner_and_replay
 
 from t2rd_core.errors import InputError
 from t2rd_core.methods.pieg import HUB_MODEL
@@ -21,12 +21,14 @@ from t2rd_sim.factory import make_env
 @pytest.mark.parametrize("method", method_names())
 @pytest.mark.parametrize("preset", [{"protocol": "papers"}, PAPER | {"frames": 3}])
 def test_every_method_exports_the_same_kind_of_file(tmp_path, method, preset):
-    agent, _ = agent_and_replay(method=method, precision="float32", **preset)
-    with make_env(ENV_IDS["reach"], look="plain", **agent.settings.policy_env) as env:
-        export_weights(agent.policy.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
+    learner, _ = learner_and_replay(method=method, precision="float32", **preset)
+    with make_env(ENV_IDS["reach"], look="plain", **learner.settings.policy_env) as env:
+        export_weights(
+            learner.policy.state_dict(), learner.settings, SIZES, env, tmp_path / "a.onnx"
+        )
         image = env.reset(seed=99)[0]
     policy = Policy(tmp_path / "a.onnx", "cpu")
-    action = agent.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
+    action = learner.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
     assert policy.info.method == method and policy.info.robot is not None
     assert policy.act(image) == pytest.approx(action.numpy(), abs=1e-3)
 
@@ -40,12 +42,12 @@ def test_every_method_exports_the_same_kind_of_file(tmp_path, method, preset):
 )
 def test_a_method_refuses_settings_that_would_quietly_turn_it_off(settings, message):
     with pytest.raises(InputError, match=message):
-        agent_and_replay(**settings)
+        learner_and_replay(**settings)
 
 
 def test_pieg_reads_imagenet_features_and_their_differences():
-    agent, replay = agent_and_replay(method="pieg", frames=3)
-    agent.load_pretrained()
+    learner, replay = learner_and_replay(method="pieg", frames=3)
+    learner.begin({})
     weights = load_file(hf_hub_download(HUB_MODEL, "model.safetensors"))
 
     def layer(x, convolution, norm, stride=1):
@@ -62,42 +64,46 @@ def test_pieg_reads_imagenet_features_and_their_differences():
         skip = layer(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if stride > 1 else x
         x = (layer(inner, f"{name}.conv2", f"{name}.bn2") + skip).relu()
     expected = torch.cat([x[1], x[2], x[1] - x[0], x[2] - x[1]])
-    for encoder in (agent.target_encoder, agent.method.encoder):
+    for encoder in (learner.target_encoder, learner.method.encoder):
         assert torch.allclose(encoder.eval()(stack).maps[0], expected, atol=1e-3)
 
     encoder.train()
-    agent.update(replay, 0, np.random.default_rng(0))
+    learner.update(replay, 0, np.random.default_rng(0))
     assert not torch.equal(encoder.resnet.bn1.running_mean, weights["bn1.running_mean"])
     assert torch.equal(encoder.resnet.conv1.weight, weights["conv1.weight"])
 
 
 def test_pieg_names_a_wrong_weights_file(tmp_path):
     (tmp_path / "a.safetensors").write_text("no weights")
-    agent, _ = agent_and_replay(method="pieg", pieg_weights=str(tmp_path / "a.safetensors"))
+    learner, _ = learner_and_replay(method="pieg", pieg_weights=str(tmp_path / "a.safetensors"))
     with pytest.raises(InputError, match=r"cannot load ResNet-18 from .*a\.safetensors"):
-        agent.load_pretrained()
+        learner.begin({})
 
 
 def test_pad_adapts_within_an_episode_and_forgets_after_it():
-    agent, _ = agent_and_replay(method="pad", image_size_px=16)
-    first_layer, seen, scores = agent.method.encoder.layers[0], [], []
+    learner, _ = learner_and_replay(method="pad", image_size_px=16)
+    first_layer, seen, scores = learner.method.encoder.layers[0], [], []
     first_layer.register_forward_hook(lambda layer, *_: seen.append(layer.weight.sum().item()))
     with make_env(ENV_IDS["reach"], look="test1", image_size_px=16) as env:
         for _ in range(2):
-            assert not changed_parts(agent, lambda: scores.append(score_adapting(agent, env, 1)))
+            assert not changed_parts(
+                learner, lambda: scores.append(score_adapting(learner, env, 1))
+            )
     assert len(set(seen)) == 50  # the trained weights, and a step after each action but the last
     assert scores[0] == scores[1]
 
 
 @pytest.mark.parametrize("preset", [{"protocol": "papers"}, PAPER])
 def test_per_frame_layers_see_no_other_frame_and_export(tmp_path, preset):
-    agent, _ = agent_and_replay(frames=3, per_frame_layers=2, precision="float32", **preset)
-    side_px, first_two = agent.settings.window_px, agent.method.encoder.layers[:3]
+    learner, _ = learner_and_replay(frames=3, per_frame_layers=2, precision="float32", **preset)
+    side_px, first_two = learner.settings.window_px, learner.method.encoder.layers[:3]
     frame, other = torch.rand(2, 1, 3, side_px, side_px)
     before, after, last = first_two(torch.cat([frame, other, frame], dim=1)).chunk(3, dim=1)
     assert torch.allclose(before, last, atol=1e-6) and not torch.allclose(before, after)
-    with make_env(ENV_IDS["reach"], look="plain", **agent.settings.policy_env) as env:
-        export_weights(agent.policy.state_dict(), agent.settings, SIZES, env, tmp_path / "a.onnx")
+    with make_env(ENV_IDS["reach"], look="plain", **learner.settings.policy_env) as env:
+        export_weights(
+            learner.policy.state_dict(), learner.settings, SIZES, env, tmp_path / "a.onnx"
+        )
         image = env.reset(seed=0)[0]
-    action = agent.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
+    action = learner.policy.eval()(torch.from_numpy(image[None]))[0][0].detach()
     assert Policy(tmp_path / "a.onnx", "cpu").act(image) == pytest.approx(action.numpy(), abs=1e-3)

@@ -1,4 +1,4 @@
-"""Agents and replays filled with random data, small enough to update in milliseconds."""
+"""Learners and replays filled with random data, small enough to update in milliseconds."""
 
 import numpy as np
 import torch
@@ -10,35 +10,38 @@ from t2rd_core.settings.resolve import resolve
 
 SIZES = Sizes(action=2, state=6, keypoints=3)
 SMALL = {"batch_size": 4, "auxiliary_batch_size": 4, "encoder_channels": 8, "hidden_size": 16}
-SMALL |= {"tlda_grid": 2, "trp_horizon": 3}
+SMALL |= {"tlda_grid": 2, "trp_horizon": 3, "pose_batch_size": 2}
 PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48, "shift_px": 0}
+_SHAPES = {"tool_position": (3,), "state": (6,), "reward": (), "expert_action": (2,)}
+_SHAPES |= {"keypoints": (3, 2), "pose_keypoints": (3, 2), "keypoint_shifts": (4, 3, 2)}
+_SHAPES |= {"in_view": (3,), "pose_in_view": (3,)}
 
 
-def agent_and_replay(device="cpu", lean=False, **given):
-    """With `lean` the replay buffer has only the columns that it would have in a run."""
+def learner_and_replay(device="cpu", edit=lambda step, index: None, **given):
+    """The replay has the columns that it would have in a run. `edit` may change each step."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     settings = resolve(SMALL | {"compile": "never"} | given)
-    agent = make_learner(settings, SIZES, torch.device(device))
+    learner = make_learner(settings, SIZES, torch.device(device))
     shape = (2, settings.image_size_px, settings.image_size_px, 3 * settings.frames)
 
     def step(index):
-        pictures = ("image", "paired_image")[: 1 + settings.paired]
-        step = {name: rng.integers(0, 256, shape, np.uint8) for name in pictures}
-        sizes = {"tool_position": (3,), "state": (6,), "keypoints": (3, 2), "reward": ()}
-        step |= {name: rng.random((2, *size), np.float32) for name, size in sizes.items()}
-        step["action"], step["features"] = agent.act(step)
+        step = {name: rng.integers(0, 256, shape, np.uint8) for name in ("image", "paired_image")}
+        step["pose_image"] = step["image"][..., :3]
+        step |= {name: rng.random((2, *size), np.float32) for name, size in _SHAPES.items()}
+        step["action"], step["features"] = learner.act(step)
+        edit(step, index)
         return step | {"terminal": np.zeros(2, bool), "first": np.full(2, index == 0)}
 
-    replay = ReplayBuffer(step(0), 100, agent.device, agent.unread_columns if lean else ())
+    replay = ReplayBuffer(step(0), learner.replay_columns, 100, learner.device)
     for index in range(12):
         replay.add(step(index))
-    return agent, replay
+    return learner, replay
 
 
-def changed_parts(agent, action):
-    """The names of the agent's networks whose weights `action` changes."""
-    before = {name: weight.clone() for name, weight in agent.named_parameters()}
+def changed_parts(learner, action):
+    """The names of the learner's networks whose weights `action` changes."""
+    before = {name: weight.clone() for name, weight in learner.named_parameters()}
     action()
-    names = (name for name, w in agent.named_parameters() if not torch.equal(w, before[name]))
+    names = (name for name, w in learner.named_parameters() if not torch.equal(w, before[name]))
     return {name.removeprefix("method.").split(".")[0] for name in names}

@@ -25,8 +25,8 @@ class FindsTheBrightSpot(torch.nn.Module):
         line = (torch.arange(images.shape[-1]) + 0.5) * 2 / images.shape[-1] - 1
         light = images[:, 0] / (images[:, 0].sum((1, 2), keepdim=True) + 1e-3)
         spot = torch.stack([light.sum(1) @ line, light.sum(2) @ line], dim=1)
-        z, maps = self.encoder(images)
-        return Encoding(z, maps, spot[:, None], images[:, :2].amax((2, 3)) / 255)
+        found = self.encoder(images)
+        return Encoding(found.z, found.maps, spot[:, None], images[:, :2].amax((2, 3)) / 255)
 
 
 def exported(path, given, change=lambda encoder: encoder):

@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from runs import TINY, metrics, t2rd
@@ -66,14 +67,16 @@ def test_the_checkpoint_with_the_best_validation_is_kept(run):
     saved = RunFolder(run[0]).load()
     assert len(set(returns)) == 2
     assert saved["best"]["mean_return"] == max(returns)
-    assert all(torch.equal(w, saved["best"]["weights"][name]) for name, w in saved["pilot"].items())
+    assert all(
+        torch.equal(w, saved["best"]["weights"][name]) for name, w in saved["policy"].items()
+    )
 
 
 def test_a_seed_repeats_and_validating_changes_nothing(run, tmp_path):
     ending = t2rd("train", "--out", tmp_path, *TINY, *PEG).stdout
     for words in ("Final error", "Peak force", f"policy.launch.py model:={tmp_path}/policy.onnx"):
         assert words in ending
-    first, second = (RunFolder(path).load()["agent"]["weights"] for path in (run[0], tmp_path))
+    first, second = (RunFolder(path).load()["learner"]["weights"] for path in (run[0], tmp_path))
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 
@@ -128,33 +131,38 @@ def test_a_replay_beyond_the_machine_is_refused_at_the_start(tmp_path):
 @pytest.mark.parametrize("given", [{}, {"preset": "paper"}, {"preset": "paper", "method": "sac"}])
 def test_the_file_holds_the_encoder_the_mu_head_and_the_actors_mean_only(tmp_path, given):
     settings, path = resolve(given), tmp_path / "policy.onnx"
-    pilot = make_policy_network(settings, Sizes(action=2, keypoints=4))
+    network = make_policy_network(settings, Sizes(action=2, keypoints=4))
     with make_env(ENV_IDS["reach"], **settings.policy_env) as env:
-        export.export_policy(pilot, settings, env, path)
+        export.export_policy(network, settings, env, path)
     model = onnx.load(path)
     onnx.checker.check_model(model)
     assert (model.ir_version, model.opset_import[0].version) == (8, 17)
     assert [item.name for item in model.graph.output][:2] == ["action", "mu"]
     acting = [
-        w for name, w in pilot.named_parameters() if "style" not in name and "spread" not in name
+        w for name, w in network.named_parameters() if "style" not in name and "spread" not in name
     ]
     stored = sum(np.prod(tensor.dims) for tensor in model.graph.initializer)
     assert stored <= sum(w.numel() for w in acting) + 300  # the keypoint grid
     images = np.zeros((3, *env.observation_space.shape), np.uint8)
-    action, mu = Policy(path)._session.run(["action", "mu"], {"image": images})
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    action, mu = session.run(["action", "mu"], {"image": images})
     assert (action.shape, mu.shape) == ((3, 2), (3, settings.mu_size))
 
 
-def test_an_export_that_disagrees_with_torch_is_not_written(tmp_path, monkeypatch):
-    settings, trace = resolve({}), export._trace
+class Restless(torch.nn.Module):
+    """Gives another mu at each call, which no file can repeat."""
 
-    def trace_another(pilot, *arguments):
-        return trace(make_policy_network(settings, Sizes(action=2, keypoints=4)).eval(), *arguments)
+    def forward(self, z):
+        return z[:, :1] + torch.from_numpy(np.random.default_rng().normal(size=50)).float()
 
-    monkeypatch.setattr(export, "_trace", trace_another)
-    pilot = make_policy_network(settings, Sizes(action=2, keypoints=4))
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_an_export_that_disagrees_with_torch_is_not_written(tmp_path):
+    settings = resolve({})
+    network = make_policy_network(settings, Sizes(action=2, keypoints=4))
+    network.head = Restless()
     with make_env(ENV_IDS["reach"]) as env, pytest.raises(CheckFailed):
-        export.export_policy(pilot, settings, env, tmp_path / "policy.onnx")
+        export.export_policy(network, settings, env, tmp_path / "policy.onnx")
     assert not list(tmp_path.iterdir())
 
 

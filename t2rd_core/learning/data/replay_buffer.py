@@ -14,23 +14,18 @@ from t2rd_core.learning.data.workers import Step
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 _PICTURES = (IMAGE, "paired_image", WRIST_IMAGE)
-_BOOKKEEPING = ("first", "last", "is_success")
 _MAX_DRAWS = 1000
 
 Later = int | np.ndarray  # steps after a start: the same for all, or each one's own
 
 
-def _stored_parts(step: Step, unread: Collection[str] = ()) -> Step:
+def _stored_parts(step: Step, columns: Collection[str]) -> Step:
     """Of a stack only the newest picture is kept; the others are in the rows before."""
-    return {
-        name: values[..., -3:] if name in _PICTURES else values
-        for name, values in step.items()
-        if name not in _BOOKKEEPING and name not in unread
-    }
+    return {name: step[name][..., -3:] if name in _PICTURES else step[name] for name in columns}
 
 
-def replay_bytes(example: Step, capacity: int, unread: Collection[str] = ()) -> int:
-    return capacity * sum(values[0].nbytes for values in _stored_parts(example, unread).values())
+def replay_bytes(example: Step, columns: Collection[str], capacity: int) -> int:
+    return capacity * sum(values[0].nbytes for values in _stored_parts(example, columns).values())
 
 
 class ReplayBuffer:
@@ -40,7 +35,7 @@ class ReplayBuffer:
     """
 
     def __init__(
-        self, example: Step, capacity: int, device: torch.device, unread: Collection[str] = ()
+        self, example: Step, columns: Collection[str], capacity: int, device: torch.device
     ) -> None:
         self._envs = len(example["image"])
         self._frames = example["image"].shape[-1] // 3
@@ -51,15 +46,14 @@ class ReplayBuffer:
         self._episode_step = np.zeros(slots, np.int64)
         self._columns = {
             name: torch.as_tensor(values).new_empty((slots, *values.shape[1:]), device=device)
-            for name, values in _stored_parts(example, unread).items()
+            for name, values in _stored_parts(example, sorted(columns)).items()
         }
 
     def add(self, step: Step) -> None:
         slots, before = self._row_slots(self._added), self._row_slots(self._added - 1)
         self._episode_step[slots] = np.where(step["first"], 0, self._episode_step[before] + 1)
-        parts = _stored_parts(step)
-        for name, column in self._columns.items():
-            column[slots] = torch.as_tensor(parts[name])
+        for name, values in _stored_parts(step, self._columns).items():
+            self._columns[name][slots] = torch.as_tensor(values)
         self._added += 1
 
     def sample(

@@ -16,17 +16,6 @@ import numpy as np
 from t2rd_core.errors import CheckFailed, T2rdError
 
 ANSWER_TIMEOUT_S = 120.0  # a GL driver can hang
-_OF_POSE = "pose_"  # all of these are kept too
-_KEPT_INFO = (
-    "paired_image",
-    "state",
-    "keypoints",
-    "in_view",
-    "keypoint_shifts",
-    "expert_action",
-    "wrist_keypoints",
-    "wrist_in_view",
-)
 
 # One array per name, with a row for each environment. `first` marks the start of an episode, and
 # `reward` is for the action that led here.
@@ -111,7 +100,7 @@ def _row(
 ) -> dict[str, Any]:
     return {
         **(observation if isinstance(observation, dict) else {"image": observation}),
-        **{name: info[name] for name in info if name in _KEPT_INFO or name.startswith(_OF_POSE)},
+        **{name: label for name, label in info.items() if isinstance(label, np.ndarray)},
         "is_success": np.float32(info.get("is_success", np.nan)),  # not every task has one
         "reward": np.float32(reward),
         "terminal": terminated,

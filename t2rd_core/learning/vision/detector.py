@@ -5,18 +5,18 @@ It is fully convolutional, so weights that were pretrained at one picture size s
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 STRIDE_PX = 4
 _SHARPNESS = 2.0
-_MISS_WEIGHT = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
-_PRESENCE_WEIGHT = 2.0
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
 
 
-def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
@@ -28,16 +28,16 @@ class UNet(nn.Module):
         super().__init__()
         fine, middle, coarse = channels, 3 * channels // 2, 3 * channels
         self.fine = nn.Sequential(
-            _block(3 * frames, fine // 2, kernel=4, stride=2),
-            _block(fine // 2, fine, stride=2),
-            _block(fine, fine),
+            block(3 * frames, fine // 2, kernel=4, stride=2),
+            block(fine // 2, fine, stride=2),
+            block(fine, fine),
         )
-        self.middle = nn.Sequential(_block(fine, middle, stride=2), _block(middle, middle))
-        self.coarse = _block(middle, coarse, stride=2)
-        self.context = nn.Sequential(_block(coarse, coarse), _block(coarse, coarse))
-        self.from_coarse = _block(coarse, middle, kernel=1)
-        self.merge_middle = nn.Sequential(_block(middle, middle), _block(middle, fine, kernel=1))
-        self.merge_fine = _block(fine, fine)
+        self.middle = nn.Sequential(block(fine, middle, stride=2), block(middle, middle))
+        self.coarse = block(middle, coarse, stride=2)
+        self.context = nn.Sequential(block(coarse, coarse), block(coarse, coarse))
+        self.from_coarse = block(coarse, middle, kernel=1)
+        self.merge_middle = nn.Sequential(block(middle, middle), block(middle, fine, kernel=1))
+        self.merge_fine = block(fine, fine)
 
     def forward(self, images: Tensor) -> Tensor:
         fine = self.fine(images)
@@ -52,10 +52,13 @@ class Detector(nn.Module):
     """Each cell of a grid votes, for each keypoint, on whether it holds it and on where."""
 
     cell_centres: Tensor
+    trunk: Callable[[int, int], nn.Module] = UNet
+    miss_weight = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
+    presence_weight = 2.0
 
     def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
         super().__init__()
-        self.layers = UNet(frames, channels)
+        self.layers = self.trunk(frames, channels)
         self.votes = nn.Conv2d(channels, 3 * keypoints, 1)
         cells = window_px // STRIDE_PX
         self._shape = (-1, keypoints, 3, cells * cells)
@@ -70,29 +73,30 @@ class Detector(nn.Module):
         return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]
 
     def locate(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        """Keypoints [B, K, 2], with the window's edges at -1 and 1, and that they show, [B, K].
-
-        Only the cells around the peak count, so that a look-alike cannot drag a keypoint its way.
-        """
+        """Keypoints [B, K, 2], with the window's edges at -1 and 1, and that they show, [B, K]."""
         logits, places = self._read(maps)
-        peaks = self.cell_centres.T[logits.argmax(-1)]
-        weights = (_SHARPNESS * logits - self._cells_away(peaks) / 4).softmax(-1)
-        return (weights[:, :, None] * places).sum(-1), logits.logsumexp(-1).sigmoid()
+        keypoints = (self._cell_weights(logits)[:, :, None] * places).sum(-1)
+        return keypoints, logits.logsumexp(-1).sigmoid()
 
     def loss(self, maps: Tensor, truth: Tensor, in_view: Tensor) -> Tensor:
-        """`in_view` [B, K] is 1, 0, or 0.5 where the place is taught but no verdict is."""
+        """`in_view` [B, K] is 1, 0, or 0.5 where the position is taught but not the visibility."""
         logits, places = self._read(maps)
-        # A keypoint beyond the edge is still placed, from the rest of the thing that it is on.
+        # A keypoint beyond the edge is still placed, from the rest of the object that it is on.
         placed, reach = in_view > 0, truth.abs().amax(-1)
         in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
         truth = truth.clamp(-JUST_OUTSIDE, JUST_OUTSIDE)
         nearby = (-2 * self._cells_away(truth)).softmax(-1)
         miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
-        place = (nearby * (_MISS_WEIGHT * miss_cells - logits.log_softmax(-1))).sum(-1)
-        verdict = F.binary_cross_entropy_with_logits(
+        place = (nearby * (self.miss_weight * miss_cells - logits.log_softmax(-1))).sum(-1)
+        visibility = F.binary_cross_entropy_with_logits(
             logits.logsumexp(-1), in_view, reduction="none"
         )
-        return (placed * place + _PRESENCE_WEIGHT * (in_view != 0.5) * verdict).mean()
+        return (placed * place + self.presence_weight * (in_view != 0.5) * visibility).mean()
+
+    def _cell_weights(self, logits: Tensor) -> Tensor:
+        """Only the cells around the peak count, so that a look-alike cannot drag a keypoint."""
+        peaks = self.cell_centres.T[logits.argmax(-1)]
+        return (_SHARPNESS * logits - self._cells_away(peaks) / 4).softmax(-1)
 
     def _cells_away(self, points: Tensor) -> Tensor:
         """[B, K, cells]: the squared distance of each cell from each point."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -10,24 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _MOTION_GAIN = 6.0
-_STRIDE_PX = 4
-# Acting trusts the heat map's peak more than training does, so that a faint second peak on
-# something in the background does not drag a keypoint towards it.
-_SHARPNESS = 3.0
-_MISS_WEIGHT = 6.0  # control needs fractions of a pixel, and finding the right cell is easy
 
 
 @dataclass
 class Encoding:
-    """Unpacks as `z, maps`. Only an encoder that finds keypoints gives the other two."""
+    """Only an encoder that finds keypoints gives the last two."""
 
     z: Tensor
     maps: Tensor  # the last convolution's output
     keypoints: Tensor | None = None  # [B, K, 2], with the window's edges at -1 and 1
     confidence: Tensor | None = None  # [B, 2], that the tool and that the goal are in view
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter((self.z, self.maps))
 
 
 class Encoder(nn.Module):
@@ -135,84 +127,3 @@ class _NewestFrameAndMotion(nn.Module):
             return (images / 128).sub_(1)
         # This is several times faster than slices of the channels, or a matrix product over them.
         return F.conv2d(images, self.mix, self.offsets)
-
-
-def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-class _Hourglass(nn.Module):
-    """Fine features, which place a point, plus coarse ones, which tell it from a look-alike."""
-
-    def __init__(self, frames: int, channels: int) -> None:
-        super().__init__()
-        first = channels * 2 // 3
-        self.fine = nn.Sequential(
-            _block(3 * frames, first, kernel=4, stride=2),
-            _block(first, channels, stride=2),
-            _block(channels, channels),
-        )
-        self.coarse = nn.Sequential(
-            _block(channels, channels, stride=2), _block(channels, channels)
-        )
-        self.merge = nn.Sequential(_block(channels, channels), _block(channels, channels))
-
-    def forward(self, images: Tensor) -> Tensor:
-        fine = self.fine(images)
-        return self.merge(fine + F.interpolate(self.coarse(fine), fine.shape[2:]))
-
-
-class KeypointEncoder(Encoder):
-    """z is where the keypoints are (the content) and what the picture averages to (the style).
-
-    Each cell of a coarse grid says, for each keypoint, how likely it is to hold it and where.
-    """
-
-    cell_centres: Tensor
-
-    def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
-        super().__init__()
-        self.content_size = 2 * keypoints
-        self.size = self.content_size + channels
-        self.layers = _Hourglass(frames, channels)
-        self.votes = nn.Conv2d(channels, 3 * keypoints, 1)
-        cells = window_px // _STRIDE_PX
-        self.place_prior = nn.Parameter(torch.zeros(keypoints, cells * cells))
-        self._cell_width = 2 / cells
-        line = (torch.arange(cells) + 0.5) * self._cell_width - 1
-        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy")).flatten(1)
-        self.register_buffer("cell_centres", centres_xy, persistent=False)
-
-    def forward(self, images: Tensor) -> Encoding:
-        features = self.convolve(self.layers, images / 128 - 1)
-        maps = self.votes(features)
-        points = self.keypoints(maps)
-        # Control needs small differences between points, so those are what z holds, magnified.
-        content = torch.cat([2 * points[:, :1], 5 * (points[:, 1:] - points[:, :1])], dim=1)
-        z = torch.cat([content.flatten(1), features.mean((2, 3))], dim=1)
-        return Encoding(z, maps, points)
-
-    def normalised_filters(self) -> list[Tensor]:
-        return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]
-
-    def keypoints(self, maps: Tensor) -> Tensor:
-        """[B, K, 2], with the window's edges at -1 and 1."""
-        logits, places = self._read(maps)
-        return ((_SHARPNESS * logits).softmax(-1)[:, :, None] * places).sum(-1)
-
-    def keypoint_loss(self, maps: Tensor, truth: Tensor) -> Tensor:
-        """The cells around each true point should be the likely ones, and should point at it."""
-        logits, places = self._read(maps)
-        truth = truth[..., None]
-        cells_away = (self.cell_centres - truth) / self._cell_width
-        nearby = (-2 * cells_away.square().sum(2)).softmax(-1)
-        miss_cells = (places - truth).abs().sum(2) / self._cell_width
-        return (nearby * (_MISS_WEIGHT * miss_cells - logits.log_softmax(-1))).sum(-1).mean()
-
-    def _read(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits [B, K, cells] and the places voted for, [B, K, 2, cells]."""
-        keypoints, cells = self.place_prior.shape
-        votes = maps.reshape(-1, keypoints, 3, cells).contiguous()
-        places = self.cell_centres + self._cell_width * votes[:, :, 1:]
-        return votes[:, :, 0] + self.place_prior, places

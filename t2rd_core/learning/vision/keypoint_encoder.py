@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -22,62 +24,55 @@ _DOUBT = (3.0, 8.0)
 _NO_MATCH = 0.3  # of half the picture's side: a larger miss says no more than that it is wrong
 
 
+class Labelled(NamedTuple):
+    images: Tensor
+    keypoints: Tensor  # [B, K, 2], with the image's edges at -1 and 1
+    in_view: Tensor  # [B, K], as `Detector.loss` takes it
+
+    @classmethod
+    def joined(cls, parts: Iterable[Labelled]) -> Labelled:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
 def content_of(keypoints: Tensor) -> Tensor:
     """Control needs small differences between points, so those are what z holds, magnified."""
     tip = keypoints[:, :1]
     return torch.cat([2 * tip, 5 * (keypoints[:, 1:] - tip)], dim=1).flatten(1)
 
 
-class DetectorEncoder(Encoder):
+class KeypointEncoder(Encoder):
     """z is where the keypoints are (the content) and what the picture averages to (the style)."""
+
+    detector_kind = Detector
 
     def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
         super().__init__()
         self.content_size = 2 * keypoints
         self.size = self.content_size + channels
-        self.detector = Detector(frames, channels, window_px, keypoints)
+        self.detector = self.detector_kind(frames, channels, window_px, keypoints)
         self._shape = (frames, channels, window_px)
 
     def forward(self, images: Tensor) -> Encoding:
         features = self.convolve(self.detector.layers, images / 128 - 1)
         maps = self.detector.votes(features)
-
         keypoints, shown = self.detector.locate(maps)
-        # The clearer half of the goal's keypoints, since a box may reach beyond the picture's edge.
-        half = (self.content_size // 2 - TOOL_KEYPOINTS + 1) // 2
-        goal = shown[:, TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
-        chances = zip((shown[:, 0], goal), _DOUBT, strict=True)
-        confidence = torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
         z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
-        return Encoding(z, maps, keypoints, confidence)
-
-    def vote(self, images: Tensor) -> Tensor:
-        """The maps alone."""
-        return self.detector.votes(self.convolve(self.detector.layers, images / 128 - 1))
+        return Encoding(z, maps, keypoints, self._confidence(shown))
 
     def detect(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The keypoints, and for each the chance that it shows."""
-        return self.detector.locate(self.vote(images))
+        return self.detector.locate(self._vote(images))
 
-    def normalised_filters(self) -> list[Tensor]:
-        return self.detector.normalised_filters()
-
-    def keypoints(self, maps: Tensor) -> Tensor:
-        return self.detector.locate(maps)[0]
-
-    def keypoint_loss(self, maps: Tensor, truth: Tensor, in_view: Tensor | None = None) -> Tensor:
-        everything = torch.ones_like(truth[..., 0])
-        return self.detector.loss(maps, truth, everything if in_view is None else in_view)
+    def loss(self, batch: Labelled) -> Tensor:
+        return self.detector.loss(self._vote(batch.images), batch.keypoints, batch.in_view)
 
     @torch.no_grad()
-    def start_from(
-        self, weights: dict[str, Tensor], images: Tensor, truth: Tensor, in_view: Tensor
-    ) -> None:
+    def start_from(self, weights: dict[str, Tensor], examples: Labelled) -> None:
         """Each keypoint takes over the pretrained one that lies closest to it in these pictures.
 
         So the weights need to know neither the task's keypoints nor how the camera orders them.
         """
-        frames, channels, window_px = self._shape
+        (frames, channels, window_px), (images, truth, in_view) = self._shape, examples
         stem, votes = "layers.fine.0.0.weight", ("votes.weight", "votes.bias")
         pretrained = Detector(1, channels, window_px, len(weights[votes[1]]) // 3)
         pretrained.load_state_dict(weights)
@@ -89,6 +84,16 @@ class DetectorEncoder(Encoder):
         own = {name: weights[name].unflatten(0, (-1, 3))[matches].flatten(0, 1) for name in votes}
         own[stem] = torch.cat([0 * weights[stem]] * (frames - 1) + [weights[stem]], dim=1)
         self.detector.load_state_dict(weights | own)
+
+    def _vote(self, images: Tensor) -> Tensor:
+        return self.detector.votes(self.convolve(self.detector.layers, images / 128 - 1))
+
+    def _confidence(self, shown: Tensor) -> Tensor | None:
+        # The clearer half of the goal's keypoints, since a box may reach beyond the image's edge.
+        half = (self.content_size // 2 - TOOL_KEYPOINTS + 1) // 2
+        goal = shown[:, TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
+        chances = zip((shown[:, 0], goal), _DOUBT, strict=True)
+        return torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
 
 
 def read_weights(name: str, channels: int) -> dict[str, Tensor]:

@@ -1,0 +1,65 @@
+"""Trains keypoint encoders on labelled images: within a run, in pretraining and in adapting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from t2rd_core.errors import CheckFailed
+from t2rd_core.learning.muon import Muon
+from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
+from t2rd_core.settings.schema import Settings
+
+_FALL_FROM = 1 - 1 / 1.3  # the share of `fit` after which the rates fall to zero
+
+
+class KeypointTrainer:
+    """Muon trains the convolutions that are normalised, and Adam all other weights."""
+
+    def __init__(
+        self,
+        encoders: Sequence[KeypointEncoder],
+        muon_rate: float,
+        adam_rate: float,
+        other_parts: Iterable[nn.Module] = (),
+    ) -> None:
+        self._encoders = encoders
+        filters = [weight for one in encoders for weight in one.detector.normalised_filters()]
+        muon = [Muon(filters, muon_rate)] if muon_rate else []
+        self.optimisers: list[Optimizer] = [*muon, adam([*encoders, *other_parts], adam_rate, muon)]
+
+    def warm_start(self, settings: Settings, examples: Sequence[Labelled]) -> None:
+        """Load the run's pretrained weights, given some labelled images for each encoder."""
+        weights = read_weights(settings.pretrained, settings.encoder_channels)
+        for encoder, labelled in zip(self._encoders, examples, strict=True):
+            encoder.start_from(weights, labelled)
+
+    def fit(
+        self,
+        next_loss: Callable[[], Tensor],
+        progress: Iterable[float],
+        warm_up: tuple[float, float],
+        reports: int,
+        say: Callable[[str], None],
+    ) -> int:
+        """Take a step for each share of the training that `progress` gives, and count them.
+
+        `warm_up` is the share of the rates at first, and the share of the training that adds 1.
+        """
+        steps, reported, losses = 0, 0, []
+        for steps, done in enumerate(progress, 1):
+            share = min(warm_up[0] + done / warm_up[1], rate_share(done, _FALL_FROM, 0.0))
+            scale_rates(self.optimisers, share)
+            descend(self.optimisers, loss := next_loss())
+            losses.append(loss.detach())
+            if done * reports >= reported + 1:
+                mean_loss, losses, reported = torch.stack(losses).mean().item(), [], reported + 1
+                if not math.isfinite(mean_loss):
+                    raise CheckFailed(f"the keypoint loss is not finite at step {steps}")
+                say(f"Step {steps}, {done:.0%} done, loss {mean_loss:.3f}")
+        return steps
