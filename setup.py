@@ -41,6 +41,7 @@ setup(
         (f"lib/{NAME}", glob("resource/*_node")),
     ],
     install_requires=[
+        "av>=17.1",
         "coacd",
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
@@ -49,7 +50,6 @@ setup(
         "gymnasium>=1.1",
         "gymnasium-robotics>=1.3",
         "huggingface_hub",
-        "imageio-ffmpeg",
         "jinja2",
         "joblib",
         "lxml",

@@ -86,7 +86,7 @@ def replacing_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)  # a full disk names no file
+            raise OSError(error.errno, error.strerror, str(path)) from None  # by its true name
         raise
     finally:
         partial.unlink(missing_ok=True)

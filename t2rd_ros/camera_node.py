@@ -1,8 +1,9 @@
-"""Publishes a webcam or a video file through OpenCV, for users who have no camera driver."""
+"""Publishes a webcam or a video file, for users who have no camera driver."""
 
 from __future__ import annotations
 
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -10,13 +11,13 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo, Image
 
 from t2rd_core.errors import CheckFailed, InputError
-from t2rd_core.recordings.video_reader import USUAL_RATE_HZ, Video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_ros import messages
 from t2rd_ros.node_settings import CameraSettings
 from t2rd_ros.process import T2rdNode, run_node
 
 _VIDEO_TICK_S = 0.004
+_USUAL_RATE_HZ = 30.0
 
 
 class CameraNode(T2rdNode):
@@ -29,8 +30,11 @@ class CameraNode(T2rdNode):
         path = Path(source).expanduser()
         self._webcam = cv2.VideoCapture()
         if not source.isdecimal() and path.is_file():
-            self._video = Video(path)
-            self._frames = iter(self._video)
+            if find_spec("av") is None:
+                raise InputError("playing a video needs PyAV; install it with `pip install av`")
+            from t2rd_core.recordings.videos import read_video
+
+            self._frames = read_video(path)
             self._due = next(self._frames)
             self._start_s: float | None = None
             self.every(_VIDEO_TICK_S, self._play)
@@ -57,7 +61,7 @@ class CameraNode(T2rdNode):
         self._webcam.set(cv2.CAP_PROP_FRAME_HEIGHT, self._settings.height_px)
         rate_hz = self._webcam.get(cv2.CAP_PROP_FPS)
         # Reading a webcam blocks until its next frame. Asking early keeps its queue empty.
-        self.every(0.5 / (rate_hz if rate_hz > 0 else USUAL_RATE_HZ), self._capture)
+        self.every(0.5 / (rate_hz if rate_hz > 0 else _USUAL_RATE_HZ), self._capture)
 
     def _capture(self) -> None:
         has_frame, bgr = self._webcam.read()
@@ -68,10 +72,10 @@ class CameraNode(T2rdNode):
     def _play(self) -> None:
         if self._start_s is None and self._images.get_subscription_count():
             self._start_s = time.monotonic()
-        time_s, stored = self._due
+        time_s, as_rgb = self._due
         if self.done or self._start_s is None or time.monotonic() < self._start_s + time_s:
             return
-        self._publish(self._video.as_shown(stored))
+        self._publish(cv2.cvtColor(as_rgb(), cv2.COLOR_RGB2BGR))
         try:
             self._due = next(self._frames)
         except StopIteration:

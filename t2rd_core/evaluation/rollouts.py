@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from t2rd_core.evaluation.scores import Episode
-from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, as_inputs
 

@@ -22,7 +22,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.recordings.bag_files import Topic, absolute_topic
 from t2rd_core.recordings.bags import METADATA_NAME, Bag, find_bag_files
-from t2rd_core.recordings.video_reader import Video
+from t2rd_core.recordings.videos import read_video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 
 _log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def read_frames(
         return _picture_frames(photos.find_pictures(path), path, picture_rate_hz)
     if path.suffix.lower() in photos.SUFFIXES:
         return _picture_frames([path], path.parent, picture_rate_hz)
-    return _video_frames(path)
+    return (Frame(time_s, as_rgb) for time_s, as_rgb in read_video(path))
 
 
 def paired(frames: Iterable[Frame], wrist_frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -96,12 +96,6 @@ def _decode_picture(path: Path) -> np.ndarray:
         return photos.read_picture(path, _PICTURE_SIDE_PX)
     except InputError as error:
         raise BadFrame(str(error)) from error
-
-
-def _video_frames(path: Path) -> Iterator[Frame]:
-    video = Video(path)
-    for time_s, stored in video:
-        yield Frame(time_s, partial(video.as_rgb, stored))
 
 
 def _bag_frames(

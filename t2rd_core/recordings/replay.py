@@ -22,7 +22,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import output_path, replacing_path
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.recordings.frames import Frame
-from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW, PolicySpec

@@ -13,7 +13,7 @@ from t2rd_core.cameras.pairing import MAX_SKEW_S, Pairer
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
-from t2rd_core.recordings.video_reader import Video
+from t2rd_core.recordings.videos import read_video
 
 TICK_S = 0.02
 
@@ -114,6 +114,6 @@ def test_replay_pairs_a_bags_two_topics(tmp_path, capsys):
         velocities_m_s = [(row["vx_m_s"], row["vy_m_s"]) for row in csv.DictReader(table)]
     assert len(velocities_m_s) in (10, 11)
     np.testing.assert_allclose(np.array(velocities_m_s, float) - (0.1, -0.05), 0, atol=0.005)
-    video = Video(tmp_path / "out" / "annotated.mp4")
-    height_px, width_px, _ = video.as_rgb(next(iter(video))[1]).shape
+    _, as_rgb = next(read_video(tmp_path / "out" / "annotated.mp4"))
+    height_px, width_px, _ = as_rgb().shape
     assert width_px == 2 * height_px

@@ -12,7 +12,7 @@ from seeing import write_seeing_policy
 from stand_ins import compress, encode, picture_asking, robot, scene, write_policy
 
 from t2rd_cli.main import main
-from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.recordings.videos import VideoWriter
 from t2rd_sim.arms import panda
 
 # One second asking for +x, then one asking for -y, at 30 Hz.

@@ -12,7 +12,7 @@ from std_srvs.srv import Trigger
 
 from t2rd_core.cameras.annotation import ARROW_RGB
 from t2rd_core.cameras.encodings import decode
-from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import CUDA, Policy
 from t2rd_ros import messages
@@ -165,3 +165,4 @@ def test_a_robot_needs_neither_torch_nor_the_simulator():
     )
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "mujoco", "gymnasium", "t2rd_sim", "cv_bridge", "scipy"} & set(imported)
+    assert "av" not in imported

@@ -11,7 +11,7 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.photos import find_files
-from t2rd_core.recordings.video_reader import Video
+from t2rd_core.recordings.videos import read_video
 from t2rd_sim.randomisation import photos
 from t2rd_sim.randomisation.textures import random_texture
 
@@ -74,11 +74,10 @@ def _short_loop(clip: Callable[[], Frames]) -> Frames:
 
 def _decoded(path: Path, side_px: int) -> Frames:
     try:
-        video = Video(path)
+        for _, as_rgb in read_video(path):
+            yield cv2.resize(as_rgb(), (side_px, side_px))
     except InputError as error:
         raise InputError(f"cannot read the video {path}; remove or replace it") from error
-    for _, stored in video:
-        yield cv2.resize(video.as_rgb(stored), (side_px, side_px))
 
 
 def _tour(image: np.ndarray, rng: np.random.Generator, side_px: int, speed: float) -> Frames:

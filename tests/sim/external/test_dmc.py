@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from t2rd_core.errors import InputError
-from t2rd_core.recordings.video_writer import VideoWriter
+from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.settings.catalogue import BENCHMARK_LOOKS, BENCHMARK_REPEATS
 from t2rd_sim import BENCHMARK_IDS
 from t2rd_sim.factory import make_env
