@@ -52,7 +52,7 @@ def photograph(
     right_m, down_m = ((corners - 0.5) * sheet.PAGE_MM / 1000).T
     turned_m = (down_m + 1j * right_m) * np.exp(1j * np.radians(yaw_deg))
     corners_m = np.column_stack([turned_m.real, turned_m.imag, 0 * down_m]) + (*SHEET_AT_M, 0)
-    seen_px = drawer.project(corners_m) * _DRAWN.height_px / 2 + _DRAWN.centre_px
+    seen_px = drawer.pinhole().project(corners_m) * _DRAWN.height_px / 2 + _DRAWN.centre_px
     drawer.close()
     paper = cv2.resize(page, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     paper = cv2.cvtColor((35 + 0.7 * paper).astype(np.uint8), cv2.COLOR_GRAY2RGB)
