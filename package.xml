@@ -19,7 +19,7 @@
   <exec_depend>python3-pil</exec_depend>
   <exec_depend version_gte="2.7">python3-pydantic</exec_depend>
   <exec_depend>python3-rich</exec_depend>
-  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>

@@ -67,9 +67,9 @@ setup(
         "psutil",
         "pycollada",
         "pydantic>=2.7",
-        "PyYAML",
         "rich",
         "rosbags>=0.11",
+        "ruamel.yaml>=0.17",
         "safetensors",
         "scikit-image",
         "scikit-learn",
@@ -95,11 +95,11 @@ setup(
             "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
             "pytest",
             "pytest-xdist",
+            "PyYAML",  # the tests check that it reads our files as we do
             "ruff",
-            "types-PyYAML",
         ],
         "ray": ["ray"],
-        "benchmarks": ["mitsuba", "pybullet", "stable-baselines3"],
+        "benchmarks": ["mitsuba", "pybullet", "PyYAML", "stable-baselines3"],
     },
     entry_points={
         "console_scripts": [

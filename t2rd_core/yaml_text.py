@@ -1,29 +1,29 @@
-"""YAML as every file of ours is read and written: by version 1.2's rules for numbers and words.
+"""YAML 1.2, as every file of ours is read and written.
 
-PyYAML parses, since every ROS installation has it. Its own values follow YAML 1.1, where 010 is 8
-and 1:5 is 65, so we make the values from its nodes. A number remembers how it was typed, for only
-a setting's type can tell whether 010 is ten or a name, and whether 16.000 is sixteen.
+ruamel.yaml parses it and types its scalars. We make the values from its nodes, so that a number
+remembers how it was typed: only a setting's type can tell whether 010 is ten or a name, and
+whether 16.000 is sixteen.
 """
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import date
-from io import BytesIO
+from io import BytesIO, StringIO
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, Node, SafeRepresenter, ScalarNode
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
 
 from t2rd_core.errors import InputError
 
 MAX_BYTES = 1_000_000
 _MAX_VALUES, _MAX_DEPTH = 50_000, 30
 _TAG = "tag:yaml.org,2002:"
-_UNQUOTED = "!unquoted"
-_WHOLE = re.compile(r"[-+]?([0-9]+(_[0-9]+)*|0x[0-9a-fA-F]+)")
-_DECIMAL = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DIRECTIVE = re.compile(rb"^(\xef\xbb\xbf)?%YAML", re.MULTILINE)
+_SCALAR_TAGS = ("str", "int", "float", "bool", "null", "timestamp", "merge", "value")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -61,37 +61,34 @@ def parse_yaml(text: bytes, source: object, first_of_many: bool = False) -> Any:
     """
     if len(text) > MAX_BYTES and not first_of_many:
         raise InputError(f"{source} is over {MAX_BYTES // 10**6} MB, so it is no file of settings")
-    text = text.replace(b"%YAML:", b"#YAML:", 1)  # OpenCV's first line is no valid directive
+    text = _DIRECTIVE.sub(rb"\1#YAML", text)  # every file is read as 1.2, even OpenCV's %YAML:1.0
+    yaml, builder, found = YAML(typ="safe", pure=True), _Builder(), []
     try:
-        found = []
-        builder = _Builder()
-        for node in yaml.compose_all(BytesIO(text), _Composer):
+        for node in yaml.compose_all(BytesIO(text)):
             if (value := builder.value(node, 0)) is not None:
                 found.append(value)
                 if first_of_many:
                     break
-    except yaml.reader.ReaderError:
+    except ReaderError:
         raise InputError(f"{source} is not valid YAML: save it as plain text in UTF-8") from None
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{source} is not valid YAML{line}: {cause}") from None
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError, AssertionError) as error:  # of the parser
         raise InputError(f"{source} is not valid YAML: {error}") from None
     if len(found) > 1:
         raise InputError(f"{source} holds {len(found)} documents; keep one, or drop the --- lines")
     return found[0] if found else None
 
 
-def dump_yaml(values: Any, **options: Any) -> str:
+def dump_yaml(values: Any, default_flow_style: bool | None = False) -> str:
     """Text that `parse_yaml` and a YAML 1.1 reader both read back as `values`."""
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, **options)
-
-
-class _Composer(yaml.BaseLoader):
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        is_unquoted = kind is yaml.ScalarNode and implicit[0]
-        return _UNQUOTED if is_unquoted else super().resolve(kind, value, implicit)
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.Representer, yaml.default_flow_style = _Representer, default_flow_style
+    yaml.allow_unicode = yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(values, text)
+    return text.getvalue()
 
 
 class _Builder:
@@ -100,26 +97,24 @@ class _Builder:
     def __init__(self) -> None:
         self._count = 0
 
-    def value(self, node: yaml.Node, depth: int) -> Any:
+    def value(self, node: Node, depth: int) -> Any:
         self._count += 1 + len(node.value) // 100
         if self._count > _MAX_VALUES or depth > _MAX_DEPTH:
             most = f"{_MAX_VALUES} values, {_MAX_DEPTH} deep"
             raise _refusal(node, f"with its aliases it holds more than {most}")
-        kind = (node.id, node.tag.removeprefix(_TAG))  # type: ignore[attr-defined]
+        kind = (node.id, str(node.tag).removeprefix(_TAG))  # type: ignore[attr-defined]
         if kind in (("mapping", "map"), ("mapping", "opencv-matrix")):
             return self._mapping(node, depth + 1)
         if kind == ("sequence", "seq"):
             return [self.value(item, depth + 1) for item in node.value]
-        if kind == ("scalar", "str"):
-            return node.value
-        if kind[0] == "scalar" and kind[1] in (_UNQUOTED, "int", "float", "bool", "null"):
-            return _unquoted(node)
-        raise _refusal(node, f"the tag {node.tag.replace(_TAG, '!!')} is not allowed")
+        if isinstance(node, ScalarNode) and kind[1] in _SCALAR_TAGS:
+            return _scalar(node, kind[1])
+        raise _refusal(node, f"the tag {str(node.tag).replace(_TAG, '!!')} is not allowed")
 
-    def _mapping(self, node: yaml.Node, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: Node, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         for key, item in node.value:
-            if not isinstance(key, yaml.ScalarNode):
+            if not isinstance(key, ScalarNode):
                 raise _refusal(key, "a key must be a name")
             if key.value in own:
                 raise _refusal(key, f"it gives {key.value} twice; keep one")
@@ -134,45 +129,43 @@ class _Builder:
         return merged | own
 
 
-def _unquoted(node: yaml.Node) -> Any:
-    text = node.value
-    value: Any
-    if text in ("", "~", "null", "Null", "NULL"):
+def _scalar(node: ScalarNode, tag: str) -> Any:
+    text = value = node.value
+    if tag == "null":
         return None
-    if text in ("true", "false"):
+    if tag == "bool" and text in ("true", "false"):
         return text == "true"
-    if text.lower() in _SWITCHES and text in (text.lower(), text.title(), text.upper()):
+    if not node.style and text.lower() in _SWITCHES:
         value = _Switch(text)
-    elif _WHOLE.fullmatch(text):
-        value = _Whole(text, 16 if "x" in text else 10)
-    elif _DECIMAL.fullmatch(text):
-        value = _Decimal(text)
-    elif _NOT_FINITE.fullmatch(text):
-        value = _Decimal(text.replace(".", ""))
-    else:
-        if _DATE.fullmatch(text):
-            try:
-                date.fromisoformat(text)
-            except ValueError:
-                raise _refusal(node, f"{text} is no date; correct it, or quote it") from None
-        return text
+    elif tag == "timestamp":
+        try:
+            date(*map(int, re.findall(r"\d+", text)[:3]))
+        except (ValueError, TypeError):
+            raise _refusal(node, f"{text} is no date; correct it, or quote it") from None
+    elif tag in ("int", "float"):
+        with suppress(ValueError):  # such as 0o17, since no number of ours is octal
+            digits = re.sub(r"(?i)\.(inf|nan)", r"\1", text)
+            value = _Decimal(digits) if tag == "float" else _Whole(text, 16 if "x" in text else 10)
+    if not isinstance(value, Spelled):
+        return value
     value.spelling = text
     return plain(value) if repr(value) == text else value
 
 
-def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+def _refusal(node: Node, problem: str) -> MarkedYAMLError:
+    return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-class _Dumper(yaml.SafeDumper):
+class _Representer(SafeRepresenter):
+    """YAML 1.1 would not read a bare `no` or `1:5` as text, nor `1e-05` as a number."""
+
     def represent_data(self, data: Any) -> Any:
         if isinstance(data, Spelled):
-            tag = self.resolve(yaml.ScalarNode, data.spelling, (True, False))
-            return yaml.ScalarNode(tag, data.spelling)
-        return super().represent_data(data)
-
-
-# Text that only we would take for a number, such as 1e-3 or 089, is quoted too.
-_Dumper.add_implicit_resolver(
-    f"{_TAG}float", re.compile(rf"({_DECIMAL.pattern}|(?i:{_NOT_FINITE.pattern}))$"), None
-)
+            tag = self.dumper.resolver.resolve(ScalarNode, data.spelling, (True, False))
+            return ScalarNode(tag, data.spelling)
+        node = super().represent_data(data)
+        if isinstance(data, str) and (data.lower() in _SWITCHES or re.match(r"[-+.\d]", data)):
+            node.style = "'"
+        elif isinstance(data, float) and "." not in node.value:
+            node.value = node.value.replace("e", ".0e")
+        return node

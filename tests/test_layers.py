@@ -105,5 +105,8 @@ def test_package_xml_has_all_that_the_node_and_the_doctor_import():
                 modules.append(name)
     keys = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     listed = {key.removeprefix("python3-").removesuffix("-pip") for key in keys}
-    needed = {{"cv2": "opencv", "PIL": "pil"}.get(x, x) for x in outside - sys.stdlib_module_names}
+    needed = {
+        {"cv2": "opencv", "PIL": "pil", "ruamel": "ruamel.yaml"}.get(x, x)
+        for x in outside - sys.stdlib_module_names
+    }
     assert {"onnxruntime", "pydantic", "rich", "rclpy"} <= needed <= listed

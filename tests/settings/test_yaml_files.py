@@ -54,6 +54,7 @@ def read(tmp_path):
         ("train", "learning_rate: 1.E-3", 0.001),
         ("train", "proprio: On", True),
         ("train", "steps: 9000\n---\n", 9000),
+        ("train", "label: 0o17", "0o17"),
         *(("train", f"label: {x}", x) for x in "010 1.10 1e3 1:5 no True 0x1F 2026-12-27".split()),
         ("scene", "camera_fov_deg: 060", 60),
         ("scene", "goal_rgb: [032, 064, 224]", (32 / 255, 64 / 255, 224 / 255)),
@@ -138,6 +139,9 @@ def test_written_text_reads_back(read, label):
 def test_the_files_of_opencv_and_of_a_topic_are_read(tmp_path):
     (file := tmp_path / "a.yml").write_text("%YAML:1.0\n---\nk: !!opencv-matrix\n  data: [ 505. ]")
     assert read_yaml(file) == {"k": {"data": [505.0]}}
+    for version in ("1.0", "1.1", "1.2"):
+        file.write_text(f"%YAML {version}\n---\nk: [010, y]", "utf-8-sig")
+        assert read_yaml(file) == {"k": [10, "y"]}
     file.write_text("width: 640\n---\nwidth: 641\n---\nk: [1,")
     assert read_yaml(file, first_of_many=True) == {"width": 640}
 
