@@ -9,11 +9,11 @@ from __future__ import annotations
 import io
 import shutil
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import zstandard
 from mcap.data_stream import ReadDataStream
@@ -24,10 +24,28 @@ from mcap.records import Channel, Chunk, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader, breakup_chunk
 from rosbags import rosbag1
 
-from t2rd_core.errors import InputError
-
+T = TypeVar("T")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _RECORD_HEAD_BYTES = 9  # of MCAP: the opcode and the length
+
+
+class Damage(Exception):
+    """A part of a bag cannot be read."""
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """Only for calls of a format's library, which may answer bad bytes with any error at all."""
+    try:
+        yield
+    except Exception as error:
+        raise Damage(str(error) or "it is cut short") from error
+
+
+def _parsed(items: Iterable[T]) -> Iterator[T]:
+    """For a library's iterator. An error in the loop that reads it is not caught."""
+    with parsing():
+        yield from items
 
 
 class Topic(NamedTuple):
@@ -54,12 +72,12 @@ class BagFile:
 
     def _survey(self, records: Iterator[tuple[Topic, int, object]]) -> None:
         self.topics, self.start_ns = set(), 2**63
-        with suppress(Exception):  # reading the messages meets the same damage, and reports it
+        with suppress(Damage):  # reading the messages meets the same damage, and reports it
             for topic, time_ns, _ in records:
                 self.topics.add(topic)
                 self.start_ns = min(self.start_ns, time_ns)
         if not self.topics:
-            raise InputError("it holds no whole message")
+            raise Damage("it holds no whole message")
 
 
 def open_bag_file(path: Path, stack: ExitStack) -> BagFile:
@@ -71,12 +89,12 @@ def open_bag_file(path: Path, stack: ExitStack) -> BagFile:
         with path.open("rb") as packed, plain.open("wb") as file, suppress(zstandard.ZstdError):
             zstandard.ZstdDecompressor().copy_stream(packed, file)
         if not plain.stat().st_size:
-            raise InputError("it is cut short or damaged, and none of it unpacks")
+            raise Damage("it is cut short or damaged, and none of it unpacks")
         return open_bag_file(plain, stack)
     for magic, kind in _KINDS.items():
         if start.startswith(magic):
             return kind(path, stack)
-    raise InputError("it is not MCAP, SQLite or a ROS 1 bag" if start else "it is empty")
+    raise Damage("it is not MCAP, SQLite or a ROS 1 bag" if start else "it is empty")
 
 
 def starts_as_a_bag(path: Path) -> bool:
@@ -97,20 +115,24 @@ class _Mcap(BagFile):
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._file = stack.enter_context(path.open("rb"))
-        self._reader = SeekingReader(self._file, validate_crcs=True)
         self._channels: dict[int, tuple[str, Topic]] = {}  # with its name in the file
-        with suppress(Exception):  # what stands in the place of a lost index can be anything
+        summary = None
+        with (
+            suppress(Damage),
+            parsing(),
+        ):  # what stands in the place of a lost index can be anything
+            self._reader = SeekingReader(self._file, validate_crcs=True)
             summary = self._reader.get_summary()
-            if summary and summary.statistics and summary.chunk_indexes:
-                counts = summary.statistics.channel_message_counts
-                self._channels = {
-                    key: (channel.topic, _mcap_topic(channel, summary.schemas))
-                    for key, channel in summary.channels.items()
-                    if counts.get(key)
-                }
-                self.topics = {topic for _, topic in self._channels.values()}
-                self.start_ns = summary.statistics.message_start_time
-                self._chunk_ends_ns = sorted(x.message_end_time for x in summary.chunk_indexes)
+        if summary and summary.statistics and summary.chunk_indexes:
+            counts = summary.statistics.channel_message_counts
+            self._channels = {
+                key: (channel.topic, _mcap_topic(channel, summary.schemas))
+                for key, channel in summary.channels.items()
+                if counts.get(key)
+            }
+            self.topics = {topic for _, topic in self._channels.values()}
+            self.start_ns = summary.statistics.message_start_time
+            self._chunk_ends_ns = sorted(x.message_end_time for x in summary.chunk_indexes)
         if not self._channels:
             self._survey(self._from_the_front())
 
@@ -125,11 +147,13 @@ class _Mcap(BagFile):
         from_ns, damage = 0, None
         while from_ns <= self._chunk_ends_ns[-1]:
             try:
-                for _, channel, message in self._reader.iter_messages(names, starting_at=from_ns):
+                messages = self._reader.iter_messages(names, starting_at=from_ns)
+                for _, channel, message in _parsed(messages):
                     from_ns = message.log_time + 1
-                    yield self._channels[channel.id][1], message.log_time, message.data
+                    if channel.id in self._channels:
+                        yield self._channels[channel.id][1], message.log_time, message.data
                 break
-            except Exception as error:
+            except Damage as error:
                 damage = error
                 from_ns = 1 + next((x for x in self._chunk_ends_ns if x >= from_ns), from_ns)
         if damage:
@@ -138,12 +162,14 @@ class _Mcap(BagFile):
     def _from_the_front(self) -> Iterator[Record]:
         schemas: dict[int, Schema] = {}
         topics: dict[int, Topic] = {}
-        for record in _mcap_records(self._file):
+        for record in _parsed(_mcap_records(self._file)):
             if isinstance(record, Schema):
                 schemas[record.id] = record
             elif isinstance(record, Channel):
                 topics[record.id] = _mcap_topic(record, schemas)
             elif isinstance(record, Message):
+                if record.channel_id not in topics:
+                    raise Damage("a message belongs to no topic")
                 yield topics[record.channel_id], record.log_time, record.data
 
 
@@ -178,11 +204,9 @@ class _Sqlite(BagFile):
             path, options = shutil.copyfile(path, Path(scratch, path.name)), ""
         database = sqlite3.connect(path.absolute().as_uri() + options, uri=True)
         self._database = stack.enter_context(closing(database))
-        database.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
-        rows = database.execute("SELECT id, name, type FROM topics")
-        self._topics = {
-            key: Topic.of(name or "", kind or "") for key, name, kind in rows
-        }  # None if cut
+        list(self._query("PRAGMA writable_schema = ON"))  # or a file cut short is refused whole
+        rows = self._query("SELECT id, CAST(name AS TEXT), CAST(type AS TEXT) FROM topics")
+        self._topics = {key: Topic.of(name or "", kind or "") for key, name, kind in rows}
         self._survey(self._rows())
 
     def records(self, topics: Collection[Topic]) -> Iterator[Record]:
@@ -191,29 +215,34 @@ class _Sqlite(BagFile):
             for row in self._rows():
                 if row[0] in topics:
                     rows.append(row)
-        except sqlite3.DatabaseError as error:
+        except Damage as error:
             damage = error
         for topic, time_ns, key in sorted(rows, key=lambda row: row[1]):
-            [data] = self._database.execute(
-                "SELECT data FROM messages WHERE id = ?", [key]
-            ).fetchone()
-            yield topic, time_ns, data
+            for [data] in self._query("SELECT CAST(data AS BLOB) FROM messages WHERE id = ?", key):
+                yield topic, time_ns, data or b""
         if damage:
             raise damage
 
     def _rows(self) -> Iterator[tuple[Topic, int, int]]:
         """In the order of writing, since the index of times may lie in a part that is lost."""
         query = "SELECT topic_id, timestamp, id FROM messages ORDER BY id"
-        for topic_key, time_ns, key in self._database.execute(query):
+        for topic_key, time_ns, key in self._query(query):
+            if topic_key not in self._topics or not isinstance(time_ns, int):
+                raise Damage("a message has no topic or no time")
             yield self._topics[topic_key], time_ns, key
+
+    def _query(self, query: str, *parameters: object) -> Iterator[Any]:
+        with parsing():
+            yield from iter(self._database.execute(query, parameters).fetchone, None)
 
 
 class _Ros1(BagFile):
     def __init__(self, path: Path, stack: ExitStack) -> None:
         try:
-            self._reader = reader = stack.enter_context(rosbag1.Reader(path))
-        except rosbag1.ReaderError as error:
-            raise InputError(
+            with parsing():
+                self._reader = reader = stack.enter_context(rosbag1.Reader(path))
+        except Damage as error:
+            raise Damage(
                 f"it is a ROS 1 bag with a fault ({error}); try `rosbag reindex`"
             ) from error
         self._topics = {
@@ -222,13 +251,14 @@ class _Ros1(BagFile):
             if item.msgcount
         }
         if not self._topics:
-            raise InputError("it holds no whole message")
+            raise Damage("it holds no whole message")
         self.topics, self.start_ns = set(self._topics.values()), reader.start_time
 
     def records(self, topics: Collection[Topic]) -> Iterator[Record]:
         wanted = [item for item in self._reader.connections if self._topics.get(item.id) in topics]
-        for item, time_ns, data in self._reader.messages(wanted) if wanted else ():
-            yield self._topics[item.id], time_ns, data
+        for item, time_ns, data in _parsed(self._reader.messages(wanted) if wanted else ()):
+            if item in wanted:  # a damaged record may name another connection
+                yield self._topics[item.id], time_ns, data
 
 
 _KINDS: dict[bytes, Callable[[Path, ExitStack], BagFile]] = {

@@ -15,8 +15,10 @@ from t2rd_core.files import read_yaml
 from t2rd_core.recordings.bag_files import (
     ZSTD_MAGIC,
     BagFile,
+    Damage,
     Topic,
     open_bag_file,
+    parsing,
     starts_as_a_bag,
 )
 
@@ -75,8 +77,8 @@ class Bag:
         for path in paths:
             try:
                 self._files.append((path, open_bag_file(path, stack)))
-            except Exception as error:  # damage surfaces as any error of the layers below
-                faults.append(f"cannot read the bag {path}: {str(error) or 'it is cut short'}")
+            except (Damage, OSError) as error:
+                faults.append(f"cannot read the bag {path}: {error}")
         if not self._files:
             raise InputError(faults[0])
         for fault in faults:
@@ -94,17 +96,18 @@ class Bag:
                     time_s = (time_ns - start_ns) * 1e-9
                     if (message := self._deserialize(topic, data)) is not None:
                         yield topic, time_s, message
-            except Exception:
+            except Damage:
                 used = f"its whole messages are used, the last at {time_s:.1f} s"
                 self._warn(f"{path.name} is unfinished or damaged; {used}")
 
     def _deserialize(self, topic: Topic, data: bytes) -> Any:
-        try:
+        types, type_name = self._types, topic.type_name
+        is_packed = data.startswith(ZSTD_MAGIC)  # recorded with `--compression-mode message`
+        with suppress(Damage), parsing():
             if topic.is_ros1:
-                data = bytes(self._types.ros1_to_cdr(data, topic.type_name))
-            elif data.startswith(ZSTD_MAGIC):  # recorded with `--compression-mode message`
+                data = bytes(types.ros1_to_cdr(data, type_name))
+            elif is_packed:
                 data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
-            return self._types.deserialize_cdr(data, topic.type_name)
-        except Exception:
-            self._warn(f"a message on {topic.name} is no {topic.type_name}, and is left out")
-            return None
+            return types.deserialize_cdr(data, type_name)
+        self._warn(f"a message on {topic.name} is no {type_name}, and is left out")
+        return None

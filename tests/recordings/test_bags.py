@@ -1,8 +1,9 @@
 """Bags as recorders, crashes and converters leave them."""
 
+import random
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from rosbags.typesys import Stores, get_typestore
 from stand_ins import encode
 
 from t2rd_core.errors import InputError
+from t2rd_core.recordings.bag_files import Topic
 from t2rd_core.recordings.frames import read_frames
 
 LEVELS = list(range(0, 200, 10))
@@ -137,16 +139,20 @@ def test_the_parts_of_a_split_bag_follow_each_other_in_time(tmp_path):
         read(part)
 
 
-def test_a_ros_1_bag_is_read_as_it_is_and_converted(tmp_path):
+def write_ros1(path):
     old_types = get_typestore(Stores.ROS1_NOETIC)
-    with rosbag1.Writer(old := tmp_path / "old.bag") as bag:
+    with rosbag1.Writer(path) as bag:
         for topic, items in TOPICS.items():
             type_name = items[0].__msgtype__
             connection = bag.add_connection(topic[1:], type_name, typestore=old_types)
             for index, item in enumerate(items):
                 data = TYPES.cdr_to_ros1(TYPES.serialize_cdr(item, type_name), type_name)
                 bag.write(connection, 10**9 + index, data)
-    assert read(old) == (LEVELS, [])
+    return path
+
+
+def test_a_ros_1_bag_is_read_as_it_is_and_converted(tmp_path):
+    assert read(old := write_ros1(tmp_path / "old.bag")) == (LEVELS, [])
     convert([old], tmp_path / "new", "mcap", 9, None, "file", None, None, [], [], [], [])
     assert b"float64[9] K" in storage_file(tmp_path / "new").read_bytes()
     assert read(tmp_path / "new") == (LEVELS, [])
@@ -161,6 +167,38 @@ def test_one_bad_message_costs_one_frame(tmp_path):
         database.execute("UPDATE messages SET data = substr(data, 1, 30) WHERE id = 2")
     levels, [warning] = read(file)
     assert levels == LEVELS[1:] and "a message on /cam/image" in warning
+
+
+WRITERS = {
+    "mcap": write_mcap,
+    "zstd": lambda path: write_mcap(path, CompressionType.ZSTD),
+    "sqlite": lambda path: storage_file(write_bag(path, TOPICS, StoragePlugin.SQLITE3)),
+    "ros1": write_ros1,
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_any_damage_gives_frames_or_a_message(tmp_path, kind, count=20):
+    file, rng, read_some = WRITERS[kind](tmp_path / "run.bag"), random.Random(0), False
+    whole = file.read_bytes()
+    # Not the pixels, since nothing depends on them.
+    places = [at for at in range(len(whole)) if whole[at : at + 9] != whole[at : at + 1] * 9]
+    for _ in range(count):
+        content = bytearray(whole[: rng.choice([None, None, rng.choice(places)])])
+        for at in rng.sample(places, rng.randint(1, 8)):
+            content[at : at + 1] = rng.randbytes(1)
+        file.write_bytes(content)
+        with suppress(InputError):
+            read_some |= bool(list(read_frames(file, None, None, warn=lambda _: None)))
+    assert read_some
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_mistake_of_ours_is_not_blamed_on_the_bag(tmp_path, monkeypatch, kind):
+    file = WRITERS[kind](tmp_path / "run.bag")
+    monkeypatch.setattr(Topic, "of", lambda *_, **__: {}["ours"])
+    with pytest.raises(KeyError, match="ours"):
+        read(file)
 
 
 def test_joints_are_found_by_their_names_with_no_arm(tmp_path):
