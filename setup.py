@@ -19,7 +19,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=[
-        *find_packages(include=["t2rd", "t2rd_*"]),
+        *find_packages(include=["t2rd*"]),
         *find_packages("sim"),
         "t2rd_models",
         "t2rd_config",

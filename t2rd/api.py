@@ -61,7 +61,7 @@ def train(
         file = Path(folder, "settings.yaml")
         file.write_text(dump_yaml(given))
         flags = _flags(task=task, method=method, out=out, config=file, resume=resume)
-        result = _call("train", *flags, *_repeated("import", imports))
+        result = _call("train", flags, imports)
     policy = Path(result["policy"]).absolute()
     scores = {look: _score(fields) for look, fields in result["exported"].items()}
     own_task = user_path(task).absolute() if task and str(task).endswith(".py") else None
@@ -83,8 +83,8 @@ def evaluate(
     if isinstance(policy, Run):
         task, imports = task or policy.task_file, imports or policy.imports
     flags = _flags(look=look, episodes=episodes, seed=seed, task=task, **options)
-    flags += _repeated("error", [f"{factor}={size}" for factor, size in (errors or {}).items()])
-    return _score(_call("eval", *flags, *_repeated("import", imports), "--", os.fspath(policy)))
+    flags += [f"--error={factor}={size}" for factor, size in (errors or {}).items()]
+    return _score(_call("eval", [*flags, "--", os.fspath(policy)], imports))
 
 
 def align(policy: Place, **options: Any) -> dict[str, Any]:
@@ -113,9 +113,10 @@ def tolerance(policy: Place, **options: Any) -> dict[str, Any]:
     return workflow.tolerance(workflow.ToleranceOptions.checked(given, "tolerance"), _say)
 
 
-def _call(command: str, *arguments: str) -> dict[str, Any]:
+def _call(command: str, arguments: list[str], imports: Sequence[str]) -> dict[str, Any]:
     """Progress is passed on to `sys.stderr`, which is where a notebook looks for it."""
-    line_up = [sys.executable, "-m", "t2rd_cli", command, "--json", *arguments]
+    flags = ["--json", *(f"--import={module}" for module in _several(imports))]
+    line_up = [sys.executable, "-m", "t2rd_cli", command, *flags, *arguments]
     environment = (
         os.environ | STOP_WITH_PARENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     )
@@ -156,10 +157,6 @@ def _flags(**options: Any) -> list[str]:
         for name, value in options.items()
         if value is not None and value is not False
     ]
-
-
-def _repeated(flag: str, values: Sequence[str]) -> list[str]:
-    return [f"--{flag}={value}" for value in _several(values)]
 
 
 def _several(values: Sequence[str]) -> Sequence[str]:

@@ -13,6 +13,7 @@ from t2rd_core.migrations import Format
 from t2rd_core.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 
 Place = str | os.PathLike[str]
+FIGURE_MARK = b"Matplotlib"  # in a figure's header, which tells it from a photo of the same name
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 4000
 
 

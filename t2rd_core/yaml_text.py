@@ -103,7 +103,7 @@ class _Builder:
             most = f"{_MAX_VALUES} values, {_MAX_DEPTH} deep"
             raise _refusal(node, f"with its aliases it holds more than {most}")
         kind = (node.id, str(node.tag).removeprefix(_TAG))  # type: ignore[attr-defined]
-        if kind in (("mapping", "map"), ("mapping", "opencv-matrix")):
+        if kind[0] == "mapping" and re.fullmatch("map|opencv-[a-z-]+", kind[1]):  # or a matrix
             return self._mapping(node, depth + 1)
         if kind == ("sequence", "seq"):
             return [self.value(item, depth + 1) for item in node.value]

@@ -9,12 +9,11 @@ from t2rd.workflows.evaluate import ScoringOptions
 from t2rd.workflows.options import Report, Say, UserPath, one_of, option
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Evaluator, Score
-from t2rd_core.files import check_new_file, output_path
+from t2rd_core.files import FIGURE_MARK, check_new_file, output_path
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.policy_writer import copy_with_info
 from t2rd_core.settings.groups import MAX_EPISODES
 from t2rd_core.settings.randomisation import check_factors, missing_for
-from t2rd_core.studies.figures import PNG_MARK
 from t2rd_core.studies.tolerance import SIZES, Curve, plot, sweep
 
 
@@ -41,7 +40,8 @@ def tolerance(options: ToleranceOptions, say: Say) -> Report:
     check_factors(factors, policy.info.robot)
     check_new_file(options.write)
     check_new_file(options.plot, suffixes=(".png", ".svg", ".pdf"))
-    plot_path = options.plot or output_path(f"{policy.path.stem}_tolerance.png", (), mark=PNG_MARK)
+    usual_name = f"{policy.path.stem}_tolerance.png"
+    plot_path = options.plot or output_path(usual_name, (), mark=FIGURE_MARK)
     if options.write and options.write.resolve() == plot_path.resolve():
         raise InputError(f"{options.write} is the plot's name; give --write another")
     look = {

@@ -6,9 +6,8 @@ from t2rd.workflows.options import OwnCode, UserPath, option
 from t2rd_cli import output
 from t2rd_cli.world import simulator_for
 from t2rd_core.errors import InputError
-from t2rd_core.files import output_path
+from t2rd_core.files import FIGURE_MARK, output_path, replacing_path
 from t2rd_core.settings.catalogue import looks_of
-from t2rd_core.studies.figures import PNG_MARK, save_figure
 from t2rd_core.training.run_folder import RunFolder
 
 _PICTURES = ("states", "spread", "reconstruction", "attention")
@@ -34,7 +33,7 @@ def run(options: Options) -> output.Result:
     look = options.look or ("unseen" if settings.in_cell else "video_hard")
     looks_of(settings.task).check(look)
     out = options.out or folder.path / "analysis"
-    paths = {name: output_path(out / f"{name}.png", (), mark=PNG_MARK) for name in _PICTURES}
+    paths = {name: output_path(out / f"{name}.png", (), mark=FIGURE_MARK) for name in _PICTURES}
     saved = folder.load_existing()
     if saved["sizes"].get("has_wrist_camera"):
         raise InputError("analyze is for a policy that reads one camera, and this one reads two")
@@ -51,7 +50,8 @@ def run(options: Options) -> output.Result:
     with simulator.make_env(**own) as env:
         analysis = Analysis(settings, saved, env, look, options.backgrounds, options.decoder_steps)
         for name, figure, values in analysis.drawings():
-            save_figure(figure, path := paths[name], dpi=110)
+            with replacing_path(path := paths[name]) as partial:
+                figure.savefig(partial, dpi=110)
             found[name] = {"picture": str(path), **values}
             output.stdout.print(f"Wrote {path}")
     return output.Result(found | {"look": look, "stand_in": settings.uses_stand_in(look)})

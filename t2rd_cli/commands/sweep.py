@@ -5,22 +5,17 @@ from __future__ import annotations
 import signal
 from collections import Counter
 from contextlib import closing
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 
 from t2rd.workflows.options import Imports, UserPath, option
 from t2rd_cli import output
-from t2rd_core.cores import usable_cores
-from t2rd_core.errors import InputError, Interrupted
+from t2rd_core.errors import Interrupted
 from t2rd_core.files import like_settings
 from t2rd_core.processes import handling
 from t2rd_core.settings.method_registry import load_method
-from t2rd_core.settings.resolve import check_files, check_warm_up
-from t2rd_core.settings.schema import PATHS
-from t2rd_core.studies.sweep import Runner, run_here, run_on_ray, sweep
+from t2rd_core.studies.sweep import check_runs, sweep
 from t2rd_core.studies.sweep_file import (
-    PlannedRun,
     find_sweep,
     plan,
     shipped_sweeps,
@@ -60,14 +55,9 @@ def run(options: Options) -> output.Result:
 
         load_task(file)
     overrides = like_settings(dict(x.partition("=")[::2] for x in options.set), "--set")
-    runs = _chosen(plan(path, overrides), options)
+    runs = plan(path, overrides, options.only)
     runs = with_own_code(runs, {"task": options.task, "method": options.method})
-    by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
-    for settings in by_files.values():
-        check_files(settings)
-    for planned in runs:
-        if not (out / planned.name).exists():
-            check_warm_up(planned.settings, f"{path}, {planned.settings.label}")
+    check_runs(runs, out, path)
     for warning in warnings_about(runs):
         output.warn(warning)
     if options.dry_run:
@@ -75,25 +65,12 @@ def run(options: Options) -> output.Result:
         output.stdout.print("\n".join(names), f"\n{len(names)} runs in {out}")
         return output.Result({"out": str(out), "runs": names})
 
-    cores = max(planned.settings.cores for planned in runs)
-    runner: Runner
-    if options.ray:
-        cores = cores or 1
-        runner = partial(run_on_ray, address=options.ray, cores=cores, gpus=options.gpus)
-    else:
-        at_once = min(len(runs), options.jobs or max(1, usable_cores() // (cores or 1)))
-        cores = cores or max(1, usable_cores() // at_once)
-        runner = partial(run_here, at_once=at_once)
-    runs = [replace(r, settings=r.settings.model_copy(update={"cores": cores})) for r in runs]
-
     output.stderr.print(f"{len(runs)} runs in {out}; each has a log beside its folder.")
     command = ("t2rd_cli", "train", *(f"--import={module}" for module in options.imports))
+    progress = sweep(runs, out, command, options.jobs, options.ray, options.gpus)
     outcomes = []
     try:
-        with (
-            handling(signal.default_int_handler, signal.SIGHUP),
-            closing(sweep(runs, out, command, runner)) as progress,
-        ):
+        with handling(signal.default_int_handler, signal.SIGHUP), closing(progress):
             for outcome in progress:
                 outcomes.append(outcome)
                 line = f"{len(outcomes)}/{len(runs)} {outcome.name} {outcome.state}"
@@ -105,10 +82,3 @@ def run(options: Options) -> output.Result:
     output.stdout.print(f"{summary}. Next: t2rd report {out}")
     report = {"out": str(out), "runs": [asdict(outcome) for outcome in outcomes]}
     return output.Result(report, failed="failed" in counts)
-
-
-def _chosen(runs: list[PlannedRun], options: Options) -> list[PlannedRun]:
-    names = list(dict.fromkeys(planned.variant for planned in runs))
-    if unknown := [name for name in options.only if name not in names]:
-        raise InputError(f"{options.file} has no {unknown[0]!r}, only {', '.join(names)}")
-    return [planned for planned in runs if planned.variant in (options.only or names)]

@@ -27,7 +27,6 @@ _COEFFICIENTS = (
 _WINDOW = ("width", "height", "x_offset", "y_offset")
 # `ros2 topic echo` prints this between the messages.
 _LOST_NOTICE = re.compile(rb"A message was lost!!!\s+total count change: ?\d+\s+total count: \d+")
-_OPENCV_TAG = re.compile(rb"!!opencv-[a-z-]+")  # each kind of matrix is a plain mapping
 _FORMATS = (
     "camera_calibration's YAML, a saved CameraInfo, OpenCV's FileStorage or Kalibr's camchain"
 )
@@ -60,7 +59,7 @@ def _parse(path: Path) -> Any:
             return _from_xml(ElementTree.fromstring(text))
         except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
             raise InputError(f"{path} is not OpenCV's XML: {error}") from None
-    return parse_yaml(_OPENCV_TAG.sub(b"", _LOST_NOTICE.sub(b"", text)), path, first_of_many=True)
+    return parse_yaml(_LOST_NOTICE.sub(b"", text), path, first_of_many=True)
 
 
 def _from_xml(element: ElementTree.Element) -> Any:

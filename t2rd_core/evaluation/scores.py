@@ -14,6 +14,13 @@ GENTLE_FORCE_N = 30.0
 _NanIfNone = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
 
+def wilson_interval(successes: int, episodes: int) -> tuple[float, float]:
+    from scipy.stats import binomtest  # slow to import, and no worker needs it
+
+    low, high = binomtest(successes, episodes).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
 class Episode(NamedTuple):
     success: bool | None
     total_reward: float
@@ -50,13 +57,10 @@ class Score:
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> Score:
-        from scipy.stats import binomtest  # slow to import, and no worker needs it
-
         count, mean_return = len(episodes), float(np.mean([e.total_reward for e in episodes]))
         if episodes[0].success is None:
             return cls(None, None, mean_return, count, None)
         successes = [episode for episode in episodes if episode.success]
-        low, high = binomtest(len(successes), count).proportion_ci(method="wilson")
         speeds = [e.final_speed_m_s for e in successes if e.final_speed_m_s is not None]
         errors_m = [e.final_error_m for e in episodes if e.final_error_m is not None]
         forces_n = [e.peak_force_n for e in episodes if e.peak_force_n is not None]
@@ -64,7 +68,7 @@ class Score:
         false_arrivals = sum(e.outcome == "arrived" and not e.success for e in episodes)
         return cls(
             success_rate=len(successes) / count,
-            ci95=(float(low), float(high)),
+            ci95=wilson_interval(len(successes), count),
             mean_return=mean_return,
             episodes=count,
             final_speed_m_s=float(np.median(speeds)) if speeds else None,

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 from t2rd_core.errors import InputError
-from t2rd_core.evaluation import Score
+from t2rd_core.evaluation.scores import Score, wilson_interval
 from t2rd_core.settings.idle import idle_settings
 from t2rd_core.settings.schema import INCIDENTAL, Settings
 from t2rd_core.training.run_folder import RunFolder, Scores
@@ -77,7 +77,7 @@ class Row:
         over_seeds = Estimate.of([score.success_rate or 0.0 for score in scores])
         mean, half_width = over_seeds.mean, over_seeds.ci95 or 0.0
         episodes = sum(score.episodes for score in scores)
-        low, high = stats.binomtest(round(mean * episodes), episodes).proportion_ci(method="wilson")
+        low, high = wilson_interval(round(mean * episodes), episodes)
         return max(0.0, min(low, mean - half_width)), min(1.0, max(high, mean + half_width))
 
 

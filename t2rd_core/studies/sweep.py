@@ -7,16 +7,25 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from t2rd_core.cores import usable_cores
 from t2rd_core.errors import InputError
 from t2rd_core.files import user_path, write_whole
 from t2rd_core.processes import STOP_WITH_PARENT
-from t2rd_core.settings.resolve import check_resumable, laid_over, resolve, to_yaml
+from t2rd_core.settings.resolve import (
+    check_files,
+    check_resumable,
+    check_warm_up,
+    laid_over,
+    resolve,
+    to_yaml,
+)
+from t2rd_core.settings.schema import PATHS
 from t2rd_core.studies.sweep_file import PlannedRun
 from t2rd_core.training.run_folder import RunFolder
 
@@ -76,15 +85,31 @@ class Job:
         return Outcome(self.name, "failed", f"{last_line} (status {process.returncode}, {log})")
 
 
-Runner = Callable[[list[Job]], Iterator[Outcome]]
+def check_runs(runs: list[PlannedRun], out: Path, source: Path) -> None:
+    """Raises now what a training would raise hours into the sweep."""
+    by_files = {str(r.settings.model_dump(include={"method", *PATHS})): r.settings for r in runs}
+    for settings in by_files.values():
+        check_files(settings)
+    for run in runs:
+        if not (out / run.name).exists():
+            check_warm_up(run.settings, f"{source}, {run.settings.label}")
 
 
 def sweep(
-    runs: list[PlannedRun], out: Path, train_module: tuple[str, ...], runner: Runner
+    runs: list[PlannedRun],
+    out: Path,
+    train_module: tuple[str, ...],
+    at_once: int | None = None,
+    ray_address: str | None = None,
+    gpus: float = 0,
 ) -> Generator[Outcome, None, None]:
-    """Yields each run's outcome as it becomes known."""
+    """Yields each run's outcome as it becomes known. By default, each core here takes a run."""
+    cores = max(run.settings.cores for run in runs)
+    at_once = min(len(runs), at_once or max(1, usable_cores() // (cores or 1)))
+    cores = cores or (1 if ray_address else max(1, usable_cores() // at_once))
     jobs = []
     for run in runs:
+        run = replace(run, settings=run.settings.model_copy(update={"cores": cores}))
         job = Job(run.name, user_path(out).absolute() / run.name, train_module + run.flags)
         try:
             run = _as_begun(run, RunFolder(job.folder))
@@ -96,7 +121,9 @@ def sweep(
             continue
         write_whole(job.config, to_yaml(run.settings))
         jobs.append(job)
-    yield from runner(jobs)
+    yield from (
+        run_on_ray(jobs, ray_address, cores, gpus) if ray_address else run_here(jobs, at_once)
+    )
 
 
 def _as_begun(run: PlannedRun, folder: RunFolder) -> PlannedRun:

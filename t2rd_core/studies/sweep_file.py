@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from itertools import product
@@ -88,7 +89,7 @@ def find_sweep(name: str) -> Path:
     return path if path.is_file() else shipped[name]
 
 
-def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
+def plan(path: Path, overrides: dict[str, Any], only: Collection[str] = ()) -> list[PlannedRun]:
     """Seed by seed, so that a sweep that is cut short has every row. Overrides beat the file."""
     lists = {key: overrides[key] for key in ("tasks", "seeds") if key in overrides}
     sweep = SweepFile.checked(read_yaml(path, SWEEP) | lists, str(path))
@@ -124,7 +125,10 @@ def plan(path: Path, overrides: dict[str, Any]) -> list[PlannedRun]:
     (_, label, _), count = rows.most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: {count} rows would share the label {label}; give each its own")
-    return runs
+    names = list(dict.fromkeys(run.variant for run in runs))
+    if unknown := [name for name in only if name not in names]:
+        raise InputError(f"{path} has no {unknown[0]!r}, only {', '.join(names)}")
+    return [run for run in runs if run.variant in (only or names)]
 
 
 def with_own_code(runs: list[PlannedRun], files: dict[str, list[str]]) -> list[PlannedRun]:

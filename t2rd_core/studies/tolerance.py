@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from t2rd_core.evaluation import Score
-from t2rd_core.studies.figures import save_figure
+from t2rd_core.files import replacing_path
 
 WORKS, FAILS = 0.8, 0.5  # success rates
 
@@ -87,4 +87,5 @@ def plot(curves: list[Curve], path: Path) -> None:
         axes.axhline(100 * WORKS, color="grey", linestyle=":")
         if index % columns == 0:
             axes.set_ylabel("success (%)")
-    save_figure(figure, path, dpi=90)
+    with replacing_path(path) as partial:
+        figure.savefig(partial, dpi=90)
