@@ -27,7 +27,7 @@ setup(
     package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models", "t2rd_config": "config"},
     package_data={
         "": ["py.typed"],
-        "t2rd_config": ["*.yaml", "sweeps/*"],
+        "t2rd_config": ["*.yaml", "presets/*", "sweeps/*"],
         "t2rd_core.studies": ["*.html"],
         "t2rd_models": ["*.onnx", "*.safetensors"],
         "t2rd_sim": ["*.xml"],

@@ -23,14 +23,13 @@ _VALUE_NAMES = {
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     fast, paper = resolve({}), resolve({"preset": "paper"})
-    defaults = {}
-    for name, value in fast:
-        same = value == getattr(paper, name) or name == "preset"
-        in_paper = "" if same else f"; paper: {_as_typed(getattr(paper, name))}"
-        defaults[name] = f"{_as_typed(value)}{in_paper}"
-    for group in GROUPS:  # some share a setting, which the first one lists
-        own = {name: defaults.pop(name) for name in group.model_fields if name in defaults}
-        _add_group(parser, group, own)
+    for group in GROUPS.values():
+        defaults = {}
+        for name in group.model_fields:
+            value, in_paper = (_as_typed(getattr(settings, name)) for settings in (fast, paper))
+            same = value == in_paper or name == "preset"
+            defaults[name] = value if same else f"{value}; paper: {in_paper}"
+        _add_group(parser, group, defaults)
 
 
 def add_own_flags(

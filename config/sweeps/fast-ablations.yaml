@@ -4,7 +4,6 @@ tasks: [reach]
 seeds: [0, 1, 2]
 settings:
   protocol: papers
-  drawing: 1  # as the results in the docs were measured
 methods: [t2rd, bit]
 variants:
   t2rd without consistency: {consistency_weight: 0}

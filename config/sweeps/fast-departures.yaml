@@ -6,32 +6,6 @@ settings:
   steps: 6000
   validation_episodes: 0
   test_episodes: 100
-  # The deployment preset of T2RD 0.1, with which the results in the docs were measured.
-  drawing: 1
-  scene: {}
-  keypoint_network: hourglass
-  near_start_share: 0
-  image_size_px: 48
-  encoder_channels: 24
-  updates_per_step: 0.25
-  replay_capacity: 30000
-  replay_newest_share: 0.75
-  auxiliary_every: 1
-  auxiliary_batch_size: 32
-  validate_every: 2000
-  camera_shift_m: 0.045
-  camera_tilt_deg: 4.5
-  blur_px: 0.7
-  noise_levels: 6
-  fov_wider_deg: 0
-  tone_curve: 0
-  soft_shadow: 0
-  highlights: 0
-  arm_finish: 0
-  attachments: 0
-  dull_share: 0
-  look_alikes: 0
-  goal_cover: 0
 variants:
   fast: {}
   no T2RD losses: {method: sac}
@@ -41,6 +15,7 @@ variants:
     camera_tilt_deg: 0
     camera_roll_deg: 0
     fov_error_deg: 0
+    fov_wider_deg: 0
     exposure_stops: 0
     white_balance: 0
     blur_px: 0
@@ -50,6 +25,14 @@ variants:
     arm_shade: 0
     goal_shade: 0
     clutter: 0
+    tone_curve: 0
+    soft_shadow: 0
+    highlights: 0
+    arm_finish: 0
+    attachments: 0
+    dull_share: 0
+    look_alikes: 0
+    goal_cover: 0
     delay_s: 0
     speed_error: 0
     lag_s: 0
@@ -65,7 +48,6 @@ variants:
     actor_every: 2
     batch_size: 128
     warmup_steps: 1000
-    replay_newest_share: 1
     final_learning_rate_share: 1
   no Muon: {muon_learning_rate: 0}
   critics on mu: {critic_input: mu}

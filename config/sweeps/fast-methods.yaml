@@ -4,5 +4,4 @@ tasks: [reach]
 seeds: [0, 1, 2]
 settings:
   protocol: papers
-  drawing: 1  # as the results in the docs were measured
 methods: [t2rd, bit, sac, drq, curl, pad, soda, svea, sgqn, spd, trp, tlda, pieg]

@@ -44,7 +44,7 @@ Train a camera policy in simulation, and export it as DIR/policy.onnx.
   --device DEVICE    auto (the default), cpu or cuda
   --config FILE      settings as YAML; flags win
   --json             print one JSON object and no more
-  --help-all         every setting, with its value in both presets
+  --help-all         every setting, with its default
 
 examples:
   t2rd-train --task peg --out runs/peg

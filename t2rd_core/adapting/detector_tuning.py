@@ -107,7 +107,7 @@ def _as_floats(images: np.ndarray) -> Tensor:
 
 
 def _draw_warps(count: int, rng: np.random.Generator) -> Tensor:
-    """[count, 2, 3]: from places in the new picture to places in the old one."""
+    """[count, 2, 3]: from places in the new image to places in the old one."""
     x, y, zoom, turn = rng.uniform(-1, 1, (4, count)) * rng.random(count)
     c, s = (1 + _MOST_ZOOM * zoom) * [np.cos(_MOST_TURN_RAD * turn), np.sin(_MOST_TURN_RAD * turn)]
     warps = np.array([[c, -s, _MOST_SHIFT * x], [s, c, _MOST_SHIFT * y]], np.float32)
@@ -116,7 +116,7 @@ def _draw_warps(count: int, rng: np.random.Generator) -> Tensor:
 
 def _warp(images: Tensor, warps: Tensor) -> Tensor:
     grid = F.affine_grid(warps, list(images.shape), align_corners=False)
-    # Bilinear sampling would blur them, and the policy's pictures are sharp.
+    # Bilinear sampling would blur them, and the policy's images are sharp.
     return F.grid_sample(images, grid, "bicubic", "border", align_corners=False).clamp(0, 255)
 
 

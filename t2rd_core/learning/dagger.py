@@ -48,9 +48,9 @@ class Dagger(Learner):
         self._encoders = {"": policy.encoder, "wrist_": policy.wrist_encoder}
         for encoder in self._encoders.values():
             encoder.in_bfloat16 = hardware.uses_bfloat16(settings, device)
-        rates = (settings.muon_learning_rate, settings.keypoint_learning_rate)
+        rates = (settings.keypoints.muon_learning_rate, settings.keypoints.keypoint_learning_rate)
         self._keypoint_trainer = KeypointTrainer([*self._encoders.values()], *rates)
-        self._for_actor = adam([policy.actor], settings.learning_rate)
+        self._for_actor = adam([policy.actor], settings.updates.learning_rate)
         self.optimisers = [*self._keypoint_trainer.optimisers, self._for_actor]
 
     @staticmethod
@@ -80,14 +80,14 @@ class Dagger(Learner):
         mu, yaw_rad, wanted = self._record(step, "")
         self._record(step, "pose_")  # an episode's steps are much alike, and poses are not
         answer = self.policy.actor(mu)
-        scripted = round(len(mu) * max(0.0, 1 - self._done / self.settings.scripted_share))
+        scripted = round(len(mu) * max(0.0, 1 - self._done / self.settings.dagger.scripted_share))
         answer[:scripted] = wanted[:scripted]
         action = action_of(answer + _NOISE * torch.randn_like(answer), yaw_rad)
         return action.cpu().numpy(), mu.cpu().numpy()
 
     def schedule(self, steps: int) -> None:
-        self._done = steps / self.settings.steps
-        final_share = self.settings.final_learning_rate_share
+        self._done = steps / self.settings.run.steps
+        final_share = self.settings.updates.final_learning_rate_share
         scale_rates(self.optimisers, rate_share(self._done, 0.25, final_share))
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
@@ -120,8 +120,9 @@ class Dagger(Learner):
 
     def _imitation_loss(self) -> Tensor:
         """On the newest demonstrations, since the older ones came through worse detectors."""
-        newest = min(_MOST_DEMONSTRATIONS, round(self._count * self.settings.replay_newest_share))
-        back = torch.randint(max(newest, 1), (self.settings.batch_size,), device=self.device)
+        updates = self.settings.updates
+        newest = min(_MOST_DEMONSTRATIONS, round(self._count * updates.replay_newest_share))
+        back = torch.randint(max(newest, 1), (updates.batch_size,), device=self.device)
         rows = self.demonstrations[(self._count - 1 - back) % _MOST_DEMONSTRATIONS]
         mu, wanted = rows.split([self.policy.locator.size, self.sizes.action], dim=1)
         # Nearly the median, which picks one side where the mean would hover between two.
@@ -129,12 +130,12 @@ class Dagger(Learner):
 
     def _keypoint_loss(self, camera: str, replay: ReplayBuffer, rng: np.random.Generator) -> Tensor:
         settings, share = self.settings, 1.0 if camera else _FIXED_CAMERA_SHARE
-        sizes = {camera: settings.auxiliary_batch_size, f"pose_{camera}": settings.pose_batch_size}
+        sizes = (settings.updates.auxiliary_batch_size, settings.keypoints.pose_batch_size)
         images, truth, in_view = Labelled.joined(
             Labelled(*map(replay.sample(round(share * size), rng).now, _columns_of(source)))
-            for source, size in sizes.items()
+            for source, size in zip((camera, f"pose_{camera}"), sizes, strict=True)
         )
-        shift_px, side_px = settings.shift_px, settings.image_size_px
+        shift_px, side_px = settings.network.shift_px, settings.episodes.image_size_px
         corners_xy = torch.randint(-shift_px, shift_px + 1, (len(images), 2), device=self.device)
         windows = cut_windows(images, corners_xy, side_px)
         truth = truth - 2 * corners_xy[:, None] / side_px

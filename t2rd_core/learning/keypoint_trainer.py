@@ -35,7 +35,7 @@ class KeypointTrainer:
 
     def warm_start(self, settings: Settings, examples: Sequence[Labelled]) -> None:
         """Load the run's pretrained weights, given some labelled images for each encoder."""
-        weights = read_weights(settings.pretrained, settings.encoder_channels)
+        weights = read_weights(settings.keypoints.pretrained, settings.network.encoder_channels)
         for encoder, labelled in zip(self._encoders, examples, strict=True):
             encoder.start_from(weights, labelled)
 

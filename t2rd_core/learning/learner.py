@@ -21,9 +21,9 @@ LEARNERS: dict[str, type[Learner]] = {
 
 
 def make_learner(settings: Settings, sizes: Sizes, device: torch.device) -> Learner:
-    return LEARNERS[settings.learner](settings, sizes, device)
+    return LEARNERS[settings.run.learner](settings, sizes, device)
 
 
 def make_policy_network(settings: Settings, sizes: Sizes) -> PolicyNetwork | PosePolicy:
     """An untrained one on the CPU, for weights to be loaded into."""
-    return LEARNERS[settings.learner].make_policy(settings, sizes)
+    return LEARNERS[settings.run.learner].make_policy(settings, sizes)

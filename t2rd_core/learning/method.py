@@ -96,16 +96,16 @@ class Method(nn.Module):
     def __init__(self, settings: AllSettings, sizes: Sizes) -> None:
         super().__init__()
         self.settings = settings
-        added = settings.method_settings if self.Settings.model_fields else {}
+        added = settings.run.method_settings if self.Settings.model_fields else {}
         shared = settings.model_dump(include=set(self.Settings.model_fields))
-        self.own = self.Settings.checked(shared | added, settings.method)
+        self.own = self.Settings.checked(shared | added, settings.run.method)
         self.encoder = self.make_encoder(sizes)
         self.actor_head, self.critic_head = self.make_heads()
 
     @property
     def model_width(self) -> int:
         """Of the hidden layers of a method's own small models."""
-        return min(256, self.settings.hidden_size)
+        return min(256, self.settings.network.hidden_size)
 
     @property
     def reads_clean_images(self) -> bool:
@@ -122,29 +122,29 @@ class Method(nn.Module):
         """The start of a run from pixels, in which SAC learns alone and from the clean view."""
         if self.distil_share:
             return 1 - self.distil_share
-        return 0.0 if self.settings.uses_labels else self.settings.clean_share
+        return 0.0 if self.settings.uses_labels else self.settings.pixel.clean_share
 
     def make_encoder(self, sizes: Sizes) -> Encoder:
-        settings = self.settings
-        shape = (settings.frames, settings.encoder_channels, settings.window_px)
-        if settings.encoder == "keypoint":
-            kind = KeypointEncoder if settings.keypoint_network == "unet" else HourglassEncoder
+        network = self.settings.network
+        shape = (self.settings.episodes.frames, network.encoder_channels, self.settings.window_px)
+        if network.encoder == "keypoint":
+            kind = KeypointEncoder if network.keypoint_network == "unet" else HourglassEncoder
             return kind(*shape, sizes.keypoints)
-        make = paper_encoder if settings.encoder == "paper" else small_encoder
-        return make(*shape, settings.encoder_layers, settings.per_frame_layers)
+        make = paper_encoder if network.encoder == "paper" else small_encoder
+        return make(*shape, network.encoder_layers, network.per_frame_layers)
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
         """The actor's projection and the critics'. They may be one and the same."""
-        sizes = (self.encoder.content_size, self.settings.mu_size)
+        sizes = (self.encoder.content_size, self.settings.sac.mu_size)
         return Projection(*sizes), Projection(*sizes)
 
     def load_pretrained(self) -> None:
         """Called once, when a run begins. Resuming and exporting need only the checkpoint."""
 
     def sac_views(self, views: Views) -> tuple[Tensor, Tensor]:
-        """The pictures now and at the segment's end from which SAC learns, each in its window."""
-        share = self.settings.augmented_critic_share
-        next_share = share if self.settings.augmented_targets else 0.0
+        """The images now and at the segment's end from which SAC learns, each in its window."""
+        share = self.settings.sac.augmented_critic_share
+        next_share = share if self.settings.sac.augmented_targets else 0.0
         return views.partly_augmented(share), views.following().partly_augmented(next_share)
 
     def critic_losses(self, batch: CriticBatch) -> Losses:

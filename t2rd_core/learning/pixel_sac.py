@@ -16,11 +16,11 @@ class PixelSac(SacCore):
     @staticmethod
     def labels(settings: Settings) -> list[str]:
         """An untaught keypoint encoder takes only their number from the true keypoints."""
-        return ["keypoints"] if settings.encoder == "keypoint" else []
+        return ["keypoints"] if settings.network.encoder == "keypoint" else []
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings = self.settings
-        updates = settings.steps * settings.updates_per_step
+        updates = settings.run.steps * settings.updates.updates_per_step
         in_first_phase = index < self.method.clean_share * updates
         if self.method.distil_share and not in_first_phase:
             return self._distil(replay, rng)
@@ -32,12 +32,12 @@ class PixelSac(SacCore):
         else:
             critic_batch = self.critic_batch(batch)
             metrics = self.update_critic(critic_batch)
-        if index % settings.actor_every == 0:
+        if index % settings.sac.actor_every == 0:
             metrics |= self.update_actor(batch, critic_batch.z.detach())
             self._update_targets()
         if in_first_phase:
             self.method.after_auxiliary_step()  # a target branch keeps up, to teach later
-        elif (index + 1) % settings.auxiliary_every == 0:
+        elif (index + 1) % settings.sac.auxiliary_every == 0:
             metrics |= self.update_auxiliary(self._auxiliary_sample(replay, rng))
         return metrics
 
@@ -51,7 +51,7 @@ class PixelSac(SacCore):
 
     @property
     def _acts_on_target_encoder(self) -> bool:
-        return self.settings.next_action_encoder == "target"
+        return self.settings.pixel.next_action_encoder == "target"
 
     def _distil(self, replay: ReplayBuffer, rng: np.random.Generator) -> Metrics:
         """The target branch stays as SAC left it, so that the losses cannot collapse the code."""

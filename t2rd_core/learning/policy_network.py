@@ -39,15 +39,15 @@ class WristEncoder(nn.Module):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.encoder = small_encoder(settings.frames, 32, settings.window_px, depth=3)
-        self.head = Projection(self.encoder.size, settings.mu_size)
+        self.encoder = small_encoder(settings.episodes.frames, 32, settings.window_px, depth=3)
+        self.head = Projection(self.encoder.size, settings.sac.mu_size)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images).z)
 
 
 class PolicyNetwork(nn.Module):
-    """Encoder, mu head and the actor's mean, on pictures as the environment gives them."""
+    """Encoder, mu head and the actor's mean, on images as the environment gives them."""
 
     def __init__(
         self,
@@ -61,20 +61,22 @@ class PolicyNetwork(nn.Module):
         self.encoder, self.head, self.actor = encoder, head, actor
         self.wrist_encoder = WristEncoder(settings) if has_wrist_camera else nn.Module()
         self.actor_input_size = _actor_input_size(settings, has_wrist_camera)
-        margin_px = (settings.image_size_px - settings.window_px) // 2
-        # An untaught encoder's points are not the tool and the goal, so the node must not get them.
-        self._hides_keypoints = settings.encoder == "keypoint" and not settings.keypoint_weight
+        margin_px = (settings.episodes.image_size_px - settings.window_px) // 2
         self._window = slice(margin_px, margin_px + settings.window_px)
+        # An untaught encoder's points are not the tool and the goal, so the node must not get them.
+        is_taught = settings.labels.keypoint_weight > 0
+        self._hides_keypoints = settings.network.encoder == "keypoint" and not is_taught
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
         """The method's own encoder and head, with a new actor."""
         settings, has_wrist = method.settings, sizes.has_wrist_camera
-        actor = Actor(_actor_input_size(settings, has_wrist), settings.hidden_size, sizes.action)
+        inputs = _actor_input_size(settings, has_wrist)
+        actor = Actor(inputs, settings.network.hidden_size, sizes.action)
         return cls(method.encoder, method.actor_head, actor, settings, has_wrist)
 
     def window(self, image: Tensor) -> Tensor:
-        """What the encoder reads of uint8 [N, H, W, C] pictures."""
+        """What the encoder reads of uint8 [N, H, W, C] images."""
         # TensorRT and WebGPU cannot slice uint8.
         return image.float()[:, self._window, self._window].permute(0, 3, 1, 2)
 
@@ -105,4 +107,4 @@ class PolicyNetwork(nn.Module):
 
 
 def _actor_input_size(settings: Settings, has_wrist_camera: bool) -> int:
-    return settings.mu_size * (1 + has_wrist_camera) + POSITION_SIZE * settings.proprio
+    return settings.sac.mu_size * (1 + has_wrist_camera) + POSITION_SIZE * settings.cell.proprio

@@ -43,15 +43,15 @@ class PrivilegedSac(SacCore):
 
     @staticmethod
     def labels(settings: Settings) -> list[str]:
-        shifts = settings.shifted_keypoint_share
-        needed: dict[str, object] = {"state": True, "keypoints": settings.keypoint_weight}
+        own, shifts = settings.privileged, settings.privileged.shifted_keypoint_share
+        needed: dict[str, object] = {"state": True, "keypoints": settings.labels.keypoint_weight}
         if settings.teaches_detector:
             needed |= {
                 "in_view": True,
-                "pose": settings.pose_batch_size,
+                "pose": settings.keypoints.pose_batch_size,
                 "keypoint_shifts": shifts,
-                "goal_shifts": shifts and settings.shifts_goal and not settings.proprio,
-                "expert_action": settings.imitation_weight,
+                "goal_shifts": shifts and own.shifts_goal and not settings.cell.proprio,
+                "expert_action": own.imitation_weight,
             }
         return [name for name, is_needed in needed.items() if is_needed]
 
@@ -60,9 +60,9 @@ class PrivilegedSac(SacCore):
         columns = super().replay_columns | set(self._labels) - {"pose", "goal_shifts"}
         if "pose" in self._labels:
             columns |= {"pose_image", "pose_keypoints", "pose_in_view"}
-        if self.settings.stored_features:
+        if self.settings.labels.stored_features:
             columns.add("features")
-            if self.settings.paired and not self.method.reads_clean_images:
+            if self.settings.cell.paired and not self.method.reads_clean_images:
                 columns.remove(IMAGE)
         return columns
 
@@ -74,7 +74,7 @@ class PrivilegedSac(SacCore):
             images = self.policy.window(self._tensor(stacks[..., -3:]))
             labels = (np.concatenate([first[name]] * 2) for name in ("keypoints", "in_view"))
             truth, in_view = map(self._tensor, labels)
-            truth = truth * settings.image_size_px / settings.window_px
+            truth = truth * settings.episodes.image_size_px / settings.window_px
             self._keypoint_trainer.warm_start(settings, [Labelled(images, truth, in_view)])
         super().begin(first)
 
@@ -86,21 +86,21 @@ class PrivilegedSac(SacCore):
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings, batch = self.settings, self._sample(replay, rng)
-        actor_learns = index % settings.actor_every == 0
+        actor_learns = index % settings.sac.actor_every == 0
         critic_batch = self.critic_batch(batch, needs_z=actor_learns)
         metrics = self.update_critic(critic_batch)
         if actor_learns:
             z = critic_batch.z
             metrics |= self.update_actor(batch, z.detach() if self._critics_read_mu else z)
             self._update_targets()
-        if (index + 1) % settings.auxiliary_every == 0:
-            batch = self._auxiliary_sample(replay, rng)
-            poses = replay.sample(settings.pose_batch_size, rng) if "pose" in self._labels else None
+        if (index + 1) % settings.sac.auxiliary_every == 0:
+            batch, size = self._auxiliary_sample(replay, rng), settings.keypoints.pose_batch_size
+            poses = replay.sample(size, rng) if "pose" in self._labels else None
             metrics |= self.update_auxiliary(batch, poses)
         return metrics
 
     def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
-        if not self.settings.stored_features:
+        if not self.settings.labels.stored_features:
             return super().critic_batch(batch, needs_z)
         next_z = batch.next("features")
         target = self._td_target(batch, next_z, next_z)
@@ -112,28 +112,30 @@ class PrivilegedSac(SacCore):
         mu = self.method.actor_head(z)
         loss, entropy = self._actor_loss(batch, z, mu)
         losses = {"actor": loss}
-        if weight := self.settings.offset_weight:
+        if weight := self.settings.labels.offset_weight:
             offset = batch.now("state")[:, :OFFSET_SIZE]
             losses["offset"] = weight * F.smooth_l1_loss(self.offset_head(mu), offset, beta=0.1)
         if "expert_action" in self._labels:
-            inputs, explores = self._actor_input(mu, batch), self.settings.imitate_exploring
+            inputs, own = self._actor_input(mu, batch), self.settings.privileged
+            explores = own.imitate_exploring
             action = self.actor(inputs)[0] if explores else self.actor.best_action(inputs)
             miss = F.smooth_l1_loss(action, batch.now("expert_action"), beta=0.5)
-            losses["imitation"] = self.settings.imitation_weight * miss
+            losses["imitation"] = own.imitation_weight * miss
         return self._descend("actor", losses) | self._update_temperature(entropy)
 
     def update_auxiliary(self, batch: Batch, poses: Batch | None = None) -> Metrics:
         shared, losses = self.auxiliary_batch(batch), {}
         if self._keypoint_trainer:
-            losses["keypoint"] = self.settings.keypoint_weight * self._keypoint_loss(shared, poses)
+            weight = self.settings.labels.keypoint_weight
+            losses["keypoint"] = weight * self._keypoint_loss(shared, poses)
         return self._descend_auxiliary(shared, self.method.auxiliary_losses(shared) | losses)
 
     def _through_other_cameras(self, batch: Batch, z: Tensor) -> Tensor:
         """z is linear in the keypoints, so this keeps the encoder's own errors in it."""
         settings, shifts = self.settings, batch.now("keypoint_shifts")
         shifts = shifts[:, int(batch.rng.integers(shifts.shape[1]))]
-        change = content_of(shifts) * settings.image_size_px / settings.window_px
-        change[round(len(z) * settings.shifted_keypoint_share) :] = 0
+        change = content_of(shifts) * settings.episodes.image_size_px / settings.window_px
+        change[round(len(z) * settings.privileged.shifted_keypoint_share) :] = 0
         return z + F.pad(change, (0, z.shape[1] - change.shape[1]))
 
     def _keypoint_loss(self, shared: AuxiliaryBatch, poses: Batch | None) -> Tensor:
@@ -152,20 +154,21 @@ class PrivilegedSac(SacCore):
         return encoder.detector.loss(found.maps, both.keypoints, both.in_view)
 
     def _make_actor_extras(self) -> list[nn.Module]:
-        if not self.settings.offset_weight:
+        if not self.settings.labels.offset_weight:
             return []
         if self.sizes.state < OFFSET_SIZE:
             raise InputError(
                 "this task's state holds no offset from a goal; set offset_weight to 0"
             )
-        self.offset_head = linear(self.settings.mu_size, OFFSET_SIZE)
+        self.offset_head = linear(self.settings.sac.mu_size, OFFSET_SIZE)
         return [self.offset_head]
 
     def _make_keypoint_optimisers(self) -> list[Optimizer]:
         settings, encoder = self.settings, self.method.encoder
-        if not (settings.keypoint_weight and isinstance(encoder, KeypointEncoder)):
+        if not (settings.labels.keypoint_weight and isinstance(encoder, KeypointEncoder)):
             return []
-        share = settings.pretrained_rate_share if settings.starts_pretrained else 1.0
-        rates = (share * settings.muon_learning_rate, share * settings.keypoint_learning_rate)
-        self._keypoint_trainer = KeypointTrainer([encoder], *rates)
+        share = settings.privileged.pretrained_rate_share if settings.starts_pretrained else 1.0
+        muon_rate = share * settings.keypoints.muon_learning_rate
+        adam_rate = share * settings.keypoints.keypoint_learning_rate
+        self._keypoint_trainer = KeypointTrainer([encoder], muon_rate, adam_rate)
         return self._keypoint_trainer.optimisers

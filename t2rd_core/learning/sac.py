@@ -34,17 +34,17 @@ class SacCore(Learner):
     def __init__(self, settings: Settings, sizes: Sizes, device: torch.device) -> None:
         super().__init__(settings, sizes, device)
         self.method = method = _make_method(settings, sizes)
-        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.proprio]
+        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.cell.proprio]
         self._input_names += [WRIST_IMAGE] * sizes.has_wrist_camera
-        self._critics_read_mu = settings.critic_input == "mu"
-        self._has_target_encoder = self._critics_read_mu and not settings.stored_features
+        self._critics_read_mu = settings.labels.critic_input == "mu"
+        self._has_target_encoder = self._critics_read_mu and not settings.labels.stored_features
         self._augmenter = Augmenter(settings, device)
         policy = PolicyNetwork.of(method, sizes)
         self.actor, self.policy = policy.actor, policy
-        inputs = policy.actor_input_size if self._critics_read_mu else sizes.state
-        self.critic = TwinCritic(inputs + sizes.action, settings.hidden_size, settings.layer_norm)
+        inputs = sizes.action + (policy.actor_input_size if self._critics_read_mu else sizes.state)
+        self.critic = TwinCritic(inputs, settings.network.hidden_size, settings.sac.layer_norm)
         self.target_critic = frozen_copy(self.critic)
-        self.log_alpha = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
+        self.log_alpha = nn.Parameter(torch.tensor(math.log(settings.sac.initial_temperature)))
         if self._critics_read_mu:
             self.target_head = frozen_copy(method.critic_head)
         if self._has_target_encoder:
@@ -61,7 +61,7 @@ class SacCore(Learner):
 
     @property
     def replay_columns(self) -> set[str]:
-        paired = ["paired_image"] * self.settings.paired
+        paired = ["paired_image"] * self.settings.cell.paired
         return {*self._input_names, *paired, "action", "reward", "terminal"}
 
     def begin(self, first: Step) -> None:
@@ -125,7 +125,7 @@ class SacCore(Learner):
     @torch.no_grad()
     def _td_target(self, batch: Batch, next_z: Tensor, target_z: Tensor | None) -> Tensor:
         """The n-step return, and the soft value of the state in which it ends."""
-        ends, discount = batch.following(), self.settings.discount
+        ends, discount = batch.following(), self.settings.sac.discount
         if self._critics_read_mu:
             critic_input = self._actor_input(self.target_head(target_z), ends)
         else:
@@ -133,7 +133,7 @@ class SacCore(Learner):
         action, log_density = self.actor(self._actor_input(self.method.actor_head(next_z), ends))
         value = self.target_critic(critic_input, action).amin(dim=0)
         soft_value = value - self.log_alpha.exp() * log_density
-        rewards = self.settings.reward_scale * batch.discounted_return(discount)
+        rewards = self.settings.sac.reward_scale * batch.discounted_return(discount)
         return rewards + batch.end_discount(discount) * ~ends.now("terminal") * soft_value
 
     def _actor_loss(self, batch: Batch, z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
@@ -147,25 +147,25 @@ class SacCore(Learner):
 
     def _update_temperature(self, entropy: Tensor) -> Metrics:
         alpha = self.log_alpha.exp()
-        target = self.settings.target_entropy * self.sizes.action
+        target = self.settings.sac.target_entropy * self.sizes.action
         descend(self._by_loss["temperature"], alpha * (entropy - target))
         return {"sac/alpha": alpha.detach(), "sac/entropy": entropy}
 
     def _update_targets(self) -> None:
         settings = self.settings
-        follow(self.target_critic, self.critic, settings.critic_target_rate)
+        follow(self.target_critic, self.critic, settings.sac.critic_target_rate)
         if self._critics_read_mu:
-            follow(self.target_head, self.method.critic_head, settings.encoder_target_rate)
+            follow(self.target_head, self.method.critic_head, settings.sac.encoder_target_rate)
         if self._has_target_encoder:
-            follow(self.target_encoder, self.method.encoder, settings.encoder_target_rate)
+            follow(self.target_encoder, self.method.encoder, settings.sac.encoder_target_rate)
 
     def _sample(self, replay: ReplayBuffer, rng: np.random.Generator) -> Batch:
-        size, share = self.settings.batch_size, self.settings.replay_newest_share
-        return replay.sample(size, rng, share, self.settings.return_steps, cut=True)
+        size, share = self.settings.updates.batch_size, self.settings.updates.replay_newest_share
+        return replay.sample(size, rng, share, self.settings.sac.return_steps, cut=True)
 
     def _auxiliary_sample(self, replay: ReplayBuffer, rng: np.random.Generator) -> Batch:
-        size, share = self.settings.auxiliary_batch_size, self.settings.replay_newest_share
-        return replay.sample(size, rng, share, self.method.auxiliary_steps)
+        updates, steps = self.settings.updates, self.method.auxiliary_steps
+        return replay.sample(updates.auxiliary_batch_size, rng, updates.replay_newest_share, steps)
 
     def _descend_auxiliary(self, batch: AuxiliaryBatch, losses: Losses) -> Metrics:
         if not losses:
@@ -190,13 +190,13 @@ class SacCore(Learner):
         """As `PolicyNetwork.actor_input`, but the wrist's images are in random windows."""
         if WRIST_IMAGE in self._input_names:
             mu = torch.cat([mu, self.policy.wrist_encoder(self._views(batch).wrist)], dim=1)
-        return with_position(mu, batch.now(TOOL_POSITION) if self.settings.proprio else None)
+        return with_position(mu, batch.now(TOOL_POSITION) if self.settings.cell.proprio else None)
 
     def _rate_share(self, steps: int) -> float:
         """Rates fall over the second half of the run, or of each of its two phases."""
-        done, first = steps / self.settings.steps, self.method.clean_share
+        done, first = steps / self.settings.run.steps, self.method.clean_share
         start, end = (0.0, first) if first and done <= first else (first, 1.0)
-        final_share = self.settings.final_learning_rate_share
+        final_share = self.settings.updates.final_learning_rate_share
         return rate_share((done - start) / (end - start), 0.5, final_share)
 
     def _make_actor_extras(self) -> list[nn.Module]:
@@ -216,11 +216,11 @@ class SacCore(Learner):
             actor_parts += [method.actor_head] * (method.actor_head is not method.critic_head)
         else:
             actor_parts += [method.actor_head, *encoders]
-        rate, supervised = settings.temperature_learning_rate, self._make_keypoint_optimisers()
-        auxiliary = adam([method], settings.auxiliary_learning_rate, supervised)
+        rate, supervised = settings.sac.temperature_learning_rate, self._make_keypoint_optimisers()
+        auxiliary = adam([method], settings.sac.auxiliary_learning_rate, supervised)
         return {
-            "critic": [adam(critic_parts, settings.learning_rate)],
-            "actor": [adam(actor_parts, settings.learning_rate)],
+            "critic": [adam(critic_parts, settings.updates.learning_rate)],
+            "actor": [adam(actor_parts, settings.updates.learning_rate)],
             "temperature": [Adam([self.log_alpha], rate, (0.5, 0.999), fused=True)],
             "auxiliary": [auxiliary, *supervised],
         }
@@ -235,11 +235,11 @@ class SacCore(Learner):
 
 
 def _make_method(settings: Settings, sizes: Sizes) -> Method:
-    kind = find_method(settings.method)
-    from_pixels = settings.critic_input == "mu" and settings.encoder in ("small", "paper")
+    kind = find_method(name := settings.run.method)
+    from_pixels = settings.labels.critic_input == "mu" and settings.network.encoder != "keypoint"
     if kind.needs_pixel_critics and not from_pixels:
         raise InputError(
-            f"{settings.method} needs critics that learn from pixels, with no taught keypoints; "
+            f"{name} needs critics that learn from pixels, with no taught keypoints; "
             "use --protocol papers, with --paired if you want the second render"
         )
     return kind(settings, sizes)

@@ -1,4 +1,4 @@
-"""CURL (Laskin et al.): among a batch, recognise another crop of the same picture."""
+"""CURL (Laskin et al.): among a batch, recognise another crop of the same image."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Curl(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.bilinear = nn.Parameter(torch.rand(settings.mu_size, settings.mu_size))
+        self.bilinear = nn.Parameter(torch.rand(settings.sac.mu_size, settings.sac.mu_size))
 
     def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
         queries = self.critic_head(self.encoder(batch.views.clean).z)

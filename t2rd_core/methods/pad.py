@@ -26,8 +26,8 @@ class Pad(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        size, width = settings.mu_size, settings.hidden_size
-        self._fork = 2 * round(_SHARED_SHARE * settings.encoder_layers)  # each has its ReLU
+        size, width = settings.sac.mu_size, settings.network.hidden_size
+        self._fork = 2 * round(_SHARED_SHARE * settings.network.encoder_layers)  # each has its ReLU
         self.own_layers = copy.deepcopy(self.encoder.layers[self._fork :])
         self.projector = bounded(self.encoder.size, size)
         self.inverse_model = mlp(2 * size, width, width, sizes.action)

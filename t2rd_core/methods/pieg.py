@@ -70,14 +70,14 @@ class Pieg(Svea):
     encoder: ResnetEncoder
 
     def make_encoder(self, sizes: Sizes) -> Encoder:
-        settings = self.settings
-        return ResnetEncoder(settings.frames, settings.window_px, settings.hidden_size)
+        frames, size = self.settings.episodes.frames, self.settings.network.hidden_size
+        return ResnetEncoder(frames, self.settings.window_px, size)
 
     def load_pretrained(self) -> None:
         from huggingface_hub import hf_hub_download  # slow to import, and only this needs it
         from safetensors.torch import load_file
 
-        path, resnet = self.settings.pieg_weights, self.encoder.resnet
+        path, resnet = self.settings.pieg.pieg_weights, self.encoder.resnet
         try:
             weights = load_file(path or hf_hub_download(HUB_MODEL, "model.safetensors"))
             resnet.load_state_dict({name: weights[name] for name in resnet.state_dict()})

@@ -34,11 +34,11 @@ class Sgqn(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        width = max(8, settings.hidden_size // 8)  # 128 in the paper preset
+        width = max(8, settings.network.hidden_size // 8)  # 128 in the paper preset
         self.decoder = PixelDecoder(
-            settings.mu_size + sizes.action,
+            settings.sac.mu_size + sizes.action,
             (min(32, width), width, width // 2),
-            3 * settings.frames,
+            3 * settings.episodes.frames,
             settings.window_px,
         )
 
@@ -47,7 +47,7 @@ class Sgqn(Method):
         grey = torch.lerp(clean.min(), clean.max(), torch.rand((), device=clean.device))
         masked = torch.where(self.salient(batch.sac, batch.views), clean, grey)
         change = (values - batch.values(self.encoder(masked).z)).square().mean(dim=1).sum()
-        return {"critic": batch.td_loss(values), "masked": self.settings.sgqn_weight * change}
+        return {"critic": batch.td_loss(values), "masked": self.settings.sgqn.sgqn_weight * change}
 
     def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
         truth = self.salient(batch.sac, batch.views).float()
@@ -55,13 +55,13 @@ class Sgqn(Method):
         return {"saliency": F.binary_cross_entropy_with_logits(logits, truth)}
 
     def salient(self, sac: Sac, views: Views) -> Tensor:
-        """Shaped like the pictures: true at the pixels of each frame that move Q1 the most."""
+        """Shaped like the images: true at the pixels of each frame that move Q1 the most."""
         images = views.clean.detach().requires_grad_()
         with torch.compiler.set_stance("force_eager"), GuidedBackpropagation():
             value = sac.values(self.encoder(images).z, views.batch)[0].sum()
         (gradient,) = torch.autograd.grad(value, images)
         strength = gradient.abs().unflatten(1, (-1, 3)).amax(dim=2).flatten(2)
-        kept = math.ceil((1 - self.settings.sgqn_quantile) * strength.shape[2])
+        kept = math.ceil((1 - self.settings.sgqn.sgqn_quantile) * strength.shape[2])
         least = strength.topk(kept, sorted=False).values.amin(dim=2, keepdim=True)
         return (strength >= least)[:, :, None].expand(-1, -1, 3, -1).reshape(images.shape)
 

@@ -10,8 +10,8 @@ from t2rd_core.settings.schema import Settings
 class Soda(Method):
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.projector = batch_normalised(self.encoder.size, settings.mu_size)
-        self.predictor = batch_normalised(settings.mu_size, settings.mu_size)
+        self.projector = batch_normalised(self.encoder.size, settings.sac.mu_size)
+        self.predictor = batch_normalised(settings.sac.mu_size, settings.sac.mu_size)
         self.target_encoder = frozen_copy(self.encoder)
         self.target_projector = frozen_copy(self.projector)
 
@@ -21,8 +21,8 @@ class Soda(Method):
         return {"consistency": distance(prediction, target, normalised=True)}
 
     def after_auxiliary_step(self) -> None:
-        follow(self.target_projector, self.projector, self.settings.ema_rate)
-        follow(self.target_encoder, self.encoder, self.settings.ema_rate)
+        follow(self.target_projector, self.projector, self.settings.target_branch.ema_rate)
+        follow(self.target_encoder, self.encoder, self.settings.target_branch.ema_rate)
 
 
 METHOD = Soda

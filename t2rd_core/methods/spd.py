@@ -24,7 +24,7 @@ class Spd(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        size, width = settings.mu_size, self.model_width
+        size, width = settings.sac.mu_size, self.model_width
         self.inverse_model = _model(2 * size, width, sizes.action)
         self.forward_model = _model(size + sizes.action, width, size)
         self.discriminator = _model(size, width, 1)

@@ -55,20 +55,20 @@ class T2rd(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        size, width = settings.mu_size, self.model_width
+        size, width, channels = settings.sac.mu_size, self.model_width, 3 * settings.episodes.frames
         # Stored features stand in for the target encoder, but only on the clean view.
         self._has_target_encoder = (
-            not settings.stored_features
-            or settings.prediction == "non_cross"
-            or settings.reconstruction in ("alternative", "dual")
+            not settings.labels.stored_features
+            or settings.t2rd.prediction == "non_cross"
+            or settings.t2rd.reconstruction in ("alternative", "dual")
         )
         if self._has_target_encoder:
             self.target_encoder = frozen_copy(self.encoder)
         self.target_head = frozen_copy(self.actor_head)
-        self.predictor = batch_normalised(size, size) if settings.predictor else nn.Identity()
+        self.predictor = batch_normalised(size, size) if settings.t2rd.predictor else nn.Identity()
         self.reconstructor = (
-            PixelDecoder(2 * size, (width // 8,) * 3, 3 * settings.frames, settings.window_px)
-            if settings.reconstruction == "pixel"
+            PixelDecoder(2 * size, (width // 8,) * 3, channels, settings.window_px)
+            if settings.t2rd.reconstruction == "pixel"
             else mlp(2 * size, width, self.encoder.size)
         )
         self.dynamics = mlp(size + sizes.action, width, width, size)
@@ -77,49 +77,51 @@ class T2rd(Method):
     def reads_clean_images(self) -> bool:
         if type(self).auxiliary_losses is not T2rd.auxiliary_losses:
             return True
-        return self.settings.online_style or self.settings.reconstruction in ("non_cross", "pixel")
+        variant = self.settings.t2rd
+        return variant.online_style or variant.reconstruction in ("non_cross", "pixel")
 
     @property
     def distil_share(self) -> float:
-        return 0.0 if self.settings.uses_labels else self.settings.distil_share
+        return 0.0 if self.settings.uses_labels else self.settings.t2rd.distil_share
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
-        shared = DualHead(self.encoder, self.settings.mu_size)
+        shared = DualHead(self.encoder, self.settings.sac.mu_size)
         return shared, shared
 
     def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
-        settings, losses = self.settings, {}
+        weights, losses = self.settings.t2rd, {}
         if not (
-            settings.consistency_weight
-            or settings.reconstruction_weight
-            or settings.dynamics_weight
-            or settings.map_consistency_weight
+            weights.consistency_weight
+            or weights.reconstruction_weight
+            or weights.dynamics_weight
+            or weights.map_consistency_weight
         ):
             return {}
         content = self.predictor(self.actor_head(batch.augmented.z))
         z = self._clean_target(batch.views)
-        if weight := settings.consistency_weight:
+        if weight := weights.consistency_weight:
             losses["consistency"] = weight * self._distance(content, self.target_head(z))
-        if weight := settings.map_consistency_weight:
+        if weight := weights.map_consistency_weight:
             # Summed over z and divided by mu's length, it is on the scale of the loss above.
-            scale = z.shape[1] / settings.mu_size if settings.normalised_losses else 1.0
+            is_normalised = self.settings.target_branch.normalised_losses
+            scale = z.shape[1] / self.settings.sac.mu_size if is_normalised else 1.0
             losses["map_consistency"] = weight * scale * self._distance(batch.augmented.z, z)
-        if weight := settings.reconstruction_weight:
+        if weight := weights.reconstruction_weight:
             losses["reconstruction"] = weight * self._reconstruction_loss(batch, content, z)
-        if weight := settings.dynamics_weight:
+        if weight := weights.dynamics_weight:
             foreseen = self.dynamics(torch.cat([content, batch.action], dim=1))
             losses["dynamics"] = weight * self._distance(foreseen, self._next_mu(batch.views))
         return losses
 
     def after_auxiliary_step(self) -> None:
-        follow(self.target_head, self.actor_head, self.settings.ema_rate)
+        follow(self.target_head, self.actor_head, self.settings.target_branch.ema_rate)
         if self._has_target_encoder:
-            follow(self.target_encoder, self.encoder, self.settings.ema_rate)
+            follow(self.target_encoder, self.encoder, self.settings.target_branch.ema_rate)
 
     def _reconstruction_loss(self, batch: AuxiliaryBatch, content: Tensor, z: Tensor) -> Tensor:
-        kind, views = self.settings.reconstruction, batch.views
+        kind, views = self.settings.t2rd.reconstruction, batch.views
         # Taken from the target branch, non_cross would send the encoder no gradient at all.
-        if kind == "non_cross" or self.settings.online_style:
+        if kind == "non_cross" or self.settings.t2rd.online_style:
             mu, epsilon = self.actor_head.split(self.encoder(views.clean).z)
         else:
             mu, epsilon = self.target_head.split(z)
@@ -140,20 +142,20 @@ class T2rd(Method):
         return self.reconstructor(torch.cat([mu, epsilon], dim=1))
 
     def _clean_target(self, views: Views) -> Tensor:
-        if self.settings.stored_features:
+        if self.settings.labels.stored_features:
             # These come from an earlier encoder, just as the target encoder's would.
             return views.batch.now("features")
         return self.target_encoder(views.clean).z
 
     def _next_mu(self, views: Views) -> Tensor:
-        if self.settings.prediction == "non_cross":
+        if self.settings.t2rd.prediction == "non_cross":
             return self.target_head(self.target_encoder(views.next_augmented).z)
-        if self.settings.stored_features:
+        if self.settings.labels.stored_features:
             return self.target_head(views.batch.next("features"))
         return self.target_head(self.target_encoder(views.next_clean).z)
 
     def _distance(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return distance(prediction, target, self.settings.normalised_losses)
+        return distance(prediction, target, self.settings.target_branch.normalised_losses)
 
 
 METHOD = T2rd

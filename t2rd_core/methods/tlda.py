@@ -20,9 +20,9 @@ class Tlda(Svea):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        spacing_px = settings.window_px / settings.tlda_grid
+        spacing_px = settings.window_px / settings.tlda.tlda_grid
         pixels = torch.arange(settings.window_px) + 0.5
-        centres = (torch.arange(settings.tlda_grid) + 0.5) * spacing_px
+        centres = (torch.arange(settings.tlda.tlda_grid) + 0.5) * spacing_px
         bumps = _gaussian(centres[:, None] - pixels, _PROBE_SD_SPACINGS * spacing_px)
         blur = _gaussian(pixels[:, None] - pixels, _BLUR_SD_SPACINGS * spacing_px)
         self.register_buffer("probes", torch.einsum("iy,jx->ijyx", bumps, bumps), persistent=False)
@@ -36,7 +36,7 @@ class Tlda(Svea):
 
     @torch.no_grad()
     def sensitivity(self, batch: CriticBatch) -> Tensor:
-        """[B, grid, grid]: how far the actor's outputs move when the picture is blurred there."""
+        """[B, grid, grid]: how far the actor's outputs move when the image is blurred there."""
         clean, transitions = batch.views.clean, batch.views.batch
         change = torch.empty_like(clean).copy_(self.blur @ clean @ self.blur.T - clean)
         outputs = batch.sac.actor_outputs(batch.z, transitions)

@@ -1,4 +1,4 @@
-"""TRP (Wang et al.): from one picture and the next actions, a transformer predicts their return."""
+"""TRP (Wang et al.): from one image and the next actions, a transformer predicts their return."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _BLOCKS, _HEADS = 2, 4
 
 
 class ReturnPredictor(nn.Module):
-    """Reads the tokens [query, picture, actions...], and answers at the query's place."""
+    """Reads the tokens [query, image, actions...], and answers at the query's place."""
 
     positions: Tensor
 
@@ -44,10 +44,10 @@ class Trp(Method):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.auxiliary_steps = settings.trp_horizon
-        width = _HEADS * max(1, settings.mu_size // _HEADS)
+        self.auxiliary_steps = settings.trp.trp_horizon
+        width = _HEADS * max(1, settings.sac.mu_size // _HEADS)
         self.projector = bounded(self.encoder.size, width)
-        self.return_predictor = ReturnPredictor(width, sizes.action, settings.trp_horizon)
+        self.return_predictor = ReturnPredictor(width, sizes.action, settings.trp.trp_horizon)
 
     def sac_views(self, views: Views) -> tuple[Tensor, Tensor]:
         return views.clean, views.again(centred=True).next_clean
@@ -56,7 +56,7 @@ class Trp(Method):
         views, segments = batch.views.again(centred=True), batch.views.batch
         pictures = self.projector(self.encoder(torch.cat([views.clean, views.augmented])).z)
         guesses = self.return_predictor(pictures, segments.actions().repeat(2, 1, 1))
-        truth = segments.discounted_return(self.settings.discount)
+        truth = segments.discounted_return(self.settings.sac.discount)
         return {"return": F.mse_loss(guesses, truth.repeat(2))}
 
 

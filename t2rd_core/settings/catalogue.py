@@ -10,7 +10,6 @@ from t2rd_core.errors import InputError
 # its Gymnasium id.
 CELL_TASK_CLASSES = {"reach": "Reach", "peg": "PegInBox", "insert": "Insert", "pick": "Pick"}
 CELL_TASKS = tuple(CELL_TASK_CLASSES)
-IMITATED_TASKS = ("insert", "pick")  # their usual method is DAGGER
 DAGGER = "dagger"  # the one method that is no variant of SAC
 DRAWN_ARM_FILE = "drawn_arm.npz"  # in the folder of a run with the user's own arm
 # dm_control's domain and task, with the action repeat that the papers use.

@@ -17,7 +17,6 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import user_path
 from t2rd_core.settings.catalogue import DAGGER
 from t2rd_core.settings.groups import MethodSettings
-from t2rd_core.settings.methods import BY_METHOD
 
 _BASE = "t2rd_core.learning.method:Method"
 _LOADED: dict[str, Any] = {}  # its subclasses, by name
@@ -52,8 +51,8 @@ def find_method(name: str) -> Any:
 
 
 def find_settings(name: str) -> type[MethodSettings]:
-    """Of a method that is not loaded, nothing is known."""
-    return _LOADED[name].Settings if name in _LOADED else BY_METHOD.get(name, MethodSettings)
+    """Those that the user's own method adds, which are known only once it is loaded."""
+    return _LOADED[name].Settings if name in _LOADED else MethodSettings
 
 
 def load_method(file: str | Path) -> str:

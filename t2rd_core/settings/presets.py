@@ -1,26 +1,51 @@
-"""The defaults of a run: its learner's, then its task's, then its method's."""
+"""The defaults of a run, from the rules in config/presets."""
 
 from __future__ import annotations
 
-from t2rd_core.settings.catalogue import DAGGER, IMITATED_TASKS
-from t2rd_core.settings.groups import Choices, Group, Values
-from t2rd_core.settings.method_registry import find_settings
-from t2rd_core.settings.pixel_sac import PixelSettings
-from t2rd_core.settings.privileged_sac import PrivilegedSettings
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from t2rd_core.files import read_yaml
 from t2rd_core.settings.schema import RunSettings
-from t2rd_core.settings.tasks import task_settings
+
+Values = dict[str, Any]
 
 
-def preset_values(run: RunSettings, look: str | None, scene: Values | None) -> Values:
-    """`run` holds the user's choices, `look` and `scene` those that they made, if any."""
-    has_fast_cell, given = run.preset != "paper" and run.in_cell, run.model_fields_set
-    imitates = has_fast_cell and run.task in IMITATED_TASKS and run.protocol == "deployment"
-    name = DAGGER if imitates and "method" not in given else run.method
-    method = find_settings(name)
-    usual = "deployment" if has_fast_cell and method.deploys else "papers"
-    protocol = run.protocol if "protocol" in given else usual
-    choices = Choices(run.task, run.preset, protocol, look, scene or {})
-    has_labels = has_fast_cell and protocol == "deployment"
-    learner: type[Group] = PrivilegedSettings if has_labels else PixelSettings
-    values = learner.defaults(choices) | task_settings(run.task).defaults(choices)
-    return values | method.defaults(choices) | {"protocol": protocol, "method": name}
+def preset_values(run: RunSettings, given: Values) -> Values:
+    """`run` is the checked form of what `given` says of the task, method, protocol and so on."""
+    scene = given.get("scene", {})
+    facts = run.model_dump(exclude_unset=True) | {
+        "task": run.task,
+        "preset": run.preset,
+        "world": run.world,
+        "look": given.get("look"),
+        "camera": "wrist" if scene.get("camera_on_wrist") else "fixed",
+        "lens": scene.get("camera_fov_deg"),
+    }
+    values: Values = {}
+    for name in ("choices", "tasks", run.preset, "methods"):
+        for rule in _rules(name):
+            known = values | facts
+            is_excepted = "unless" in rule and _holds(rule["unless"], known)
+            if _holds(rule.get("when", {}), known) and not is_excepted:
+                values |= rule["set"]
+    return values
+
+
+@cache
+def _rules(name: str) -> list[Values]:
+    file = read_yaml(Path(str(resources.files("t2rd_config")), "presets", f"{name}.yaml"))
+    return (_rules(file["extends"]) if "extends" in file else []) + file["rules"]
+
+
+def _holds(condition: Values, facts: Values) -> bool:
+    return all(
+        any(
+            fnmatchcase(str(facts.get(name) or "unset"), pattern)
+            for pattern in (wanted if isinstance(wanted, list) else [wanted])
+        )
+        for name, wanted in condition.items()
+    )

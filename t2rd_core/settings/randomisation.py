@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.validation import CheckedSettings
+from t2rd_core.settings.groups import Group
 
 
-class Variation(CheckedSettings):
+class Variation(Group):
     """The largest error of each kind. Zero leaves a factor as the look has it."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    needs = {"world": ("cell",)}
 
     camera_shift_m: float = Field(0.0, ge=0, le=0.3)
     """Distance of the camera from its place."""
@@ -73,7 +73,7 @@ class Variation(CheckedSettings):
     finger_error_m: float = Field(0.0, ge=0, le=0.02)
     """Error of the reported gap between the fingers."""
     delay_s: float = Field(0.0, ge=0, le=2)
-    """Time from a picture to the command that it causes."""
+    """Time from an image to the command that it causes."""
     speed_error: float = Field(0.0, ge=0, le=1)
     """Relative error of the arm's speed."""
     lag_s: float = Field(0.0, ge=0, le=2)

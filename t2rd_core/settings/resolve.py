@@ -9,10 +9,12 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import CONFIG
 from t2rd_core.photos import find_pictures
-from t2rd_core.settings.catalogue import DRAWN_ARM_FILE, VIDEO_LOOKS
+from t2rd_core.settings.catalogue import DAGGER, DRAWN_ARM_FILE, VIDEO_LOOKS
+from t2rd_core.settings.checks import check_combinations
 from t2rd_core.settings.idle import idle_settings
 from t2rd_core.settings.method_registry import check_method, find_settings
 from t2rd_core.settings.presets import preset_values
+from t2rd_core.settings.privileged_sac import NO_LABELS, LabelSettings
 from t2rd_core.settings.scene import MESH_KEYS, load_scene
 from t2rd_core.settings.schema import INCIDENTAL, PATHS, RunSettings, Settings
 from t2rd_core.typed import as_text
@@ -29,19 +31,26 @@ def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
         given = given | {"scene": load_scene(given["scene"] or {}).given}
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
     run = RunSettings.checked(choices, source)
-    look = given.get("look")
-    preset = preset_values(run, look if isinstance(look, str) else None, given.get("scene"))
+    preset = preset_values(run, given)
     # A run stores every setting, and keeps the lens that its scene meant when it began.
     values = laid_over(preset, given) if typed_by_hand(given) else preset | given
     if own := own_settings(run.method):
         typed = {name: values.pop(name) for name in own if name in values}
         checked = find_settings(run.method).checked(run.method_settings | typed, source)
         values["method_settings"] = checked.model_dump(mode="json", include=set(own))
-    return Settings.checked(values, source)
+    if "learner" not in given and values["learner"] != DAGGER and given.keys() & NO_LABELS:
+        # Turning a label on, or all of them off, is another way to name the learner.
+        labels = LabelSettings.checked({k: values[k] for k in NO_LABELS if k in values}, source)
+        values["learner"] = "privileged_sac" if labels.any_in_use else "pixel_sac"
+    settings = Settings.checked(values, source)
+    check_combinations(settings, source)
+    return settings
 
 
 def laid_over(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """A scene takes the place of the one before, but one that names no lens keeps that one's."""
+    if not typed_by_hand(values) and changes.keys() & {"method", *NO_LABELS}:
+        values = {k: value for k, value in values.items() if k != "learner"}  # it follows these
     if not (values.get("scene") and "scene" in changes):
         return values | changes
     before, scene = load_scene(values["scene"]), load_scene(changes["scene"] or {})

@@ -40,22 +40,23 @@ class Trainer:
         self.settings = settings
         self.steps: int = saved["steps"] if saved else 0
         self.updates: int = saved["updates"] if saved else 0
-        self._device = hardware.pick_device(settings.device)
-        self._rng = np.random.default_rng([settings.seed, self.steps])
+        self._device = hardware.pick_device(settings.run.device)
+        self._rng = np.random.default_rng([settings.run.seed, self.steps])
         torch.manual_seed(int(self._rng.integers(2**62)))
         self._sums: dict[str, list[torch.Tensor]] = defaultdict(list)
-        self._returns = np.zeros(settings.envs)
+        self._returns = np.zeros(settings.run.envs)
         recent = _RECENT_EPISODES if settings.in_cell else _RECENT_LONG_EPISODES
         self._episodes: deque[dict[str, float]] = deque(maxlen=recent)
 
-        cores = usable_cores(settings.cores)
-        processes = min(settings.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
+        cores = usable_cores(settings.run.cores)
+        processes = min(settings.run.envs, max(1, cores - 1 if self._on_gpu else cores // 2))
         # Threads that share a core with a busy simulator hold each other up. Only the paper's
         # encoder is slow enough to leave the simulators idle.
-        torch.set_num_threads(cores if settings.encoder == "paper" else max(1, cores - processes))
+        is_slow = settings.network.encoder == "paper"
+        torch.set_num_threads(cores if is_slow else max(1, cores - processes))
         hardware.keep_freed_memory()
         # Far above the seeds of test episodes.
-        seeds = self._rng.integers(2**40, 2**62, settings.envs).tolist()
+        seeds = self._rng.integers(2**40, 2**62, settings.run.envs).tolist()
         self._workers = Workers(partial(make_env, **label_keywords(settings)), seeds, processes)
         try:
             self._step = self._workers.receive()
@@ -81,10 +82,11 @@ class Trainer:
         step = self._with_actions(self._step)
         self._workers.send(step["action"])
         self.replay.add(step)
-        if self.steps >= settings.warmup_steps:
+        if self.steps >= settings.updates.warmup_steps:
             self.learner.schedule(self.steps)
             # The first time round, this is the burst that makes up for the warm-up.
-            while self.updates < self.steps * settings.updates_per_step and not interrupted():
+            due = self.steps * settings.updates.updates_per_step
+            while self.updates < due and not interrupted():
                 metrics = self.learner.update(self.replay, self.updates, self._rng)
                 for name, value in metrics.items():
                     self._sums[name].append(value)
@@ -124,7 +126,7 @@ class Trainer:
         if not np.isfinite(action).all():
             self.take_metrics()  # names the loss that broke first
             raise CheckFailed(f"an action is not finite at step {self.steps}")
-        if self.steps < self.settings.warmup_steps:
+        if self.steps < self.settings.updates.warmup_steps:
             action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
         return step | {"action": action, "features": z}
 
@@ -140,9 +142,9 @@ class Trainer:
 
     def _make_replay(self) -> ReplayBuffer:
         settings = self.settings
-        # A short run needs no full ring. First pictures of episodes take places too.
-        steps = max(settings.steps, self.steps)
-        capacity = min(settings.replay_capacity, 2 * steps + 1000 * settings.envs)
+        # A short run needs no full ring. First images of episodes take places too.
+        steps = max(settings.run.steps, self.steps)
+        capacity = min(settings.updates.replay_capacity, 2 * steps + 1000 * settings.run.envs)
         example, columns = self._with_actions(self._step), self.learner.replay_columns
         self.replay_bytes = replay_bytes(example, columns, capacity)
         free_bytes = hardware.free_memory_bytes(self._device)
@@ -164,7 +166,7 @@ class Trainer:
 
 def label_keywords(settings: Settings) -> dict[str, Any]:
     """Ask an environment for the labels that the run's learner needs."""
-    labels = LEARNERS[settings.learner].labels(settings)
+    labels = LEARNERS[settings.run.learner].labels(settings)
     more_labels = [name for name in labels if name not in ("state", "keypoints")]
     keywords = {"labels": bool(labels), "more_labels": more_labels}
     return {name: value for name, value in keywords.items() if value}

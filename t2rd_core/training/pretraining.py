@@ -1,4 +1,4 @@
-"""Pretrain the keypoint detector on rendered pictures, for a set time."""
+"""Pretrain the keypoint detector on rendered images, for a set time."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS, PRETRAINED_PX
 
-PICTURE_PX = PRETRAINED_PX + 8  # so that each window of it is another picture
+PICTURE_PX = PRETRAINED_PX + 8  # so that each window of it is another image
 _PICTURES_PER_CELL = 500
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
 _REPORTS = 20
 
-# From a seed, a count and a size in pixels to pictures, keypoints and what is in view. Picklable.
+# From a seed, a count and a size in pixels to images, keypoints and what is in view. Picklable.
 Draw = Callable[[int, int, int], tuple[np.ndarray, ...]]
 Say = Callable[[str], None]
 
 
 def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> list[Tensor]:
-    """The columns of as many pictures as the time allows, up to `most`."""
+    """The columns of as many images as the time allows, up to `most`."""
     count, deadline_s = min(most, _PICTURES_PER_CELL), time.monotonic() + seconds
     parts: list[tuple[np.ndarray, ...]] = []
     # Spawned, because a GL display does not survive a fork.
@@ -56,7 +56,7 @@ def _call(job: tuple[Draw, int, int, int]) -> tuple[np.ndarray, ...]:
 def fit(
     columns: list[Tensor], mirrored: Sequence[int], seconds: float, device: torch.device, say: Say
 ) -> tuple[Detector, int]:
-    """The detector, and how many pictures it passed over. Rates follow the clock.
+    """The detector, and how many images it passed over. Rates follow the clock.
 
     `mirrored` says which keypoint each one becomes in a mirror.
     """
@@ -96,12 +96,12 @@ def write_weights(detector: Detector, path: Path) -> None:
 
 
 def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
-    """Random windows in new tones, so that a picture that comes round again is not the same."""
+    """Random windows in new tones, so that an image that comes round again is not the same."""
     count, device = len(images), images.device
     corners_xy = torch.randint(PICTURE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
     truth = ((keypoints + 1) / 2 * PICTURE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
     windows = retoned(cut_windows(images, corners_xy, PRETRAINED_PX))
-    # Some come from smaller pictures, which a policy file enlarges.
+    # Some come from smaller images, which a policy file enlarges.
     few = windows[: count // 12]
     if len(few):
         small = F.interpolate(few, PRETRAINED_PX * 3 // 5, mode="bilinear", antialias=True)
@@ -110,7 +110,7 @@ def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def retoned(windows: Tensor) -> Tensor:
-    """Float pictures with another gamma, gain, tint, black level and noise each. Not clamped."""
+    """Float images with another gamma, gain, tint, black level and noise each. Not clamped."""
     count, device = len(windows), windows.device
     gamma, gain, lift, noise = torch.rand(4, count, 1, 1, 1, device=device)
     tint = 1 + 0.04 * torch.randn(count, 3, 1, 1, device=device)

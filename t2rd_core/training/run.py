@@ -85,19 +85,20 @@ class _Run:
         self._saved_steps = self._trainer.steps
         # Only now, so that a run that was refused leaves the folder free for the next try.
         folder.write_settings(settings)
-        if settings.robot and simulator.keep_arm and not folder.drawn_arm.exists():
+        if settings.cell.robot and simulator.keep_arm and not folder.drawn_arm.exists():
             simulator.keep_arm(self._evaluator.env, folder.path)
-        keep_inputs(folder.path, settings.scene, simulator.code_files)
+        keep_inputs(folder.path, settings.cell.scene, simulator.code_files)
         log = MetricsLog(folder, saved["metrics_bytes"] if saved else 0, self._saved_steps)
         self._log = stack.enter_context(closing(log))
+        run = settings.run
         reporter.say(
-            f"Training {settings.method} on {settings.task} ({settings.preset} preset, "
-            f"{settings.protocol} protocol, {trainer.learner.device}) from step {trainer.steps} in "
-            f"{folder.path}. The replay needs {trainer.replay_bytes / 1e9:.2f} GB."
+            f"Training {run.method} on {run.task} ({run.preset} preset, {run.protocol} protocol, "
+            f"{trainer.learner.device}) from step {trainer.steps} in {folder.path}. "
+            f"The replay needs {trainer.replay_bytes / 1e9:.2f} GB."
         )
 
     def how_to_resume(self) -> str:
-        chosen = {"task": self._settings.task, "method": self._settings.method}
+        chosen = {"task": self._settings.run.task, "method": self._settings.run.method}
         own = "".join(f" --{flag} {name}" for flag, name in chosen.items() if name.endswith(".py"))
         return (
             f"The run is saved up to step {self._saved_steps}; "
@@ -109,7 +110,7 @@ class _Run:
         saved_at_s, stop = time.monotonic(), threading.Event()
         # A signal only raises a flag, so that no update is cut in half.
         with handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM):
-            while trainer.steps < settings.steps and not stop.is_set():
+            while trainer.steps < settings.run.steps and not stop.is_set():
                 before = trainer.steps
                 self._keep_history()
                 trainer.advance(stop.is_set)
@@ -121,8 +122,8 @@ class _Run:
                 if self._test_is_due(before) and not stop.is_set():
                     self._write_metrics()
                     self._write_scores(self._evaluator.test(self._weights(), trainer.learner.sizes))
-                is_due = time.monotonic() - saved_at_s >= settings.checkpoint_every_s
-                if is_due or stop.is_set() or trainer.steps >= settings.steps:
+                is_due = time.monotonic() - saved_at_s >= settings.run.checkpoint_every_s
+                if is_due or stop.is_set() or trainer.steps >= settings.run.steps:
                     saved_at_s = time.monotonic()
                     self._save()
         if stop.is_set():
@@ -133,7 +134,7 @@ class _Run:
 
     def finish(self) -> Scores:
         settings, folder, learner = self._settings, self._folder, self._trainer.learner
-        self._reporter.say(f"Exporting, and measuring on {', '.join(settings.test_looks)}.")
+        self._reporter.say(f"Exporting, and measuring on {', '.join(settings.score.test_looks)}.")
         exported = self._evaluator.publish(self._kept_weights(), learner.sizes, folder.policy)
         self._write_scores(exported)
         if settings.in_cell:
@@ -141,29 +142,29 @@ class _Run:
         adapted = {}
         if isinstance(learner, SacCore) and learner.method.adapts:
             make_env = partial(self._simulator.make_env, **settings.policy_env)
-            for look in settings.test_looks:
+            for look in settings.score.test_looks:
                 with make_env(**settings.look_env(look)) as env:
-                    adapted[look] = score_adapting(learner, env, settings.test_episodes)
-        if settings.video_episodes:
+                    adapted[look] = score_adapting(learner, env, settings.score.test_episodes)
+        if settings.score.video_episodes:
             self._evaluator.film(folder.policy, folder.video)
         scores = Scores(self._trainer.steps, self._elapsed_s(), exported, adapted)
         folder.write_scores(scores)
         return scores
 
     def _keep_history(self) -> None:
-        steps, kept = self._trainer.steps, len(self._history)
-        if kept < len(_HISTORY_SHARES) and steps >= _HISTORY_SHARES[kept] * self._settings.steps:
+        steps, to_come = self._trainer.steps, _HISTORY_SHARES[len(self._history) :]
+        if to_come and steps >= to_come[0] * self._settings.run.steps:
             self._history[steps] = self._weights()
 
     def _test_is_due(self, before: int) -> bool:
-        every, steps = self._settings.test_every, self._trainer.steps
-        return every > 0 and _passed(every, before, steps) and steps < self._settings.steps
+        every, steps = self._settings.score.test_every, self._trainer.steps
+        return every > 0 and _passed(every, before, steps) and steps < self._settings.run.steps
 
     def _validation_is_due(self, before: int) -> bool:
-        settings, steps = self._settings, self._trainer.steps
-        on_the_beat = _passed(settings.validate_every, before, steps) or steps >= settings.steps
-        late_enough = steps >= settings.validate_after_share * settings.steps
-        return on_the_beat and late_enough and settings.validation_episodes > 0
+        score, steps, last = self._settings.score, self._trainer.steps, self._settings.run.steps
+        is_due = _passed(score.validate_every, before, steps) or steps >= last
+        late_enough = steps >= score.validate_after_share * last
+        return is_due and late_enough and score.validation_episodes > 0
 
     def _validate(self) -> None:
         self._write_metrics()
@@ -179,14 +180,14 @@ class _Run:
         return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
     def _kept_weights(self) -> Weights:
-        if self._best and self._settings.keep == "best":
+        if self._best and self._settings.score.keep == "best":
             return self._best["weights"]
         return self._weights()
 
     def _write_metrics(self) -> None:
         metrics = self._trainer.take_metrics()
         counters = {
-            "simulator_steps": self._trainer.steps * self._settings.action_repeat,
+            "simulator_steps": self._trainer.steps * self._settings.benchmark.action_repeat,
             "updates": self._trainer.updates,
             "elapsed_s": self._elapsed_s(),
         }

@@ -36,15 +36,15 @@ class RunEvaluator:
     def __init__(self, settings: Settings, simulator: Simulator, stack: ExitStack) -> None:
         self._settings, self._simulator = settings, simulator
         # Each look is built once now, so that a wrong folder is not found out only at the end.
-        for look in settings.test_looks if settings.videos else ():
+        for look in settings.score.test_looks if settings.benchmark.videos else ():
             simulator.make_env(**settings.look_env(look)).close()
         self.env = stack.enter_context(simulator.make_env(**settings.policy_env))
-        self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env, settings.cores))
+        self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env, settings.run.cores))
 
     def validate(self, weights: Weights, sizes: Sizes) -> Score:
         settings = self._settings
         with self._exported(weights, sizes) as path:
-            episodes, look = settings.validation_episodes, settings.validation_env
+            episodes, look = settings.score.validation_episodes, settings.validation_env
             return self._evaluator.score(path, episodes, _VALIDATION_SEED, **look)
 
     def test(self, weights: Weights, sizes: Sizes) -> dict[str, Score]:
@@ -64,15 +64,15 @@ class RunEvaluator:
 
     def film(self, policy_path: Path, video_path: Path) -> None:
         settings, policy = self._settings, Policy(policy_path, "cpu")
-        look = settings.look_env(settings.test_looks[-1])
+        look = settings.look_env(settings.score.test_looks[-1])
         with self._simulator.rebuild_env(policy.info, render_mode="rgb_array", **look) as env:
-            record_video(policy, env, range(settings.video_episodes), video_path)
+            record_video(policy, env, range(settings.score.video_episodes), video_path)
 
     def _test_file(self, path: Path) -> dict[str, Score]:
-        settings = self._settings
+        settings, episodes = self._settings, self._settings.score.test_episodes
         return {
-            look: self._evaluator.score(path, settings.test_episodes, **settings.look_env(look))
-            for look in settings.test_looks
+            look: self._evaluator.score(path, episodes, **settings.look_env(look))
+            for look in settings.score.test_looks
         }
 
     @contextmanager

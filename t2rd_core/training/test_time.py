@@ -62,12 +62,12 @@ class _AdaptingPolicy:
 def load_adapting_learner(run: Path) -> SacCore:
     folder = RunFolder(run)
     settings = folder.read_settings()
-    if not find_method(settings.method).adapts:
-        raise InputError(f"{settings.method} does not adapt at test time; leave out --adapt")
+    if not find_method(settings.run.method).adapts:
+        raise InputError(f"{settings.run.method} does not adapt at test time; leave out --adapt")
     saved = folder.load_existing()
     sizes = Sizes(**saved["sizes"])
     # A run that demanded CUDA may be scored on a computer that has none.
-    device = pick_device("cpu" if settings.device == "cpu" else "auto")
+    device = pick_device("cpu" if settings.run.device == "cpu" else "auto")
     learner = make_learner(settings, sizes, device)
     assert isinstance(learner, SacCore)
     learner.restore(saved["learner"])

@@ -1,3 +1,5 @@
+import json
+import pickle
 import re
 from pathlib import Path
 
@@ -5,8 +7,11 @@ import pytest
 
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
-from t2rd_core.settings.resolve import check_resumable, read_config, resolve, to_yaml
-from t2rd_core.settings.schema import Settings
+from t2rd_core.files import read_yaml
+from t2rd_core.settings.catalogue import BENCHMARK_REPEATS
+from t2rd_core.settings.privileged_sac import NO_LABELS
+from t2rd_core.settings.resolve import check_resumable, laid_over, read_config, resolve, to_yaml
+from t2rd_core.settings.schema import GROUPS, Settings
 
 CLEAN = "task: peg\nlearning_rate: 0.0003\nsteps: 20000\nproprio: true\n"
 
@@ -54,6 +59,8 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
         ("", ["--task", "pegg"], "the tasks are reach, peg"),
         ("", ["--method", "os.path"], "unknown method"),
         ("", ["--encoder", "small"], "keypoint_weight needs the keypoint encoder"),
+        ("learner: pixel_sac", ["--critic-input", "state"], "pixel_sac does not fit critic_input"),
+        ("learner: dagger", ["--method", "t2rd"], "dagger does not fit the method t2rd"),
         ("", ["--overlays", "nowhere"], "not a folder"),
         ("", ["--resume"], "no run to resume"),
         ("", ["--steps", "16.000"], "no separator"),
@@ -127,19 +134,58 @@ def test_a_typed_setting_with_no_effect_is_reported(tmp_path, capsys):
     assert warnings("--method", "bit", "--forward-weight", 0, "--ema-rate", 1) == []
 
 
-def test_the_docs_list_every_departure_from_the_paper_with_both_values():
-    fast, paper = resolve({}).model_dump(), resolve({"preset": "paper"}).model_dump()
-    page = (Path(__file__).parents[2] / "docs" / "presets.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", page, flags=re.MULTILINE)
-    assert resolve({name: value for name, value, _ in rows}).model_dump() == fast
-    assert (
-        resolve({"preset": "paper"} | {name: value for name, _, value in rows}).model_dump()
-        == paper
-    )
-    assert {row[0] for row in rows} == {name for name in fast if fast[name] != paper[name]} - {
-        "preset",
-        "scene",
-    }
+@pytest.mark.parametrize(
+    ("given", "learner"),
+    [
+        ({}, "privileged_sac"),
+        ({"critic_input": "mu"}, "privileged_sac"),
+        (NO_LABELS, "pixel_sac"),
+        ({"protocol": "pixels"}, "pixel_sac"),
+        ({"protocol": "papers", "offset_weight": "1"}, "privileged_sac"),
+        ({"preset": "paper", "protocol": "deployment"}, "pixel_sac"),
+        ({"task": "gym:Pendulum-v1", "protocol": "deployment"}, "privileged_sac"),
+        ({"task": "pick"}, "dagger"),
+        ({"task": "push.py", "learner": "dagger"}, "dagger"),
+        ({"task": "pick", "learner": "pixel_sac"}, "pixel_sac"),
+        ({"preset": "paper", "learner": "privileged_sac"}, "privileged_sac"),
+    ],
+)
+def test_a_run_has_the_learner_that_it_names_or_that_its_settings_call_for(given, learner):
+    settings = resolve(given)
+    assert settings.learner == learner and (settings.method == "dagger") == (learner == "dagger")
+    stored = settings.model_dump()
+    assert resolve({name: stored[name] for name in stored if name != "learner"}) == settings
+
+
+def test_a_label_that_is_turned_on_over_a_runs_settings_changes_the_learner():
+    stored = resolve({"protocol": "papers"}).model_dump()
+    assert resolve(laid_over(stored, {"critic_input": "state"})).learner == "privileged_sac"
+
+
+def test_a_stored_run_with_untaught_keypoints_keeps_the_hourglass_that_it_had(tmp_path):
+    stored = resolve({"keypoint_weight": 0, "stored_features": False}).model_dump()
+    assert stored.pop("learner") and stored["keypoint_network"] == "unet"
+    content = json.dumps(stored | {"format_version": 2}, indent=1).encode()
+    assert from_yaml(tmp_path, content).keypoint_network == "hourglass"
+
+
+def test_a_flat_name_is_its_groups_setting():
+    settings = resolve({"discount": "0.5"})
+    assert settings.discount == settings.sac.discount == settings.model_dump()["discount"] == 0.5
+    assert pickle.loads(pickle.dumps(settings)) == settings and not hasattr(settings, "discont")
+    assert sum(len(group.model_fields) for group in GROUPS.values()) == len(Settings.model_fields)
+
+
+def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
+    files = sorted((Path(__file__).parents[2] / "config" / "presets").glob("*.yaml"))
+    choices = {"task", "preset", "protocol", "method", "learner", "look", "world", "camera", "lens"}
+    for rule in (rule for file in files for rule in read_yaml(file)["rules"]):
+        assert rule.keys() <= {"when", "unless", "set"}
+        assert (rule.get("when", {}) | rule.get("unless", {})).keys() <= choices
+        assert rule["set"].keys() <= Settings.model_fields.keys()
+    assert len(files) == 6
+    for task, repeat in BENCHMARK_REPEATS.items():
+        assert resolve({"task": task}).action_repeat == repeat
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Augmentations of whole batches. Float pictures are [B, C, H, W] with levels from 0 to 255."""
+"""Augmentations of whole batches. Float images are [B, C, H, W] with levels from 0 to 255."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from t2rd_core.settings.schema import Settings
 Restyle = Callable[[Tensor], Tensor]
 
 _GREY_SHARE = 0.3
-_CUTOUT_SIDES = (10 / 84, 30 / 84)  # as shares of the picture's
+_CUTOUT_SIDES = (10 / 84, 30 / 84)  # as shares of the image's
 _JITTER = 0.4
 
 
@@ -29,26 +29,26 @@ class Augmenter:
         self.device = device
         self._settings = settings
         self._overlay = Overlay(
-            settings.overlays,
+            settings.augmentation.overlays,
             settings.window_px,
             device,
-            settings.overlay_slide_px,
-            settings.overlay_bars,
+            settings.augmentation.overlay_slide_px,
+            settings.augmentation.overlay_bars,
         )
 
     def paste(self, still: Tensor) -> Restyle:
-        return self._overlay.paste(still, self._settings.paste_margin_levels)
+        return self._overlay.paste(still, self._settings.augmentation.paste_margin_levels)
 
     def draw(self, count: int, rng: np.random.Generator) -> Restyle:
-        if self._settings.strong_augmentation == "spd":
+        if self._settings.augmentation.strong_augmentation == "spd":
             kinds = (linear_convolution, greyscale, cutout, colour_jitter)
             return kinds[rng.integers(len(kinds))](count, self.device)
-        overlays = rng.random() < self._settings.overlay_probability
+        overlays = rng.random() < self._settings.augmentation.overlay_probability
         return (self._overlay if overlays else random_convolution)(count, self.device)
 
 
 def cut_windows(images: Tensor, corners_xy: Tensor, size_px: int) -> Tensor:
-    """Float windows of uint8 [B, H, W, C] pictures. Edges repeat where a window overhangs."""
+    """Float windows of uint8 [B, H, W, C] images. Edges repeat where a window overhangs."""
     count, side, _, channels = images.shape
     steps = torch.arange(size_px, device=images.device)
     columns, rows = (corners_xy[:, :, None] + steps).clamp(0, side - 1).unbind(1)

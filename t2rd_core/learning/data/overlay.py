@@ -1,4 +1,4 @@
-"""Random overlay and paste, and the pictures that they draw on."""
+"""Random overlay and paste, and the images that they draw on."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from t2rd_core.runtime.images import prepare_image
 
 _MAX_OVERLAYS = 2000
 _PROCEDURAL_OVERLAYS = 256
-_BAR_COPIES = 4  # of each picture, with other bars on each
+_BAR_COPIES = 4  # of each image, with other bars on each
 # A pixel is all background up to the first distance from the still scene, and none from the second.
 _MATTE_LEVELS = (6.0, 30.0)
 
 
 class Overlay:
-    """Blends each sample, half and half, with a random cut of a random picture.
+    """Blends each sample, half and half, with a random cut of a random image.
 
     With `slide_px` the cut moves from frame to frame at a speed of its own, so that the encoder
     cannot take whatever moves for the task.
@@ -47,7 +47,7 @@ class Overlay:
     def paste(self, still: Tensor, margin_levels: float = 0.0) -> Callable[[Tensor], Tensor]:
         """Replaces whatever looks as in `still`, [B, 3, H, W], so that it needs no mask.
 
-        The picture gets new colours and any contrast down to none, since most tables are dull.
+        The image gets new colours and any contrast down to none, since most tables are dull.
         Each sample has a margin of its own, up to `margin_levels`, that is background too.
         """
         count, device = len(still), still.device

@@ -1,4 +1,4 @@
-"""The replay buffer: each picture once, as uint8, on the learner's device."""
+"""The replay buffer: each image once, as uint8, on the learner's device."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.data.workers import Step
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
-_PICTURES = (IMAGE, "paired_image", WRIST_IMAGE)
+_IMAGES = (IMAGE, "paired_image", WRIST_IMAGE)
 _MAX_DRAWS = 1000
 
 Later = int | np.ndarray  # steps after a start: the same for all, or each one's own
 
 
 def _stored_parts(step: Step, columns: Collection[str]) -> Step:
-    """Of a stack only the newest picture is kept; the others are in the rows before."""
-    return {name: step[name][..., -3:] if name in _PICTURES else step[name] for name in columns}
+    """Of a stack only the newest image is kept; the others are in the rows before."""
+    return {name: step[name][..., -3:] if name in _IMAGES else step[name] for name in columns}
 
 
 def replay_bytes(example: Step, columns: Collection[str], capacity: int) -> int:
@@ -86,11 +86,11 @@ class ReplayBuffer:
         )
 
     def read(self, name: str, starts: np.ndarray, later: Later) -> Tensor:
-        """A column at `later` steps after each start. Pictures come as whole stacks."""
+        """A column at `later` steps after each start. Images come as whole stacks."""
         places = starts + later * self._envs
-        if name not in _PICTURES or self._frames == 1:
+        if name not in _IMAGES or self._frames == 1:
             return self._take(name, places)
-        # An episode's first picture stands in for those before it, as in `FrameStack`.
+        # An episode's first image stands in for those before it, as in `FrameStack`.
         reach = self._episode_step[self._wrap(places)]
         backs = (np.minimum(back, reach) for back in reversed(range(self._frames)))
         frames = [self._take(name, places - back * self._envs) for back in backs]

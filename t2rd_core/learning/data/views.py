@@ -1,4 +1,4 @@
-"""The pictures of one batch, each made at most once and only if a loss asks for it."""
+"""The images of one batch, each made at most once and only if a loss asks for it."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Views:
 
     @cached_property
     def next_augmented(self) -> Tensor:
-        """With the same overlay picture or kernel as `augmented`."""
+        """With the same overlay image or kernel as `augmented`."""
         if not self.batch.has("paired_image"):
             return self._restyle(self.next_clean)
         return self._paired(self.batch.next("paired_image"))
@@ -59,7 +59,7 @@ class Views:
         return Views(self.batch, self._settings, self._augmenter, centred)
 
     def following(self) -> Views:
-        """The next pictures as `clean`, in windows and augmentations of their own."""
+        """The next images as `clean`, in windows and augmentations of their own."""
         return Views(self.batch.following(), self._settings, self._augmenter)
 
     @property
@@ -70,16 +70,17 @@ class Views:
     @property
     def poses(self) -> tuple[Tensor, Tensor]:
         """The free poses that are stored beside these steps, as still stacks, and their labels."""
-        images = self._cut(self.batch.now("pose_image")).tile(1, self._settings.frames, 1, 1)
+        frames = self._settings.episodes.frames
+        images = self._cut(self.batch.now("pose_image")).tile(1, frames, 1, 1)
         return images, self._in_window(self.batch.now("pose_keypoints"))
 
     def _in_window(self, keypoints: Tensor) -> Tensor:
-        places_px = (keypoints + 1) / 2 * self._settings.image_size_px
+        places_px = (keypoints + 1) / 2 * self._settings.episodes.image_size_px
         return (places_px - self._corners_xy[:, None]) / self._settings.window_px * 2 - 1
 
     @cached_property
     def _restyle(self) -> Restyle:
-        share, rng = self._settings.paste_share, self.batch.rng
+        share, rng = self._settings.augmentation.paste_share, self.batch.rng
         if share and not self.batch.has("paired_image") and rng.random() < share:
             return self._augmenter.paste(self._still_scene)
         return self._augmenter.draw(self._restyled_count, rng)
@@ -93,7 +94,7 @@ class Views:
 
     @property
     def _restyled_count(self) -> int:
-        share = self._settings.strong_share if self.batch.has("paired_image") else 1.0
+        share = self._settings.augmentation.strong_share if self.batch.has("paired_image") else 1.0
         return round(len(self.batch) * share)
 
     def _paired(self, stacks: Tensor) -> Tensor:
@@ -105,11 +106,11 @@ class Views:
     @cached_property
     def _corners_xy(self) -> Tensor:
         settings, shape, device = self._settings, (len(self.batch), 2), self._augmenter.device
-        spare_px = settings.image_size_px - settings.window_px
+        spare_px = settings.episodes.image_size_px - settings.window_px
         if self._centred:
             return torch.full(shape, spare_px // 2, device=device)
-        high = spare_px + settings.shift_px + 1
-        return torch.randint(-settings.shift_px, high, shape, device=device)
+        high = spare_px + settings.network.shift_px + 1
+        return torch.randint(-settings.network.shift_px, high, shape, device=device)
 
     def _cut(self, images: Tensor) -> Tensor:
         return cut_windows(images, self._corners_xy, self._settings.window_px)

@@ -1,6 +1,6 @@
 """The keypoint detector: a small U-Net that says where each keypoint is, and whether it shows.
 
-It is fully convolutional, so weights that were pretrained at one picture size serve at any other.
+It is fully convolutional, so weights that were pretrained at one image size serve at any other.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 STRIDE_PX = 4
 _SHARPNESS = 2.0
-JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
+JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the image is taught to be
 
 
 def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

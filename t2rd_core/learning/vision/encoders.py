@@ -1,4 +1,4 @@
-"""The encoders f: from float [B, C, H, W] pictures, with levels from 0 to 255, to z."""
+"""The encoders f: from float [B, C, H, W] images, with levels from 0 to 255, to z."""
 
 from __future__ import annotations
 

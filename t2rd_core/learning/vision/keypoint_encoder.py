@@ -18,10 +18,10 @@ from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.settings.privileged_sac import SHIPPED
 
-# Tool and goal are in most training pictures, so the detector gives them the benefit of the doubt.
+# Tool and goal are in most training images, so the detector gives them the benefit of the doubt.
 # Their odds are divided by these, which were chosen on the validation look.
 _DOUBT = (3.0, 8.0)
-_NO_MATCH = 0.3  # of half the picture's side: a larger miss says no more than that it is wrong
+_NO_MATCH = 0.3  # of half the image's side: a larger miss says no more than that it is wrong
 
 
 class Labelled(NamedTuple):
@@ -41,7 +41,7 @@ def content_of(keypoints: Tensor) -> Tensor:
 
 
 class KeypointEncoder(Encoder):
-    """z is where the keypoints are (the content) and what the picture averages to (the style)."""
+    """z is where the keypoints are (the content) and what the image averages to (the style)."""
 
     detector_kind = Detector
 
@@ -68,7 +68,7 @@ class KeypointEncoder(Encoder):
 
     @torch.no_grad()
     def start_from(self, weights: dict[str, Tensor], examples: Labelled) -> None:
-        """Each keypoint takes over the pretrained one that lies closest to it in these pictures.
+        """Each keypoint takes over the pretrained one that lies closest to it in these images.
 
         So the weights need to know neither the task's keypoints nor how the camera orders them.
         """

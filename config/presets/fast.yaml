@@ -1,0 +1,90 @@
+# The default preset, which learns in minutes on a CPU. choices.yaml explains the rules.
+# With keypoints, whatever is not set here has its field's default, which `--help-all` shows.
+rules:
+  # The lens of a RealSense D435 or D415. The policy also learns the environments' wider one.
+  - when: {world: cell, learner: [privileged_sac, dagger], camera: fixed, lens: unset}
+    set: &usual_lens {scene: {camera_fov_deg: 42.0}, fov_wider_deg: 8}
+  - when: {protocol: pixels, camera: fixed, lens: unset}
+    set: *usual_lens
+
+  # With keypoints. Only these two tasks' experts are known to be worth imitating.
+  - when: {task: reach, learner: [privileged_sac, dagger]}
+    set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}
+  - when: {task: peg, learner: [privileged_sac, dagger]}
+    set:
+      steps: 20000
+      discount: 0.95
+      updates_per_step: 0.5
+      batch_size: 192
+      auxiliary_every: 3
+      auxiliary_batch_size: 18
+      pose_batch_size: 16
+      replay_capacity: 7000
+      impact_cost: 1
+      shifts_goal: true
+      # The reward alone would have the peg dive for the box and slide in over the rim.
+      imitation_weight: 150
+      offset_weight: 15
+      # With more exploration noise, the policy learns to hover above the box instead of inserting.
+      imitate_exploring: true
+      initial_temperature: 0.1
+      target_entropy: -2.2
+
+  # Without keypoints, every method gets the same small agent.
+  - unless: {world: cell, learner: [privileged_sac, dagger]}
+    set:
+      image_size_px: 32
+      shift_px: 1
+      discount: 0.8
+      return_steps: 3
+      batch_size: 64
+      auxiliary_batch_size: 64
+      updates_per_step: 0.5
+      replay_capacity: 30000
+      final_learning_rate_share: 0.1
+      tlda_grid: 6
+  - when: {task: peg, learner: pixel_sac}
+    set: {steps: 40000, replay_capacity: 50000, discount: 0.9}
+
+  # The critics learn the task quickest from plain images, and the styled ones are held to those.
+  - when: {protocol: pixels}
+    set:
+      steps: 48000
+      image_size_px: 48
+      encoder_layers: 4
+      replay_capacity: 50000
+      next_action_encoder: target
+      plain_episodes: true
+      strong_share: 0
+      nominal_share: 0.4
+      # A run has only a thousand camera poses, and a tilted camera is mostly a shifted image.
+      shift_px: 4
+  # Random actions seldom find the box's opening from afar.
+  - when: {task: peg, protocol: pixels}
+    set: {near_start_share: 0.5}
+
+  # Tasks with long episodes.
+  - when: {world: [benchmark, gym]}
+    set:
+      steps: 28000
+      envs: 4
+      learning_rate: 0.002
+      discount: 0.97
+      updates_per_step: 1
+      warmup_steps: 1000
+      replay_capacity: 100000
+      initial_temperature: 0.1
+      test_episodes: 10
+  - when: {world: gym}
+    set: {image_size_px: 48, updates_per_step: 0.5}
+  - when: {task: "gym:FetchReach*"}
+    set:
+      steps: 32000
+      envs: 8
+      discount: 0.7
+      return_steps: 1
+      training_episode_steps: 10
+      auxiliary_every: 8
+      auxiliary_batch_size: 32
+      initial_temperature: 0.02
+      test_episodes: 200

@@ -1,0 +1,64 @@
+# What each method lays over the preset. choices.yaml explains the rules.
+rules:
+  # Under the papers' protocol, each has its published augmentation and losses.
+  - when: {protocol: papers, method: sac}
+    set: {shift_px: 0}
+  - when: {protocol: papers, method: [bit, pieg, trp, soda, svea, sgqn]}
+    set: {overlay_probability: 1}
+  - when: {protocol: papers, method: [soda, svea, sgqn], world: cell}
+    set: {overlay_probability: 0}
+  - when: {protocol: papers, method: tlda}
+    set: {overlay_probability: 0}
+  - when: {protocol: papers, method: spd}
+    set: {strong_augmentation: spd}
+  - when: {protocol: papers, method: bit}
+    set: {normalised_losses: false}
+  - when: {protocol: papers, method: sgqn, world: [benchmark, gym]}
+    set: {sgqn_quantile: 0.9, sgqn_weight: 0.5}
+  - when: {protocol: papers, method: sgqn, task: cartpole-swingup}
+    set: {sgqn_quantile: 0.98}
+
+  # Losses that are strong enough to remove the style would stall SAC if they ran beside it. So
+  # T2RD has them in a second phase, once SAC has learned the task.
+  - when: {method: t2rd, protocol: pixels}
+    set: &two_phases
+      distil_share: 0.5
+      map_consistency_weight: 1
+      auxiliary_batch_size: 32
+      auxiliary_learning_rate: 0.002
+  - when: {method: t2rd, protocol: papers, preset: thorough}
+    set: {<<: *two_phases, distil_share: 0.6}
+  - when: {method: t2rd, protocol: papers, preset: thorough, task: peg}
+    set: {distil_share: 0.3}
+  - when: {method: t2rd, protocol: papers, preset: thorough, world: [benchmark, gym]}
+    set: {distil_share: 0.44, consistency_weight: 4}
+
+  # Where T2RD has two phases, SVEA gets the same start and the same augmentations.
+  - when: {method: svea, protocol: pixels}
+    set: {clean_share: 0.5, overlay_probability: 0.5}
+  - when: {method: svea, protocol: papers, preset: thorough}
+    set: {clean_share: 0.4, overlay_probability: 0.5}
+  - when: {method: svea, protocol: papers, preset: thorough, task: peg}
+    set: {clean_share: 0.7}
+  - when: {method: svea, protocol: papers, preset: thorough, world: [benchmark, gym]}
+    set: {clean_share: 0.56}
+
+  - when: {method: dagger}
+    set:
+      steps: 30000
+      proprio: true
+      paired: false
+      near_start_share: 0.6
+      goal_cover: 0  # nothing may lie on a fixture or in a bowl
+      warmup_steps: 64
+      updates_per_step: 0.125
+      auxiliary_batch_size: 8
+      pose_batch_size: 16
+      replay_capacity: 3000
+      replay_newest_share: 0.6
+      muon_learning_rate: 0.012
+      keypoint_learning_rate: 0.004
+      validation_episodes: 0
+      keep: last
+  - when: {method: dagger, preset: thorough}
+    set: {steps: 90000}

@@ -1,0 +1,27 @@
+# Up to an hour on two cores. It is laid over fast.yaml; choices.yaml explains the rules.
+extends: fast
+rules:
+  - when: {world: cell, learner: [privileged_sac, dagger]}
+    set: {steps: 32000, validate_every: 2000}
+  - when: {task: peg, learner: privileged_sac}
+    set: {steps: 80000}
+
+  - when: {protocol: pixels}
+    set: {steps: 96000}
+
+  - unless: {world: cell, learner: [privileged_sac, dagger]}
+    set: {image_size_px: 48, encoder_layers: 4, next_action_encoder: target}
+  - when: {world: cell, learner: pixel_sac, protocol: [papers, deployment]}
+    set: {steps: 20000, replay_capacity: 50000, paste_share: 0.6}
+  - when: {task: peg, learner: pixel_sac, protocol: [papers, deployment]}
+    set: {steps: 40000, near_start_share: 0.5}
+  - when: {world: cell, protocol: papers}
+    set: {test_looks: [plain, table1, table2, table3, table4]}
+
+  - when: {world: [benchmark, gym]}
+    set:
+      steps: 32000
+      overlay_slide_px: 1.5
+      overlay_bars: 40
+      paste_share: 0.8
+      paste_margin_levels: 80
