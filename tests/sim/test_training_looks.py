@@ -6,6 +6,7 @@ from PIL import Image
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings.resolve import resolve
+from t2rd_core.training.loop import label_keywords
 from t2rd_sim import ENV_IDS
 from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import make_env
@@ -15,7 +16,8 @@ GREEN = (20, 200, 40)
 
 
 def training_env(**given):
-    return make_env(ENV_IDS["reach"], **resolve(given).training_env)
+    settings = resolve(given)
+    return make_env(ENV_IDS["reach"], **settings.training_env, **label_keywords(settings))
 
 
 @pytest.mark.parametrize(

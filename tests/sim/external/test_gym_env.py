@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings.resolve import resolve
+from t2rd_core.training.loop import label_keywords
 from t2rd_sim import GYM_ID
 from t2rd_sim.factory import make_env
 
@@ -47,7 +48,7 @@ def test_actions_are_scaled_and_pictures_stacked():
 
 def test_two_fetch_environments_side_by_side_each_draw_their_own_goal():
     settings = resolve({"task": "gym:FetchReachDense-v4", "protocol": "deployment"})
-    first = make_env(GYM_ID, **settings.training_env)
+    first = make_env(GYM_ID, **settings.training_env, **label_keywords(settings))
     alone, _ = first.reset(seed=1)
     with make_env(GYM_ID, **settings.policy_env | {"image_size_px": 16}) as second:
         assert second.reset(seed=2)[1] == {}
