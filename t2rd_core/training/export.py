@@ -107,7 +107,7 @@ def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path
 
 
 class _Graph(nn.Module):
-    """What the file computes: each output that the network has, for the whole input picture."""
+    """What the file computes: each output that the network has, for the whole input image."""
 
     def __init__(self, network: Network, settings: Settings, input_names: list[str]) -> None:
         super().__init__()
@@ -129,7 +129,8 @@ def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) 
     """Tracing keeps only the weights that the outputs depend on."""
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but the newer one cannot write opset 17 directly.
+        # The tracing exporter is deprecated, but the newer one takes about 20 times as long, and
+        # writes opset 17 only by a conversion that some of our networks fail.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             _Graph(network, settings, list(inputs)),
@@ -151,7 +152,7 @@ def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) 
 
 
 def _real_inputs(env: gymnasium.Env, size_px: int) -> Batch:
-    """Pictures of another size are resized, as a policy file would."""
+    """Images of another size are resized, as a policy file would."""
     env.action_space.seed(0)
     observations = []
     for seed in range(_CHECKED_FRAMES // 2):

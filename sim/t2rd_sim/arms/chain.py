@@ -48,9 +48,10 @@ def build_arm(
     shapes, lost = description.read_shapes()
     to_links = [translation_matrix(-origin_m) @ to_base for origin_m in origins_m]
     hand = np.linalg.inv(to_links[-1]) @ hand_pose
+    notices: list[str] = []
     if options.fingers_move:
         grasp = find_grasp(description, shapes, moved[-1], hand, options.finger_gap_m)
-        pieces, notices = _pieces(description, shapes, moved, to_links, {}, grasp.links), []
+        pieces = _pieces(description, shapes, moved, to_links, {}, grasp.links)
     else:
         positions, notices = gripper_positions(description, shapes, moved[-1], hand, options)
         grasp, pieces = None, _pieces(description, shapes, moved, to_links, positions, [])
