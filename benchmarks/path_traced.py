@@ -78,10 +78,9 @@ class TracedActor:
             self._set_out()
         time_s = len(self.decisions) / robot.control_rate_hz
         hand = Hand(moving.tool_yaw_rad, moving.opening if robot.jaws else 1.0)
-        wrist_rgb = self._wrist.picture() if self._wrist else None
-        decision = self._perception.decide(
-            self.camera.picture(), time_s, tool_position_m, wrist_rgb, hand
-        )
+        rgbs = {WRIST_IMAGE: self._wrist.picture()} if self._wrist else {}
+        rgbs[IMAGE] = self.camera.picture()
+        decision = self._perception.decide(rgbs, time_s, tool_position_m, hand)
         self.decisions.append((decision, drawn.tool_position_m))
         entries = {
             YAW: decision.yaw_rate_rad_s / (robot.max_yaw_rate_rad_s or 1.0),

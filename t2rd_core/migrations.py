@@ -132,13 +132,17 @@ def _checkpoint_2_to_3(checkpoint: Content) -> Content:
         kept = {name: weight for name, weight in weights.items() if not name.startswith(dropped)}
         for old in [name.removesuffix("place_prior") for name in kept if "place_prior" in name]:
             kept = {re.sub(f"^{re.escape(old)}", f"{old}detector.", k): w for k, w in kept.items()}
+        if run["method"] != "dagger":
+            further = "other_encoders.wrist_image."
+            kept = {name.replace("wrist_encoder.", further): w for name, w in kept.items()}
         return {"demonstrations" if name == "lessons" else name: w for name, w in kept.items()}
 
     # Only DAgger's network is built from the cell, and its tasks all listed their things.
-    robot = checkpoint["sizes"].get("robot")
+    sizes = dict(checkpoint["sizes"])
+    others, robot = ("wrist_image",) * sizes.pop("has_wrist_camera", False), sizes.get("robot")
     robot = _robot_2_to_3(robot, {}) if robot and robot["things"] else None
     return {key: value for key, value in checkpoint.items() if key not in ("agent", "pilot")} | {
-        "sizes": checkpoint["sizes"] | {"robot": robot},
+        "sizes": sizes | {"robot": robot, "other_cameras": others},
         "learner": learner | {"weights": renamed(learner["weights"])},
         "policy": renamed(checkpoint["pilot"]),
         "best": best and best | {"weights": renamed(best["weights"])},

@@ -18,7 +18,7 @@ from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.validation import CheckedSettings
-from t2rd_ros.node_settings import WRIST_PREFIX, CameraSettings, PolicySettings, SimSettings
+from t2rd_ros.node_settings import CameraSettings, PolicySettings, SimSettings
 
 SIM_NAMESPACE = "/t2rd_sim"
 _WEBCAM_TOPIC = "t2rd_camera/image"
@@ -122,9 +122,9 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     elif camera == "device":
         image = {"image": _WEBCAM_TOPIC}
         plans.append(NodePlan("camera_node", webcam, {**place, **image}))
-    if topic := inputs.get("wrist_image_topic"):
-        image = image | {f"{WRIST_PREFIX}image": "/" + topic.lstrip("/")}
-        if image["image"] == image[f"{WRIST_PREFIX}image"]:
+    if robot.wrist_camera and (topic := inputs.get("wrist_image_topic")):
+        image = image | {f"{robot.wrist_camera.topic_prefix}image": "/" + topic.lstrip("/")}
+        if len(set(image.values())) < len(image):
             raise InputError("image_topic and wrist_image_topic must be two cameras")
     if is_simulated:
         # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.

@@ -10,15 +10,12 @@ from t2rd_core.arms.settings import ArmSettings, Metres, Newtons, Point, Topic, 
 from t2rd_core.control.run_settings import RunSettings
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.validation import CheckedSettings
 
 _ARM_OVERRIDES = {
     *("table_height_m", "tool_offset_m", "speed_scale", "output"),
     *("allow_other_arm", "allow_other_geometry", "wrench_topic", "max_force_n"),
 }
-WRIST_PREFIX = "wrist/"  # of a second camera's `image` and `camera_info`
-TOPIC_PREFIXES = {IMAGE: "", WRIST_IMAGE: WRIST_PREFIX}
 Output = Literal["twist", "trajectory", "pose"]
 
 

@@ -23,6 +23,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages
 from t2rd_ros.links.arm import ArmTopics
 from t2rd_ros.links.cameras import CameraTopics
@@ -57,11 +58,10 @@ class PolicyNode(T2rdNode):
         self._arm = ArmTopics(self, arm, controller) if arm else None
         self._camera = CameraTopics(
             self,
-            settings.camera_info_topic,
+            {IMAGE: settings.camera_info_topic, WRIST_IMAGE: settings.wrist_camera_info_topic},
             controller,
             self._reporter,
             self._tick,
-            settings.wrist_camera_info_topic,
         )
 
         self.set_parameters([Parameter("speed_scale", value=controller.supervisor.speed_scale)])

@@ -21,7 +21,7 @@ from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
-from t2rd_ros.node_settings import TOPIC_PREFIXES, SimSettings
+from t2rd_ros.node_settings import SimSettings
 from t2rd_ros.process import T2rdNode, run_node
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.controllers import Rejected
@@ -65,7 +65,7 @@ class SimNode(T2rdNode):
         )
 
         self._streams = {
-            camera.name: self._add_stream(TOPIC_PREFIXES[camera.name], camera.fov_deg)
+            camera.name: self._add_stream(camera.topic_prefix, camera.fov_deg)
             for camera in robot.cameras
         }
         self._joint_states = self.create_publisher(JointState, "joint_states", 1)

@@ -20,7 +20,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE, as_inputs
+from t2rd_core.runtime.spec import as_inputs
 from t2rd_sim.driven_arm import CYCLE_S, DrivenArm
 from t2rd_sim.env import CellEnv
 
@@ -100,7 +100,10 @@ class NodeBench:
     def images(self) -> dict[str, np.ndarray]:
         observation, info = self.env.observe()
         self._peak_force_n = max(self._peak_force_n, info["peak_force_n"])
-        return {name: as_inputs(observation)[name][..., -3:] for name in self.cell.mounts}
+        return {
+            name: as_inputs(observation)[name][..., -3:]
+            for name in self.controller.perception.views
+        }
 
     def joints(self) -> dict[str, float]:
         return self.arm.joint_positions
@@ -123,9 +126,8 @@ class NodeBench:
             controller.read_force(force_n, now_s)
         if self._is_due(1 / TICK_S):
             is_there = self._in_transit and self._in_transit[0][0] <= now_s
-            due = self._in_transit.popleft()[1] if is_there else {}
-            wrist_image = due.get(WRIST_IMAGE) if controller.perception.wrist else None
-            if command := controller.step(now_s, due.get(IMAGE), None, None, wrist_image, delay_s):
+            due: dict[str, Any] = self._in_transit.popleft()[1] if is_there else {}
+            if command := controller.step(now_s, image_age_s=delay_s, **due):
                 self.send(command)
         self.arm.cycle(now_s + CYCLE_S)
         self.cycles += 1

@@ -16,7 +16,7 @@ from t2rd_core.control import diagnostics
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.policy import DEVICES, Policy
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import CONFIDENCE_NAMES, WRIST_IMAGE
+from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IMAGE
 
 
 class DoctorOptions(CommandOptions):
@@ -37,7 +37,6 @@ class DoctorOptions(CommandOptions):
 def doctor(options: DoctorOptions) -> Report:
     if find_spec("rclpy") is None:
         raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
-    from t2rd_ros.node_settings import WRIST_PREFIX
     from t2rd_ros.survey import survey
 
     policy = Policy(options.model, "cpu")
@@ -63,15 +62,15 @@ def doctor(options: DoctorOptions) -> Report:
         "inference_ms": _inference_ms(policy),
         **_measurements(snapshot),
     }
-    if robot.wrist_camera:
-        topic = diagnostics.Topic(options.wrist_image_topic or f"{WRIST_PREFIX}image")
-        wrist = diagnostics.Snapshot(robot, policy.info.tolerance, topic, camera_index=1)
-        survey(wrist, None, *listening)
+    for index, camera in enumerate(robot.cameras[1:], 1):
+        given = options.wrist_image_topic if camera is robot.wrist_camera else None
+        topic = diagnostics.Topic(given or camera.topic_prefix + IMAGE)
+        other = diagnostics.Snapshot(robot, policy.info.tolerance, topic, index)
+        survey(other, None, *listening)
         findings += [
-            replace(finding, problem=f"on the wrist, {finding.problem}")
-            for finding in diagnostics.examine(wrist)
+            replace(x, problem=camera.blamed(x.problem)) for x in diagnostics.examine(other)
         ]
-        measured |= {f"wrist_{name}": value for name, value in _measurements(wrist).items()}
+        measured |= {f"{camera.label}_{name}": x for name, x in _measurements(other).items()}
     found = {"findings": list(map(asdict, findings)), "notices": diagnostics.notices(snapshot)}
     return found | {"measured": measured}
 
@@ -101,7 +100,7 @@ def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
 
 def _inference_ms(policy: Policy) -> float:
     image, tool_m = np.zeros(policy.image_shape, np.uint8), np.zeros(3)
-    others = {WRIST_IMAGE: image} | Hand().inputs
+    others = {camera.name: image for camera in robot_of(policy).cameras[1:]} | Hand().inputs
     times_s = timeit.repeat(lambda: policy.observe(image, tool_m, **others), number=1, repeat=50)
     return 1000 * float(np.median(times_s))
 

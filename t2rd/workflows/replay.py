@@ -47,9 +47,8 @@ def replay_recording(options: ReplayOptions, say: Say) -> Report:
     left_out: list[str] = []
     frames = read_frames(recording, options.topic, arm, robot.control_rate_hz, warn=left_out.append)
     if options.wrist_topic:
-        frames = paired(
-            frames, read_frames(recording, options.wrist_topic, None, warn=left_out.append)
-        )
+        from_wrist = read_frames(recording, options.wrist_topic, None, warn=left_out.append)
+        frames = paired(robot.cameras, (frames, from_wrist))
     try:
         summary = replay(policy, frames, folder, arm.gripper_joint if arm else None)
     except InputError:

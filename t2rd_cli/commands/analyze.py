@@ -35,8 +35,8 @@ def run(options: Options) -> output.Result:
     out = options.out or folder.path / "analysis"
     paths = {name: output_path(out / f"{name}.png", (), mark=FIGURE_MARK) for name in _PICTURES}
     saved = folder.load_existing()
-    if saved["sizes"].get("has_wrist_camera"):
-        raise InputError("analyze is for a policy that reads one camera, and this one reads two")
+    if saved["sizes"]["other_cameras"]:
+        raise InputError("analyze is for a policy that reads one camera, and this one reads more")
 
     import torch
 

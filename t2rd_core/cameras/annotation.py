@@ -7,7 +7,7 @@ import numpy as np
 
 from t2rd_core.cameras.perception import Decision
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import IN_VIEW
+from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 
 SIDE_PX = 320
 ARROW_RGB = (0, 255, 0)
@@ -36,13 +36,14 @@ def annotate(
     for text, top_px in ((caption, 0), (figures, SIDE_PX - 20)):
         picture[top_px : top_px + 20] //= 3
         cv2.putText(picture, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.38, (255,) * 3)
-    if decision.wrist_image is None:
-        return picture
-    beside = cv2.resize(decision.wrist_image, size_px, interpolation=cv2.INTER_NEAREST)
+    others = {
+        name: cv2.resize(image, size_px, interpolation=cv2.INTER_NEAREST)
+        for name, image in decision.other_images.items()
+    }
     if decision.wrist_keypoints is not None and np.isfinite(decision.wrist_keypoints).all():
         for place_px in _pixels(decision.wrist_keypoints):
-            cv2.circle(beside, place_px, 3, KEYPOINT_RGB, 1, cv2.LINE_AA)
-    return np.hstack([picture, beside])
+            cv2.circle(others[WRIST_IMAGE], place_px, 3, KEYPOINT_RGB, 1, cv2.LINE_AA)
+    return np.hstack([picture, *others.values()])
 
 
 def _draw_keypoints(picture: np.ndarray, decision: Decision) -> None:

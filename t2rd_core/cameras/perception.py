@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rect
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import CameraSpec, RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
-from t2rd_core.runtime.spec import GRIPPER_OPENING, TOOL_YAW, WRIST_IMAGE
+from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_YAW, WRIST_IMAGE, as_inputs
 
 
 def robot_of(policy: Policy) -> RobotSpec:
@@ -58,7 +58,7 @@ class Decision:
     velocity_m_s: np.ndarray
     keypoints: np.ndarray | None = None  # both as in `PolicyOutput`
     confidence: np.ndarray | None = None
-    wrist_image: np.ndarray | None = None  # as `image`, of a second camera
+    other_images: Mapping[str, np.ndarray] = field(default_factory=dict)  # by their inputs
     yaw_rate_rad_s: float = 0.0
     opens: bool | None = None  # the gripper; None leaves it as it is
     wrist_keypoints: np.ndarray | None = None  # these three as in `PolicyOutput`
@@ -93,7 +93,16 @@ class CameraView:
         if self.lens is None:
             return None
         narrow = narrow_lens_report(self.lens, self.camera.fov_deg, FOV_SLACK_DEG)
-        return "; and ".join(filter(None, (narrow, self.lens.doubt))) or None
+        warning = "; and ".join(filter(None, (narrow, self.lens.doubt)))
+        return self.camera.blamed(warning) if warning else None
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """A bad frame names this camera."""
+        try:
+            yield
+        except BadFrame as error:
+            raise BadFrame(self.camera.blamed(error)) from error
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
         """The picture as the policy was trained to see it."""
@@ -102,7 +111,7 @@ class CameraView:
             try:
                 rgb = rectify(rgb, lens, self.camera.fov_deg, size_px)
             except InputError as error:
-                raise BadFrame(str(error)) from error
+                raise BadFrame(self.camera.blamed(error)) from error
         return prepare_image(rgb, size_px)
 
     def stacked(self, image: np.ndarray, time_s: float) -> np.ndarray:
@@ -113,7 +122,7 @@ class CameraView:
 
 
 class Perception(CameraView):
-    """It is the first camera's view itself, and `wrist` is that of any second one."""
+    """It is the first camera's view itself, and `views` has those of all, by their inputs."""
 
     def __init__(self, policy: Policy) -> None:
         self.robot = robot = robot_of(policy)
@@ -121,62 +130,53 @@ class Perception(CameraView):
         images = {item.name for item in policy.spec.inputs if item.is_picture}
         if images != {camera.name for camera in robot.cameras}:
             raise InputError(f"{policy.path} does not describe its cameras; export it again")
-        self.wrist = CameraView(policy, robot.wrist_camera) if robot.wrist_camera else None
+        others = {camera.name: CameraView(policy, camera) for camera in robot.cameras[1:]}
+        self.views: dict[str, CameraView] = {IMAGE: self, **others}
+        self.wrist = others.get(WRIST_IMAGE)
 
     def decide(
         self,
-        rgb: np.ndarray,
+        rgbs: np.ndarray | Mapping[str, np.ndarray],
         time_s: float,
         tool_position_m: np.ndarray | None = None,
-        wrist_rgb: np.ndarray | None = None,
         hand: Hand = AT_THE_START,
     ) -> Decision:
-        wrist_image = None
-        if self.wrist and wrist_rgb is not None:
-            with blaming_wrist():
-                wrist_image = self.wrist.view(wrist_rgb)
-        return self._decide(self.view(rgb), wrist_image, time_s, tool_position_m, hand)
+        """For the only camera's frame, or for each camera's by its input."""
+        images = {name: self.views[name].view(rgb) for name, rgb in as_inputs(rgbs).items()}
+        return self._decide(images, time_s, tool_position_m, hand)
 
     def look(self, rgb: np.ndarray, tool_position_m: np.ndarray) -> Decision:
-        """For what the first camera shows. A second one gives the file's picture of a start."""
-        stored = self.policy.info.known_case.others(self.policy.spec).get(WRIST_IMAGE)
-        wrist_image = None if stored is None else stored[..., -3:]
-        return self._decide(self.view(rgb), wrist_image, 0.0, tool_position_m, AT_THE_START)
+        """For what the first camera shows. Any others give the file's images of a start."""
+        stored = self.policy.info.known_case.others(self.policy.spec)
+        images = {name: stored[name][..., -3:] for name in self.views if name in stored}
+        return self._decide(images | {IMAGE: self.view(rgb)}, 0.0, tool_position_m, AT_THE_START)
 
     def _decide(
         self,
-        image: np.ndarray,
-        wrist_image: np.ndarray | None,
+        images: dict[str, np.ndarray],
         time_s: float,
         tool_position_m: np.ndarray | None,
         hand: Hand,
     ) -> Decision:
-        robot, shapes = self.robot, self.policy.spec.shapes
-        others = {name: value for name, value in hand.inputs.items() if name in shapes}
-        if self.wrist and wrist_image is not None:
-            others[WRIST_IMAGE] = self.wrist.stacked(wrist_image, time_s)
-        answer = self.policy.observe(self.stacked(image, time_s), tool_position_m, **others)
+        inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
+        answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs, **self._of(hand))
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(answer.action), answer.action, np.nan)
-        seen = (answer.keypoints, answer.confidence, wrist_image)
-        wished = (robot.yaw_rate_rad_s(action), robot.opens(action))
         return Decision(
-            image,
-            robot.velocity_m_s(action),
-            *seen,
-            *wished,
+            images.pop(IMAGE),
+            self.robot.velocity_m_s(action),
+            answer.keypoints,
+            answer.confidence,
+            images,
+            self.robot.yaw_rate_rad_s(action),
+            self.robot.opens(action),
             answer.wrist_keypoints,
             answer.offsets,
             answer.offset_confidence,
         )
 
-
-@contextmanager
-def blaming_wrist() -> Iterator[None]:
-    try:
-        yield
-    except BadFrame as error:
-        raise BadFrame(f"from the wrist camera, {error}") from error
+    def _of(self, hand: Hand) -> dict[str, np.ndarray]:
+        return {name: x for name, x in hand.inputs.items() if name in self.policy.spec.shapes}
 
 
 class FreezeTimer:

@@ -24,7 +24,6 @@ from t2rd_core.cameras.perception import (
     Hand,
     Pacer,
     Perception,
-    blaming_wrist,
 )
 from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
@@ -49,6 +48,7 @@ from t2rd_core.runtime.spec import (
     TOOL_POSITION,
     TOOL_YAW,
     WRIST_IMAGE,
+    as_inputs,
 )
 
 
@@ -90,8 +90,8 @@ class Controller:
         self.lock = threading.RLock()
         self.pacer = Pacer(robot.control_rate_hz)
         self.rivals = Rivals()
-        self._freeze_timers = (FreezeTimer(), FreezeTimer())
-        self._pairer: Pairer[tuple[Any, float]] = Pairer()
+        self._freeze_timers = {camera.name: FreezeTimer() for camera in robot.cameras}
+        self._pairer: Pairer[tuple[Any, float]] = Pairer(robot.cameras)
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
         self._clock = ForwardClock(self._forget)
         self._zone, self._sight, self._gripper = ContactZone(robot), None, None
@@ -175,19 +175,20 @@ class Controller:
         force_n: Sequence[float] | np.ndarray | None = None,
         wrist_image: np.ndarray | None = None,
         image_age_s: float = 0.0,
+        **other_images: np.ndarray | None,
     ) -> Command | None:
-        """Pass whatever is new, and send what comes back. `image` is uint8 RGB of any size."""
+        """Pass whatever is new, and send what comes back. Images are uint8 RGB of any size."""
         if joints_rad is not None:
             self.read_joints(joints_rad, now_s)
         if force_n is not None:
             self.read_force(force_n, now_s)
-        for is_wrist, picture in ((False, image), (True, wrist_image)):
-            if picture is None:
+        for camera, frame in {IMAGE: image, WRIST_IMAGE: wrist_image, **other_images}.items():
+            if frame is None:
                 continue
-            # A picture that waits for its pair must not change when the caller refills its array.
-            kept = copy.copy(picture) if self.perception.wrist else picture
-            if frames := self.take_frame(kept, now_s, image_age_s, is_wrist):
-                self.act_on(frames[0], now_s, wrist_image=frames[1])
+            # A frame that waits for its pair must not change when the caller refills its array.
+            kept = copy.copy(frame) if len(self.robot.cameras) > 1 else frame
+            if frames := self.take_frame(kept, now_s, image_age_s, camera):
+                self.act_on(frames, now_s)
         return self.tick(now_s)
 
     def describe(self, urdf: str | bytes) -> None:
@@ -258,21 +259,19 @@ class Controller:
             self.rivals.note_heard(command, self._clock.read(now_s), self.supervisor.is_moving)
 
     def take_frame(
-        self, frame: Any, now_s: float, age_s: float = 0.0, is_wrist: bool = False
-    ) -> tuple[Any, Any] | None:
-        """`wants_image` for either camera: the first's and any wrist's frame to `act_on` now."""
-        if self.perception.wrist is None:
-            if is_wrist:
-                raise InputError(f"{self.policy.path} was trained with one camera")
-            return (frame, None) if self.wants_image(now_s, age_s) else None
+        self, frame: Any, now_s: float, age_s: float = 0.0, camera: str = IMAGE
+    ) -> dict[str, Any] | None:
+        """`wants_image` for any of the cameras. It gives the frames to `act_on` now, if any."""
+        if camera not in self.perception.views:
+            inputs = " and ".join(self.perception.views)
+            raise InputError(f"{self.policy.path} takes no {camera}; it was trained with {inputs}")
         with self.lock:
-            if (
-                pair := self._pairer.add((frame, age_s), self._clock.read(now_s), is_wrist)
-            ) is None:
+            if not (pair := self._pairer.add((frame, age_s), self._clock.read(now_s), camera)):
                 return None
-            frames, ages_s = zip(*pair, strict=True)
-            self._image_age_s = ages_s[1]
-            return frames if self.wants_image(now_s, max(ages_s)) else None
+            frames, ages_s = zip(*pair.values(), strict=True)
+            self._image_age_s = pair[WRIST_IMAGE][1] if WRIST_IMAGE in pair else 0.0
+            is_wanted = self.wants_image(now_s, max(ages_s))
+            return dict(zip(pair, frames, strict=True)) if is_wanted else None
 
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
         """Note that a picture has come, and tell whether it is one to `act_on`."""
@@ -285,26 +284,24 @@ class Controller:
             return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
 
     def act_on(
-        self,
-        image: Any,
-        arrival_s: float,
-        on_wish: Callable[[], object] = bool,
-        wrist_image: Any = None,
+        self, frames: Any, arrival_s: float, on_wish: Callable[[], object] = bool
     ) -> Decision | None:
-        """Run the policy on an array or an image message, without holding up `tick`.
+        """Run the policy without holding up `tick`, on what `take_frame` gave or on one frame.
 
+        A frame is an array or an image message.
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
         `on_wish` is called as soon as a tick would follow the answer.
         """
         readings, arrival_s = self._readings, self._clock.of(arrival_s)
         tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
+        frames, rgbs = as_inputs(frames), {}
         try:
-            rgb = as_rgb(image)
-            with blaming_wrist():
-                wrist_rgb = None if wrist_image is None else as_rgb(wrist_image)
+            for name, frame in frames.items():
+                with self.perception.views[name].blaming():
+                    rgbs[name] = as_rgb(frame)
             if self.policy.needs_tool_position and tool_m is None:
                 return None
-            decision = self.perception.decide(rgb, arrival_s, tool_m, wrist_rgb, hand)
+            decision = self.perception.decide(rgbs, arrival_s, tool_m, hand)
         except BadFrame as error:
             with self.lock:
                 readings.dropped_because, readings.image_s = str(error), readings.decided_s
@@ -314,12 +311,9 @@ class Controller:
                 readings.inference_error = " ".join(str(error).split()) or repr(error)
             return None
         # The caller may fill its array again; a message is never written to.
-        cameras = zip(self._freeze_timers, (rgb, wrist_rgb), (image, wrist_image), strict=True)
-        unchanged_for_s = max(
-            timer.unchanged_for_s(pixels.copy() if pixels is given else pixels, arrival_s)
-            for timer, pixels, given in cameras
-            if pixels is not None
-        )
+        kept = {name: rgb.copy() if rgb is frames[name] else rgb for name, rgb in rgbs.items()}
+        timers = self._freeze_timers
+        unchanged_for_s = max(timers[name].unchanged_for_s(kept[name], arrival_s) for name in kept)
         confidence = decision.confidence
         sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
         with self.lock:
@@ -390,7 +384,7 @@ class Controller:
 
 
 def _check_needs(policy: Policy, robot: RobotSpec, has_arm: bool) -> None:
-    known = {IMAGE, WRIST_IMAGE, TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW}
+    known = {TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW, *(one.name for one in robot.cameras)}
     known |= {GRIPPER} if robot.jaws else set()
     needs = (*robot.extra_actions, *(item.name for item in policy.spec.inputs))
     if extras := [name for name in needs if name not in known]:

@@ -13,6 +13,7 @@ from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.held_part import HeldPart
 from t2rd_core.control.visibility import Seen, Sight
 from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import WRIST_IMAGE
 
 _IDLE_S = 3.0
 _LASTING_FRAMES = 3  # since any single frame may be wrong
@@ -70,7 +71,7 @@ class Judge:
 
     def note(self, decision: Decision, tool_m: np.ndarray | None, yaw_rad: float) -> None:
         """A frame in which the policy sees all that it needs."""
-        image, keypoints = decision.wrist_image, decision.wrist_keypoints
+        image, keypoints = decision.other_images.get(WRIST_IMAGE), decision.wrist_keypoints
         if self._part and image is not None and keypoints is not None and tool_m is not None:
             self._part.note(image, keypoints, tool_m[2], yaw_rad)
         offsets_m, goal = self._sight.offsets_m if self._sight else None, self._robot.goal

@@ -29,7 +29,7 @@ class Sizes:
     action: int
     state: int = 0
     keypoints: int = 0
-    has_wrist_camera: bool = False  # beside the first one
+    other_cameras: tuple[str, ...] = ()  # the inputs of those beside the first
     robot: dict[str, Any] | None = None  # a `RobotSpec` as plain data, for a checkpoint to hold
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -34,8 +35,8 @@ class Outputs(NamedTuple):
     offset_confidence: Tensor | None = None
 
 
-class WristEncoder(nn.Module):
-    """A second camera's own mu. Only SAC trains it; a method's losses see the first camera."""
+class OtherCameraEncoder(nn.Module):
+    """A further camera's own mu. Only SAC trains it; a method's losses see the first camera."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -55,12 +56,14 @@ class PolicyNetwork(nn.Module):
         head: nn.Module,
         actor: Actor,
         settings: Settings,
-        has_wrist_camera: bool = False,
+        other_cameras: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.encoder, self.head, self.actor = encoder, head, actor
-        self.wrist_encoder = WristEncoder(settings) if has_wrist_camera else nn.Module()
-        self.actor_input_size = _actor_input_size(settings, has_wrist_camera)
+        self.other_encoders = nn.ModuleDict(
+            {name: OtherCameraEncoder(settings) for name in other_cameras}
+        )
+        self.actor_input_size = _actor_input_size(settings, other_cameras)
         margin_px = (settings.episodes.image_size_px - settings.window_px) // 2
         self._window = slice(margin_px, margin_px + settings.window_px)
         # An untaught encoder's points are not the tool and the goal, so the node must not get them.
@@ -70,10 +73,11 @@ class PolicyNetwork(nn.Module):
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
         """The method's own encoder and head, with a new actor."""
-        settings, has_wrist = method.settings, sizes.has_wrist_camera
-        inputs = _actor_input_size(settings, has_wrist)
-        actor = Actor(inputs, settings.network.hidden_size, sizes.action)
-        return cls(method.encoder, method.actor_head, actor, settings, has_wrist)
+        settings, others = method.settings, sizes.other_cameras
+        actor = Actor(
+            _actor_input_size(settings, others), settings.network.hidden_size, sizes.action
+        )
+        return cls(method.encoder, method.actor_head, actor, settings, others)
 
     def window(self, image: Tensor) -> Tensor:
         """What the encoder reads of uint8 [N, H, W, C] images."""
@@ -84,27 +88,28 @@ class PolicyNetwork(nn.Module):
         return self.encoder(self.window(image)).z
 
     def actor_input(
-        self, mu: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+        self, mu: Tensor, tool_position: Tensor | None = None, **others: Tensor
     ) -> Tensor:
-        if wrist_image is not None:
-            mu = torch.cat([mu, self.wrist_encoder(self.window(wrist_image))], dim=1)
+        for name, encoder in self.other_encoders.items():
+            mu = torch.cat([mu, encoder(self.window(others[name]))], dim=1)
         return with_position(mu, tool_position)
 
     def outputs(
-        self, image: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+        self, image: Tensor, tool_position: Tensor | None = None, **others: Tensor
     ) -> Outputs:
+        """`others` are the images of further cameras, by their inputs."""
         encoding = self.encoder(self.window(image))
         mu = self.head(encoding.z)
-        action = self.actor.best_action(self.actor_input(mu, tool_position, wrist_image))
+        action = self.actor.best_action(self.actor_input(mu, tool_position, **others))
         if self._hides_keypoints:
             return Outputs(action, mu, None, None)
         return Outputs(action, mu, encoding.keypoints, encoding.confidence)
 
     def forward(
-        self, image: Tensor, tool_position: Tensor | None = None, wrist_image: Tensor | None = None
+        self, image: Tensor, tool_position: Tensor | None = None, **others: Tensor
     ) -> tuple[Tensor, Tensor]:
-        return self.outputs(image, tool_position, wrist_image)[:2]
+        return self.outputs(image, tool_position, **others)[:2]
 
 
-def _actor_input_size(settings: Settings, has_wrist_camera: bool) -> int:
-    return settings.sac.mu_size * (1 + has_wrist_camera) + POSITION_SIZE * settings.cell.proprio
+def _actor_input_size(settings: Settings, other_cameras: Sequence[str]) -> int:
+    return settings.sac.mu_size * (1 + len(other_cameras)) + POSITION_SIZE * settings.cell.proprio

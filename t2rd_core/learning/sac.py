@@ -21,7 +21,7 @@ from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Metho
 from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
-from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, WRIST_IMAGE
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.method_registry import find_method
 from t2rd_core.settings.schema import Settings
 
@@ -34,8 +34,7 @@ class SacCore(Learner):
     def __init__(self, settings: Settings, sizes: Sizes, device: torch.device) -> None:
         super().__init__(settings, sizes, device)
         self.method = method = _make_method(settings, sizes)
-        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.cell.proprio]
-        self._input_names += [WRIST_IMAGE] * sizes.has_wrist_camera
+        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.cell.proprio, *sizes.other_cameras]
         self._critics_read_mu = settings.labels.critic_input == "mu"
         self._has_target_encoder = self._critics_read_mu and not settings.labels.stored_features
         self._augmenter = Augmenter(settings, device)
@@ -187,9 +186,9 @@ class SacCore(Learner):
         return batch.now("state")
 
     def _actor_input(self, mu: Tensor, batch: Batch) -> Tensor:
-        """As `PolicyNetwork.actor_input`, but the wrist's images are in random windows."""
-        if WRIST_IMAGE in self._input_names:
-            mu = torch.cat([mu, self.policy.wrist_encoder(self._views(batch).wrist)], dim=1)
+        """As `PolicyNetwork.actor_input`, but further cameras' images are in random windows."""
+        for name, encoder in self.policy.other_encoders.items():
+            mu = torch.cat([mu, encoder(self._views(batch).of_camera(name))], dim=1)
         return with_position(mu, batch.now(TOOL_POSITION) if self.settings.cell.proprio else None)
 
     def _rate_share(self, steps: int) -> float:
@@ -209,7 +208,7 @@ class SacCore(Learner):
     def _make_optimisers(self, actor_parts: list[nn.Module]) -> dict[str, list[Optimizer]]:
         settings, method = self.settings, self.method
         critic_parts: list[nn.Module] = [self.critic]
-        encoders = [method.encoder, self.policy.wrist_encoder]
+        encoders = [method.encoder, self.policy.other_encoders]
         if self._critics_read_mu:
             critic_parts += [method.critic_head, *encoders]
             # A head that the critics read too is theirs to train, as in the papers.

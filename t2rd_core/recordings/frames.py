@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ from t2rd_core.recordings.bag_files import Topic, absolute_topic
 from t2rd_core.recordings.bags import METADATA_NAME, Bag, find_bag_files
 from t2rd_core.recordings.videos import read_video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
+from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.spec import IMAGE
 
 _log = logging.getLogger(__name__)
 _PICTURE_SIDE_PX = 512  # twice the largest picture that a policy takes
@@ -40,7 +43,7 @@ class Frame:
     name: str | None = None  # of a picture in a folder
     encoding: str | None = None  # of a message in a bag
     joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
-    wrist: Frame | None = None  # of a second camera
+    others: Mapping[str, Frame] = field(default_factory=dict)  # of further cameras, by input
     tool: Pose | None = None  # in the base frame
     every_joint: Mapping[str, float] = field(default_factory=dict)  # a gripper's among them
 
@@ -73,13 +76,13 @@ def read_frames(
     return (Frame(time_s, as_rgb) for time_s, as_rgb in read_video(path))
 
 
-def paired(frames: Iterable[Frame], wrist_frames: Iterable[Frame]) -> Iterator[Frame]:
-    """As the node pairs them. Each pair has the time of its later frame."""
-    pairer: Pairer[Frame] = Pairer()
-    tagged = (((frame, False) for frame in frames), ((frame, True) for frame in wrist_frames))
-    for frame, is_wrist in heapq.merge(*tagged, key=lambda item: item[0].time_s):
-        if pair := pairer.add(frame, frame.time_s, is_wrist):
-            yield replace(pair[0], time_s=frame.time_s, wrist=pair[1])
+def paired(cameras: Sequence[CameraSpec], streams: Iterable[Iterable[Frame]]) -> Iterator[Frame]:
+    """Pairs a stream of each camera as the node does. A pair has its latest frame's time."""
+    pairer: Pairer[Frame] = Pairer(cameras)
+    tagged = (zip(one, repeat(camera.name)) for camera, one in zip(cameras, streams, strict=True))
+    for frame, name in heapq.merge(*tagged, key=lambda item: item[0].time_s):
+        if pair := pairer.add(frame, frame.time_s, name):
+            yield replace(pair.pop(IMAGE), time_s=frame.time_s, others=pair)
 
 
 def _picture_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:

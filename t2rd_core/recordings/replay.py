@@ -17,7 +17,7 @@ from t2rd_core.cameras import image_checks
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.pairing import MAX_SKEW_S
-from t2rd_core.cameras.perception import Decision, Hand, Pacer, Perception, blaming_wrist
+from t2rd_core.cameras.perception import Decision, Hand, Pacer, Perception
 from t2rd_core.errors import InputError
 from t2rd_core.files import output_path, replacing_path
 from t2rd_core.geometry.pose import Pose
@@ -25,7 +25,7 @@ from t2rd_core.recordings.frames import Frame
 from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import IN_VIEW, PolicySpec
+from t2rd_core.runtime.spec import IMAGE, IN_VIEW, PolicySpec
 
 CSV_NAME, VIDEO_NAME = "commands.csv", "annotated.mp4"
 COLUMNS = ("time_s", "vx_m_s", "vy_m_s", "vz_m_s", "warning")  # every table begins with these
@@ -83,8 +83,8 @@ def replay(
                 video.write(annotate(decision, robot, caption, frame.tool_position_m))
         if not summary.commands:
             cause = max(dropped, key=dropped.__getitem__, default="none can be read")
-            if perception.wrist and not summary.frames:
-                cause = f"the two cameras have none within {MAX_SKEW_S} s of each other"
+            if len(robot.cameras) > 1 and not summary.frames:
+                cause = f"the cameras have none within {MAX_SKEW_S} s of each other"
             raise InputError(f"no frame could be used: {cause.removeprefix('dropped: ')}")
         with ExitStack() as both:
             for name in (CSV_NAME, VIDEO_NAME):
@@ -157,18 +157,15 @@ def _decisions(
                 "the policy needs the gripper's joint; record it, or correct gripper_joint"
             ] += 1
             continue
-        perception.lens = frame.lens
-        if report := perception.lens_warning():
-            summary.warnings[report] += 1
-        if perception.wrist and frame.wrist:
-            perception.wrist.lens = frame.wrist.lens
-            if report := perception.wrist.lens_warning():
-                summary.warnings[f"on the wrist, {report}"] += 1
         try:
-            with blaming_wrist():
-                wrist_rgb = frame.wrist.decode() if frame.wrist else None
-            tool_m = frame.tool_position_m
-            decision = perception.decide(frame.decode(), frame.time_s, tool_m, wrist_rgb, hand)
+            rgbs = {}
+            for name, own in {IMAGE: frame, **frame.others}.items():
+                (view := perception.views[name]).lens = own.lens
+                if report := view.lens_warning():
+                    summary.warnings[report] += 1
+                with view.blaming():
+                    rgbs[name] = own.decode()
+            decision = perception.decide(rgbs, frame.time_s, frame.tool_position_m, hand)
         except BadFrame as error:
             dropped[f"dropped: {error}"] += 1
             continue

@@ -53,6 +53,20 @@ class CameraSpec:
     fov_deg: Annotated[float, Field(ge=1, lt=180)]  # of the square image
     on_wrist: bool = False
 
+    @property
+    def label(self) -> str:
+        """Such as `wrist` for `wrist_image`. The first camera needs none."""
+        return self.name.rpartition("_")[0]
+
+    @property
+    def topic_prefix(self) -> str:
+        """Of its `image` and `camera_info` topics."""
+        return self.label and f"{self.label}/"
+
+    def blamed(self, problem: object) -> str:
+        """The problem, with this camera's label if it has one."""
+        return f"from the {self.label} camera, {problem}" if self.label else str(problem)
+
     @cached_property
     def pinhole(self) -> Pinhole:
         return Pinhole(Pose.of(self.position_m, self.orientation_xyzw), self.fov_deg)

@@ -181,12 +181,12 @@ class Scene(CheckedSettings):
 
     @property
     def cameras(self) -> dict[str, CameraKeys]:
-        """By the name of the policy's input. All but the first are on the wrist."""
+        """By the name of the policy's input. Everything that needs a camera reads this list."""
         cameras = {}
         for name, prefix in CAMERA_PREFIXES.items():
             position, turn, target, fov = (getattr(self, f"{prefix}_{key}") for key in CAMERA_KEYS)
             if name == IMAGE or getattr(self, prefix) or position or turn or target or fov:
-                on_wrist = self.camera_on_wrist or name != IMAGE
+                on_wrist = self.camera_on_wrist if name == IMAGE else name == WRIST_IMAGE
                 cameras[name] = CameraKeys(position, turn, target, fov, on_wrist)
         return cameras
 

@@ -20,7 +20,6 @@ from t2rd_core.learning.data.workers import Step, Workers
 from t2rd_core.learning.learner import LEARNERS, make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings.schema import Settings
 
 _RECENT_EPISODES, _RECENT_LONG_EPISODES = 48, 8
@@ -175,4 +174,6 @@ def label_keywords(settings: Settings) -> dict[str, Any]:
 def _sizes(step: Step, action_size: int, robot: RobotSpec | None) -> Sizes:
     labels = {name: step[name].shape[1] for name in ("state", "keypoints") if name in step}
     described = asdict(robot) if robot else None
-    return Sizes(action_size, **labels, has_wrist_camera=WRIST_IMAGE in step, robot=described)
+    inputs = (name for name in step if not name.startswith(("paired_", "pose_")))
+    others = tuple(name for name in inputs if name.endswith("_image"))
+    return Sizes(action_size, **labels, other_cameras=others, robot=described)

@@ -17,17 +17,17 @@ from t2rd_ros.reporter import DISCOVERY_S, Reporter
 
 
 class CameraStream:
-    """`prefix` goes before its topics, and keeps its warnings apart from another camera's."""
+    """The camera's prefix goes before its topics, and keeps its warnings apart."""
 
     def __init__(
         self,
         node: T2rdNode,
-        prefix: str,
         camera_info_topic: str | None,
         view: CameraView,
         reporter: Reporter,
         on_image: Callable[[Any], None],
     ) -> None:
+        prefix = view.camera.topic_prefix
         self._prefix, self._view, self._reporter = prefix, view, reporter
         self.topic = node.resolve_topic_name(f"{prefix}image")
         self._images = MatchedSubscription(node, f"{prefix}image", messages.IMAGE_CLASSES, on_image)
@@ -50,6 +50,5 @@ class CameraStream:
             self._view.lens = lens.Lens.from_camera_info(message, self.topic)
             warning = self._view.lens_warning()
         except InputError as error:
-            warning = f"ignoring CameraInfo: {error}"
-        place = "on the wrist, " * bool(self._prefix)
-        self._reporter.set_warning(f"{self._prefix}lens", warning and place + warning)
+            warning = self._view.camera.blamed(f"ignoring CameraInfo: {error}")
+        self._reporter.set_warning(f"{self._prefix}lens", warning)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,10 @@ from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.diagnostics import DEFAULT_DELAY_S
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_ros import messages
 from t2rd_ros.links.camera_stream import CameraStream
-from t2rd_ros.node_settings import WRIST_PREFIX
 from t2rd_ros.process import T2rdNode
 from t2rd_ros.reporter import Reporter
 from t2rd_ros.worker import NewestOnlyWorker
@@ -32,25 +33,26 @@ class CameraTopics:
     def __init__(
         self,
         node: T2rdNode,
-        camera_info_topic: str | None,
+        camera_info_topics: Mapping[str, str | None],  # by input, where they are not the usual
         controller: Controller,
         reporter: Reporter,
         on_wish: Callable[[], float],
-        wrist_camera_info_topic: str | None = None,
     ) -> None:
         self._node, self._controller, self._reporter = node, controller, reporter
         self._on_wish = on_wish
         self._tolerated_s = controller.policy.info.tolerance.get("delay_s", DEFAULT_DELAY_S)
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
-        perception = controller.perception
         self._streams = [
-            CameraStream(node, "", camera_info_topic, perception, reporter, self._on_image)
+            CameraStream(
+                node,
+                camera_info_topics.get(name),
+                view,
+                reporter,
+                partial(self._on_image, view.camera),
+            )
+            for name, view in controller.perception.views.items()
         ]
-        if perception.wrist:
-            place = (WRIST_PREFIX, wrist_camera_info_topic, perception.wrist)
-            on_image = partial(self._on_image, is_wrist=True)
-            self._streams.append(CameraStream(node, *place, reporter, on_image))
 
     def refresh(self) -> None:
         for stream in self._streams:
@@ -59,26 +61,26 @@ class CameraTopics:
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)
 
-    def _on_image(self, message: Any, is_wrist: bool = False) -> None:
+    def _on_image(self, camera: CameraSpec, message: Any) -> None:
         arrival_s, age_s = time.monotonic(), self._node.age_s(message.header)
-        if frames := self._controller.take_frame(message, arrival_s, age_s, is_wrist):
-            self._worker.submit((*frames, arrival_s), patience_s=TICK_S / 2)
-        if not is_wrist:
+        if frames := self._controller.take_frame(message, arrival_s, age_s, camera.name):
+            self._worker.submit((frames, arrival_s), patience_s=TICK_S / 2)
+        if camera.name == IMAGE:
             stamp_s = messages.seconds(message.header.stamp)
             self._reporter.count_frame(self._node.clock_s() - stamp_s)
         late = f"frames are {age_s:.2f} s late, and the policy stands {self._tolerated_s:g} s"
-        warning = "wrist " * is_wrist + late if age_s > self._tolerated_s else None
-        key = WRIST_PREFIX * is_wrist + "delay"
+        warning = camera.blamed(late) if age_s > self._tolerated_s else None
+        key = f"{camera.topic_prefix}delay"
         self._reporter.set_warning(key, warning, image_checks.WARN_AFTER_S)
 
-    def _act_on(self, frames: tuple[Any, Any, float]) -> None:
-        message, wrist_message, arrival_s = frames
+    def _act_on(self, job: tuple[dict[str, Any], float]) -> None:
+        frames, arrival_s = job
 
         def command() -> None:
             self._reporter.count_latency(self._on_wish() - arrival_s)
 
-        if decision := self._controller.act_on(message, arrival_s, command, wrist_message):
-            self._show(decision, message)
+        if decision := self._controller.act_on(frames, arrival_s, command):
+            self._show(decision, frames[IMAGE])
         cause = self._controller.supervisor.readings.dropped_because
         topics = " and ".join(stream.topic for stream in self._streams)
         self._reporter.set_warning("frame", cause and f"dropping frames from {topics}: {cause}")

@@ -27,7 +27,7 @@ def test_a_method_learns_from_pixels_and_the_reward_of_an_episodes_last_action(m
     small = {"image_size_px": SIDE_PX, "encoder_channels": 8, "hidden_size": 32, "mu_size": 8}
     small |= {"batch_size": 32, "auxiliary_batch_size": 8, "learning_rate": 3e-3}
     settings = resolve({"method": method, "protocol": "papers", "return_steps": 3} | small)
-    sizes, blind = Sizes(action=1, has_wrist_camera=camera != "image"), 0 * dots(rng)[0]
+    sizes, blind = Sizes(action=1, other_cameras=(camera,) * (camera != "image")), 0 * dots(rng)[0]
     learner, replay = make_learner(settings, sizes, torch.device("cpu")), None
     for _ in range(6):  # episodes of one random action, which is shorter than any n-step return
         (images, places), action = dots(rng), rng.uniform(-1, 1, (EPISODES, 1)).astype(np.float32)

@@ -321,7 +321,7 @@ class Cell:
     def _mount(self, name: str) -> Pose:
         camera, task = self.scene.cameras[name], self.task
         if not camera.on_wrist:
-            return mounts.on_stand(self.scene)
+            return mounts.on_stand(self.scene, name)
         if not task.wrist_camera_is_close:
             return mounts.on_wrist(camera, self.flange, self._tool_offset_m)
         return mounts.close_up(

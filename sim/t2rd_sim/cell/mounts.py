@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.scene import CameraKeys, Scene
 
 STAND_FOV_DEG, WRIST_FOV_DEG = 50.0, 100.0
@@ -21,17 +22,18 @@ def fov_deg(camera: CameraKeys) -> float:
     return camera.fov_deg or (WRIST_FOV_DEG if camera.on_wrist else STAND_FOV_DEG)
 
 
-def on_stand(scene: Scene) -> Pose:
+def on_stand(scene: Scene, name: str = IMAGE) -> Pose:
     """The optical frame, with z measured from the table top."""
+    camera = scene.cameras[name]
     low_m, high_m = np.array(scene.workspace_min_xy_m), np.array(scene.workspace_max_xy_m)
     middle_m, table_m = np.append((low_m + high_m) / 2, 0), np.array([0, 0, scene.table_height_m])
-    if scene.camera_position_m is None:
+    if camera.position_m is None:
         offset_m = _STAND_OFFSET_M * (high_m - low_m).max() / _USUAL_WORKSPACE_M
         return Pose.of((middle_m + offset_m).round(6), _STAND_ORIENTATION_XYZW)
-    position_m = scene.camera_position_m - table_m
-    if scene.camera_orientation_xyzw:
-        return Pose.of(position_m, scene.camera_orientation_xyzw)
-    target_m = scene.camera_looks_at_m - table_m if scene.camera_looks_at_m else middle_m
+    position_m = camera.position_m - table_m
+    if camera.orientation_xyzw:
+        return Pose.of(position_m, camera.orientation_xyzw)
+    target_m = camera.looks_at_m - table_m if camera.looks_at_m else middle_m
     # A camera that looks straight down has the arm's base at the top of its picture.
     return _looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
 

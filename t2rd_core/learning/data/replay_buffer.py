@@ -11,17 +11,21 @@ from torch import Tensor
 
 from t2rd_core.errors import InputError
 from t2rd_core.learning.data.workers import Step
-from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.runtime.spec import IMAGE
 
-_IMAGES = (IMAGE, "paired_image", WRIST_IMAGE)
 _MAX_DRAWS = 1000
 
 Later = int | np.ndarray  # steps after a start: the same for all, or each one's own
 
 
+def _is_stack(name: str) -> bool:
+    """Whether the column is a camera's stack of frames. A free pose's image stands alone."""
+    return name.endswith(IMAGE) and not name.startswith("pose_")
+
+
 def _stored_parts(step: Step, columns: Collection[str]) -> Step:
     """Of a stack only the newest image is kept; the others are in the rows before."""
-    return {name: step[name][..., -3:] if name in _IMAGES else step[name] for name in columns}
+    return {name: step[name][..., -3:] if _is_stack(name) else step[name] for name in columns}
 
 
 def replay_bytes(example: Step, columns: Collection[str], capacity: int) -> int:
@@ -88,7 +92,7 @@ class ReplayBuffer:
     def read(self, name: str, starts: np.ndarray, later: Later) -> Tensor:
         """A column at `later` steps after each start. Images come as whole stacks."""
         places = starts + later * self._envs
-        if name not in _IMAGES or self._frames == 1:
+        if not _is_stack(name) or self._frames == 1:
             return self._take(name, places)
         # An episode's first image stands in for those before it, as in `FrameStack`.
         reach = self._episode_step[self._wrap(places)]

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from t2rd_core.learning.data.augment import Augmenter, Restyle, cut_windows
 from t2rd_core.learning.data.replay_buffer import Batch
-from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings.schema import Settings
 
 _MEDIAN_SAMPLES = 15
@@ -46,9 +45,8 @@ class Views:
             return self._restyle(self.next_clean)
         return self._paired(self.batch.next("paired_image"))
 
-    @property
-    def wrist(self) -> Tensor:
-        return self._cut(self.batch.now(WRIST_IMAGE))
+    def of_camera(self, name: str) -> Tensor:
+        return self._cut(self.batch.now(name))
 
     def partly_augmented(self, share: float) -> Tensor:
         count = round(len(self.batch) * share)
