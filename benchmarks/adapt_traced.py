@@ -45,9 +45,9 @@ def row(name: str, lab: Lab, args: argparse.Namespace) -> dict[str, Any]:
         policy, figures = args.out / name, {"elapsed_s": report["elapsed_s"]}
         figures |= camera_errors(report, lab.cell.mounts[IMAGE])
     if not (scores := args.out / f"{name}_{args.episodes}.json").exists():
-        episodes, pictures = measure(Policy(policy, "cpu"), [], range(args.episodes), lab=lab)
+        episodes, images = measure(Policy(policy, "cpu"), [], range(args.episodes), lab=lab)
         with replacing_path(scores.with_suffix(".png")) as sheet:
-            write_sheet(sheet, pictures, columns=min(8, len(pictures)))
+            write_sheet(sheet, images, columns=min(8, len(images)))
         write_whole(scores, json.dumps(Score.of(episodes).to_dict()))
     score = json.loads(scores.read_text())
     error_mm = np.round(1000 * score["final_error_m"]["median"], 1)

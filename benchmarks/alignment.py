@@ -1,4 +1,4 @@
-"""How well `t2rd align` finds a camera, on simulated 640x480 pictures of a poor webcam.
+"""How well `t2rd align` finds a camera, on simulated 640x480 images of a poor webcam.
 
 python benchmarks/alignment.py              # errors over random camera poses
 python benchmarks/alignment.py --save DIR   # one photo and its calibration, to try the command
@@ -67,8 +67,8 @@ def _through_the_webcam(ideal: np.ndarray, rng: np.random.Generator) -> np.ndarr
         LENS.matrix, np.array(LENS.distortion), np.eye(3), _DRAWN.matrix, (640, 480), cv2.CV_32FC1
     )
     blurred = cv2.GaussianBlur(ideal, (0, 0), BLUR_PX * _DRAWN.focal_px[0] / LENS.focal_px[0])
-    picture = cv2.remap(blurred, *maps, cv2.INTER_LINEAR)
-    noisy = (picture + rng.normal(0, NOISE_LEVELS, picture.shape)).clip(0, 255).astype(np.uint8)
+    image = cv2.remap(blurred, *maps, cv2.INTER_LINEAR)
+    noisy = (image + rng.normal(0, NOISE_LEVELS, image.shape)).clip(0, 255).astype(np.uint8)
     return cv2.imdecode(cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], 1)
 
 

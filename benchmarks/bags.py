@@ -21,7 +21,7 @@ def write_bag(
     joint_names: Sequence[str],
     lens: Lens | None,
 ) -> None:
-    """A frame is its time in seconds, the joints in radians, and a uint8 RGB picture."""
+    """A frame is its time in seconds, the joints in radians, and a uint8 RGB image."""
     types = _STORE.types
     with Writer(path, version=9) as bag:
         connections = {

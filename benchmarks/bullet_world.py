@@ -64,7 +64,7 @@ class World:
         self.goal_m = np.append(rng.uniform((0.45, -0.2), (0.65, 0.2)), errors.table_m)
         self._yaw_rad = rng.uniform(-1, 1) * math.pi / 4 * (robot.task == "insert")
         self._half_gap_m = {"reach": 0.0, "peg": 0.02, "insert": 0.01, "pick": 0.04}[robot.task]
-        self._wished_half_gap_m = 0.04 * (robot.task == "pick")
+        self._desired_half_gap_m = 0.04 * (robot.task == "pick")
         self._pose_arm()
         self._held = self._object = None
         getattr(self, f"_build_{robot.task}")()
@@ -97,7 +97,7 @@ class World:
         return total_n
 
     def move_fingers(self, half_gap_m: float) -> None:
-        self._wished_half_gap_m = half_gap_m
+        self._desired_half_gap_m = half_gap_m
 
     def drive(self, target_rad: np.ndarray, duration_s: float) -> None:
         """Straight from the last target to this one, as a trajectory controller goes."""
@@ -108,7 +108,7 @@ class World:
             )
             for finger in _FINGERS:
                 pb.setJointMotorControl2(
-                    *(self._arm, finger, pb.POSITION_CONTROL, self._wished_half_gap_m),
+                    *(self._arm, finger, pb.POSITION_CONTROL, self._desired_half_gap_m),
                     force=_GRIP_N,
                     maxVelocity=_FINGER_M_S,
                 )

@@ -1,4 +1,4 @@
-"""Many pictures on one page, for the benchmarks."""
+"""Many images on one page, for the benchmarks."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 
-def write_sheet(path: Path, pictures: list[np.ndarray], columns: int) -> None:
-    """The pictures are uint8 RGB, all of one size."""
-    cells = pictures + [np.zeros_like(pictures[0])] * (-len(pictures) % columns)
+def write_sheet(path: Path, images: list[np.ndarray], columns: int) -> None:
+    """The images are uint8 RGB, all of one size."""
+    cells = images + [np.zeros_like(images[0])] * (-len(images) % columns)
     rows = [np.hstack(cells[first : first + columns]) for first in range(0, len(cells), columns)]
     Image.fromarray(np.vstack(rows)).save(path)

@@ -42,7 +42,7 @@ SETTLING_S = 10.0  # memory is compared from here on
 class World(T2rdNode):
     """A camera whose disc changes sides five times a second, and an arm that swings with it.
 
-    The swing is small, since the pictures do not follow the arm and the node would notice.
+    The swing is small, since the images do not follow the arm and the node would notice.
     """
 
     def __init__(self, policy: Policy, width_px: int, height_px: int) -> None:
@@ -73,8 +73,8 @@ class World(T2rdNode):
         tool_m = cell.robot.start_position_m
         for goal_y_m in (-0.15, 0.15):
             cell.reset(tool_m, np.array([0.6, goal_y_m]))
-            picture = camera.render(width_px, height_px)
-            noisy = [picture ^ rng.integers(0, 2, picture.shape, np.uint8) for _ in range(7)]
+            image = camera.render(width_px, height_px)
+            noisy = [image ^ rng.integers(0, 2, image.shape, np.uint8) for _ in range(7)]
             sides.append([messages.image_message(self.header(), frame) for frame in noisy])
         camera.close()
         return sides

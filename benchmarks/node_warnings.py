@@ -1,8 +1,8 @@
-"""How often the node's check names a spoiled picture, and how often it objects to a good one.
+"""How often the node's check names a spoiled image, and how often it objects to a good one.
 
 python benchmarks/node_warnings.py [--episodes 100] [--look unseen]
 
-Pictures come from the shipped policies' own episodes. The node warns once an oddity has lasted a
+Images come from the shipped policies' own episodes. The node warns once an oddity has lasted a
 second, so an episode counts as warned by that rule; single frames are counted beside it.
 """
 

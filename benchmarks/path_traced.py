@@ -1,4 +1,4 @@
-"""A policy's success when a path tracer, and not our renderer, makes its pictures.
+"""A policy's success when a path tracer, and not our renderer, makes its images.
 
 python benchmarks/path_traced.py POLICY [--episodes 30] [--sheet sheet.png] [--json]
 
@@ -41,7 +41,7 @@ CAMERA_SHIFT_M = 0.02  # at most, as on `unseen`
 
 
 class TracedActor:
-    """Acts on the path tracer's picture of the simulator's state, prepared as the node would."""
+    """Acts on the path tracer's image of the simulator's state, prepared as the node would."""
 
     def __init__(
         self,
@@ -78,8 +78,8 @@ class TracedActor:
             self._set_out()
         time_s = len(self.decisions) / robot.control_rate_hz
         hand = Hand(moving.tool_yaw_rad, moving.opening if robot.jaws else 1.0)
-        rgbs = {WRIST_IMAGE: self._wrist.picture()} if self._wrist else {}
-        rgbs[IMAGE] = self.camera.picture()
+        rgbs = {WRIST_IMAGE: self._wrist.image()} if self._wrist else {}
+        rgbs[IMAGE] = self.camera.image()
         decision = self._perception.decide(rgbs, time_s, tool_position_m, hand)
         self.decisions.append((decision, drawn.tool_position_m))
         entries = {
@@ -108,8 +108,8 @@ def measure(
     look_alike: bool = True,
     lab: Lab | None = None,
 ) -> tuple[list[Episode], list[np.ndarray]]:
-    """The episodes, and the first and last picture of each. A `lab` brings its own light."""
-    robot, episodes, pictures = robot_of(policy), [], []
+    """The episodes, and the first and last image of each. A `lab` brings its own light."""
+    robot, episodes, images = robot_of(policy), [], []
     if robot.flange_frame is not None:
         raise InputError("this benchmark is for the built-in Panda")
     with rebuild_env(policy.info, look="plain") as env:
@@ -121,15 +121,15 @@ def measure(
             result = "success" if episodes[-1].success else "FAILED"
             for index, caption in ((0, f"episode {seed}"), (-1, result)):
                 decision, tool_m = actor.decisions[index]
-                pictures.append(annotate(decision, robot, caption, tool_m))
+                images.append(annotate(decision, robot, caption, tool_m))
             confidences = [decision.confidence for decision, _ in actor.decisions]
             if policy.spec.confidence and has_alarm(np.array(confidences)):
                 result += ", with a false alarm"
             output.stderr.print(
                 f"Episode {seed}: {result}; traced {actor.camera.traced_share - traced_before:.1f} "
-                f"pictures in {time.process_time() - started_s:.0f} s"
+                f"images in {time.process_time() - started_s:.0f} s"
             )
-    return episodes, pictures
+    return episodes, images
 
 
 def main() -> None:
@@ -139,17 +139,17 @@ def main() -> None:
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the first episode")
     parser.add_argument("--probes", default=BLENDER_PROBES, metavar="DIR")
     parser.add_argument("--look-alike", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--sheet", type=Path, metavar="FILE", help="a picture of what it saw")
+    parser.add_argument("--sheet", type=Path, metavar="FILE", help="an image of what it saw")
     output.add_json_flag(parser)
     args = parser.parse_args()
     try:
         probes = find_files(args.probes, (".exr", ".hdr"), "light probes, as blender-data installs")
         seeds = range(args.seed, args.seed + args.episodes)
-        episodes, pictures = measure(Policy(args.policy, "cpu"), probes, seeds, args.look_alike)
+        episodes, images = measure(Policy(args.policy, "cpu"), probes, seeds, args.look_alike)
     except InputError as error:
         parser.error(str(error))
     if args.sheet:
-        write_sheet(args.sheet, pictures, columns=min(10, len(pictures)))
+        write_sheet(args.sheet, images, columns=min(10, len(images)))
     score = Score.of(episodes)
     if args.json:
         output.print_json(asdict(score))

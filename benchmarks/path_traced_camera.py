@@ -17,7 +17,7 @@ from t2rd_sim.gl import mujoco
 
 SIDE_PX, BOUNCES = 160, 2
 SAMPLES = (2, 4)  # in a pixel: of the light, which is smoothed, and of the flash, which gives edges
-# A policy's picture has 7 mm or more in a pixel, and shadows and reflections are softer than that.
+# A policy's image has 7 mm or more in a pixel, and shadows and reflections are softer than that.
 _STILL_M, _SAME_SHADOWS_M, _MARGIN_PX = 0.002, 0.03, 6
 _STILL_CLOSE_UP_M = 0.0003  # a second camera has under 2 mm in a pixel
 _MIDDLE_GREY, _NOISE_LEVELS = 0.18, 3.0
@@ -45,7 +45,7 @@ class TracedCamera:
         self._groups = {body: mi.load_dict(group) for body, group in groups.items()}
         bounds_m = (trimesh.util.concatenate(surfaces).bounds for surfaces in parts.values())
         self._boxes_m = np.array([b.mean(0) + _CORNERS * np.ptp(b, axis=0) / 2 for b in bounds_m])
-        self.traced_share = 0.0  # in whole pictures, over its life
+        self.traced_share = 0.0  # in whole images, over its life
 
     def enter(self, room: Node, mount: Pose, seed: int) -> None:
         shapes = {name: node for name, node in room.items() if name != "light"}
@@ -63,7 +63,7 @@ class TracedCamera:
         self._films = np.zeros((len(self._scenes), SIDE_PX, SIDE_PX, 3), np.float32)
         self._drawn_m = self._all_drawn_m = np.full_like(self._boxes_m, np.inf)
 
-    def picture(self) -> np.ndarray:
+    def image(self) -> np.ndarray:
         """Square uint8 RGB."""
         data, bodies = self._cell.data, list(self._groups)
         turns = data.xmat[bodies].reshape(-1, 3, 3)
@@ -116,7 +116,7 @@ class TracedCamera:
 def denoise(light: np.ndarray, flash: np.ndarray) -> np.ndarray:
     """Average the lighting, but not the texture, over 5 by 5 pixels of one surface.
 
-    No camera has the grain of so few samples. A picture by a flash at the lens has no grain and
+    No camera has the grain of so few samples. An image by a flash at the lens has no grain and
     no shadows, so it tells where surfaces end.
     """
     flash = flash + 0.05 * flash.mean()

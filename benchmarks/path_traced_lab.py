@@ -64,7 +64,7 @@ class Lab:
                 self.enter(seed + index)
             tool_m = np.array([np.interp(time_s, times_s, axis) for axis in np.transpose(places_m)])
             cell.reset(tool_m, cell.goal_position_m[:2])
-            yield time_s, cell.joint_positions_rad, self.camera.picture()
+            yield time_s, cell.joint_positions_rad, self.camera.image()
 
 
 def _with_sun(probe: Node) -> Node:

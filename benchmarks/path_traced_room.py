@@ -32,7 +32,7 @@ _TRIES = 2000
 
 
 def plastic(colour: Any, roughness: float) -> Any:
-    """Of an sRGB colour from 0 to 1, or of a picture's path."""
+    """Of an sRGB colour from 0 to 1, or of an image's path."""
     if isinstance(colour, Path):
         reflectance: Node = {"type": "bitmap", "filename": str(colour)}
     else:  # no real paint is darker or brighter

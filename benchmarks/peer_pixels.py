@@ -1,8 +1,8 @@
-"""What does Stable-Baselines3's SAC learn from the pixels protocol's pictures, in a given time?
+"""What does Stable-Baselines3's SAC learn from the pixels protocol's images, in a given time?
 
     pip install -e '.[benchmarks]' && python benchmarks/peer_pixels.py --minutes 20
 
-It has no use for a pair of pictures, so it acts and learns on the randomised one. It is scored on
+It has no use for a pair of images, so it acts and learns on the randomised one. It is scored on
 the episodes that end `t2rd-train --protocol pixels`. docs/results.md has the figures.
 """
 

@@ -101,7 +101,7 @@ def race_t2rd(seed: int) -> dict[str, Any]:
 
         @torch.no_grad()
         def act(image: np.ndarray) -> np.ndarray:
-            # All are scored on the environment's usual pictures, enlarged as a policy file would.
+            # All are scored on the environment's usual images, enlarged as a policy file would.
             image = cv2.resize(image, (settings.image_size_px,) * 2)
             action = trainer.learner.policy.eval()(torch.from_numpy(image[None]))[0]
             trainer.learner.policy.train()

@@ -128,7 +128,7 @@ def close_the_loop(
 
 
 def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarray]]:
-    """The figures, and a picture of each photo and of the end of each start."""
+    """The figures, and an image of each photo and of the end of each start."""
 
     def fresh_perception() -> Perception:
         perception = Perception(policy)
@@ -181,7 +181,7 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
 def _read_photo(folder: Path, frame: dict[str, Any]) -> Photo:
     bgr = cv2.imread(str(folder / frame["file"]))
     if bgr is None:
-        raise ValueError(f"{frame['file']} is missing or is no picture")
+        raise ValueError(f"{frame['file']} is missing or is no image")
     flange = Pose.of(frame["flange_m"], frame["flange_xyzw"])
     rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     return Photo(frame["file"], rgb, flange, np.array(frame["tcp_m"]))
@@ -209,7 +209,7 @@ def main() -> None:
     parser.add_argument("policy", nargs="?", help="a policy file or a run's folder")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--write-scene", type=Path, metavar="FILE", help="for the photos' camera")
-    parser.add_argument("--sheet", type=Path, metavar="FILE", help="a picture of what it saw")
+    parser.add_argument("--sheet", type=Path, metavar="FILE", help="an image of what it saw")
     output.add_json_flag(parser)
     args = parser.parse_args()
     if not args.policy and not args.write_scene:
@@ -220,11 +220,11 @@ def main() -> None:
             args.write_scene.write_text(album.scene_yaml())
         if not args.policy:
             return
-        figures, pictures = measure(Policy(args.policy, "cpu"), album)
+        figures, images = measure(Policy(args.policy, "cpu"), album)
     except InputError as error:
         parser.error(str(error))
     if args.sheet:
-        write_sheet(args.sheet, pictures, columns=STARTS)
+        write_sheet(args.sheet, images, columns=STARTS)
     if args.json:
         output.print_json(figures)
     else:

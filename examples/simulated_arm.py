@@ -15,7 +15,7 @@ policy = Policy(sys.argv[1] if len(sys.argv) > 1 else "reach")
 with rebuild_env(policy.info, look="random") as env:
     env.reset(seed=0)
     cell = env.unwrapped.cell
-    # A rendered picture has no noise, so it must not be taken for a frozen camera.
+    # A rendered image has no noise, so it must not be taken for a frozen camera.
     controller = t2rd.Controller(
         policy, arm="sim", urdf=cell.arm.urdf(), output="trajectory", refuse_frozen=False
     )

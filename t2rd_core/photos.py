@@ -17,7 +17,7 @@ register_heif_opener()
 Image.MAX_IMAGE_PIXELS = 250_000_000  # phones save 200 megapixels, which Pillow refuses by default
 
 
-def find_pictures(folder: str | Path) -> list[Path]:
+def find_images(folder: str | Path) -> list[Path]:
     return find_files(folder, SUFFIXES, "pictures")
 
 
@@ -37,18 +37,16 @@ def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list
     return paths
 
 
-def read_picture(path: Path, short_side_px: int | None = None) -> np.ndarray:
+def read_image(path: Path, short_side_px: int | None = None) -> np.ndarray:
     """Upright uint8 RGB, scaled so that its shorter side is `short_side_px` if that is given."""
     try:
         with Image.open(path) as file:
             side_px = short_side_px or min(file.size)
             size = (side_px, side_px)
             file.draft("RGB", size)  # JPEG decodes much faster small
-            picture = ImageOps.exif_transpose(file)
+            image = ImageOps.exif_transpose(file)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"cannot read the picture {path} ({error}); remove or replace it"
-        ) from None
-    if picture.mode.startswith("I;16"):
-        picture = picture.point(lambda level: level / 257)  # `convert` would clip it to white
-    return np.asarray(ImageOps.cover(picture.convert("RGB"), size))
+        raise InputError(f"cannot read the image {path} ({error}); remove or replace it") from None
+    if image.mode.startswith("I;16"):
+        image = image.point(lambda level: level / 257)  # `convert` would clip it to white
+    return np.asarray(ImageOps.cover(image.convert("RGB"), size))

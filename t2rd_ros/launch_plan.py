@@ -92,7 +92,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     inputs, policy, sim, webcam = (_check(settings, given) for settings in _NAMES)
     if camera == "sim" and not is_simulated:
         raise InputError(
-            "simulated pictures must not drive another arm; add camera:=topic or camera:=device"
+            "simulated images must not drive another arm; add camera:=topic or camera:=device"
         )
     if (camera == "topic") != ("image_topic" in inputs):
         raise InputError("camera:=topic and image_topic:=TOPIC go together")
@@ -127,7 +127,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
         if len(set(image.values())) < len(image):
             raise InputError("image_topic and wrist_image_topic must be two cameras")
     if is_simulated:
-        # Rendered pictures have no noise, and a demo should outlive a hiccup of a busy computer.
+        # Rendered images have no noise, and a demo should outlive a hiccup of a busy computer.
         policy |= {"refuse_frozen": False, "latch_faults": False}
         sim |= {"model": settings.model, "enable_service": "t2rd_policy/enable"}
         plans.append(NodePlan("sim_node", sim, place, ends_launch=True))

@@ -69,8 +69,8 @@ class SimSettings(CheckedSettings):
     episodes: int = Field(0, ge=0, description="end after this many simulated episodes; 0: never")
     episode_s: float | None = Field(None, gt=0, description="the longest that an episode may last")
     noise_levels: int = Field(0, ge=0, le=255, description="sensor noise, of 255")
-    width_px: int = Field(160, ge=16, le=4096, description="of the simulated picture")
-    height_px: int = Field(120, ge=16, le=4096, description="of the simulated picture")
+    width_px: int = Field(160, ge=16, le=4096, description="of the simulated image")
+    height_px: int = Field(120, ge=16, le=4096, description="of the simulated image")
     frame_rate_hz: float = Field(20.0, gt=0, le=120, description="of the simulated camera")
     servo: Literal["jazzy", "humble"] = Field("jazzy", description="whose Servo to stand in for")
     servo_units: Literal["speed_units", "unitless"] = Field(

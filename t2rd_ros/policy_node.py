@@ -39,7 +39,7 @@ class PolicyNode(T2rdNode):
     """Two threads share the controller under its lock: the executor, and inference.
 
     The executor ticks at a fixed rate, which repeats the command and watches for faults. Inference
-    adds a tick whenever it has a new wish, so that the wish does not wait for the timer.
+    adds a tick whenever it has a new command, so that the command does not wait for the timer.
     """
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ class PolicyNode(T2rdNode):
     def _on_diagnostics_timer(self) -> None:
         if self._arm:
             self._reporter.set_warning("listener", self._arm.listener_warning(), DISCOVERY_S)
-        self._reporter.publish_diagnostics(self._controller.pacer)
+        self._reporter.publish_diagnostics(self._controller.rate_limiter)
 
     def _on_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         if request.data:

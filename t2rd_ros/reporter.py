@@ -9,7 +9,7 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import String
 
-from t2rd_core.cameras.perception import Pacer
+from t2rd_core.cameras.perception import RateLimiter
 from t2rd_core.control.supervisor import Mode, Outcome, Supervisor
 from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
@@ -75,14 +75,14 @@ class Reporter:
         else:
             self._node.get_logger().info(self._state)
 
-    def publish_diagnostics(self, pacer: Pacer) -> None:
+    def publish_diagnostics(self, rate_limiter: RateLimiter) -> None:
         supervisor, warnings = self._supervisor, list(self._warnings.values())
         level = DiagnosticStatus.OK
         if supervisor.mode is Mode.FAULT:
             level = DiagnosticStatus.ERROR
         elif warnings or supervisor.mode is Mode.WAITING:
             level = DiagnosticStatus.WARN
-        values = self._values(pacer)
+        values = self._values(rate_limiter)
         status = DiagnosticStatus(
             level=level,
             name=self._node.get_name(),
@@ -107,7 +107,7 @@ class Reporter:
         if self._supervisor.mode is Mode.FINISHED:
             self._node.get_logger().info(str(outcome))
 
-    def _values(self, pacer: Pacer) -> dict[str, object]:
+    def _values(self, rate_limiter: RateLimiter) -> dict[str, object]:
         now_s = time.monotonic()
         frame_rate_hz = self._frames / (now_s - self._counting_since_s)
         self._frames, self._counting_since_s = 0, now_s
@@ -118,8 +118,8 @@ class Reporter:
             "latency_median_ms": f"{median_s * 1e3:.2f}",
             "latency_p99_ms": f"{p99_s * 1e3:.2f}",
             "stamp_age_ms": f"{self._stamp_age_s * 1e3:.0f}",
-            "control_ticks": pacer.periods,
-            "ticks_without_fresh_frame": pacer.periods_without_frame,
+            "control_ticks": rate_limiter.periods,
+            "ticks_without_fresh_frame": rate_limiter.periods_without_frame,
             "speed_scale": self._supervisor.speed_scale,
             "faults": self._supervisor.faults,
             "stop_reason": self._supervisor.last_stop,

@@ -32,7 +32,7 @@ from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
 
-# Long enough for the last stop of one episode, and for the first picture of the next.
+# Long enough for the last stop of one episode, and for the first image of the next.
 _PAUSE_S = 0.3
 # After a longer stall the simulation drops time rather than leap.
 _MAX_CATCH_UP_S = 0.1
@@ -196,9 +196,9 @@ class SimNode(T2rdNode):
         for name, (publisher, frame) in self._streams.items():
             if publisher.get_subscription_count():
                 header = self.header(frame)
-                picture = self._camera.render(*size_px, name)
-                picture = expose(picture, self._sensor, self._rng)
-                publisher.publish(messages.image_message(header, picture))
+                image = self._camera.render(*size_px, name)
+                image = expose(image, self._sensor, self._rng)
+                publisher.publish(messages.image_message(header, image))
 
 
 def _make_cell(settings: SimSettings) -> Cell:

@@ -18,7 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from t2rd_core.arms.downstream import PARAMETERS, Follower
+from t2rd_core.arms.downstream import PARAMETERS, DownstreamController
 from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import ArmSettings, kinematics_of
 from t2rd_core.cameras import image_checks
@@ -118,7 +118,7 @@ class _Surveyor(Node):
         for topic in filter(None, [snapshot.images, *arm_topics]):
             topic.publishers = self._endpoints(self.get_publishers_info_by_topic(topic.name))
             topic.subscribers = self._endpoints(self.get_subscriptions_info_by_topic(topic.name))
-        rgb = snapshot.rgb = self._examine_picture()
+        rgb = snapshot.rgb = self._examine_image()
         try:
             if self._camera_info is not None:
                 snapshot.lens = Lens.from_camera_info(self._camera_info, snapshot.images.name)
@@ -159,31 +159,31 @@ class _Surveyor(Node):
             tool = kinematics.tool_pose(self._joints.positions_rad)
             arm.tool_position_m = tool.position_m - arm.settings.table_origin_m
         try:
-            Follower.of(arm.settings, kinematics, arm.controller_parameters)
+            DownstreamController.of(arm.settings, kinematics, arm.controller_parameters)
         except Problem as problem:
             arm.controller_problem = problem
 
-    def _examine_picture(self) -> np.ndarray | None:
+    def _examine_image(self) -> np.ndarray | None:
         if self._image is None:
             return None
         snapshot, encoding = self._snapshot, encoding_of(self._image)
         try:
             rgb = decode(self._image)
         except BadFrame as error:
-            snapshot.picture, snapshot.picture_problem = encoding, error
+            snapshot.image, snapshot.image_problem = encoding, error
             return None
-        snapshot.picture = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
+        snapshot.image = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
         oddity = image_checks.find_unfamiliar(
             prepare_image(rgb, _GLANCE_PX), snapshot.robot.goal_rgb
         )
         if encoding.startswith("mono"):
-            snapshot.picture_problem = Problem(
+            snapshot.image_problem = Problem(
                 f"{encoding} has no colour, which the policy finds its goal by",
                 "use a colour stream",
             )
         elif oddity in image_checks.OF_THE_ENCODING:
             cause, _, remedy = image_checks.WARNINGS[oddity].partition("; ")
-            snapshot.picture_problem = Problem(cause, remedy)
+            snapshot.image_problem = Problem(cause, remedy)
         return rgb
 
     def _spin_for(self, duration_s: float) -> None:

@@ -165,13 +165,13 @@ def run_episode_as_node(
     env: gymnasium.Env,
     seed: int,
     setup: Setup | None = None,
-    before_picture: Callable[[CellEnv, float], None] = lambda env, run_s: None,
+    before_image: Callable[[CellEnv, float], None] = lambda env, run_s: None,
 ) -> NodeEpisode:
-    """`before_picture` gets the environment and how long the arm has run, and may meddle."""
+    """`before_image` gets the environment and how long the arm has run, and may meddle."""
 
     class Meddled(NodeBench):
         def images(self) -> dict[str, np.ndarray]:
-            before_picture(self.env, self.run_s)
+            before_image(self.env, self.run_s)
             return super().images()
 
     return Meddled(policy, env, seed, setup).run()

@@ -23,7 +23,7 @@ from t2rd_sim.labels import JUST_OUTSIDE, Labeller
 from t2rd_sim.meshes import DRAWING, FACES
 from t2rd_sim.randomisation.appearance import Appearance
 from t2rd_sim.randomisation.looks import Look, random_light
-from t2rd_sim.randomisation.randomiser import Response, Varier
+from t2rd_sim.randomisation.randomiser import Randomiser, Response
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
 from t2rd_sim.rendering.visibility import goal_shape
@@ -40,7 +40,7 @@ class CellEnv(gymnasium.Env):
     """An action is the tool's velocity as a share of the top speed; docs/simulator.md has more.
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
-    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the picture, and
+    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
@@ -84,14 +84,16 @@ class CellEnv(gymnasium.Env):
         self._look = Look(look, textures, self.robot.goal_rgb, texture_share)
         self._pair_look = Look("random", textures, self.robot.goal_rgb, texture_share)
         self._plain = Look("plain") if plain_episodes else None
-        self._varier = Varier(bounds, self.cell.scene, variation_at_bounds, goal_shape(self.cell))
+        self._randomiser = Randomiser(
+            bounds, self.cell.scene, variation_at_bounds, goal_shape(self.cell)
+        )
         self.render_mode = render_mode
         self._camera = Camera(self.cell)
         self._labeller = Labeller(
             more_labels,
             self.cell,
             self._camera,
-            self._varier,
+            self._randomiser,
             lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px),
         )
         self._limiter = self.robot.limiter()
@@ -123,7 +125,7 @@ class CellEnv(gymnasium.Env):
         )
         self.cell.set_errors(self.draw_errors())
         self.cell.start_episode(task_rng)
-        self.response = self._varier.response(task_rng)
+        self.response = self._randomiser.response(task_rng)
         if task_rng.random() < self._near_start_share:
             self.cell.move_near_goal(task_rng)
         appearance = self._look.sample(look_rng)
@@ -131,9 +133,9 @@ class CellEnv(gymnasium.Env):
             self.response = Response()
         else:
             appearance = replace(
-                appearance, camera=self._varier.camera(appearance.camera, look_rng)
+                appearance, camera=self._randomiser.camera(appearance.camera, look_rng)
             )
-        self.appearance = self._varier.style(appearance, look_rng)
+        self.appearance = self._randomiser.style(appearance, look_rng)
         self._pair = self.appearance
         if self._plain:
             self.appearance = self._plain.after(appearance, look_rng)
@@ -144,28 +146,28 @@ class CellEnv(gymnasium.Env):
         self._velocity_m_s, self._yaw_rate_rad_s = np.zeros(3), 0.0
         rest: tuple[np.ndarray, float, bool | None] = (np.zeros(3), 0.0, None)
         self._in_transit = deque([rest] * round(self.response.delay_s / TICK_S))
-        self._recent_wishes_m_s = deque([np.zeros(3)] * 2, maxlen=2)
+        self._recent_commands_m_s = deque([np.zeros(3)] * 2, maxlen=2)
         self._frames.clear()
         return self.observe()
 
     def draw_errors(self) -> BenchErrors:
         """How the bench is built in the episode that is being set up."""
-        return self._varier.bench(self._sensor_rng)
+        return self._randomiser.bench(self._sensor_rng)
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not np.isfinite(action).all():
             raise ValueError(f"the action {action} is not finite")
         action, task = np.clip(action, -1.0, 1.0, dtype=float), self.cell.task
-        wish_m_s = self.robot.velocity_m_s(action[: len(task.action_axes)])
-        self._recent_wishes_m_s.append(wish_m_s)
-        wish = (wish_m_s, self.robot.yaw_rate_rad_s(action), self.robot.opens(action))
+        desired_m_s = self.robot.velocity_m_s(action[: len(task.action_axes)])
+        self._recent_commands_m_s.append(desired_m_s)
+        desired = (desired_m_s, self.robot.yaw_rate_rad_s(action), self.robot.opens(action))
         for _ in range(TICKS_PER_STEP):
-            self._in_transit.append(wish)
+            self._in_transit.append(desired)
             self._tick(*self._in_transit.popleft())
         self._steps += 1
         if self._for_imitation:
             rng = self._pair_rng
-            self.appearance = self._varier.style(self._look.after(self.appearance, rng), rng)
+            self.appearance = self._randomiser.style(self._look.after(self.appearance, rng), rng)
         observation, info = self.observe()
         reward = float(task.reward(self.cell, action))
         reward -= self._impact_cost * min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
@@ -195,15 +197,15 @@ class CellEnv(gymnasium.Env):
         """What a scripted controller that knows the true state would do."""
         return np.asarray(self.cell.task.expert(self.cell), np.float32)
 
-    def _tick(self, wish_m_s: np.ndarray, wish_rad_s: float, opens: bool | None) -> None:
+    def _tick(self, desired_m_s: np.ndarray, desired_rad_s: float, opens: bool | None) -> None:
         cell, gain = self.cell, self.response.speed_gain
         if opens is not None:
             cell.set_gripper(1.0 if opens else -1.0)
-        command = self._limiter.step(wish_m_s, cell.reported_tool_m, TICK_S)
+        command = self._limiter.step(desired_m_s, cell.reported_tool_m, TICK_S)
         share = TICK_S / (TICK_S + self.response.lag_s)
         self._velocity_m_s += share * (gain * command - self._velocity_m_s)
         if self.robot.max_yaw_rad:
-            rate_rad_s = self._yaw_limiter.step(wish_rad_s, cell.tool_yaw_rad, TICK_S)
+            rate_rad_s = self._yaw_limiter.step(desired_rad_s, cell.tool_yaw_rad, TICK_S)
             self._yaw_rate_rad_s += share * (gain * rate_rad_s - self._yaw_rate_rad_s)
         cell.move_tool(self._velocity_m_s, TICK_S, self._yaw_rate_rad_s)
         cell.advance(TICK_S)
@@ -212,8 +214,8 @@ class CellEnv(gymnasium.Env):
         return self.cell.readings() if self._proprio else {}
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
-        """Take the next pictures of the cell as it stands, in `appearance`."""
-        inputs = self._pictures(self.appearance, self._sensor_rng) | self._readings()
+        """Take the next images of the cell as it stands, in `appearance`."""
+        inputs = self._images(self.appearance, self._sensor_rng) | self._readings()
         info: dict[str, Any] = {
             "is_success": self.cell.succeeded(),
             "speed_m_s": float(np.linalg.norm(self._velocity_m_s)),
@@ -222,7 +224,7 @@ class CellEnv(gymnasium.Env):
         }
         if self._paired:
             self._pair = self._next_pair()
-            info |= self._pictures(self._pair, self._pair_rng, prefix="paired_")
+            info |= self._images(self._pair, self._pair_rng, prefix="paired_")
         if self._labels:
             info["state"] = self._state()
             places = self._camera.pinhole().project(self.cell.landmarks_m())
@@ -230,7 +232,7 @@ class CellEnv(gymnasium.Env):
             info |= self._labeller.labels(info["keypoints"], self._pair_rng) | self._wrist_labels
         return (inputs if len(inputs) > 1 else inputs[IMAGE]), info
 
-    def _pictures(
+    def _images(
         self, appearance: Appearance, rng: np.random.Generator, prefix: str = ""
     ) -> dict[str, np.ndarray]:
         self._camera.show(appearance)
@@ -244,13 +246,13 @@ class CellEnv(gymnasium.Env):
         return stacks
 
     def _next_pair(self) -> Appearance:
-        """The table, which fills most of the picture, is new; older tables move outwards."""
+        """The table, which fills most of the image, is new; older tables move outwards."""
         rng, old = self._pair_rng, self._pair
         texture = partial(self._pair_look.surface, rng)
         if self._steps == 0:
             old = replace(old, table=texture(), floor=texture())
         new = Appearance(texture(), old.table, old.floor, random_light(rng), old.camera)
-        return self._varier.style(new, rng)
+        return self._randomiser.style(new, rng)
 
     def _state(self) -> np.ndarray:
         """All that the future depends on, each part scaled to about 1."""
@@ -258,7 +260,7 @@ class CellEnv(gymnasium.Env):
         parts = (
             self.cell.task.state(self.cell),
             self._velocity_m_s / top_speed_m_s,
-            *(wish_m_s / top_speed_m_s for wish_m_s in self._recent_wishes_m_s),
+            *(desired_m_s / top_speed_m_s for desired_m_s in self._recent_commands_m_s),
             np.array(
                 [response.delay_s / 0.2, response.lag_s / 0.1, (response.speed_gain - 1) / 0.3]
             ),

@@ -10,21 +10,21 @@ from t2rd_core.errors import InputError
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import PoseSampler
 from t2rd_sim.randomisation.appearance import CameraError
-from t2rd_sim.randomisation.randomiser import Varier
+from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.rendering.camera import Camera, pinhole_with
 from t2rd_sim.rendering.visibility import in_view, wrist_labels
 from t2rd_sim.tasks import PoseTask
 
 LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action", "wrist")
-JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the picture is taught to be
+JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the image is taught to be
 _OTHER_CAMERAS, _OTHER_GOALS = 4, 8
 
 
 class Labeller:
     """Gives those of `LABELS` that are `wanted`:
 
-    - `in_view`: whether the camera's last picture shows each keypoint's tool or goal.
-    - `pose_image`, `pose_keypoints`, `pose_in_view`: a picture that belongs to no episode.
+    - `in_view`: whether the camera's last image shows each keypoint's tool or goal.
+    - `pose_image`, `pose_keypoints`, `pose_in_view`: an image that belongs to no episode.
     - `keypoint_shifts`: how the keypoints would move if the camera had other errors. An episode has
       one camera pose, and a run too few episodes to cover all that it may be.
     - `goal_shifts`: those shifts also carry goal and tool together to other places of the goal.
@@ -38,7 +38,7 @@ class Labeller:
         wanted: Collection[str],
         cell: Cell,
         camera: Camera,
-        varier: Varier,
+        randomiser: Randomiser,
         make_sampler: Callable[[], PoseSampler],
     ) -> None:
         if unknown := set(wanted) - set(LABELS):
@@ -47,7 +47,7 @@ class Labeller:
             raise InputError(
                 f"dagger needs a PoseTask, such as insert or pick, and {cell.robot.task} is none"
             )
-        self._wanted, self._cell, self._camera, self._varier = wanted, cell, camera, varier
+        self._wanted, self._cell, self._camera, self._randomiser = wanted, cell, camera, randomiser
         self._sampler = make_sampler() if "pose" in wanted else None
 
     def labels(self, keypoints: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -69,7 +69,7 @@ class Labeller:
         return labels
 
     def of_wrist(self) -> dict[str, np.ndarray]:
-        """Call it when the second camera has just taken its picture."""
+        """Call it when the second camera has just taken its image."""
         if "wrist" not in self._wanted:
             return {}
         keypoints, shown = wrist_labels(self._cell, self._camera)
@@ -91,5 +91,7 @@ class Labeller:
         return cell.landmarks_m() + moves_m
 
     def _seen_otherwise(self, points_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        places = pinhole_with(self._cell, self._varier.camera(CameraError(), rng)).project(points_m)
+        places = pinhole_with(self._cell, self._randomiser.camera(CameraError(), rng)).project(
+            points_m
+        )
         return places.clip(-JUST_OUTSIDE, JUST_OUTSIDE)

@@ -40,7 +40,7 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
         warnings.append(f"The tool starts out of view at {unseen}; {remedy}.")
     if (width_px := goal_width_px(cell, size_px)) < LEAST_WIDTH_PX:
         warnings.append(
-            f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px picture; move "
+            f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px image; move "
             "the camera closer, use a larger goal or raise --image-size-px."
         )
     wrist = cell.robot.wrist_camera
@@ -57,7 +57,7 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
     ):
         warnings.append(
             f"The cameras cannot resolve a clearance of {1000 * clearance_m:.2g} mm: at the tip,"
-            f" a pixel of the wrist camera's {size_px} px picture spans {1000 * span_m:.1f} mm. "
+            f" a pixel of the wrist camera's {size_px} px image spans {1000 * span_m:.1f} mm. "
             "Move that camera closer, narrow wrist_camera_fov_deg or raise --image-size-px."
         )
     return warnings
@@ -70,7 +70,7 @@ def pixel_m(robot: RobotSpec, size_px: int) -> float:
 
 
 def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
-    """For each camera, the plain cell beside the policy's own pictures from scripted episodes."""
+    """For each camera, the plain cell beside the policy's own images from scripted episodes."""
     observations, rng = [], np.random.default_rng(seed)
     for index in range(_ROWS * _COLUMNS):
         observation, _ = env.reset(seed=seed + index)
@@ -99,7 +99,7 @@ def plain_view(
     camera = Camera(cell)
     camera.show(Look("plain").sample(np.random.default_rng(0)))
     size = (side_px, side_px)
-    picture = cv2.resize(
+    image = cv2.resize(
         camera.render(2 * side_px, 2 * side_px, name),
         size,
         interpolation=cv2.INTER_AREA,
@@ -108,9 +108,9 @@ def plain_view(
         corners_px = (
             (camera.pinhole().project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) * side_px / 2
         )
-        cv2.polylines(picture, [corners_px.astype(np.int32)], True, (255, 200, 0), 1, cv2.LINE_AA)
+        cv2.polylines(image, [corners_px.astype(np.int32)], True, (255, 200, 0), 1, cv2.LINE_AA)
     camera.close()
-    return picture
+    return image
 
 
 def _corners(low: tuple[float, ...], high: tuple[float, ...]) -> np.ndarray:
@@ -123,7 +123,7 @@ def _goal_corners_m(cell: Cell) -> np.ndarray:
 
 
 def _sight(cell: Cell, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each point its furthest place from the picture's middle, and its greatest depth."""
+    """For each point its furthest place from the image's middle, and its greatest depth."""
     robot = cell.robot
     moves_m = _corners(robot.start_min_m, robot.start_max_m) - robot.start_position_m
     seen_m = points_m[:, None] - moves_m * robot.camera.on_wrist

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures
+from t2rd_core.adapting.twin import GOAL, TOOL, Images, Layers
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.spec import IMAGE
@@ -16,7 +16,7 @@ from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.randomisation.appearance import Appearance, CameraError, triple
 from t2rd_sim.randomisation.looks import Look
-from t2rd_sim.randomisation.randomiser import Varier
+from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.rendering.camera import misplaced
 from t2rd_sim.rendering.visibility import goal_shape, in_view
 
@@ -41,7 +41,7 @@ class CellTwin:
         self.landmarks_m[TOOL] -= cell.tool_position_m
         self._sampler = PoseSampler(cell, variation, "random", size_px)
         self._camera = self._sampler.camera
-        self._varier = Varier(variation, cell.scene, goal=goal_shape(cell))
+        self._randomiser = Randomiser(variation, cell.scene, goal=goal_shape(cell))
         self._look = Look("random", goal_rgb=cell.robot.goal_rgb)
         self._plain, self._last = Look("plain").sample(self._rng), self._look.sample(self._rng)
         self._empty: tuple[tuple[CameraError, int], np.ndarray] | None = None
@@ -59,7 +59,7 @@ class CellTwin:
         return self._draw(self._plain, view, side_px)[1]
 
     def jostled(self, view: Pinhole) -> Pinhole:
-        error = self._varier.camera(CameraError(), self._rng)
+        error = self._randomiser.camera(CameraError(), self._rng)
         return Pinhole(misplaced(view.pose, error), view.fov_deg + error.fov_deg)
 
     def free_pose_rad(self) -> np.ndarray:
@@ -71,7 +71,7 @@ class CellTwin:
         for pose_rad in joints_rad:
             self._cell.pose_joints(pose_rad)
             self._cell.hide_goal()
-            styled = self._varier.style(self._plain, self._rng)
+            styled = self._randomiser.style(self._plain, self._rng)
             light = replace(styled.light, shadows=False, soft_shadow=0.0)
             bare = replace(styled, light=light, clutter=(), on_hand=(), on_base=(), on_goal=())
             layers.append(self._layer(bare, view))
@@ -83,7 +83,9 @@ class CellTwin:
             goal_m = rng.uniform(cell.scene.workspace_min_xy_m, cell.scene.workspace_max_xy_m)
             cell.reset(cell.robot.start_position_m, goal_m)
             self._last = self._look.after(self._last, rng)
-            appearance = replace(self._varier.style(self._last, rng), hidden=("arm",), on_base=())
+            appearance = replace(
+                self._randomiser.style(self._last, rng), hidden=("arm",), on_base=()
+            )
             has_goal = rng.random() >= _NO_GOAL_SHARE
             if not has_goal:
                 cell.hide_goal()
@@ -91,21 +93,21 @@ class CellTwin:
             layers[-1].in_view[GOAL] *= has_goal
         return Layers(*map(np.array, zip(*layers, strict=True)))
 
-    def pictures(self, count: int, view: Pinhole) -> Pictures:
+    def images(self, count: int, view: Pinhole) -> Images:
         errors = (self._as_error(self.jostled(view)) for _ in range(count))
         drawn = [self._sampler.sample(self._rng, error) for error in errors]
-        return Pictures(*map(np.array, zip(*drawn, strict=True)))
+        return Images(*map(np.array, zip(*drawn, strict=True)))
 
     def close(self) -> None:
         self._sampler.close()
 
     def _layer(self, appearance: Appearance, view: Pinhole) -> Layers:
         size_px = self._size_px
-        picture, depths_m = self._draw(appearance, view, SUPERSAMPLING * size_px)
+        drawn, depths_m = self._draw(appearance, view, SUPERSAMPLING * size_px)
         mask = np.isfinite(depths_m)
         image, cutout, cover = (
             cv2.resize(part, (size_px, size_px), interpolation=cv2.INTER_AREA)
-            for part in (picture, picture * mask[..., None], mask.astype(np.float32))
+            for part in (drawn, drawn * mask[..., None], mask.astype(np.float32))
         )
         nearest_m = depths_m.reshape(size_px, SUPERSAMPLING, size_px, SUPERSAMPLING).min((1, 3))
         keypoints = view.project(self._cell.landmarks_m()).astype(np.float32)
@@ -114,7 +116,7 @@ class CellTwin:
     def _draw(
         self, appearance: Appearance, view: Pinhole, side_px: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The picture, and the depths of all in it that the empty cell lacks."""
+        """The image, and the depths of all in it that the empty cell lacks."""
         camera, error = self._camera, self._as_error(view)
         if self._empty is None or self._empty[0] != (error, side_px):
             goal_m = self._cell.data.mocap_pos.copy()
@@ -125,8 +127,8 @@ class CellTwin:
             self._cell.data.mocap_pos = goal_m
             self._cell.pose_joints(self._cell.joint_positions_rad)
         camera.show(replace(appearance, camera=error))
-        picture, depths_m = camera.render(side_px, side_px), camera.depths_m()
-        return picture, np.where(depths_m < self._empty[1] - _IN_FRONT_M, depths_m, np.inf)
+        drawn, depths_m = camera.render(side_px, side_px), camera.depths_m()
+        return drawn, np.where(depths_m < self._empty[1] - _IN_FRONT_M, depths_m, np.inf)
 
     def _as_error(self, view: Pinhole) -> CameraError:
         mount = self._cell.mounts[IMAGE]

@@ -22,7 +22,7 @@ from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control import diagnostics
 from t2rd_core.errors import InputError
 from t2rd_core.files import check_new_file, output_path, replacing_path, write_whole
-from t2rd_core.photos import read_picture
+from t2rd_core.photos import read_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.scene import Numbers, Xy
@@ -151,7 +151,7 @@ def _notes(lens: Lens, fix: Fix, arm: ArmCheck, has_joints: bool) -> list[str]:
 
 def _image(options: AlignOptions, policy: Policy, say: Say) -> tuple[np.ndarray, Lens]:
     if options.photo:
-        rgb, lens = read_picture(options.photo), None
+        rgb, lens = read_image(options.photo), None
     else:
         rgb, lens = _from_ros(str(options.image_topic), policy, say)
     if options.calibration:
@@ -172,8 +172,8 @@ def _from_ros(topic: str, policy: Policy, say: Say) -> tuple[np.ndarray, Lens | 
     survey(snapshot, None, _LISTEN_S, "/", use_sim_time=False)
     if snapshot.rgb is None:
         others = ", ".join(snapshot.image_topics) or "none"
-        problem = snapshot.picture_problem or f"nothing came; the image topics are {others}"
-        raise InputError(f"no picture from {snapshot.images.name}: {problem}")
+        problem = snapshot.image_problem or f"nothing came; the image topics are {others}"
+        raise InputError(f"no image from {snapshot.images.name}: {problem}")
     if snapshot.lens_problem:
         say(f"Ignoring CameraInfo: {snapshot.lens_problem}")
     return snapshot.rgb, None if snapshot.lens_problem else snapshot.lens

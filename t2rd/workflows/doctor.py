@@ -83,7 +83,7 @@ def _load_arm(name: str, robot: RobotSpec) -> ArmSettings:
 
 
 def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
-    """Run the policy on the newest picture."""
+    """Run the policy on the newest image."""
     if snapshot.rgb is None or snapshot.lens_problem or not policy.spec.keypoints:
         return
     robot, perception = snapshot.robot, Perception(policy)
@@ -108,7 +108,7 @@ def _inference_ms(policy: Policy) -> float:
 def _measurements(snapshot: diagnostics.Snapshot) -> dict[str, Any]:
     images, error_m = snapshot.images, snapshot.seen_tool_error_m
     measured: dict[str, Any] = {
-        "picture": snapshot.picture or None,
+        "picture": snapshot.image or None,
         "reliable": all(end.reliable for end in images.publishers) if images.publishers else None,
         "frame_rate_hz": images.rate_hz,
         "delay_s": images.delay_s,

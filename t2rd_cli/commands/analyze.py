@@ -10,7 +10,7 @@ from t2rd_core.files import FIGURE_MARK, output_path, replacing_path
 from t2rd_core.settings.catalogue import looks_of
 from t2rd_core.training.run_folder import RunFolder
 
-_PICTURES = ("states", "spread", "reconstruction", "attention")
+_IMAGES = ("states", "spread", "reconstruction", "attention")
 
 
 class Options(OwnCode):
@@ -33,7 +33,7 @@ def run(options: Options) -> output.Result:
     look = options.look or ("unseen" if settings.in_cell else "video_hard")
     looks_of(settings.task).check(look)
     out = options.out or folder.path / "analysis"
-    paths = {name: output_path(out / f"{name}.png", (), mark=FIGURE_MARK) for name in _PICTURES}
+    paths = {name: output_path(out / f"{name}.png", (), mark=FIGURE_MARK) for name in _IMAGES}
     saved = folder.load_existing()
     if saved["sizes"]["other_cameras"]:
         raise InputError("analyze is for a policy that reads one camera, and this one reads more")
@@ -42,7 +42,7 @@ def run(options: Options) -> output.Result:
 
     from t2rd_core.studies.analysis import Analysis
 
-    torch.set_num_threads(1)  # most of the work is on single pictures
+    torch.set_num_threads(1)  # most of the work is on single images
     out.mkdir(parents=True, exist_ok=True)
     found = {}
     own = settings.policy_env | settings.look_env(settings.look)

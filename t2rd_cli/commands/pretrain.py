@@ -34,19 +34,19 @@ def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
     from t2rd_core.training import pretraining
-    from t2rd_sim.datasets.pretraining import MIRRORED, draw_pictures
+    from t2rd_sim.datasets.pretraining import MIRRORED, draw_images
 
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s = time.monotonic()
-    draw = partial(draw_pictures, faces=options.faces)
+    draw = partial(draw_images, faces=options.faces)
     columns = pretraining.collect(draw, options.pictures, options.render_s, usable_cores(), say)
     hardware.keep_freed_memory()
     detector, passes = pretraining.fit(columns, MIRRORED, options.train_s, device, say)
     pretraining.write_weights(detector, options.out)
-    pictures, elapsed_s = len(columns[0]), round(time.monotonic() - started_s)
+    images, elapsed_s = len(columns[0]), round(time.monotonic() - started_s)
     output.stdout.print(
-        f"Wrote {options.out} after {elapsed_s} s, from {pictures} images, each seen "
-        f"{passes / pictures:.1f} times. Train with it by `t2rd-train --pretrained {options.out}`."
+        f"Wrote {options.out} after {elapsed_s} s, from {images} images, each seen "
+        f"{passes / images:.1f} times. Train with it by `t2rd-train --pretrained {options.out}`."
     )
-    cost = {"pictures": pictures, "passes": passes, "elapsed_s": elapsed_s}
+    cost = {"pictures": images, "passes": passes, "elapsed_s": elapsed_s}
     return output.Result({"encoder": str(options.out)} | cost)

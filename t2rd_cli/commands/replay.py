@@ -18,7 +18,7 @@ def run(options: Options) -> output.Result:
             "(median; {p95:.0f} mm at the 95th percentile)".format(**report["seen_tool_error_mm"])
         )
     elif options.arm:
-        cause = "the joints never put the tool in the picture"
+        cause = "the joints never put the tool in the image"
         if not report["has_keypoints"]:
             cause = "this policy gives no keypoints"
         say(f"the seen tool is not compared with the joints: {cause}")

@@ -22,7 +22,7 @@ _LAGS_S = (0.0, 0.04, 0.08, 0.12, 0.16, 0.2)
 @dataclass(frozen=True)
 class CameraFit:
     view: Pinhole
-    lag_s: float  # by which pictures were recorded later than the joint states
+    lag_s: float  # by which images were recorded later than the joint states
     match: float  # of the arm's outline; under LEAST_MATCH the view is not to be trusted
 
 

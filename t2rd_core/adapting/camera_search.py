@@ -15,8 +15,8 @@ from t2rd_core.geometry.pose import Pose
 
 _MOST_AROUND_RAD, _MOST_ROLL_RAD = 1.9, 0.35  # from the trained camera
 _ELEVATIONS_RAD, _DISTANCES = (0.1, 1.55), (0.55, 1.9)  # the latter as shares of the trained one
-_NEAR = 0.08  # of half the picture's side: a keypoint that misses by more counts for little
-_BLUR = 0.015  # of the picture's side
+_NEAR = 0.08  # of half the image's side: a keypoint that misses by more counts for little
+_BLUR = 0.015  # of the image's side
 Merit = Callable[[np.ndarray], np.ndarray]  # from [cameras, frames, points, 2] places
 
 

@@ -1,6 +1,6 @@
-"""Labelled pictures put together from real frames and the simulator's layers.
+"""Labelled images put together from real frames and the simulator's layers.
 
-A few hundred of each make many thousand pictures, and nothing is rendered while learning.
+A few hundred of each make many thousand images, and nothing is rendered while learning.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from t2rd_core.adapting.labelling import RealFrames
-from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Pictures
+from t2rd_core.adapting.twin import GOAL, TOOL, Images, Layers
 
 _NEAR_GOAL_SHARE, _NEAR_GOALS = 0.5, 10  # a policy spends most of its time at the goal
-_AROUND_GOAL = 0.04  # of the picture's side
+_AROUND_GOAL = 0.04  # of the image's side
 
 
 class Picks(NamedTuple):
@@ -31,14 +31,14 @@ def pick_tables(tips: np.ndarray, tables: Layers, rng: np.random.Generator) -> n
     return nearest[np.arange(len(tips)), ranks]
 
 
-def real_pictures(
+def real_images(
     real: RealFrames,
     tables: Layers,
     picks: Picks,
     background: np.ndarray,
     elsewhere: np.ndarray,
     rng: np.random.Generator,
-) -> Pictures:
+) -> Images:
     """Goal and clutter are painted in. Where `elsewhere`, the real arm is moved to their table."""
     frames = real.image[picks.frames].astype(np.float32)
     cover = real.cover[picks.frames][..., None]
@@ -50,9 +50,9 @@ def real_pictures(
     return _furnished(under, real, tables, picks, shade, rng)
 
 
-def twin_pictures(
+def twin_images(
     arms: Layers, tables: Layers, picks: Picks, background: np.ndarray, rng: np.random.Generator
-) -> Pictures:
+) -> Images:
     """The simulated arm, before the recording's background."""
     cover = arms.cover[picks.frames]
     under = arms.cutout[picks.frames] + background * (1 - cover[..., None])
@@ -66,7 +66,7 @@ def _furnished(
     picks: Picks,
     shade: np.ndarray,
     rng: np.random.Generator,
-) -> Pictures:
+) -> Images:
     count, side_px = under.shape[:2]
     hidden = arms.cover[picks.frames] * (arms.depth_m[picks.frames] < tables.depth_m[picks.tables])
     cover, shown = tables.cover[picks.tables][..., None], 1 - hidden[..., None]
@@ -83,4 +83,4 @@ def _furnished(
         share = cv2.getRectSubPix(arms.cover[picks.frames[index]], window, centre_px).mean()
         most = 0.0 if share > 0.97 else 0.5 if share > 0.7 else 1.0
         in_view[index, GOAL] = in_view[index, GOAL].clip(max=most)
-    return Pictures(images.clip(0, 255).astype(np.uint8), keypoints, in_view)
+    return Images(images.clip(0, 255).astype(np.uint8), keypoints, in_view)

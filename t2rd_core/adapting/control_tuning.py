@@ -1,6 +1,6 @@
 """Teach mu's head and the actor a camera that has moved.
 
-They read keypoints alone, so this needs no picture: given a state's keypoints from the new camera,
+They read keypoints alone, so this needs no image: given a state's keypoints from the new camera,
 they learn to do what they did with its keypoints from the trained one.
 """
 
@@ -20,7 +20,7 @@ from t2rd_core.runtime.robot import RobotSpec
 
 _CAMERAS, _STATES_EACH, _BATCH, _RATE = 600, 100, 256, 2e-3
 _FROM_GOAL_M = (0.01, 0.4)  # the scales of the tool's offset
-_NOISE = 0.005  # of a keypoint, in shares of half the picture's side
+_NOISE = 0.005  # of a keypoint, in shares of half the image's side
 
 
 def tune_control(

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from t2rd_core.adapting.collage import Picks, pick_tables, real_pictures, twin_pictures
+from t2rd_core.adapting.collage import Picks, pick_tables, real_images, twin_images
 from t2rd_core.adapting.labelling import RealFrames
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.pair_losses import PairLosses
-from t2rd_core.adapting.twin import TOOL, Layers, Pictures
+from t2rd_core.adapting.twin import TOOL, Images, Layers
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.keypoint_encoder import content_of
 from t2rd_core.training.pretraining import retoned
@@ -35,9 +35,9 @@ class TrainingSet:
     arms: Layers  # at the real frames' joints if `tool_m` is known, and else in free poses
     tool_m: np.ndarray | None  # [N, 3], in each real frame
     tables: Layers
-    simulated: Pictures
+    simulated: Images
 
-    def batch(self, rng: np.random.Generator) -> tuple[Pictures, np.ndarray]:
+    def batch(self, rng: np.random.Generator) -> tuple[Images, np.ndarray]:
         """And which frames begin it. With joints, the twins are those of the first few."""
         real, tables, has_joints = self.real, self.tables, self.tool_m is not None
         labelled = np.flatnonzero(real.is_labelled)
@@ -50,11 +50,11 @@ class TrainingSet:
             twins = Picks(poses, pick_tables(self.arms.keypoints[poses, 0], tables, rng))
         chosen = rng.integers(len(self.simulated.image), size=_SIMULATED)
         parts = (
-            real_pictures(real, tables, picks, self.background, elsewhere, rng),
-            twin_pictures(self.arms, tables, twins, self.background, rng),
-            Pictures(*(column[chosen] for column in self.simulated)),
+            real_images(real, tables, picks, self.background, elsewhere, rng),
+            twin_images(self.arms, tables, twins, self.background, rng),
+            Images(*(column[chosen] for column in self.simulated)),
         )
-        return Pictures(*map(np.concatenate, zip(*parts, strict=True))), frames
+        return Images(*map(np.concatenate, zip(*parts, strict=True))), frames
 
 
 def tune_detector(
@@ -70,14 +70,14 @@ def tune_detector(
     encoder, pair_losses = network.encoder.train(), PairLosses(network)
 
     def next_loss() -> Tensor:
-        pictures, frames = training_set.batch(rng)
-        warps = _draw_warps(len(pictures.image), rng)
+        labelled, frames = training_set.batch(rng)
+        warps = _draw_warps(len(labelled.image), rng)
         if training_set.tool_m is not None:
             warps[_REAL : _REAL + _TWINS] = warps[:_TWINS]
-        truth = _warped(torch.from_numpy(pictures.keypoints), warps)
-        images = retoned(_warp(_as_floats(pictures.image), warps)).clamp(0, 255)
+        truth = _warped(torch.from_numpy(labelled.keypoints), warps)
+        images = retoned(_warp(_as_floats(labelled.image), warps)).clamp(0, 255)
         found = network.encode(images)
-        loss = encoder.detector.loss(found.maps, truth, torch.from_numpy(pictures.in_view))
+        loss = encoder.detector.loss(found.maps, truth, torch.from_numpy(labelled.in_view))
         if t2rd_losses and training_set.tool_m is not None:
             now = frames[:_TWINS]
             then = np.minimum(now + 1, len(training_set.tool_m) - 1)
@@ -90,7 +90,7 @@ def tune_detector(
                 torch.from_numpy(training_set.real.keypoints[then]), warps[:_TWINS]
             )
             # A goal that is not in view has no place for the two to agree on.
-            pairs = np.flatnonzero(pictures.in_view[:_TWINS].min(1) > 0)
+            pairs = np.flatnonzero(labelled.in_view[:_TWINS].min(1) > 0)
             if len(pairs):
                 z, twin_z = found.z[pairs], found.z[_REAL + pairs]
                 loss = loss + pair_losses(z, twin_z, move[pairs].float(), content_of(after[pairs]))

@@ -11,18 +11,18 @@ import cv2
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
-from t2rd_core.cameras.perception import Pacer, Perception
+from t2rd_core.cameras.perception import Perception, RateLimiter
 from t2rd_core.errors import InputError
 from t2rd_core.recordings.frames import Frame
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import rectify
 from t2rd_core.runtime.policy import Policy
 
-DETAIL_PX = 160  # outlines need finer pictures than a policy does
+DETAIL_PX = 160  # outlines need finer images than a policy does
 MOVING_LEVELS = 25.0  # from the background, well above a camera's noise
 LEAST_FRAMES, MOST_FRAMES = 10, 500
 _RATE_HZ = 5.0
-_MOVED_SHARE = 0.002  # of the picture, from the last frame that was kept
+_MOVED_SHARE = 0.002  # of the image, from the last frame that was kept
 _STRETCHES, _HELD_OUT_EVERY = 20, 5
 
 
@@ -53,7 +53,7 @@ class Footage:
         return self.only(~held_out), self.only(held_out)
 
     def joints_rad(self, lag_s: float = 0.0) -> np.ndarray:
-        """For each frame, where its picture came `lag_s` later than the joint states."""
+        """For each frame, where its image came `lag_s` later than the joint states."""
         assert self.joint_log is not None
         times_s, joints_rad = self.joint_log
         return np.column_stack([np.interp(self.times_s - lag_s, times_s, j) for j in joints_rad.T])
@@ -70,27 +70,31 @@ class Footage:
         return np.array([cv2.resize(mask, size, interpolation=cv2.INTER_AREA) for mask in masks])
 
 
-def levelled(picture: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """Undoes what auto-exposure and white balance did between two pictures of one scene."""
-    gains = np.median((like[::4, ::4] + 8.0) / (picture[::4, ::4] + 8.0), axis=(0, 1))
-    return (picture * gains).astype(np.float32)
+def levelled(image: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """Undoes what auto-exposure and white balance did between two images of one scene."""
+    gains = np.median((like[::4, ::4] + 8.0) / (image[::4, ::4] + 8.0), axis=(0, 1))
+    return (image * gains).astype(np.float32)
 
 
-def differs(picture: np.ndarray, other: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(cv2.absdiff(picture, other))
+def differs(image: np.ndarray, other: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(cv2.absdiff(image, other))
     return (np.maximum(np.maximum(red, green), blue) > MOVING_LEVELS).astype(np.float32)
 
 
 def collect(policy: Policy, frames: Iterable[Frame]) -> Footage:
     """Keeps frames in which something has moved. A long recording is thinned evenly."""
-    perception, pacer, size_px = Perception(policy), Pacer(_RATE_HZ), policy.image_size_px
+    perception, rate_limiter, size_px = (
+        Perception(policy),
+        RateLimiter(_RATE_HZ),
+        policy.image_size_px,
+    )
     kept: list[tuple[np.ndarray, np.ndarray, float, bool]] = []
     log, skipped = {}, Counter[str]()
     last, fresh, stride = None, 0, 1
     for frame in frames:
         if frame.joints_rad is not None:
             log[frame.time_s] = frame.joints_rad
-        if not (frame.name or pacer.accepts(frame.time_s)):
+        if not (frame.name or rate_limiter.accepts(frame.time_s)):
             continue
         perception.lens = frame.lens
         try:
@@ -108,7 +112,7 @@ def collect(policy: Policy, frames: Iterable[Frame]) -> Footage:
         kept.append((image, prepare_image(rgb, DETAIL_PX), frame.time_s, bool(frame.lens)))
         if len(kept) > MOST_FRAMES:
             kept, stride = kept[::2], 2 * stride
-    # A bag's first pictures may come before its first calibration or joint state.
+    # A bag's first images may come before its first calibration or joint state.
     has_lens = any(item[3] for item in kept)
     kept = [item for item in kept if item[3] == has_lens and item[2] >= min(log, default=-np.inf)]
     if len(kept) < LEAST_FRAMES:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from t2rd_core.adapting.camera_fit import detect
-from t2rd_core.adapting.collage import Picks, pick_tables, real_pictures
+from t2rd_core.adapting.collage import Picks, pick_tables, real_images
 from t2rd_core.adapting.labelling import RealFrames, on_motion
 from t2rd_core.adapting.twin import GOAL, Layers
 from t2rd_core.geometry.pinhole import Pinhole
@@ -79,7 +79,7 @@ class HeldOutSet:
         self._recorded, self._real, self._tool_m, self._view = recorded, real, tool_m, view
         frames = np.arange(_PAINTED) % len(recorded)
         picks = Picks(frames, pick_tables(real.keypoints[frames, 0], tables, rng))
-        painted = real_pictures(real, tables, picks, background, np.zeros(_PAINTED, bool), rng)
+        painted = real_images(real, tables, picks, background, np.zeros(_PAINTED, bool), rng)
         shows = painted.in_view[:, GOAL].min(1) == 1
         self._painted, self._goals = painted.image[shows], painted.keypoints[shows, GOAL]
         # A line of sight is as long as the way down it to the table.

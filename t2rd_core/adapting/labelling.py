@@ -16,7 +16,7 @@ from t2rd_core.runtime.spec import IN_VIEW
 
 _SHIFTS_PX = ((0, 0), (2, 1), (-1, 2), (-2, -1), (1, -2))  # against the detector's grid of four
 _GAINS = (1.0, 0.8, 1.2, 0.9, 1.1)
-_STEADY = 0.04  # of half the picture's side
+_STEADY = 0.04  # of half the image's side
 _EDGE_COVER = 0.2  # of a pixel; of a pale hand on a pale table, only thin edges are seen to move
 _SAME_HUE = 0.95  # the cosine between two colours, once their grey is taken off
 _GOAL_AREAS = (0.03, 2.5)  # of a patch of its colour, as shares of its width squared
@@ -46,7 +46,7 @@ def by_policy(policy: Policy, footage: Footage, background: np.ndarray) -> RealF
     keypoints, moving = np.median(places, axis=0), footage.moving(background)
     is_steady = np.median(np.linalg.norm(places - keypoints, axis=-1).max(-1), axis=0) < _STEADY
     is_sure = is_steady & (confidences.mean(0) >= IN_VIEW) & on_motion(keypoints, moving)
-    is_sure &= np.abs(keypoints).max((1, 2)) < 1  # beyond the picture's edge they are guesses
+    is_sure &= np.abs(keypoints).max((1, 2)) < 1  # beyond the image's edge they are guesses
     return RealFrames(
         footage.images, keypoints.astype(np.float32), is_sure, moving, np.zeros_like(moving)
     )

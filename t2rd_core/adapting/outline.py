@@ -43,11 +43,11 @@ class Outline:
         background: np.ndarray,
     ) -> Outline:
         parts = [(np.empty((0, 3)), np.empty((0, 2)), np.empty((0, len(_OFFSETS_PX))))]
-        for pose_rad, picture in zip(joints_rad, details, strict=True):
+        for pose_rad, image in zip(joints_rad, details, strict=True):
             places_px, normals, depths_m = _rim(twin.arm_depths_m(pose_rad, view, DETAIL_PX))
             if len(places_px):
                 points_m = view.unproject((places_px + 0.5) * 2 / DETAIL_PX - 1, depths_m)
-                edges = _edges(levelled(picture, background), background, places_px, normals)
+                edges = _edges(levelled(image, background), background, places_px, normals)
                 parts.append((points_m, normals, edges))
         return cls(view, *map(np.concatenate, zip(*parts, strict=True)))
 
@@ -109,14 +109,14 @@ def _rim(depths_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _edges(
-    picture: np.ndarray, background: np.ndarray, places_px: np.ndarray, normals: np.ndarray
+    image: np.ndarray, background: np.ndarray, places_px: np.ndarray, normals: np.ndarray
 ) -> np.ndarray:
-    """An edge of the arm shows in the picture, is new, and has the background on its far side."""
+    """An edge of the arm shows in the image, is new, and has the background on its far side."""
     lines_px = (places_px[:, None] + _OFFSETS_PX[:, None] * normals[:, None]).astype(np.float32)
     x_px, y_px = cv2.split(lines_px)
     seen, new = (
         cv2.remap(levels, x_px, y_px, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        for levels in (picture, picture - background)
+        for levels in (image, image - background)
     )
     steps = np.minimum(*(_length(_along(part, 1) - _along(part, -1)) for part in (seen, new)))
     beyond = _length(_along(new, 4))

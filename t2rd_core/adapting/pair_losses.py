@@ -1,4 +1,4 @@
-"""T2RD's three losses, where a real frame and the simulator's picture of its joints are the pair.
+"""T2RD's three losses, where a real frame and the simulator's image of its joints are the pair.
 
 The real frame has the part of the augmented view, and its twin that of the clean one.
 """

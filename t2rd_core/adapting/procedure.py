@@ -162,7 +162,7 @@ class _Labeller:
         # From frames that have lost their goal.
         self._background = np.median(real.image, axis=0).astype(np.float32)
         tables = twin.tables(self._count(_TABLES), view)
-        simulated = twin.pictures(self._count(_SIMULATED), view)
+        simulated = twin.images(self._count(_SIMULATED), view)
         return TrainingSet(real, self._background, arms, tool_m, tables, simulated)
 
     def held_out_set(self, footage: Footage, rng: np.random.Generator) -> HeldOutSet:

@@ -12,14 +12,14 @@ from t2rd_core.settings.scene import Scene
 TOOL, GOAL = slice(0, 3), slice(3, None)  # of a policy's keypoints
 
 
-class Pictures(NamedTuple):
+class Images(NamedTuple):
     image: np.ndarray  # uint8 [N, H, W, 3]
     keypoints: np.ndarray  # [N, K, 2]
     in_view: np.ndarray  # [N, K]: 1, 0, or 0.5 where too little shows to say
 
 
 class Layers(NamedTuple):
-    """Pictures with their subject cut out, so that it can be laid over others."""
+    """Images with their subject cut out, so that it can be laid over others."""
 
     image: np.ndarray
     keypoints: np.ndarray
@@ -56,6 +56,6 @@ class Twin(Protocol):
         """A goal and clutter, with no arm."""
         ...
 
-    def pictures(self, count: int, view: Pinhole) -> Pictures:
+    def images(self, count: int, view: Pinhole) -> Images:
         """Free poses under all of the domain randomisation, as training has them."""
         ...

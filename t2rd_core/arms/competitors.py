@@ -13,7 +13,7 @@ _LONGEST_STOP = 25  # commands
 _REMEMBERED = 200  # commands, which covers any queue between us and ourselves
 
 
-class Rivals:
+class Competitors:
     """Told of each command that we send or hear, by any value that tells commands apart.
 
     Another publisher that is merely there is no rival, so two nodes may take turns at one arm.

@@ -30,7 +30,7 @@ _TRAJECTORY_OUT = "trajectory_msgs/JointTrajectory"
 
 
 @dataclass(frozen=True)
-class Follower:
+class DownstreamController:
     """The defaults are a controller that does just what it is told, with the flange."""
 
     end_effector: Pose | None = None  # the link that takes poses, in the flange's frame
@@ -43,7 +43,7 @@ class Follower:
     @classmethod
     def of(
         cls, arm: ArmSettings, kinematics: Kinematics, parameters: Mapping[str, Any]
-    ) -> Follower:
+    ) -> DownstreamController:
         """Raises `Problem` for a controller that cannot follow this output."""
         if arm.output == "pose":
             return _cartesian_controller(arm, kinematics, parameters)
@@ -63,7 +63,7 @@ class Follower:
 
 def _cartesian_controller(
     arm: ArmSettings, kinematics: Kinematics, parameters: Mapping[str, Any]
-) -> Follower:
+) -> DownstreamController:
     if (base := parameters.get("robot_base_link", arm.base_frame)) != arm.base_frame:
         raise Problem(
             f"the controller ignores poses that are not in its robot_base_link, {base}",
@@ -76,10 +76,10 @@ def _cartesian_controller(
             f"robot_description",
             f"set it to {arm.flange_frame}",
         )
-    return Follower(end_effector)
+    return DownstreamController(end_effector)
 
 
-def _servo(parameters: Mapping[str, Any]) -> Follower:
+def _servo(parameters: Mapping[str, Any]) -> DownstreamController:
     instead = "give the arm `output: trajectory`, with a trajectory controller's command_topic"
     if "ee_frame_name" in parameters:  # which only Humble's has
         raise Problem(
@@ -102,7 +102,7 @@ def _servo(parameters: Mapping[str, Any]) -> Follower:
     is_unitless = parameters["command_in_type"] == "unitless"
     if is_unitless and min(linear, angular) <= 0:
         raise Problem("Servo scales unitless twists by 0", "set its scale.linear and .rotational")
-    return Follower(
+    return DownstreamController(
         linear_gain=share * (linear if is_unitless else 1.0),
         angular_gain=share * (angular if is_unitless else 1.0),
         max_speed_m_s=share * linear if linear > 0 else math.inf,

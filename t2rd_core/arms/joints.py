@@ -14,7 +14,7 @@ from t2rd_core.runtime.safety import JOINT_TIMEOUT_S, Fault
 SETTLING_S = 0.3
 # No joint turns this fast. The slack covers noise, and readings that arrive in a burst.
 _POSSIBLE_RAD_S, _POSSIBLE_SLACK_RAD = 3.5, 0.1
-_HISTORY_S = 0.6  # three times the delay that training has; an older picture gets the oldest
+_HISTORY_S = 0.6  # three times the delay that training has; an older image gets the oldest
 _STILL_RAD = 0.006  # four counts of a hobby servo's encoder
 
 

@@ -150,7 +150,7 @@ class ArmSettings(CheckedSettings):
                 return None
             return (
                 f"the policy was trained with a {robot.arm} of {len(robot.joint_names)} joints in "
-                f"the picture, and by its name and joint_names this arm is a {self.name} of "
+                f"the image, and by its name and joint_names this arm is a {self.name} of "
                 f"{len(self.joint_names)}; train with this arm"
             )
         for key in ("joint_names", "flange_frame", "base_frame"):  # a name in a file says little

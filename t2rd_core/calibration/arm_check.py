@@ -26,14 +26,14 @@ class ArmCheck:
 def check_arm(
     policy: Policy, rgb: np.ndarray, lens: Lens, camera: Pose, tool_position_m: np.ndarray
 ) -> ArmCheck:
-    """The policy finds the tool in the picture. `tool_position_m` is where the joints put it."""
+    """The policy finds the tool in the image. `tool_position_m` is where the joints put it."""
     perception = Perception(policy)
     perception.lens = lens
     decision = perception.look(rgb, tool_position_m)
     if decision.keypoints is None or decision.confidence is None:
         return ArmCheck("the arm is not compared with the joints: this policy gives no keypoints")
     found = perception.robot.with_camera(Pinhole(camera, perception.camera.fov_deg))
-    elsewhere = "the arm in the picture is not where the joints put it"
+    elsewhere = "the arm in the image is not where the joints put it"
     if decision.confidence[0] < IN_VIEW:
         if found.has_tool_in_view(tool_position_m):
             return ArmCheck(f"{elsewhere}, or the policy does not know this hand", agrees=False)

@@ -1,4 +1,4 @@
-"""Solve a camera's pose from its picture of the sheet."""
+"""Solve a camera's pose from its image of the sheet."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Fix:
 class _Marker:
     number: int
     places_mm: np.ndarray  # [4, 2] in the pattern
-    seen_px: np.ndarray  # [4, 2] in the working picture
+    seen_px: np.ndarray  # [4, 2] in the working image
     rays: np.ndarray  # [4, 2] at a depth of 1
 
 
@@ -68,7 +68,7 @@ def locate_camera(rgb: np.ndarray, lens: Lens, placement: Placement) -> Fix:
         raise InputError(
             f"found {len(seen_px)} of the sheet's corners, and {_LEAST_CORNERS} are needed; lay "
             "the sheet from `t2rd align --write-sheet` in full view, move the arm aside, and check "
-            "the focus and that the picture is not mirrored"
+            "the focus and that the image is not mirrored"
         )
     points_m, rays = placement.on_table_m(pattern, places_mm), to_rays(seen_px)
     _, turn, shift = cv2.solvePnP(points_m, rays, np.eye(3), np.zeros(5), flags=cv2.SOLVEPNP_SQPNP)
@@ -126,7 +126,7 @@ def _on_one_sheet(markers: list[_Marker]) -> list[_Marker]:
 def _corners(
     grey: np.ndarray, pattern: str, markers: list[_Marker]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[N, 2] places in the pattern, and the same in the picture: the markers', and the squares'."""
+    """[N, 2] places in the pattern, and the same in the image: the markers', and the squares'."""
     places_mm = [place for marker in markers for place in marker.places_mm]
     seen_px = [place for marker in markers for place in marker.seen_px]
     if pattern == "charuco" and markers:

@@ -11,7 +11,7 @@ from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, rectify
 
 SIDE_PX = 384
-# The header of a PNG of this size, by which an earlier overlay is told from any other picture.
+# The header of a PNG of this size, by which an earlier overlay is told from any other image.
 PNG_MARK = b"IHDR" + struct.pack(">II", 3 * SIDE_PX, SIDE_PX)
 _EDGE_RGB, _SHEET_RGB = (0, 255, 0), (255, 200, 0)
 _EDGE_LEVELS = (40, 80)

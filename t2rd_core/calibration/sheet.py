@@ -32,15 +32,15 @@ def size_mm(pattern: str) -> np.ndarray:
     return np.array([WIDTH_MM, _HEIGHT_MM[pattern]])
 
 
-def pattern_picture(pattern: str, px_per_mm: int) -> np.ndarray:
+def pattern_image(pattern: str, px_per_mm: int) -> np.ndarray:
     return board(pattern).generateImage((size_mm(pattern) * px_per_mm).tolist())
 
 
 def write_sheet(pattern: str, path: Path) -> None:
     width, height = (PX_PER_MM * side for side in PAGE_MM)
-    page, picture = Image.new("L", (width, height), 255), pattern_picture(pattern, PX_PER_MM)
-    left, top = (width - picture.shape[1]) // 2, (height - picture.shape[0]) // 2
-    page.paste(Image.fromarray(picture), (left, top))
+    page, image = Image.new("L", (width, height), 255), pattern_image(pattern, PX_PER_MM)
+    left, top = (width - image.shape[1]) // 2, (height - image.shape[0]) // 2
+    page.paste(Image.fromarray(image), (left, top))
     draw, font = ImageDraw.Draw(page), ImageFont.load_default(36)
     x, y, gap = width // 2, height // 2, 70
     for line in ((x, 0, x, top - gap), (x, height - top + gap, x, height)):

@@ -20,7 +20,7 @@ def annotate(
 ) -> np.ndarray:
     """The arrow is seen through the trained camera, and starts at the tool if that is known."""
     size_px = (SIDE_PX, SIDE_PX)
-    picture: np.ndarray = cv2.resize(decision.image, size_px, interpolation=cv2.INTER_NEAREST)
+    canvas: np.ndarray = cv2.resize(decision.image, size_px, interpolation=cv2.INTER_NEAREST)
     if tool_position_m is None:
         tool_position_m = np.add(robot.workspace_min_m, robot.workspace_max_m) / 2
     tool_position_m = robot.tool_as_seen_m(tool_position_m)
@@ -31,11 +31,11 @@ def annotate(
     for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):
         if np.isfinite(ends_m).all():
             tail_px, head_px = _pixels(robot.camera.pinhole.project(ends_m))
-            cv2.arrowedLine(picture, tail_px, head_px, colour, thickness, cv2.LINE_AA, 0, 0.25)
-    _draw_keypoints(picture, decision)
+            cv2.arrowedLine(canvas, tail_px, head_px, colour, thickness, cv2.LINE_AA, 0, 0.25)
+    _draw_keypoints(canvas, decision)
     for text, top_px in ((caption, 0), (figures, SIDE_PX - 20)):
-        picture[top_px : top_px + 20] //= 3
-        cv2.putText(picture, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.38, (255,) * 3)
+        canvas[top_px : top_px + 20] //= 3
+        cv2.putText(canvas, text, (4, top_px + 15), cv2.FONT_HERSHEY_SIMPLEX, 0.38, (255,) * 3)
     others = {
         name: cv2.resize(image, size_px, interpolation=cv2.INTER_NEAREST)
         for name, image in decision.other_images.items()
@@ -43,10 +43,10 @@ def annotate(
     if decision.wrist_keypoints is not None and np.isfinite(decision.wrist_keypoints).all():
         for place_px in _pixels(decision.wrist_keypoints):
             cv2.circle(others[WRIST_IMAGE], place_px, 3, KEYPOINT_RGB, 1, cv2.LINE_AA)
-    return np.hstack([picture, *others.values()])
+    return np.hstack([canvas, *others.values()])
 
 
-def _draw_keypoints(picture: np.ndarray, decision: Decision) -> None:
+def _draw_keypoints(canvas: np.ndarray, decision: Decision) -> None:
     """The tool's tip is the large ring, and it is grey while the policy doubts that it sees it."""
     if decision.keypoints is None or not np.isfinite(decision.keypoints).all():
         return
@@ -54,8 +54,8 @@ def _draw_keypoints(picture: np.ndarray, decision: Decision) -> None:
     doubted = decision.confidence is not None and decision.confidence[0] < IN_VIEW
     rings = [(place_px, 4, KEYPOINT_RGB) for place_px in others_px]
     for place_px, radius_px, rgb in (*rings, (tip_px, 8, DOUBTED_RGB if doubted else TOOL_RGB)):
-        cv2.circle(picture, place_px, radius_px, (0, 0, 0), 4, cv2.LINE_AA)
-        cv2.circle(picture, place_px, radius_px, rgb, 2, cv2.LINE_AA)
+        cv2.circle(canvas, place_px, radius_px, (0, 0, 0), 4, cv2.LINE_AA)
+        cv2.circle(canvas, place_px, radius_px, rgb, 2, cv2.LINE_AA)
 
 
 def _pixels(places: np.ndarray) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Turn the image messages that camera drivers send into RGB pictures, without cv_bridge.
+"""Turn the image messages that camera drivers send into RGB images, without cv_bridge.
 
 Messages are read by their fields, so those of rclpy and those from a bag are served alike.
 """
@@ -61,7 +61,7 @@ def encoding_of(message: Any) -> str:
 
 
 def decode(message: Any) -> np.ndarray:
-    """The uint8 RGB [H, W, 3] picture in an Image or a CompressedImage."""
+    """The uint8 RGB [H, W, 3] image in an Image or a CompressedImage."""
     encoding = encoding_of(message)
     if encoding.startswith(_DEPTH_ENCODINGS) or "compressedDepth" in encoding:
         raise BadFrame(f"{encoding!r} is a depth image", "choose the camera's colour topic")
@@ -72,7 +72,7 @@ def decode(message: Any) -> np.ndarray:
 
 
 def as_rgb(image: Any) -> np.ndarray:
-    """Of an image message, or of an array that is a uint8 RGB picture already."""
+    """Of an image message, or of an array that is a uint8 RGB image already."""
     if not isinstance(image, np.ndarray):
         return decode(image)
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
@@ -122,19 +122,19 @@ def _decode_compressed(message: Any) -> np.ndarray:
     is_png = data.startswith(_PNG_SIGNATURE)
     reader = PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile
     try:
-        picture: Image.Image = reader(io.BytesIO(data))
-        _check_size(*picture.size)
-        picture.load()
+        image: Image.Image = reader(io.BytesIO(data))
+        _check_size(*image.size)
+        image.load()
     except BadFrame:
         raise
     except (OSError, SyntaxError, ValueError) as error:
         raise BadFrame(f"its data is truncated, or neither JPEG nor PNG ({error})") from error
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion would clip
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     source = message.format.split(";")[0]
-    if picture.mode == "L" and source.startswith("bayer") and source in _INTERLEAVED:
-        return cv2.cvtColor(np.asarray(picture), _INTERLEAVED[source][2] or 0)
-    return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+    if image.mode == "L" and source.startswith("bayer") and source in _INTERLEAVED:
+        return cv2.cvtColor(np.asarray(image), _INTERLEAVED[source][2] or 0)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _check_size(width: int, height: int) -> None:

@@ -1,4 +1,4 @@
-"""Spot pictures that no policy was trained on, from plain statistics of its input."""
+"""Spot images that no policy was trained on, from plain statistics of its input."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 WARNINGS = {
-    "dark": "the picture is far too dark; add light, raise the exposure or uncover the lens",
-    "covered": "the picture has no detail; uncover or focus the lens",
+    "dark": "the image is far too dark; add light, raise the exposure or uncover the lens",
+    "covered": "the image has no detail; uncover or focus the lens",
     "swapped": "the goal looks as if red and blue were swapped; check the driver's encoding",
-    "colourless": "the picture has no colour, which the policy finds its goal by; use a colour "
+    "colourless": "the image has no colour, which the policy finds its goal by; use a colour "
     "stream, and a raw one if the driver compresses YUV to grey",
-    "garbled": "the picture is green and pink, as when YUYV is labelled UYVY or the reverse; "
+    "garbled": "the image is green and pink, as when YUYV is labelled UYVY or the reverse; "
     "check the driver's encoding",
 }
 OF_THE_ENCODING = ("swapped", "colourless", "garbled")  # the others are the scene's doing

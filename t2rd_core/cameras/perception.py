@@ -1,4 +1,4 @@
-"""From a camera's frames to wished velocities, in the same way for the node and for replay."""
+"""From a camera's frames to desired velocities, in the same way for the node and for replay."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def robot_of(policy: Policy) -> RobotSpec:
     return policy.info.robot
 
 
-class Pacer:
+class RateLimiter:
     """Picks the first frame of each control period, so that the policy runs at its trained rate.
 
     The frame is acted on as it arrives; a timer would first let it age.
@@ -105,7 +105,7 @@ class CameraView:
             raise BadFrame(self.camera.blamed(error)) from error
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
-        """The picture as the policy was trained to see it."""
+        """The image as the policy was trained to see it."""
         size_px = self.policy.image_size_px
         if (lens := self.lens) is not None:
             try:
@@ -127,7 +127,7 @@ class Perception(CameraView):
     def __init__(self, policy: Policy) -> None:
         self.robot = robot = robot_of(policy)
         super().__init__(policy, robot.camera)
-        images = {item.name for item in policy.spec.inputs if item.is_picture}
+        images = {item.name for item in policy.spec.inputs if item.is_image}
         if images != {camera.name for camera in robot.cameras}:
             raise InputError(f"{policy.path} does not describe its cameras; export it again")
         others = {camera.name: CameraView(policy, camera) for camera in robot.cameras[1:]}
@@ -180,15 +180,15 @@ class Perception(CameraView):
 
 
 class FreezeTimer:
-    """Tells how long a camera has sent the very same picture. A live sensor has noise."""
+    """Tells how long a camera has sent the very same image. A live sensor has noise."""
 
     def __init__(self) -> None:
-        self._picture = np.empty(0)
+        self._image = np.empty(0)
         self._since_s = 0.0
 
     def unchanged_for_s(self, rgb: np.ndarray, time_s: float) -> float:
         # A few rows nearly always differ, which saves comparing the rest.
-        same = all(np.array_equal(rgb[::every], self._picture[::every]) for every in (64, 1))
+        same = all(np.array_equal(rgb[::every], self._image[::every]) for every in (64, 1))
         if not same:
-            self._picture, self._since_s = rgb, time_s
+            self._image, self._since_s = rgb, time_s
         return time_s - self._since_s

@@ -1,4 +1,4 @@
-"""The policy node without ROS: pictures, joint readings and the time in, limited commands out."""
+"""The policy node without ROS: images, joint readings and the time in, limited commands out."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from t2rd_core.arms.competitors import Rivals
-from t2rd_core.arms.downstream import Follower
+from t2rd_core.arms.competitors import Competitors
+from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings, kinematics_of, load_arm
 from t2rd_core.cameras.encodings import BadFrame, as_rgb
@@ -22,8 +22,8 @@ from t2rd_core.cameras.perception import (
     Decision,
     FreezeTimer,
     Hand,
-    Pacer,
     Perception,
+    RateLimiter,
 )
 from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
@@ -31,7 +31,7 @@ from t2rd_core.control.judge import Judge
 from t2rd_core.control.outcome import Outcome
 from t2rd_core.control.run_settings import RunSettings
 from t2rd_core.control.supervisor import Mode, Supervisor
-from t2rd_core.control.visibility import Sight
+from t2rd_core.control.visibility import VisibilityMonitor
 from t2rd_core.errors import InputError
 from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
 from t2rd_core.motion.contact_zone import ContactZone
@@ -64,7 +64,7 @@ class Controller:
 
     `arm` is a preset or a YAML file, and `urdf` a file or its text. `settings` are the keys of
     `RunSettings` and of the arm's file. Times are seconds on any steady clock. Any thread may
-    call any method, but only one at a time may pass pictures.
+    call any method, but only one at a time may pass images.
     """
 
     def __init__(
@@ -88,18 +88,18 @@ class Controller:
         self.arm, self._settings = arm, RunSettings.checked(settings, "Controller")
 
         self.lock = threading.RLock()
-        self.pacer = Pacer(robot.control_rate_hz)
-        self.rivals = Rivals()
+        self.rate_limiter = RateLimiter(robot.control_rate_hz)
+        self.competitors = Competitors()
         self._freeze_timers = {camera.name: FreezeTimer() for camera in robot.cameras}
         self._pairer: Pairer[tuple[Any, float]] = Pairer(robot.cameras)
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
         self._clock = ForwardClock(self._forget)
-        self._zone, self._sight, self._gripper = ContactZone(robot), None, None
+        self._zone, self._visibility, self._gripper = ContactZone(robot), None, None
         if self.policy.spec.confidence:
-            self._sight = Sight(robot, arm.max_tool_error_m if arm else math.inf)
+            self._visibility = VisibilityMonitor(robot, arm.max_tool_error_m if arm else math.inf)
         if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
             self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
-        self._judge = Judge(robot, self._sight, self._gripper)
+        self._judge = Judge(robot, self._visibility, self._gripper)
         force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
         if arm:
             limit_n = arm.max_force_n or USUAL_MAX_FORCE_N
@@ -115,7 +115,7 @@ class Controller:
         )
         self._readings = self.supervisor.readings
         self._parameters: Mapping[str, Any] = {}
-        self._follower_fault: safety.Fault | None = None
+        self._downstream_fault: safety.Fault | None = None
         self._late_fault: safety.Fault | None = None
         self._ticked_s, self._image_age_s = math.inf, 0.0
         if urdf is not None:
@@ -211,10 +211,10 @@ class Controller:
             if self.supervisor.is_moving:
                 self.disable("the arm's controller has changed")
             try:
-                motion.use(Follower.of(self.arm, motion.kinematics, parameters))
-                self._follower_fault = None
+                motion.use(DownstreamController.of(self.arm, motion.kinematics, parameters))
+                self._downstream_fault = None
             except InputError as error:
-                self._follower_fault = safety.Fault("controller", str(error))
+                self._downstream_fault = safety.Fault("controller", str(error))
 
     def await_controller(self, is_unknown: bool) -> None:
         """While it is unknown, no motion starts."""
@@ -254,9 +254,9 @@ class Controller:
             self.supervisor.force.update(force_n, self._clock.read(now_s), age_s)
 
     def hear_command(self, command: Hashable, now_s: float) -> None:
-        """One that reached the arm, from us (see `rivals.note_sent`) or from anyone else."""
+        """One that reached the arm, from us (see `competitors.note_sent`) or from anyone else."""
         with self.lock:
-            self.rivals.note_heard(command, self._clock.read(now_s), self.supervisor.is_moving)
+            self.competitors.note_heard(command, self._clock.read(now_s), self.supervisor.is_moving)
 
     def take_frame(
         self, frame: Any, now_s: float, age_s: float = 0.0, camera: str = IMAGE
@@ -274,23 +274,25 @@ class Controller:
             return dict(zip(pair, frames, strict=True)) if is_wanted else None
 
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
-        """Note that a picture has come, and tell whether it is one to `act_on`."""
+        """Note that an image has come, and tell whether it is one to `act_on`."""
         with self.lock:
             now_s = self._clock.read(now_s)
             self._late_fault = safety.find_late_image_fault(age_s, self._settings.max_image_age_s)
             is_dropping = self._readings.dropped_because is not None
             if not is_dropping:
                 self._readings.image_s = now_s
-            return self.pacer.accepts(now_s) or is_dropping  # after a bad frame, try the very next
+            return (
+                self.rate_limiter.accepts(now_s) or is_dropping
+            )  # after a bad frame, try the very next
 
     def act_on(
-        self, frames: Any, arrival_s: float, on_wish: Callable[[], object] = bool
+        self, frames: Any, arrival_s: float, on_decision: Callable[[], object] = bool
     ) -> Decision | None:
         """Run the policy without holding up `tick`, on what `take_frame` gave or on one frame.
 
         A frame is an array or an image message.
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
-        `on_wish` is called as soon as a tick would follow the answer.
+        `on_decision` is called as soon as a tick would follow the answer.
         """
         readings, arrival_s = self._readings, self._clock.of(arrival_s)
         tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
@@ -319,13 +321,13 @@ class Controller:
         with self.lock:
             # A policy that does not see is not followed. Nor is one that saw the tool in the wrong
             # place a frame ago; to compare this frame first would delay the command.
-            sees &= not (self._sight and self._sight.is_misplaced)
-            readings.note_wish(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
-            readings.wish_rad_s = decision.yaw_rate_rad_s * sees
+            sees &= not (self._visibility and self._visibility.is_misplaced)
+            readings.note_decision(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
+            readings.desired_rad_s = decision.yaw_rate_rad_s * sees
             readings.opens = decision.opens if sees else None
-            on_wish()
-            if self._sight and confidence is not None:
-                self._sight.note(
+            on_decision()
+            if self._visibility and confidence is not None:
+                self._visibility.note(
                     decision, self.tool_position_m, arrival_s, self.mode is Mode.RUNNING
                 )
             if sees:
@@ -356,18 +358,18 @@ class Controller:
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
         """Of the goal and any object on the table. Homing has no camera to tell."""
-        if self._sight is None or self.mode is not Mode.RUNNING:
+        if self._visibility is None or self.mode is not Mode.RUNNING:
             return []
         is_held = self._gripper is not None and self._gripper.holds
-        return [None if is_held and n else xy for n, xy in enumerate(self._sight.places_m)]
+        return [None if is_held and n else xy for n, xy in enumerate(self._visibility.places_m)]
 
     def _review(self, given_s: float) -> float:
         """Bring the supervisor's readings up to the caller's time, and give our own."""
-        readings, joints, sight = self._readings, self._joints, self._sight
+        readings, joints, visibility = self._readings, self._joints, self._visibility
         now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
-        readings.view_fault = self._late_fault or (sight.fault if sight else None)
+        readings.view_fault = self._late_fault or (visibility.fault if visibility else None)
         readings.pair_fault = self._pairer.find_fault(now_s)
-        readings.is_looking = sight is not None and not sight.is_sure
+        readings.is_looking = visibility is not None and not visibility.is_sure
         if joints is None:
             return now_s
         readings.stale_joints = joints.unheard_since(now_s - safety.JOINT_TIMEOUT_S)
@@ -376,8 +378,8 @@ class Controller:
         is_commanding = self.supervisor.is_moving or self.supervisor.is_stopping
         readings.arm_fault = (
             (safety.find_pause_fault(now_s - self._ticked_s) if is_commanding else None)
-            or self._follower_fault
-            or self.rivals.find_fault(now_s)
+            or self._downstream_fault
+            or self.competitors.find_fault(now_s)
             or joints.find_fault(now_s)
         )
         return now_s

@@ -85,9 +85,9 @@ class Snapshot:
     images: Topic
     camera_index: int = 0  # among the robot's cameras
     image_topics: list[str] = field(default_factory=list)
-    rgb: np.ndarray | None = None  # the newest picture
-    picture: str = ""  # such as "640x480 rgb8"
-    picture_problem: Problem | str | None = None
+    rgb: np.ndarray | None = None  # the newest image
+    image: str = ""  # such as "640x480 rgb8"
+    image_problem: Problem | str | None = None
     lens: Lens | None = None
     lens_problem: Problem | str | None = None
     cuda_problem: str | None = None
@@ -144,8 +144,8 @@ def _camera(snapshot: Snapshot) -> Iterator[Finding]:
             else "there is no image topic at all; start the driver, and compare ROS_DOMAIN_ID",
         )
         return
-    if snapshot.picture_problem:
-        yield Finding.of("encoding", snapshot.picture_problem, f"on {images.name}, ")
+    if snapshot.image_problem:
+        yield Finding.of("encoding", snapshot.image_problem, f"on {images.name}, ")
     yield from _timing(images, max(snapshot.robot.control_rate_hz, 1 / IMAGE_TIMEOUT_S))
     yield from _stamps(images, snapshot.tolerance.get("delay_s", DEFAULT_DELAY_S))
 

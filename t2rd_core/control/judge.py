@@ -11,7 +11,7 @@ import numpy as np
 from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.held_part import HeldPart
-from t2rd_core.control.visibility import Seen, Sight
+from t2rd_core.control.visibility import Seen, VisibilityMonitor
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import WRIST_IMAGE
 
@@ -42,8 +42,10 @@ class Judge:
     An object must have been moved by this run, and a part must be seen deep in its fixture.
     """
 
-    def __init__(self, robot: RobotSpec, sight: Sight | None, gripper: Gripper | None) -> None:
-        self._robot, self._sight, self._gripper = robot, sight, gripper
+    def __init__(
+        self, robot: RobotSpec, visibility: VisibilityMonitor | None, gripper: Gripper | None
+    ) -> None:
+        self._robot, self._visibility, self._gripper = robot, visibility, gripper
         self._part = HeldPart(robot) if robot.seated_depth_m else None
         # Its row in the offsets, which begin with the goal's.
         self._carried = robot.things.index(robot.carried) - 1 if robot.carried else None
@@ -74,7 +76,7 @@ class Judge:
         image, keypoints = decision.other_images.get(WRIST_IMAGE), decision.wrist_keypoints
         if self._part and image is not None and keypoints is not None and tool_m is not None:
             self._part.note(image, keypoints, tool_m[2], yaw_rad)
-        offsets_m, goal = self._sight.offsets_m if self._sight else None, self._robot.goal
+        offsets_m, goal = self._visibility.offsets_m if self._visibility else None, self._robot.goal
         if self._carried is None or offsets_m is None or goal is None:
             return
         is_there = self._distance_m(offsets_m) < goal.radius_m
@@ -92,7 +94,7 @@ class Judge:
 
     def verdict(self) -> Verdict:
         """For a tool that stands still."""
-        verdict = self._of_places(self._sight.recent() if self._sight else None)
+        verdict = self._of_places(self._visibility.recent() if self._visibility else None)
         if not verdict.arrived:
             return verdict
         if self._gripper and not self._gripper.has_let_go:

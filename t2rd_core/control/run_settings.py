@@ -19,7 +19,7 @@ class RunSettings(CheckedSettings):
     # Above the 0.9 s by which usb_cam's stamps have been seen to be off.
     max_image_age_s: float = Field(1.0, gt=0, description="stop on frames stamped longer ago")
     latch_faults: bool = Field(True, description="after a fault, stay stopped until enabled")
-    refuse_frozen: bool = Field(True, description="stop when the camera repeats one picture")
+    refuse_frozen: bool = Field(True, description="stop when the camera repeats one image")
 
     @property
     def rules(self) -> Rules:

@@ -296,12 +296,12 @@ class Supervisor:
     def _follow(self, motion: ArmMotion | FreeMotion, dt_s: float) -> Command:
         readings, scale = self.readings, self.speed_scale
         may_move = not (readings.joints_are_overdue or self.force.is_overdue(self._now_s))
-        wish_m_s = readings.wish_m_s * may_move
+        desired_m_s = readings.desired_m_s * may_move
         if self.gripper and self.gripper.is_grasping:  # it would press the object on the table
-            wish_m_s[2] = max(wish_m_s[2], 0.0)
-        command = motion.follow(wish_m_s, scale, dt_s, readings.wish_rad_s * may_move)
+            desired_m_s[2] = max(desired_m_s[2], 0.0)
+        command = motion.follow(desired_m_s, scale, dt_s, readings.desired_rad_s * may_move)
         self._travel_m += math.hypot(*command.linear_m_s) * dt_s
-        turn_m_s = _LEVER_M * command.angular_rad_s[2] * bool(readings.wish_rad_s)
+        turn_m_s = _LEVER_M * command.angular_rad_s[2] * bool(readings.desired_rad_s)
         at_full_speed_m_s = np.append(command.linear_m_s, turn_m_s) / (scale * motion.pace)
         travel_m = self._trail[-1][1] + at_full_speed_m_s * dt_s
         self._trail.append((self._elapsed_s, travel_m.tolist()))

@@ -18,7 +18,7 @@ from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IN_VIEW
 FOUND_S, LOST_S, MISPLACED_S = 0.15, 0.5, 0.5
 # A camera may stand some way from its trained pose, but that error does not change in a run.
 BUMP_M = 0.05
-_WINDOW_S = 0.65  # of the frames that a verdict rests on, and the longest delay of a picture
+_WINDOW_S = 0.65  # of the frames that a verdict rests on, and the longest delay of an image
 _BETWEEN = np.linspace(0, 1, 4)[:, None, None]
 
 
@@ -49,7 +49,7 @@ class _Frame(NamedTuple):
     offsets_m: np.ndarray | None
 
 
-class Sight:
+class VisibilityMonitor:
     """For a policy with `confidence`. Without an arm there is no tool position to compare."""
 
     def __init__(self, robot: RobotSpec, max_tool_error_m: float) -> None:

@@ -18,7 +18,7 @@ _MODELS = {
 }
 _COUNTS = (4, 5, 8, 12, 14)  # of OpenCV's pinhole model; each is the start of the next
 _MAX_SIDE_PX = 65_535
-# In picture widths. A fisheye's full circle in a wide frame has 0.14.
+# In image widths. A fisheye's full circle in a wide frame has 0.14.
 _MIN_FOCAL, _MAX_FOCAL = 0.05, 100
 _MAX_SKEW = 0.01  # of the focal length; OpenCV's functions ignore skew
 _MAX_BEND = 0.35  # of the distance from the centre, halfway to the nearest edge
@@ -65,7 +65,7 @@ def check(
     """`matrix` is K or P, for the whole sensor."""
     (fx, skew, cx), (below, fy, cy), last_row = matrix[:, :3].tolist()
     if not (0 < width_px <= _MAX_SIDE_PX and 0 < height_px <= _MAX_SIDE_PX):
-        raise Problem(f"{width_px}x{height_px} is an impossible size of picture", _AGAIN)
+        raise Problem(f"{width_px}x{height_px} is an impossible size of image", _AGAIN)
     if not np.isfinite(matrix).all() or min(fx, fy) <= 0:
         raise Problem("the camera matrix holds impossible numbers", _AGAIN)
     if below or any(last_row[:2]):
@@ -76,13 +76,13 @@ def check(
     is_focal = all(_MIN_FOCAL <= focal / width_px <= _MAX_FOCAL for focal in (fx, fy))
     if not is_focal or max(fx / fy, fy / fx) > _MAX_STRETCH:
         raise Problem(
-            f"no lens has focal lengths of {fx:g} and {fy:g} px in a picture {width_px} px wide",
+            f"no lens has focal lengths of {fx:g} and {fy:g} px in an image {width_px} px wide",
             "give them in pixels, not in millimetres",
         )
     if not (0 < cx < width_px and 0 < cy < height_px):
         raise Problem(
-            f"the optical centre ({cx:g}, {cy:g}) lies outside the {width_px}x{height_px} picture",
-            "give the size of the pictures that were calibrated",
+            f"the optical centre ({cx:g}, {cy:g}) lies outside the {width_px}x{height_px} image",
+            "give the size of the images that were calibrated",
         )
     if abs(skew) > _MAX_SKEW * fx:
         raise Problem(f"no sensor has a skew of {skew:g} px", "calibrate with no skew")
@@ -103,7 +103,7 @@ def find_doubt(width_px: int, height_px: int, matrix: np.ndarray) -> str | None:
         oddity = f"its focal lengths, {fx:.0f} and {fy:.0f} px, differ much"
     else:
         return None
-    return f"the calibration may not be for {width_px}x{height_px} pictures: {oddity}"
+    return f"the calibration may not be for {width_px}x{height_px} images: {oddity}"
 
 
 def _bend(reach: float, model: str, distortion: Sequence[float]) -> float:

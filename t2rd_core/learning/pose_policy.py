@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from t2rd_core.learning.networks import mlp
 from t2rd_core.learning.policy_network import Outputs
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
-from t2rd_core.learning.vision.locator import Detection, Located, Locator, stretched, turned
+from t2rd_core.learning.vision.locator import Detection, Located, Locator, symlog, turned
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import TOOL_YAW
 from t2rd_core.settings.schema import Settings
 
-# A millimetre to go is under a hundredth of the top speed, so the actor works on a stretched scale.
+# A millimetre to go is under a hundredth of the top speed, so the actor works on a symlog scale.
 _FINE_SPEED = 0.035
 _MOVES = 4  # the entries for x, y, z and yaw; any gripper's follows
 
@@ -39,8 +39,8 @@ class PosePolicy(nn.Module):
         gripper_opening: Tensor | None = None,
     ) -> tuple[Located, Detection, Detection]:
         fixed, wrist = (
-            Detection(*encoder.detect(pictures.float().permute(0, 3, 1, 2)))
-            for encoder, pictures in ((self.encoder, image), (self.wrist_encoder, wrist_image))
+            Detection(*encoder.detect(images.float().permute(0, 3, 1, 2)))
+            for encoder, images in ((self.encoder, image), (self.wrist_encoder, wrist_image))
         )
         opening = 0 * tool_yaw if gripper_opening is None else gripper_opening
         return self.locator(fixed, wrist, tool_position, tool_yaw, opening), fixed, wrist
@@ -53,11 +53,11 @@ class PosePolicy(nn.Module):
 
 
 def answer_for(action: Tensor, yaw_rad: Tensor) -> Tensor:
-    """What the actor has to say for this action: its moves in the hand's frame, and stretched."""
+    """What the actor has to say for this action: its moves in the hand's frame, and symlog."""
     level = turned(action[:, :2], -yaw_rad)
     speed = level.norm(dim=1, keepdim=True) + 1e-9
-    level = level / speed * stretched(speed, _FINE_SPEED)
-    return torch.cat([level, stretched(action[:, 2:_MOVES], _FINE_SPEED), action[:, _MOVES:]], 1)
+    level = level / speed * symlog(speed, _FINE_SPEED)
+    return torch.cat([level, symlog(action[:, 2:_MOVES], _FINE_SPEED), action[:, _MOVES:]], 1)
 
 
 def action_of(answer: Tensor, yaw_rad: Tensor) -> Tensor:

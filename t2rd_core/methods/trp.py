@@ -33,9 +33,9 @@ class ReturnPredictor(nn.Module):
         positions = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
         self.register_buffer("positions", positions, persistent=False)
 
-    def forward(self, picture: Tensor, actions: Tensor) -> Tensor:
-        query = self.query.expand(len(picture), -1, -1)
-        tokens = torch.cat([query, picture[:, None], self.action_embedding(actions)], dim=1)
+    def forward(self, image: Tensor, actions: Tensor) -> Tensor:
+        query = self.query.expand(len(image), -1, -1)
+        tokens = torch.cat([query, image[:, None], self.action_embedding(actions)], dim=1)
         return self.head(self.blocks(tokens + self.positions)[:, 0]).squeeze(1)
 
 
@@ -54,8 +54,8 @@ class Trp(Method):
 
     def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
         views, segments = batch.views.again(centred=True), batch.views.batch
-        pictures = self.projector(self.encoder(torch.cat([views.clean, views.augmented])).z)
-        guesses = self.return_predictor(pictures, segments.actions().repeat(2, 1, 1))
+        images = self.projector(self.encoder(torch.cat([views.clean, views.augmented])).z)
+        guesses = self.return_predictor(images, segments.actions().repeat(2, 1, 1))
         truth = segments.discounted_return(self.settings.sac.discount)
         return {"return": F.mse_loss(guesses, truth.repeat(2))}
 

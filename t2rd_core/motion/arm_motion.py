@@ -1,4 +1,4 @@
-"""Turn wished tool velocities into limited commands, in the forms that controllers take."""
+"""Turn desired tool velocities into limited commands, in the forms that controllers take."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from t2rd_core.arms.downstream import Follower
+from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.errors import Problem
@@ -53,10 +53,10 @@ class FreeMotion:
         self._limiter.reset()
 
     def follow(
-        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+        self, desired_m_s: np.ndarray, speed_scale: float, dt_s: float, desired_rad_s: float = 0.0
     ) -> Command:
         """A policy that turns needs an arm."""
-        return Command(self._limiter.step(wish_m_s * speed_scale, None, dt_s))
+        return Command(self._limiter.step(desired_m_s * speed_scale, None, dt_s))
 
     def hold(self, joints_are_fresh: bool, dt_s: float, is_loaded: bool) -> Command:
         return Command()
@@ -82,7 +82,7 @@ class ArmMotion:
         self.pace = 1.0  # the share of the policy's speed that the nearness of contact leaves
         self._retreat = Retreat(np.zeros(3))
         self._tracked_s, self._is_astray = -math.inf, False
-        self._follower = Follower()
+        self._downstream = DownstreamController()
         self._target: PositionTarget | TwistTarget | None = None
         self._hold: Hold | None = None
         self._workspace_m = low_m, high_m = arm.workspace_m(robot)
@@ -118,8 +118,8 @@ class ArmMotion:
         """The next motion starts from a reading, and a moving arm has left that place already."""
         return self._arm.output != "twist" and self._target is None
 
-    def use(self, follower: Follower) -> None:
-        self._follower = follower
+    def use(self, downstream: DownstreamController) -> None:
+        self._downstream = downstream
         self._target = self._hold = None
 
     def measured(self) -> Pose:
@@ -150,7 +150,7 @@ class ArmMotion:
         reading = self._reading()
         if not (self._hold and isinstance(self._target, PositionTarget)):
             kind = TwistTarget if self._arm.output == "twist" else PositionTarget
-            self._target = kind(self._arm, self.kinematics, self._follower, reading)
+            self._target = kind(self._arm, self.kinematics, self._downstream, reading)
         self._hold, self._is_astray = None, False
         if isinstance(self._target, PositionTarget):
             self._target.begin()
@@ -167,26 +167,26 @@ class ArmMotion:
             self.tracking.note_reading(self.measured().position_m, now_s - measured_s)
 
     def follow(
-        self, wish_m_s: np.ndarray, speed_scale: float, dt_s: float, wish_rad_s: float = 0.0
+        self, desired_m_s: np.ndarray, speed_scale: float, dt_s: float, desired_rad_s: float = 0.0
     ) -> Command:
         assert self._target is not None
         reading = self._reading()
         now, _ = self._target.origin(reading)
         correction = _CORRECTION_PER_S * now.step_to(self._held)
         if "z" not in self._robot.action_axes:
-            wish_m_s = np.append(wish_m_s[:2], correction[2])
-        wish_m_s, wish_rad_s = wish_m_s * speed_scale, wish_rad_s * speed_scale
+            desired_m_s = np.append(desired_m_s[:2], correction[2])
+        desired_m_s, desired_rad_s = desired_m_s * speed_scale, desired_rad_s * speed_scale
         tool_m = now.position_m - self._arm.table_origin_m
-        self.pace = self._zone.pace(tool_m, wish_m_s, wish_rad_s, self.tracking.delay_s)
-        wish_m_s[: 2 if wish_m_s[2] > 0 else 3] *= self.pace
-        self._run_limiter.step(wish_m_s, now.position_m, dt_s)
+        self.pace = self._zone.pace(tool_m, desired_m_s, desired_rad_s, self.tracking.delay_s)
+        desired_m_s[: 2 if desired_m_s[2] > 0 else 3] *= self.pace
+        self._run_limiter.step(desired_m_s, now.position_m, dt_s)
         if not self._robot.max_yaw_rad:
             return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
         # A part must go in upright, so any tilt is closed, and not merely held.
         upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
-        most_rad_s = self._follower.max_turn_rad_s
-        wish_rad_s = min(max(wish_rad_s * self.pace, -most_rad_s), most_rad_s)
-        rate_rad_s = self._yaw_limiter.step(wish_rad_s, now.yaw_from(self._start), dt_s)
+        most_rad_s = self._downstream.max_turn_rad_s
+        desired_rad_s = min(max(desired_rad_s * self.pace, -most_rad_s), most_rad_s)
+        rate_rad_s = self._yaw_limiter.step(desired_rad_s, now.yaw_from(self._start), dt_s)
         return self._advance(
             reading,
             self._run_limiter,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pinocchio as pin
 
-from t2rd_core.arms.downstream import Follower
+from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
@@ -47,10 +47,14 @@ class PositionTarget:
     """For trajectories and poses. It steers from itself: following the readings, it would sag."""
 
     def __init__(
-        self, arm: ArmSettings, kinematics: Kinematics, follower: Follower, reading: Place
+        self,
+        arm: ArmSettings,
+        kinematics: Kinematics,
+        downstream: DownstreamController,
+        reading: Place,
     ) -> None:
         assert reading.joints_rad is not None
-        self._arm, self._kinematics, self._follower = arm, kinematics, follower
+        self._arm, self._kinematics, self._downstream = arm, kinematics, downstream
         self._has_joints = arm.output == "trajectory"
         self.tool, self._joints_rad = reading.tool, reading.joints_rad
         self._joints_now_rad = self._joints_rad
@@ -101,7 +105,7 @@ class PositionTarget:
         done = min(1.0, dt_s / TRAJECTORY_HORIZON_S)
         now_rad = self._joints_now_rad + done * (self._joints_rad - self._joints_now_rad)
         self.tool, self._joints_rad, self._joints_now_rad = tool, joints_rad, now_rad
-        flange, link = tool.shifted(-self._kinematics.tool_offset_m), self._follower.end_effector
+        flange, link = tool.shifted(-self._kinematics.tool_offset_m), self._downstream.end_effector
         end_effector = flange.carrying(link) if link else flange
         return Command(twist[:3], twist[3:], flange, joints_rad, now_rad, end_effector)
 
@@ -110,9 +114,13 @@ class TwistTarget:
     """For Servo, which keeps a target of its own. Ours only tells how far the tool falls short."""
 
     def __init__(
-        self, arm: ArmSettings, kinematics: Kinematics, follower: Follower, reading: Place
+        self,
+        arm: ArmSettings,
+        kinematics: Kinematics,
+        downstream: DownstreamController,
+        reading: Place,
     ) -> None:
-        self._arm, self._kinematics, self._follower = arm, kinematics, follower
+        self._arm, self._kinematics, self._downstream = arm, kinematics, downstream
         self.due_m = self._tool_before_m = reading.tool.position_m
         self._time_s = 0.0
         self._queue: deque[tuple[float, np.ndarray]] = deque()  # steps that Servo still holds back
@@ -126,7 +134,7 @@ class TwistTarget:
         lag_m = self.due_m - reading.tool.position_m
         if fault := safety.find_lag_fault(lag_m, self._arm.max_lag_m):
             raise fault
-        return self._follower.capped(velocity_m_s)
+        return self._downstream.capped(velocity_m_s)
 
     def move(
         self, twist: np.ndarray, step_rad: np.ndarray, reading: Place, bounds: Bounds, dt_s: float
@@ -137,7 +145,7 @@ class TwistTarget:
         forgiven = min(1.0, math.dist(tool_m, self._tool_before_m) / _TWIST_LAG_MEMORY_M)
         self.due_m, self._tool_before_m = self.due_m + forgiven * (tool_m - self.due_m), tool_m
         self._time_s += dt_s
-        self._queue.append((self._time_s + self._follower.delay_s, twist * dt_s))
+        self._queue.append((self._time_s + self._downstream.delay_s, twist * dt_s))
         self._queued = self._queued + twist * dt_s
         while self._queue and self._queue[0][0] <= self._time_s:
             step = self._queue.popleft()[1]
@@ -146,5 +154,5 @@ class TwistTarget:
         flange = tool.shifted(-self._kinematics.tool_offset_m)
         # Servo turns about the flange, which has to circle a tool that is to keep its place.
         flange_m_s = twist[:3] - pin.skew(twist[3:]) @ (tool.position_m - flange.position_m)
-        servo_twist = self._follower.twist(flange_m_s, twist[3:])
+        servo_twist = self._downstream.twist(flange_m_s, twist[3:])
         return Command(twist[:3], twist[3:], flange, joints_rad + step_rad, servo_twist=servo_twist)

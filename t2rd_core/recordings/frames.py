@@ -1,4 +1,4 @@
-"""Read frames from a ROS bag, a video or pictures, with no ROS installed."""
+"""Read frames from a ROS bag, a video or images, with no ROS installed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from t2rd_core.runtime.robot import CameraSpec
 from t2rd_core.runtime.spec import IMAGE
 
 _log = logging.getLogger(__name__)
-_PICTURE_SIDE_PX = 512  # twice the largest picture that a policy takes
+_IMAGE_SIDE_PX = 512  # twice the largest image that a policy takes
 _LENS_TYPE, _JOINTS_TYPE = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
 _DESCRIPTION_TYPE = "std_msgs/msg/String"
 
@@ -40,7 +40,7 @@ class Frame:
     decode: Callable[[], np.ndarray]  # to uint8 RGB; put off, since most frames are passed over
     lens: Lens | None = None
     tool_position_m: np.ndarray | None = None  # in the policy's frame
-    name: str | None = None  # of a picture in a folder
+    name: str | None = None  # of an image in a folder
     encoding: str | None = None  # of a message in a bag
     joints_rad: np.ndarray | None = None  # in the order of the arm's joint names
     others: Mapping[str, Frame] = field(default_factory=dict)  # of further cameras, by input
@@ -52,17 +52,17 @@ def read_frames(
     path: Path,
     topic: str | None,
     arm: ArmSettings | None,
-    picture_rate_hz: float = 10.0,
+    image_rate_hz: float = 10.0,
     joint_names: Sequence[str] = (),
     warn: Callable[[str], object] = _log.warning,
 ) -> Iterator[Frame]:
-    """Pictures have no times, so they are dealt out at `picture_rate_hz`.
+    """Images have no times, so they are dealt out at `image_rate_hz`.
 
     With no `arm`, `joint_names` are looked for in all the joint states of a bag. `warn` is told of
     each part of a bag that is left out.
     """
     if not path.exists():
-        raise InputError(f"there is no {path}; give a bag, a video or a folder of pictures")
+        raise InputError(f"there is no {path}; give a bag, a video or a folder of images")
     if path.name == METADATA_NAME:
         path = path.parent
     if files := find_bag_files(path, warn):
@@ -70,9 +70,9 @@ def read_frames(
     if topic or arm:
         raise InputError(f"{path} is not a bag, so it has neither topics nor an arm")
     if path.is_dir():
-        return _picture_frames(photos.find_pictures(path), path, picture_rate_hz)
+        return _image_frames(photos.find_images(path), path, image_rate_hz)
     if path.suffix.lower() in photos.SUFFIXES:
-        return _picture_frames([path], path.parent, picture_rate_hz)
+        return _image_frames([path], path.parent, image_rate_hz)
     return (Frame(time_s, as_rgb) for time_s, as_rgb in read_video(path))
 
 
@@ -85,18 +85,18 @@ def paired(cameras: Sequence[CameraSpec], streams: Iterable[Iterable[Frame]]) ->
             yield replace(pair.pop(IMAGE), time_s=frame.time_s, others=pair)
 
 
-def _picture_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:
+def _image_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:
     def with_padded_numbers(path: Path) -> str:  # so that 2.png comes before 10.png
         return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
 
     for index, path in enumerate(sorted(paths, key=with_padded_numbers)):
         name = str(path.relative_to(folder))
-        yield Frame(index / rate_hz, partial(_decode_picture, path), name=name)
+        yield Frame(index / rate_hz, partial(_decode_image, path), name=name)
 
 
-def _decode_picture(path: Path) -> np.ndarray:
+def _decode_image(path: Path) -> np.ndarray:
     try:
-        return photos.read_picture(path, _PICTURE_SIDE_PX)
+        return photos.read_image(path, _IMAGE_SIDE_PX)
     except InputError as error:
         raise BadFrame(str(error)) from error
 
@@ -137,10 +137,10 @@ def _bag_frames(
                 if arm and kinematics and joints_rad is not None:
                     tool = kinematics.tool_pose(joints_rad)
                     tool_m = tool.position_m - arm.table_origin_m
-                picture, encoding = partial(decode, message), encoding_of(message)
+                image, encoding = partial(decode, message), encoding_of(message)
                 yield Frame(
                     time_s,
-                    picture,
+                    image,
                     lens,
                     tool_m,
                     encoding=encoding,

@@ -17,7 +17,7 @@ from t2rd_core.cameras import image_checks
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.pairing import MAX_SKEW_S
-from t2rd_core.cameras.perception import Decision, Hand, Pacer, Perception
+from t2rd_core.cameras.perception import Decision, Hand, Perception, RateLimiter
 from t2rd_core.errors import InputError
 from t2rd_core.files import output_path, replacing_path
 from t2rd_core.geometry.pose import Pose
@@ -144,10 +144,10 @@ def _decisions(
     dropped: Counter[str],
     gripper_joint: str | None,
 ) -> Iterator[tuple[Frame, Decision]]:
-    pacer = Pacer(perception.robot.control_rate_hz)
+    rate_limiter = RateLimiter(perception.robot.control_rate_hz)
     for frame in frames:
         summary.frames += 1
-        if not pacer.accepts(frame.time_s):
+        if not rate_limiter.accepts(frame.time_s):
             continue
         if perception.policy.needs_tool_position and frame.tool_position_m is None:
             dropped["the policy needs the tool's position; give a bag and --arm"] += 1

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def prepare_image(rgb: np.ndarray, size_px: int) -> np.ndarray:
-    """Cut the central square from a uint8 [H, W, 3] picture and area-resize it to `size_px`."""
+    """Cut the central square from a uint8 [H, W, 3] image and area-resize it to `size_px`."""
     height, width = rgb.shape[:2]
     side = min(height, width)
     top, left = (height - side) // 2, (width - side) // 2
@@ -18,7 +18,7 @@ def prepare_image(rgb: np.ndarray, size_px: int) -> np.ndarray:
 
 
 def resize_square(stack: np.ndarray, size_px: int) -> np.ndarray:
-    """A square picture, or several side by side on the channel axis, at another size."""
+    """A square image, or several side by side on the channel axis, at another size."""
     if len(stack) == size_px:
         return stack
     how = cv2.INTER_AREA if len(stack) > size_px else cv2.INTER_CUBIC
@@ -27,7 +27,7 @@ def resize_square(stack: np.ndarray, size_px: int) -> np.ndarray:
 
 
 class FrameStack:
-    """The newest `frames` pictures side by side on the channel axis, oldest first."""
+    """The newest `frames` images side by side on the channel axis, oldest first."""
 
     def __init__(self, frames: int) -> None:
         self._length = frames
@@ -37,6 +37,6 @@ class FrameStack:
         self._frames.clear()
 
     def push(self, image: np.ndarray) -> np.ndarray:
-        """Add a picture and return the stack. The first one after `clear` fills every place."""
+        """Add an image and return the stack. The first one after `clear` fills every place."""
         self._frames.extend([image] * (1 if self._frames else self._length))
         return np.concatenate(self._frames, axis=-1)

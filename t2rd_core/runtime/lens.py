@@ -21,7 +21,7 @@ _OVERSAMPLING = 2  # as the simulator renders
 
 @dataclass(frozen=True)
 class Lens:
-    """A camera's calibration, for pictures of `width_px` by `height_px`."""
+    """A camera's calibration, for images of `width_px` by `height_px`."""
 
     width_px: int
     height_px: int
@@ -67,18 +67,18 @@ class Lens:
 
     @property
     def fov_deg(self) -> float:
-        """The field of view of the widest square around the optical axis that the picture holds."""
+        """The field of view of the widest square around the optical axis that the image holds."""
         (cx, cy), right, bottom = self.centre_px, self.width_px - 0.5, self.height_px - 0.5
         edges_px = np.array([[[-0.5, cy], [right, cy], [cx, -0.5], [cx, bottom]]])
         rays = self.opencv.undistortPoints(edges_px, self.matrix, np.array(self.distortion))
         return math.degrees(2 * math.atan(np.hypot(*rays.reshape(-1, 2).T).min()))
 
     def resized(self, width_px: int, height_px: int) -> Lens:
-        """The same lens behind a binned or scaled picture."""
+        """The same lens behind a binned or scaled image."""
         scale = width_px / self.width_px
         if abs(height_px / self.height_px / scale - 1) > _ASPECT_SLACK:
             raise Problem(
-                f"the calibration is for {self.width_px}x{self.height_px}, but the pictures are "
+                f"the calibration is for {self.width_px}x{self.height_px}, but the images are "
                 f"{width_px}x{height_px}",
                 "calibrate at the resolution in use",
             )
@@ -106,7 +106,7 @@ class Lens:
 
 
 def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.ndarray:
-    """The square picture of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
+    """The square image of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
 
     Where the real lens is too narrow its edge is repeated, so that things keep their trained size.
     """

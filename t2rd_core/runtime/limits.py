@@ -16,7 +16,7 @@ YAW_ACCELERATION_RAD_S2 = 5.0
 
 
 class VelocityLimiter:
-    """Turns wished tool velocities into ones that are safe to send, starting from rest.
+    """Turns desired tool velocities into ones that are safe to send, starting from rest.
 
     All limits hold per axis, and all vectors are [x, y, z] in the arm's base frame.
     """
@@ -37,12 +37,14 @@ class VelocityLimiter:
     def reset(self) -> None:
         self.velocity_m_s = np.zeros(3)
 
-    def step(self, wish_m_s: np.ndarray, position_m: np.ndarray | None, dt_s: float) -> np.ndarray:
+    def step(
+        self, desired_m_s: np.ndarray, position_m: np.ndarray | None, dt_s: float
+    ) -> np.ndarray:
         """The velocity for the next `dt_s`. With no position, the workspace is not enforced."""
         change_m_s = self.max_acceleration_m_s2 * dt_s
         low = np.maximum(self.velocity_m_s - change_m_s, -self.max_speed_m_s)
         high = np.minimum(self.velocity_m_s + change_m_s, self.max_speed_m_s)
-        velocity = np.minimum(np.maximum(wish_m_s, low), high)
+        velocity = np.minimum(np.maximum(desired_m_s, low), high)
         if position_m is not None:
             # Applied last, so the workspace wins over smoothness. A tool that is already outside
             # may move back in, but is never pushed.
@@ -64,5 +66,5 @@ class YawLimiter:
     def reset(self) -> None:
         self._limiter.reset()
 
-    def step(self, wish_rad_s: float, yaw_rad: float, dt_s: float) -> float:
-        return float(self._limiter.step(np.full(3, wish_rad_s), np.full(3, yaw_rad), dt_s)[0])
+    def step(self, desired_rad_s: float, yaw_rad: float, dt_s: float) -> float:
+        return float(self._limiter.step(np.full(3, desired_rad_s), np.full(3, yaw_rad), dt_s)[0])

@@ -48,9 +48,9 @@ class PolicyOutput:
     """Each field is the file's output of that name, or None. It unpacks to the first three."""
 
     action: np.ndarray  # in [-1, 1]
-    keypoints: np.ndarray | None = None  # [K, 2], the picture's edges at -1 and 1; the tool first
+    keypoints: np.ndarray | None = None  # [K, 2], the image's edges at -1 and 1; the tool first
     confidence: np.ndarray | None = None  # from 0 to 1, that the tool and the goal are in view
-    wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's picture
+    wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's image
     offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
     offset_confidence: np.ndarray | None = None  # [T]: that each of those is in view
 
@@ -89,7 +89,7 @@ class Policy:
     def observe(
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
     ) -> PolicyOutput:
-        """For one square uint8 RGB picture of any size. `others` are further inputs, by name."""
+        """For one square uint8 RGB image of any size. `others` are further inputs, by name."""
         return PolicyOutput(**self.run(self._outputs, image, tool_position_m, **others))
 
     def run(
@@ -156,7 +156,7 @@ class Policy:
             raise InputError(f"{self.path} is damaged ({error}); export it again") from error
         if not same:
             raise CheckFailed(
-                f"{self.path} answers its stored test picture with {action.round(3).tolist()} on "
+                f"{self.path} answers its stored test image with {action.round(3).tolist()} on "
                 f"{self.provider}, not {np.round(case.action, 3).tolist()}; the file is damaged, "
                 "so export or copy it again"
             )
@@ -168,12 +168,12 @@ def _fitted(item: Input, value: np.ndarray | None) -> np.ndarray:
         if item.name == TOOL_POSITION:
             raise InputError("this policy was trained with --proprio and needs the tool position")
         raise InputError(f"this policy also needs the input {item.name}")
-    if not item.is_picture:
+    if not item.is_image:
         return np.array([value], np.float32)
     side_px, _, channels = item.shape
     if value.dtype != np.uint8 or value.shape[1:] != (len(value), channels):
         raise InputError(
-            f"{item.name} must be a square uint8 picture with {channels} channels, not "
+            f"{item.name} must be a square uint8 image with {channels} channels, not "
             f"{value.dtype} {list(value.shape)}; `prepare_image` cuts one from a camera's"
         )
     return np.ascontiguousarray(resize_square(value, side_px)[None])

@@ -46,11 +46,11 @@ class Readings:
 
     image_s: float | None = None  # the last image, unless it proved unusable
     dropped_because: str | None = None  # set while images are unusable
-    decided_s: float | None = None  # the image behind `wish_m_s`
-    wish_m_s: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    wish_rad_s: float = 0.0  # of the yaw
+    decided_s: float | None = None  # the image behind `desired_m_s`
+    desired_m_s: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    desired_rad_s: float = 0.0  # of the yaw
     opens: bool | None = None  # the gripper; None leaves it as it is
-    picture_unchanged_for_s: float = 0.0
+    image_unchanged_for_s: float = 0.0
     inference_error: str | None = None
     stale_joints: tuple[str, ...] = ()
     clock_advanced_s: float | None = None
@@ -58,7 +58,7 @@ class Readings:
     arm_fault: Fault | None = None  # the readings are false, or the arm is not ours to command
     joints_are_overdue: bool = False
     arm_is_moving: bool = False
-    view_fault: Fault | None = None  # the pictures are late, or do not show what they must
+    view_fault: Fault | None = None  # the images are late, or do not show what they must
     pair_fault: Fault | None = None  # of two cameras, one is lost
     awaited: str | None = None  # what else a motion has to wait for
     is_looking: bool = False  # tool and goal have not been in view for long enough to start
@@ -67,8 +67,10 @@ class Readings:
     def is_arm_known(self) -> bool:
         return not (self.stale_joints or self.arm_fault)
 
-    def note_wish(self, wish_m_s: np.ndarray, image_s: float, unchanged_for_s: float) -> None:
-        self.wish_m_s, self.picture_unchanged_for_s = wish_m_s, unchanged_for_s
+    def note_decision(
+        self, desired_m_s: np.ndarray, image_s: float, unchanged_for_s: float
+    ) -> None:
+        self.desired_m_s, self.image_unchanged_for_s = desired_m_s, unchanged_for_s
         self.decided_s, self.image_s = image_s, max(image_s, self.image_s or image_s)
         self.dropped_because = self.inference_error = None
 
@@ -100,12 +102,12 @@ def find_policy_fault(
         return Fault("no_image", f"no image for {IMAGE_TIMEOUT_S} s{dropped}")
     if _older(readings.decided_s, now_s, control_period_s + INFERENCE_TIMEOUT_S):
         return Fault("inference_hung", f"the policy has not answered for {INFERENCE_TIMEOUT_S} s")
-    if not np.isfinite(readings.wish_m_s).all():
-        return Fault("non_finite", f"the policy asked for {readings.wish_m_s.tolist()} m/s")
-    if not math.isfinite(readings.wish_rad_s):
-        return Fault("non_finite", f"the policy asked to turn at {readings.wish_rad_s} rad/s")
-    if refuse_frozen and readings.picture_unchanged_for_s > FROZEN_AFTER_S:
-        return Fault("frozen_image", "the camera repeats one picture, without even noise")
+    if not np.isfinite(readings.desired_m_s).all():
+        return Fault("non_finite", f"the policy asked for {readings.desired_m_s.tolist()} m/s")
+    if not math.isfinite(readings.desired_rad_s):
+        return Fault("non_finite", f"the policy asked to turn at {readings.desired_rad_s} rad/s")
+    if refuse_frozen and readings.image_unchanged_for_s > FROZEN_AFTER_S:
+        return Fault("frozen_image", "the camera repeats one image, without even noise")
     return readings.view_fault
 
 

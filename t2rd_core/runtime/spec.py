@@ -31,12 +31,12 @@ _MEANINGS = {
 @dataclass(frozen=True, config=STORED)
 class Input:
     name: str
-    dtype: Literal["uint8", "float32"]  # uint8 for a picture, float32 for anything else
+    dtype: Literal["uint8", "float32"]  # uint8 for an image, float32 for anything else
     shape: tuple[Side, ...]  # without the batch axis
     meaning: str = ""
 
     @property
-    def is_picture(self) -> bool:
+    def is_image(self) -> bool:
         return self.dtype == "uint8"
 
 
@@ -89,7 +89,7 @@ class PolicySpec:
 
 
 def as_inputs(observation: np.ndarray | Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """An environment's observation by input name. A bare array is the picture."""
+    """An environment's observation by input name. A bare array is the image."""
     return dict(observation) if isinstance(observation, Mapping) else {IMAGE: observation}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import CONFIG
-from t2rd_core.photos import find_pictures
+from t2rd_core.photos import find_images
 from t2rd_core.settings.catalogue import DAGGER, DRAWN_ARM_FILE, VIDEO_LOOKS
 from t2rd_core.settings.checks import check_combinations
 from t2rd_core.settings.idle import idle_settings
@@ -74,7 +74,7 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
     has_kept_arm = run is not None and (run / DRAWN_ARM_FILE).is_file()
     check_method(settings.method)
     for folder in filter(None, (settings.overlays, settings.textures)):
-        find_pictures(folder)
+        find_images(folder)
     for name in PATHS:
         if name == "robot" and has_kept_arm:
             continue

@@ -1,4 +1,4 @@
-"""The papers' pictures of a representation, for one run."""
+"""The papers' images of a representation, for one run."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from t2rd_core.training.export import load_policy_network
 
 STATES = 10
 _EXAMPLES = 8
-_DECODER_PICTURES_PER_STEP = 2
+_DECODER_IMAGES_PER_STEP = 2
 
-Drawing = tuple[str, Figure, dict[str, Any]]  # a name, the picture, and the figures in it
+Drawing = tuple[str, Figure, dict[str, Any]]  # a name, the image, and the figures in it
 
 
 class Analysis:
@@ -101,7 +101,7 @@ class Analysis:
 
     def _reconstruction(self) -> tuple[Figure, dict[str, Any]]:
         observations: list[Any] = []
-        while len(observations) < _DECODER_PICTURES_PER_STEP * self._decoder_steps:
+        while len(observations) < _DECODER_IMAGES_PER_STEP * self._decoder_steps:
             seed = 1000 + len(observations)
             observations += probes.roll_out(
                 self._network, self._env, seed, STATES * self._steps_apart

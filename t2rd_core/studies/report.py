@@ -113,12 +113,12 @@ def _curves(rows: list[Row]) -> dict[str, str]:
     """Base64 SVGs by caption. Test curves exist only for runs with `test_every`."""
     metrics = {"Return in training, while exploring": "train/return"}
     metrics |= {f"Return on {look}": f"test/{look}/return" for look in looks_in(rows)}
-    pictures = {}
+    images = {}
     for caption, metric in metrics.items():
         curves = {row.label: _curve(row.runs, metric) for row in rows if not row.adapted}
         if drawn := {label: curve for label, curve in curves.items() if curve is not None}:
-            pictures[caption] = _panels(drawn)
-    return pictures
+            images[caption] = _panels(drawn)
+    return images
 
 
 def _curve(runs: list[Run], metric: str) -> tuple[np.ndarray, np.ndarray] | None:

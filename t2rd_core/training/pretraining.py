@@ -23,8 +23,8 @@ from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS, PRETRAINED_PX
 
-PICTURE_PX = PRETRAINED_PX + 8  # so that each window of it is another image
-_PICTURES_PER_CELL = 500
+IMAGE_PX = PRETRAINED_PX + 8  # so that each window of it is another image
+_IMAGES_PER_CELL = 500
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
 _REPORTS = 20
 
@@ -35,17 +35,17 @@ Say = Callable[[str], None]
 
 def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> list[Tensor]:
     """The columns of as many images as the time allows, up to `most`."""
-    count, deadline_s = min(most, _PICTURES_PER_CELL), time.monotonic() + seconds
+    count, deadline_s = min(most, _IMAGES_PER_CELL), time.monotonic() + seconds
     parts: list[tuple[np.ndarray, ...]] = []
     # Spawned, because a GL display does not survive a fork.
     with multiprocessing.get_context("spawn").Pool(processes) as pool:
-        jobs = [(draw, seed, count, PICTURE_PX) for seed in range(math.ceil(most / count))]
+        jobs = [(draw, seed, count, IMAGE_PX) for seed in range(math.ceil(most / count))]
         results = pool.imap_unordered(_call, jobs)
         with suppress(StopIteration, multiprocessing.TimeoutError):
             while True:
                 parts.append(results.next(max(0, deadline_s - time.monotonic()) if parts else None))
                 if len(parts) % 100 == 0:
-                    say(f"Rendered {len(parts) * count} pictures.")
+                    say(f"Rendered {len(parts) * count} images.")
     return [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
 
 
@@ -98,8 +98,8 @@ def write_weights(detector: Detector, path: Path) -> None:
 def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
     """Random windows in new tones, so that an image that comes round again is not the same."""
     count, device = len(images), images.device
-    corners_xy = torch.randint(PICTURE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
-    truth = ((keypoints + 1) / 2 * PICTURE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
+    corners_xy = torch.randint(IMAGE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
+    truth = ((keypoints + 1) / 2 * IMAGE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
     windows = retoned(cut_windows(images, corners_xy, PRETRAINED_PX))
     # Some come from smaller images, which a policy file enlarges.
     few = windows[: count // 12]

@@ -106,7 +106,7 @@ class ArmTopics:
         else:
             message = messages.trajectory_message(self.arm.joint_names, command)
         self._publisher.publish(message)
-        self._controller.rivals.note_sent(messages.numbers_of(message))
+        self._controller.competitors.note_sent(messages.numbers_of(message))
 
     def _on_description(self, message: String) -> None:
         try:

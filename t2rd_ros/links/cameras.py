@@ -1,4 +1,4 @@
-"""The policy node's side of its cameras: frames come in, and the policy's wishes come out."""
+"""The policy node's side of its cameras: frames come in, and the policy's commands come out."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from t2rd_ros.worker import NewestOnlyWorker
 
 
 class CameraTopics:
-    """Runs the policy on a thread of its own, which calls `on_wish` with each answer.
+    """Runs the policy on a thread of its own, which calls `on_decision` with each answer.
 
     That returns the time at which the command went out.
     """
@@ -36,10 +36,10 @@ class CameraTopics:
         camera_info_topics: Mapping[str, str | None],  # by input, where they are not the usual
         controller: Controller,
         reporter: Reporter,
-        on_wish: Callable[[], float],
+        on_decision: Callable[[], float],
     ) -> None:
         self._node, self._controller, self._reporter = node, controller, reporter
-        self._on_wish = on_wish
+        self._on_decision = on_decision
         self._tolerated_s = controller.policy.info.tolerance.get("delay_s", DEFAULT_DELAY_S)
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
@@ -77,7 +77,7 @@ class CameraTopics:
         frames, arrival_s = job
 
         def command() -> None:
-            self._reporter.count_latency(self._on_wish() - arrival_s)
+            self._reporter.count_latency(self._on_decision() - arrival_s)
 
         if decision := self._controller.act_on(frames, arrival_s, command):
             self._show(decision, frames[IMAGE])
@@ -91,5 +91,5 @@ class CameraTopics:
         warning = image_checks.WARNINGS[oddity] if oddity else None
         self._reporter.set_warning("picture", warning, image_checks.WARN_AFTER_S)
         if self._debug_publisher.get_subscription_count():
-            picture = annotate(decision, robot, controller.mode.value, controller.tool_position_m)
-            self._debug_publisher.publish(messages.image_message(message.header, picture))
+            image = annotate(decision, robot, controller.mode.value, controller.tool_position_m)
+            self._debug_publisher.publish(messages.image_message(message.header, image))

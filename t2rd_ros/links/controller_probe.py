@@ -30,7 +30,7 @@ class ControllerProbe:
     def refresh(self) -> dict[str, Any] | None:
         """The listeners' parameters, or None while one of them has yet to answer."""
         node = self._node
-        # A policy node listens to its own command topic, for rivals.
+        # A policy node listens to its own command topic, for competitors.
         senders = set(map(_full_name, node.get_publishers_info_by_topic(self._topic)))
         found = {
             bytes(info.endpoint_gid): _full_name(info)

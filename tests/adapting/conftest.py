@@ -27,7 +27,7 @@ def twin(reach):
 
 @pytest.fixture(scope="session")
 def lab():
-    """Twenty pictures of a black hand and a disc, from 36 cm beside the trained camera."""
+    """Twenty images of a black hand and a disc, from 36 cm beside the trained camera."""
     cell = Cell("reach", scene={"camera_position_m": (1.0, -0.35, 0.6), "camera_fov_deg": 42})
     for geom in range(cell.model.ngeom):
         if cell.model.geom(geom).name.startswith("hand"):
@@ -36,6 +36,6 @@ def lab():
     with closing(Camera(cell)) as camera:
         for index in range(20):
             cell.reset(rng.uniform((0.3, -0.22, 0.03), (0.6, 0.22, 0.15)), (0.65, 0.0))
-            picture = photograph(camera, Look("plain").sample(rng), 160, rng)
-            frames.append((2.0 * index, cell.joint_positions_rad, picture))
+            image = photograph(camera, Look("plain").sample(rng), 160, rng)
+            frames.append((2.0 * index, cell.joint_positions_rad, image))
     return SimpleNamespace(frames=frames, view=cell.robot.camera.pinhole, robot=cell.robot)

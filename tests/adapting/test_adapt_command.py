@@ -27,10 +27,10 @@ def adapt(tmp_path, capsys):
     return adapt
 
 
-def write_pictures(folder, pictures):
+def write_images(folder, images):
     folder.mkdir()
-    for index, picture in enumerate(pictures):
-        Image.fromarray(picture).save(folder / f"{index}.png")
+    for index, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{index}.png")
     return folder
 
 
@@ -59,7 +59,7 @@ def test_a_policy_that_tuning_made_worse_is_not_handed_back(
         torch.nn.init.constant_(network.encoder.detector.votes.bias, -100.0)
 
     monkeypatch.setattr(procedure, "tune_detector", blind)
-    folder = write_pictures(tmp_path / "photos", [picture for *_, picture in lab.frames])
+    folder = write_images(tmp_path / "photos", [image for *_, image in lab.frames])
     status, printed = adapt(folder, "--steps", 1)
     assert status == 0
     assert "the given policy, unchanged" in printed.out
@@ -70,13 +70,13 @@ def test_a_policy_that_tuning_made_worse_is_not_handed_back(
 def test_what_cannot_be_adapted_is_refused_with_the_remedy(adapt, lab, tmp_path):
     rng = np.random.default_rng(0)
     noisy = lab.frames[0][2] // 2 + rng.integers(8, size=(12, 160, 160, 3), dtype=np.uint8)
-    still = write_pictures(tmp_path / "still", noisy)
+    still = write_images(tmp_path / "still", noisy)
     for policy, words in (("reach", "as it moves"), (RELEASED / "reach.onnx", "train it again")):
         status, printed = adapt(still, policy=policy)
         assert (status, words in printed.err) == (2, True)
     assert not (tmp_path / "out").exists()
 
-    write_pictures(tmp_path / "out", noisy[:1])
+    write_images(tmp_path / "out", noisy[:1])
     status, printed = adapt(still)
     assert (status, "holds something already" in printed.err) == (2, True)
 

@@ -5,7 +5,7 @@ import torch
 
 from t2rd_core.adapting import footage, labelling
 from t2rd_core.adapting.camera_fit import LEAST_MATCH, detect
-from t2rd_core.adapting.collage import Picks, real_pictures
+from t2rd_core.adapting.collage import Picks, real_images
 from t2rd_core.adapting.control_tuning import tune_control
 from t2rd_core.adapting.held_out import Accuracy, Detections
 from t2rd_core.adapting.network import Network
@@ -77,7 +77,7 @@ def test_the_real_goal_makes_way_for_a_painted_one_with_a_label(reach, twin, lab
 
     tables, order, rng = twin.tables(20, lab.view), np.arange(20), np.random.default_rng(0)
     given = (Picks(order, order), np.median(cleared.image, axis=0), np.zeros(20, bool), rng)
-    painted = real_pictures(cleared, tables, *given)
+    painted = real_images(cleared, tables, *given)
     shows = painted.in_view[:, 3] == 1
     centres_px = [np.argwhere(red).mean(0)[::-1] + 0.5 for red in redness(painted.image[shows])]
     misses_px = np.linalg.norm(centres_px - 40 * (painted.keypoints[shows, 3] + 1), axis=1)

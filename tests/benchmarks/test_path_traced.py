@@ -17,7 +17,7 @@ def test_the_traced_camera_agrees_with_ours_and_traces_only_what_has_changed(tmp
     camera.enter(furnish(cell, [tmp_path / "overcast.exr"], 4, rng, True), cell.mounts["image"], 0)
 
     def peg_error_px():
-        red, green, blue = camera.picture().astype(float).transpose(2, 0, 1)
+        red, green, blue = camera.image().astype(float).transpose(2, 0, 1)
         seen_px = np.argwhere((green > 1.25 * red) & (green > 1.25 * blue)).mean(0)[::-1] + 0.5
         true_px = (
             (cell.robot.camera.pinhole.project(cell.tool_position_m + (0, 0, 0.045)) + 1)
@@ -28,7 +28,7 @@ def test_the_traced_camera_agrees_with_ours_and_traces_only_what_has_changed(tmp
 
     before_px = peg_error_px()
     assert (before_px < (1.5, 4)).all()
-    camera.picture()
+    camera.image()
     assert camera.traced_share == 1
     cell.reset(cell.tool_position_m + (0, 0.012, 0), cell.goal_position_m[:2])  # by over 2 px
     assert peg_error_px() == pytest.approx(before_px, abs=0.6)

@@ -1,4 +1,4 @@
-"""The benchmark's control: on labelled pictures from our own simulator, a policy must pass."""
+"""The benchmark's control: on labelled images from our own simulator, a policy must pass."""
 
 import json
 from contextlib import closing

@@ -47,7 +47,7 @@ def test_the_pose_is_recovered_through_noise_and_distortion(pattern, yaw_deg):
 @pytest.mark.parametrize(("pattern", "number"), [("aruco", 23), ("charuco", 4)])
 def test_a_stray_marker_is_left_out_and_a_second_sheet_is_refused(pattern, number):
     lens, placement = Lens.ideal(800, 600, 50.0), sheet.Placement(SHEET_AT_M)
-    table, small = np.full((600, 800), 255, np.uint8), sheet.pattern_picture(pattern, 1)
+    table, small = np.full((600, 800), 255, np.uint8), sheet.pattern_image(pattern, 1)
     table[30 : 30 + len(small), 30:250] = small
 
     def locate():
@@ -175,7 +175,7 @@ def test_the_sheet_prints_at_its_true_size(tmp_path):
         ("--photo blank.png --fov-deg 50", "found 0 of the sheet's corners"),
         ("--photo blank.png --fov-deg 50 --sheet-at-m 550 0", "sheet_at_m is '550'"),
         ("--photo blank.png --fov-deg 50 --camera cam1", "cameras of a --calibration"),
-        ("--photo none.png --fov-deg 50", "cannot read the picture none.png"),
+        ("--photo none.png --fov-deg 50", "cannot read the image none.png"),
     ],
 )
 def test_bad_input_is_named(flags, message, capsys):

@@ -140,7 +140,7 @@ def test_a_saved_camera_info_keeps_its_window_and_its_projection(read):
         (ros(k="0, " * 9), "camera_matrix of zeros"),
         (ros(size=(".inf", 480)), "image_width holds impossible numbers"),
         (ros(size=("true", 480)), "image_width holds 'True'"),
-        (ros(size=(240, 180)), "outside the 240x180 picture"),
+        (ros(size=(240, 180)), "outside the 240x180 image"),
         (ros("distortion_model: equidistant", d=EIGHT), "has 4 coefficients, not 8"),
         (ros("camera_model: fisheye\ndistortion_model: plumb_bob"), "both a fisheye model and"),
         (ros().replace("coefficients", "coefficents"), "no distortion_coefficients"),
@@ -180,6 +180,6 @@ def test_any_file_gives_a_lens_that_works_or_an_input_error(read):
             continue
         lenses += 1
         assert 0 <= lens.fov_deg <= 180, text
-        picture = np.zeros((lens.height_px, lens.width_px, 3), np.uint8)
-        assert rectify(picture, lens, 50.0, 8).size
+        image = np.zeros((lens.height_px, lens.width_px, 3), np.uint8)
+        assert rectify(image, lens, 50.0, 8).size
     assert 100 < lenses < 1000

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from stand_ins import encode, picture_asking, robot, scene, write_policy
+from stand_ins import encode, image_asking, robot, scene, write_policy
 
 from t2rd_core.cameras.annotation import ARROW_RGB, DOUBTED_RGB, SIDE_PX, TOOL_RGB, annotate
 from t2rd_core.cameras.encodings import decode
 from t2rd_core.cameras.image_checks import find_unfamiliar
-from t2rd_core.cameras.perception import Decision, FreezeTimer, Pacer, Perception
+from t2rd_core.cameras.perception import Decision, FreezeTimer, Perception, RateLimiter
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, camera_info_topic, rectify
@@ -24,13 +24,13 @@ def perception(tmp_path):
     return Perception(Policy(write_policy(tmp_path / "tiny.onnx"), "cpu"))
 
 
-def photograph(ideal_picture, fov_deg, lens):
-    """What `lens` sees of the scene in an ideal picture."""
+def photograph(ideal_image, fov_deg, lens):
+    """What `lens` sees of the scene in an ideal image."""
     pixels = np.dstack(np.meshgrid(np.arange(640.0), np.arange(480.0))).reshape(-1, 1, 2)
     rays = lens.opencv.undistortPoints(pixels, lens.matrix, np.array(lens.distortion))
-    ideal = Lens.ideal(*ideal_picture.shape[1::-1], fov_deg)
+    ideal = Lens.ideal(*ideal_image.shape[1::-1], fov_deg)
     places = (rays.reshape(480, 640, 2) * ideal.focal_px + ideal.centre_px).astype(np.float32)
-    return cv2.remap(ideal_picture, places, None, cv2.INTER_LINEAR)
+    return cv2.remap(ideal_image, places, None, cv2.INTER_LINEAR)
 
 
 def camera_info(lens, **fields):
@@ -59,8 +59,8 @@ def test_a_narrow_lens_is_reported_and_keeps_the_trained_scale(perception):
 def test_calibration_follows_binning_but_not_another_aspect(perception):
     assert WIDE.resized(320, 240).fov_deg == pytest.approx(WIDE.fov_deg)
     perception.lens = WIDE
-    with pytest.raises(InputError, match="for 640x480, but the pictures are 64x36"):
-        perception.view(picture_asking(shape=(36, 64)))
+    with pytest.raises(InputError, match="for 640x480, but the images are 64x36"):
+        perception.view(image_asking(shape=(36, 64)))
 
 
 def test_camera_info_is_read_by_its_conventions():
@@ -90,29 +90,29 @@ def test_a_drivers_odd_camera_info_is_read_or_questioned(perception):
 
 @pytest.mark.parametrize("camera_hz", [10, 15, 25, 29.97, 30, 60])
 def test_the_policy_runs_at_its_own_rate_whatever_the_camera_does(camera_hz):
-    pacer, count = Pacer(10.0), round(100 * camera_hz)
+    rate_limiter, count = RateLimiter(10.0), round(100 * camera_hz)
     arrivals_s = np.arange(count) / camera_hz + np.random.default_rng(0).uniform(0, 0.01, count)
-    assert sum(map(pacer.accepts, arrivals_s)) == pytest.approx(1000, abs=20)
-    assert pacer.periods_without_frame == 0
+    assert sum(map(rate_limiter.accepts, arrivals_s)) == pytest.approx(1000, abs=20)
+    assert rate_limiter.periods_without_frame == 0
 
 
 def test_the_periods_that_a_slow_camera_leaves_empty_are_counted():
-    pacer = Pacer(10.0)
-    assert all(map(pacer.accepts, np.arange(100) / 5))
-    assert pacer.periods_without_frame / pacer.periods == pytest.approx(0.5, abs=0.01)
+    rate_limiter = RateLimiter(10.0)
+    assert all(map(rate_limiter.accepts, np.arange(100) / 5))
+    assert rate_limiter.periods_without_frame / rate_limiter.periods == pytest.approx(0.5, abs=0.01)
 
 
 def test_one_changed_pixel_shows_that_a_camera_lives():
-    timer, picture = FreezeTimer(), picture_asking()
-    assert [timer.unchanged_for_s(picture.copy(), time_s) for time_s in (1, 2)] == [0, 1]
-    picture[5, 5, 0] ^= 1
-    assert timer.unchanged_for_s(picture, 3) == 0
+    timer, frame_rgb = FreezeTimer(), image_asking()
+    assert [timer.unchanged_for_s(frame_rgb.copy(), time_s) for time_s in (1, 2)] == [0, 1]
+    frame_rgb[5, 5, 0] ^= 1
+    assert timer.unchanged_for_s(frame_rgb, 3) == 0
 
 
 def test_stacked_frames_are_forgotten_after_a_gap(tmp_path):
     perception = Perception(Policy(write_policy(tmp_path / "stack.onnx", frames=2), "cpu"))
     steps = [(0.8, 0.0), (-0.8, 0.1), (0.4, 1.0)]
-    speeds = [perception.decide(picture_asking(x), time_s).velocity_m_s[0] for x, time_s in steps]
+    speeds = [perception.decide(image_asking(x), time_s).velocity_m_s[0] for x, time_s in steps]
     assert speeds == pytest.approx([0.2, 0.2, 0.1], abs=0.005)
 
 
@@ -122,20 +122,20 @@ def test_a_benchmark_policy_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("task", ["reach", "peg"])
-def test_unfamiliar_pictures_are_named(task):
+def test_unfamiliar_images_are_named(task):
     image, goal_rgb = prepare_image(scene(task), 48), robot(task).goal_rgb
     finger = cv2.GaussianBlur(image, (0, 0), 12) // 4 + np.uint8([150, 60, 50])
-    pictures = {None: image, "dark": image // 10, "covered": finger, "swapped": image[..., ::-1]}
-    pictures["colourless"] = image[..., [1, 1, 1]]
+    images = {None: image, "dark": image // 10, "covered": finger, "swapped": image[..., ::-1]}
+    images["colourless"] = image[..., [1, 1, 1]]
     mislabelled = encode(image, "uyvy")
     mislabelled.encoding = "yuyv"
-    pictures["garbled"] = decode(mislabelled)
-    assert [find_unfamiliar(picture, goal_rgb) for picture in pictures.values()] == list(pictures)
+    images["garbled"] = decode(mislabelled)
+    assert [find_unfamiliar(frame_rgb, goal_rgb) for frame_rgb in images.values()] == list(images)
 
 
 @pytest.mark.parametrize(("velocity_m_s", "axis"), [((0.2, 0, 0), 0), ((0, 0.2, 0), 1)])
 def test_the_arrow_points_where_the_tool_would_go(velocity_m_s, axis):
-    """The camera faces the arm, so +x is down the picture and +y is to its right."""
+    """The camera faces the arm, so +x is down the image and +y is to its right."""
     centres = []
     for sign in (-1, 1):
         decision = Decision(np.zeros((48, 48, 3), np.uint8), sign * np.array(velocity_m_s))

@@ -61,7 +61,7 @@ def test_what_does_not_apply_is_refused(run, capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
-def test_analyze_draws_four_pictures(run, capsys):
+def test_analyze_draws_four_images(run, capsys):
     small = ["--backgrounds", "3", "--decoder-steps", "20", "--json"]
     assert main(["analyze", str(run[0]), *small]) == 0
     found = json.loads(capsys.readouterr().out)

@@ -121,7 +121,7 @@ def test_foreign_damaged_and_newer_files_are_refused(tmp_path, capsys):
 
     for (status, text), expected_status, expected_text in [
         (refusal(lambda model: model.ClearField("metadata_props")), 2, "not a T2RD policy"),
-        (refusal(zero_weights), 1, "stored test picture"),
+        (refusal(zero_weights), 1, "stored test image"),
         (with_metadata(format_version=9), 2, "format version 9"),
         (with_metadata(robot={"arm": "x"}), 2, "metadata is damaged"),
         (with_metadata(env_id="this:Zen-v0"), 2, "unknown environment"),

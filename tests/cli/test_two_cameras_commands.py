@@ -13,7 +13,7 @@ from t2rd_sim.env import CellEnv
 MOUNT = {"wrist_camera_position_m": [0.05, -0.05, 0.0], "wrist_camera_looks_at_m": [0, 0, 0.15]}
 
 
-def first_pictures(**keywords):
+def first_images(**keywords):
     with CellEnv("reach", "plain", variation_at_bounds=True, **keywords) as env:
         return env.reset(seed=0)[0]
 
@@ -21,9 +21,9 @@ def first_pictures(**keywords):
 def test_the_second_camera_stands_where_an_only_camera_with_its_keys_would():
     keys = MOUNT | {"wrist_camera_fov_deg": 60}
     alone = {key.removeprefix("wrist_"): value for key, value in keys.items()}
-    both = first_pictures(scene=keys)
+    both = first_images(scene=keys)
     for name, scene in (("wrist_image", alone | {"camera_on_wrist": True}), ("image", {})):
-        assert np.abs(both[name].astype(int) - first_pictures(scene=scene)).mean() < 1
+        assert np.abs(both[name].astype(int) - first_images(scene=scene)).mean() < 1
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_the_second_camera_stands_where_an_only_camera_with_its_keys_would():
     ],
 )
 def test_each_camera_has_errors_of_its_own(error, moved):
-    still, varied = (first_pictures(scene=MOUNT, variation=errors) for errors in ({}, error))
+    still, varied = (first_images(scene=MOUNT, variation=errors) for errors in ({}, error))
     assert {name for name in still if not np.array_equal(still[name], varied[name])} == moved
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from desk import PICTURE, Desk, Puppet
+from desk import IMAGE, Desk, Puppet
 from stand_ins import robot, write_policy
 
 from t2rd_core.control.controller import Controller
@@ -29,15 +29,15 @@ ASKEW = CameraError((0.02, 0.03, -0.01), (0.02, -0.02, 0.03), 1.5)  # as well as
 
 
 class BlindEnv(CellEnv):
-    """Saves drawing pictures that no one looks at."""
+    """Saves drawing images that no one looks at."""
 
     def observe(self):
-        return PICTURE, {"peak_force_n": 0.0}
+        return IMAGE, {"peak_force_n": 0.0}
 
 
 @cache
 def blind_env(task):
-    return BlindEnv(task, "plain", image_size_px=len(PICTURE))
+    return BlindEnv(task, "plain", image_size_px=len(IMAGE))
 
 
 class Seer(Puppet):
@@ -103,7 +103,7 @@ def test_the_own_task_of_the_docs_arrives_if_the_run_moved_its_puck(tmp_path, mo
             env.cell.advance(0.005)
 
     policy = Still(tmp_path, load_task(path))
-    episode = run_episode_as_node(policy, policy.env, 1, before_picture=push)
+    episode = run_episode_as_node(policy, policy.env, 1, before_image=push)
     assert (episode.outcome, episode.success) == (outcome, outcome != "stalled"), episode.reason
 
 
@@ -218,7 +218,7 @@ def test_a_bad_argument_is_named(tmp_path, arguments, cause):
         Controller(write_policy(tmp_path / "tiny.onnx"), **arguments)
 
 
-def test_a_picture_buffer_may_be_reused_but_must_be_rgb(tmp_path):
+def test_an_image_buffer_may_be_reused_but_must_be_rgb(tmp_path):
     controller = Controller(write_policy(tmp_path / "tiny.onnx"))
     controller.enable(0.0)
     buffer = np.full((48, 64, 3), 200, np.uint8)

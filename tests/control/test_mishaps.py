@@ -190,7 +190,7 @@ def test_a_rival_stops_the_run_but_two_may_take_turns(tmp_path):
     for command in ((1,), (2,), (2,), (2,)):  # another's run, and its stop
         hear(command, desk.now_s)
     desk.controller.enable(desk.now_s)
-    desk.controller.rivals.note_sent((3,))
+    desk.controller.competitors.note_sent((3,))
     hear((3,), desk.now_s)
     assert desk.run(0.1)
     hear((4,), desk.now_s)

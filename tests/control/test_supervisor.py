@@ -41,14 +41,16 @@ class Bench:
         self.supervisor.enable(self.now_s)
         return self
 
-    def run(self, duration_s, wish_m_s=(0, 0, 0), images=True, clock_step_s=TICK_S):
+    def run(self, duration_s, desired_m_s=(0, 0, 0), images=True, clock_step_s=TICK_S):
         commands = []
         for _ in range(round(duration_s / TICK_S)):
             self.now_s += TICK_S
             self.clock_s += clock_step_s
             self.joints.update(panda.JOINT_NAMES, self.cell.joint_positions_rad, self.now_s)
             if images:
-                self.supervisor.readings.note_wish(np.array(wish_m_s, float), self.now_s, 0.0)
+                self.supervisor.readings.note_decision(
+                    np.array(desired_m_s, float), self.now_s, 0.0
+                )
             if command := self.supervisor.tick(self.now_s, self.clock_s):
                 commands.append(command)
                 self._obey(command)
@@ -157,7 +159,7 @@ def test_waiting_for_the_first_image_is_no_fault():
     supervisor.enable(0.0)
     assert [supervisor.tick(time_s, time_s) for time_s in range(1, 100)] == [None] * 99
     assert supervisor.state == "waiting: for the first image"
-    supervisor.readings.note_wish(np.array([0.1, 0, 0]), 100.0, 0.0)
+    supervisor.readings.note_decision(np.array([0.1, 0, 0]), 100.0, 0.0)
     assert supervisor.tick(100.0, 100.0).linear_m_s[0] > 0
 
 

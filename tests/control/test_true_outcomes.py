@@ -172,7 +172,7 @@ def test_a_file_from_before_offset_confidence_names_both_possibilities(tmp_path)
         env.cell.data.joint("object").qpos[:2] = 2.5
 
     with rebuild_env(policy.info, look="plain") as env:
-        episode = run_episode_as_node(policy, env, 0, before_picture=remove_object)
+        episode = run_episode_as_node(policy, env, 0, before_image=remove_object)
     assert episode.outcome == "goal_lost" and "or not the object" in episode.reason
 
 

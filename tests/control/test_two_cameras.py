@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from recorded import image, write_bag
-from stand_ins import encode, picture_asking, robot, write_policy
+from stand_ins import encode, image_asking, robot, write_policy
 
 from t2rd_cli.main import main
 from t2rd_core.cameras.pairing import MAX_SKEW_S, Pairer
@@ -52,8 +52,8 @@ class Run:
     def __init__(self, folder):
         self.controller = Controller(write_policy(folder / "two.onnx", wrist=True), device="cpu")
         self.cameras = {
-            "image": lambda: picture_asking(x=0.4),
-            "wrist_image": lambda: picture_asking(y=-0.2),
+            "image": lambda: image_asking(x=0.4),
+            "wrist_image": lambda: image_asking(y=-0.2),
         }
         self._times_s = (TICK_S * tick for tick in itertools.count(1))
         self.controller.enable(0.0, wait=True)
@@ -67,13 +67,13 @@ class Run:
         return command
 
 
-def test_each_picture_goes_to_its_own_input(tmp_path):
+def test_each_image_goes_to_its_own_input(tmp_path):
     run = Run(tmp_path)
     assert run.controller.mode is Mode.RUNNING
     np.testing.assert_allclose(run.command.linear_m_s, [0.1, -0.05, 0], atol=0.005)
 
 
-STILL = picture_asking()
+STILL = image_asking()
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_policy_with_one_camera_refuses_a_second(tmp_path):
 def test_replay_pairs_a_bags_two_topics(tmp_path, capsys):
     asked = {"/front": {"x": 0.4}, "/hand": {"y": -0.2}}
     frames = {
-        topic: [image(encode(picture_asking(**action), "rgb8")) for _ in range(30)]
+        topic: [image(encode(image_asking(**action), "rgb8")) for _ in range(30)]
         for topic, action in asked.items()
     }
     policy = write_policy(tmp_path / "two.onnx", wrist=True)

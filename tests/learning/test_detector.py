@@ -9,7 +9,7 @@ from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.training import pretraining
-from t2rd_sim.datasets.pretraining import MIRRORED, draw_pictures
+from t2rd_sim.datasets.pretraining import MIRRORED, draw_images
 
 
 def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():
@@ -70,7 +70,7 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
 
 
 def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):
-    columns = [torch.from_numpy(c) for c in draw_pictures(4, 6, pretraining.PICTURE_PX, 7000)]
+    columns = [torch.from_numpy(c) for c in draw_images(4, 6, pretraining.IMAGE_PX, 7000)]
     detector, passes = pretraining.fit(columns, MIRRORED, 0.5, torch.device("cpu"), print)
     path = tmp_path / "encoder.safetensors"
     pretraining.write_weights(detector, path)

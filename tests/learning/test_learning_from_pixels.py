@@ -13,7 +13,7 @@ SIDE_PX, EPISODES = 16, 256
 
 
 def dots(rng):
-    """Pictures of noise with a bright bar, and the bar's place from -0.8 to 0.8."""
+    """Images of noise with a bright bar, and the bar's place from -0.8 to 0.8."""
     images = rng.integers(0, 64, (EPISODES, SIDE_PX, SIDE_PX, 3), np.uint8)
     columns = rng.integers(2, SIDE_PX - 2, EPISODES)
     images[np.arange(EPISODES), :, columns] = 255

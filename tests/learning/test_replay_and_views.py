@@ -23,7 +23,7 @@ COLUMNS = ("image", "reward", "action")
 
 
 def counting_step(row, frames=3):
-    """Two environments with five pictures an episode. Pixels hold the row, or 100 more."""
+    """Two environments with five images an episode. Pixels hold the row, or 100 more."""
     level = np.array([row, row + 100], np.uint8)
     image = np.broadcast_to(level[:, None, None, None], (2, 4, 4, 3 * frames)).copy()
     numbers = {"reward": level.astype(np.float32), "action": level.astype(np.float32)[:, None]}
@@ -82,7 +82,7 @@ def test_the_newest_share_leaves_old_steps_out():
     assert (batch.now("reward") % 100).min() == 30
 
 
-def test_each_picture_is_stored_once_and_only_used_rows_are_saved():
+def test_each_image_is_stored_once_and_only_used_rows_are_saved():
     assert replay_bytes(counting_step(0), COLUMNS, capacity=10) == 10 * (4 * 4 * 3 + 8)
     replay, restored, file = filled(9, capacity=100_000), filled(0, 100_000), io.BytesIO()
     torch.save(replay.state_dict(), file)
@@ -94,7 +94,7 @@ def test_each_picture_is_stored_once_and_only_used_rows_are_saved():
     assert torch.equal(ours, theirs)
 
 
-def test_windows_equal_cuts_from_an_edge_padded_picture():
+def test_windows_equal_cuts_from_an_edge_padded_image():
     images = torch.randint(256, (3, 8, 8, 6), dtype=torch.uint8)
     corners = torch.tensor([[-2, 1], [0, 0], [2, -1]])
     padded = F.pad(images.permute(0, 3, 1, 2).float(), (2, 2, 2, 2), "replicate")

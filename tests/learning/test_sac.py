@@ -17,16 +17,16 @@ from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.settings.method_registry import method_names
 from t2rd_core.settings.resolve import resolve
 
-ON_PICTURES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
+ON_IMAGES = {"stored_features": False, "critic_input": "mu", "augmented_critic_share": 0.5}
 VARIANTS = {
     "fast": {},
     "sac with keypoints": {"method": "sac"},
     "stack and position": {"frames": 3, "proprio": True},
     "critics on mu": {"critic_input": "mu", "proprio": True},
-    "state critics on pictures": {"stored_features": False},
-    "small encoder": ON_PICTURES | {"encoder": "small", "keypoint_weight": 0},
-    "keypoints and critics on pictures": ON_PICTURES,
-    "untaught keypoints": ON_PICTURES | {"keypoint_weight": 0, "offset_weight": 0},
+    "state critics on images": {"stored_features": False},
+    "small encoder": ON_IMAGES | {"encoder": "small", "keypoint_weight": 0},
+    "keypoints and critics on images": ON_IMAGES,
+    "untaught keypoints": ON_IMAGES | {"keypoint_weight": 0, "offset_weight": 0},
     "state critics, small encoder": {"protocol": "papers", "critic_input": "state"},
     "curl with the offset": {"method": "curl", "offset_weight": 1},
     "one render": {"paired": False, "return_steps": 2},

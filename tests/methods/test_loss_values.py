@@ -41,8 +41,8 @@ def method_with(settings, **parts):
     return method
 
 
-def views_of(action=None, again=None, following=None, **pictures):
-    views = SimpleNamespace(**{k: torch.as_tensor(v).float() for k, v in pictures.items()})
+def views_of(action=None, again=None, following=None, **images):
+    views = SimpleNamespace(**{k: torch.as_tensor(v).float() for k, v in images.items()})
     views.batch = SimpleNamespace(now=lambda _: torch.tensor(action))
     views.again, views.following = lambda centred=False: again, lambda: following
     return views
@@ -214,7 +214,7 @@ def test_spd():
 
 
 def test_trp():
-    predictor = Fn(lambda picture, actions: picture[:, 0] + actions.sum((1, 2)))
+    predictor = Fn(lambda image, actions: image[:, 0] + actions.sum((1, 2)))
     method = method_with(
         {"method": "trp", "discount": 0.5}, projector=SAME, return_predictor=predictor
     )

@@ -9,14 +9,14 @@ import pytest
 from recorded import TYPES, camera_info, image, message, write_bag
 from rosbags.rosbag2 import StoragePlugin
 from seeing import write_seeing_policy
-from stand_ins import compress, encode, picture_asking, robot, scene, write_policy
+from stand_ins import compress, encode, image_asking, robot, scene, write_policy
 
 from t2rd_cli.main import main
 from t2rd_core.recordings.videos import VideoWriter
 from t2rd_sim.arms import panda
 
 # One second asking for +x, then one asking for -y, at 30 Hz.
-PICTURES = [picture_asking(x=0.8)] * 30 + [picture_asking(y=-0.4)] * 30
+IMAGES = [image_asking(x=0.8)] * 30 + [image_asking(y=-0.4)] * 30
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def assert_replayed(folder):
 @pytest.mark.parametrize("storage", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
 @pytest.mark.parametrize("pattern", [".", "bag*"])
 def test_a_bag_is_replayed_from_its_folder_or_its_file(replay, tmp_path, storage, pattern):
-    frames = [image(encode(picture, "yuyv")) for picture in PICTURES]
+    frames = [image(encode(frame_rgb, "yuyv")) for frame_rgb in IMAGES]
     bag = write_bag(tmp_path / "bag", {"/image_raw": frames}, storage)
     status, printed = replay(bag if pattern == "." else next(bag.glob(pattern)), "--json")
     assert (status, json.loads(printed.out)["frames"]) == (0, 60)
@@ -60,8 +60,8 @@ def test_a_bag_is_replayed_from_its_folder_or_its_file(replay, tmp_path, storage
 
 def test_a_video_is_replayed_without_ros_torch_or_mujoco(policy, tmp_path):
     with VideoWriter(tmp_path / "clip.mp4", 30) as video:
-        for picture in PICTURES:
-            video.write(picture)
+        for frame_rgb in IMAGES:
+            video.write(frame_rgb)
     program = (
         "import sys; sys.modules.update(rclpy=None, torch=None, mujoco=None);"
         "from t2rd_cli.main import main; sys.exit(main())"
@@ -72,8 +72,8 @@ def test_a_video_is_replayed_without_ros_torch_or_mujoco(policy, tmp_path):
 
 
 def test_topics_are_offered_and_earlier_results_are_kept(replay, tmp_path):
-    colour = [image(compress(picture, ".png")) for picture in PICTURES]
-    depth = encode(PICTURES[0], "mono16")
+    colour = [image(compress(frame_rgb, ".png")) for frame_rgb in IMAGES]
+    depth = encode(IMAGES[0], "mono16")
     depth.encoding = "16UC1"
     bag = write_bag(tmp_path / "bag", {"/colour": colour, "/depth": [image(depth)]})
     for flags, cause in [([], "--topic: /colour, /depth"), (["--topic", "depth"], "depth image")]:
@@ -86,13 +86,13 @@ def test_topics_are_offered_and_earlier_results_are_kept(replay, tmp_path):
     assert_replayed(tmp_path / "out")
 
 
-def write_bag_of_arm_at_start(path, picture):
+def write_bag_of_arm_at_start(path, frame_rgb):
     joints = {"position": np.array(robot().start_joint_positions_rad)}
     joints |= {"name": list(panda.JOINT_NAMES), "velocity": np.zeros(0), "effort": np.zeros(0)}
     topics = {
         "/robot_description": [TYPES.types["std_msgs/msg/String"](panda.urdf())],
         "/joint_states": [message("JointState", **joints)],
-        "/image": [image(encode(picture, "rgb8"))] * 10,
+        "/image": [image(encode(frame_rgb, "rgb8"))] * 10,
     }
     return write_bag(path, topics)
 
@@ -105,7 +105,7 @@ def read_rows(folder):
 @pytest.mark.parametrize("bump_m", [0.0, 0.05])
 def test_the_seen_tool_is_compared_with_the_joints(replay, tmp_path, bump_m):
     x, y = robot().camera.pinhole.project(robot().start_position_m + (0, bump_m, 0))
-    bag = write_bag_of_arm_at_start(tmp_path / "bag", picture_asking(x, y, 0.8))
+    bag = write_bag_of_arm_at_start(tmp_path / "bag", image_asking(x, y, 0.8))
     policy = write_seeing_policy(tmp_path / "seeing.onnx")
     result = json.loads(replay(bag, "--arm", "sim", "--json", policy=policy)[1].out)
     assert result["seen_tool_error_mm"]["median"] == pytest.approx(1000 * bump_m, abs=3)
@@ -117,10 +117,10 @@ def test_the_seen_tool_is_compared_with_the_joints(replay, tmp_path, bump_m):
     assert float(row["seen_tool_error_mm"]) == pytest.approx(1000 * bump_m, abs=3)
 
 
-def test_every_picture_of_a_folder_is_replayed_in_order(replay, tmp_path):
+def test_every_image_of_a_folder_is_replayed_in_order(replay, tmp_path):
     (folder := tmp_path / "photos").mkdir()
     for name, x in [("10.png", 0.8), ("2.jpg", -0.4), ("=1+1.png", 0.0)]:
-        cv2.imwrite(str(folder / name), picture_asking(x)[..., ::-1])
+        cv2.imwrite(str(folder / name), image_asking(x)[..., ::-1])
     (folder / "3.png").write_bytes(b"cut short")
     status, printed = replay(folder)
     assert status == 0 and "3.png" in printed.out
@@ -134,7 +134,7 @@ def test_every_picture_of_a_folder_is_replayed_in_order(replay, tmp_path):
 
 def test_a_policy_that_reads_the_tool_gets_it_from_the_bag(replay, tmp_path):
     policy = write_policy(tmp_path / "proprio.onnx", proprio=True)
-    bag = write_bag_of_arm_at_start(tmp_path / "bag", picture_asking())
+    bag = write_bag_of_arm_at_start(tmp_path / "bag", image_asking())
     status, printed = replay(bag, policy=policy)
     assert status == 2 and "--arm" in printed.err
     assert replay(bag, "--arm", "sim", policy=policy)[0] == 0
@@ -151,7 +151,7 @@ def test_an_unreadable_recording_is_named(replay, tmp_path, name):
 
 
 def test_the_reason_for_using_no_frame_is_the_one_that_dropped_them(replay, tmp_path):
-    frame = encode(PICTURES[0], "rgb8")
+    frame = encode(IMAGES[0], "rgb8")
     frame.encoding = "8UC3"
     topics = {"/camera_info": [camera_info(200.0)], "/image": [image(frame)] * 9}
     status, printed = replay(write_bag(tmp_path / "bag", topics))
@@ -159,7 +159,7 @@ def test_the_reason_for_using_no_frame_is_the_one_that_dropped_them(replay, tmp_
 
 
 def test_what_is_left_out_of_a_bag_is_said(replay, tmp_path):
-    frames = [image(encode(picture, "rgb8")) for picture in PICTURES]
+    frames = [image(encode(frame_rgb, "rgb8")) for frame_rgb in IMAGES]
     bag = write_bag(tmp_path / "bag", {"/camera_info": [camera_info(0.4)], "/image": frames})
     status, printed = replay(bag, "--json")
     assert status == 0 and "ignoring CameraInfo: no lens has" in printed.out
@@ -173,8 +173,8 @@ def test_frames_that_lost_their_colours_are_named_with_their_encoding(replay, tm
     mislabelled.encoding = "uyvy"
     bag = write_bag(tmp_path / "bag", {"/grey": [image(grey)], "/pink": [image(mislabelled)]})
     for topic, word, said in [
-        ("grey", "colourless", "compressed mono8' frames, the picture has no colour"),
-        ("pink", "garbled", "in 'uyvy' frames, the picture is green and pink"),
+        ("grey", "colourless", "compressed mono8' frames, the image has no colour"),
+        ("pink", "garbled", "in 'uyvy' frames, the image is green and pink"),
     ]:
         out = tmp_path / topic
         result = json.loads(replay(bag, "--topic", topic, "--out", str(out), "--json")[1].out)
@@ -182,8 +182,8 @@ def test_frames_that_lost_their_colours_are_named_with_their_encoding(replay, tm
         assert read_rows(out)[0]["warning"] == word
 
 
-def test_one_picture_is_a_recording_and_a_file_is_no_folder_to_write_to(replay, tmp_path):
-    cv2.imwrite(photo := str(tmp_path / "photo.png"), PICTURES[0][..., ::-1])
+def test_one_image_is_a_recording_and_a_file_is_no_folder_to_write_to(replay, tmp_path):
+    cv2.imwrite(photo := str(tmp_path / "photo.png"), IMAGES[0][..., ::-1])
     status, printed = replay(photo, "--out", photo)
     assert status == 2 and "is a file, not a folder" in printed.err
     assert replay(photo)[0] == 0

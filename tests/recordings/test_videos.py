@@ -68,9 +68,9 @@ def test_a_video_that_is_cut_short_gives_its_first_frames_or_a_message():
 
 
 def test_a_video_is_written_whole_or_not_at_all(tmp_path):
-    picture = np.zeros((47, 63, 3), np.uint8)
+    image = np.zeros((47, 63, 3), np.uint8)
     with pytest.raises(KeyboardInterrupt), VideoWriter("stopped.mp4", 10) as video:
-        video.write(picture)
+        video.write(image)
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
     Path(".full.partial.mp4").symlink_to("/dev/full")  # the name that it is written under
@@ -78,8 +78,8 @@ def test_a_video_is_written_whole_or_not_at_all(tmp_path):
         pytest.raises(OSError, match="No space left.*/full.mp4"),
         VideoWriter("full.mp4", 10) as video,
     ):
-        video.write(picture)
+        video.write(image)
     assert not list(tmp_path.iterdir())
     with VideoWriter("odd.mp4", 10) as video:
-        video.write(picture)
+        video.write(image)
     assert [as_rgb().shape for _, as_rgb in read_video(Path("odd.mp4"))] == [(48, 64, 3)]

@@ -17,7 +17,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image, JointState
-from stand_ins import encode, picture_asking, robot, write_policy
+from stand_ins import encode, image_asking, robot, write_policy
 from std_msgs.msg import Header, String
 from std_srvs.srv import SetBool
 
@@ -73,7 +73,7 @@ def image_message(fields):
 
 def asking(x=0.0, y=0.0, z=0.0):
     """A source of ever new rgb8 frames on which a tiny policy gives this action."""
-    return lambda: encode(picture_asking(x, y, z), "rgb8")
+    return lambda: encode(image_asking(x, y, z), "rgb8")
 
 
 class NodeProcess:

@@ -9,7 +9,7 @@ import pytest
 from rclpy.time import Time
 from rig import FakeArm, FakeCamera, FakeSensor
 from sensor_msgs.msg import CameraInfo
-from stand_ins import encode, picture_asking, write_policy
+from stand_ins import encode, image_asking, write_policy
 from std_msgs.msg import Header
 
 from t2rd_cli.main import main
@@ -31,7 +31,7 @@ def graph(rig, every=1, lose=(), offset_s=0.0, encoding="rgb8", fov_deg=60, topi
         index = next(frames)
         if index % every or index % 5 in lose:
             return None
-        fields = encode(picture_asking(), "mono16" if encoding == "16UC1" else encoding)
+        fields = encode(image_asking(), "mono16" if encoding == "16UC1" else encoding)
         stamp_ns = start_ns + index * PERIOD_NS - round(offset_s * 1e9)
         fields.encoding, fields.header = encoding, Header(stamp=Time(nanoseconds=stamp_ns).to_msg())
         return fields
@@ -142,6 +142,6 @@ def test_a_second_camera_is_examined_too(rig, capsys):
     graph(rig)
     ((check, words),) = findings(rig, capsys, wrist=True)
     assert check == "no_publisher" and words.startswith("on the wrist") and "wrist/image" in words
-    FakeCamera(rig, lambda: encode(picture_asking(), "mono8"), topic="hand/image")
+    FakeCamera(rig, lambda: encode(image_asking(), "mono8"), topic="hand/image")
     found = findings(rig, capsys, "--wrist-image-topic", "hand/image", wrist=True)
     assert "encoding" in dict(found)

@@ -7,7 +7,7 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rig import BEST_EFFORT, FakeArm, FakeCamera, asking, wait_for
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from stand_ins import compress, encode, picture_asking, robot, write_policy
+from stand_ins import compress, encode, image_asking, robot, write_policy
 from std_srvs.srv import Trigger
 
 from t2rd_core.cameras.annotation import ARROW_RGB
@@ -65,13 +65,13 @@ def test_images_alone_give_a_twist_whose_speed_can_be_changed(rig):
 
 def test_type_and_qos_come_from_the_graph_even_when_the_driver_changes(rig):
     rig.start_policy()
-    camera = FakeCamera(rig, lambda: compress(picture_asking(y=0.8), ".png"), CompressedImage)
+    camera = FakeCamera(rig, lambda: compress(image_asking(y=0.8), ".png"), CompressedImage)
     drive_at(rig, [0, 0.2, 0])
     (reader,) = rig.node.get_subscriptions_info_by_topic("image")
     assert reader.qos_profile.reliability.name == "RELIABLE"
     camera.close()
     wait_for(lambda: not rig.node.count_publishers("image"))
-    FakeCamera(rig, lambda: encode(picture_asking(x=-0.8), "bgra8", padding=8), qos=BEST_EFFORT)
+    FakeCamera(rig, lambda: encode(image_asking(x=-0.8), "bgra8", padding=8), qos=BEST_EFFORT)
     drive_at(rig, [-0.2, 0, 0])
 
 
@@ -87,11 +87,11 @@ def test_bad_frames_are_dropped_with_one_message_and_the_node_lives_on(rig):
     drive_at(rig, [0.1, 0, 0])
 
 
-def test_camera_info_crops_the_view_and_odd_pictures_are_reported(rig):
+def test_camera_info_crops_the_view_and_odd_images_are_reported(rig):
     def framed():
-        picture = picture_asking(x=-0.8, shape=(120, 160))
-        picture[30:90, 50:110] = picture_asking(x=0.8, shape=(60, 60))
-        return encode(picture, "rgb8")
+        image = image_asking(x=-0.8, shape=(120, 160))
+        image[30:90, 50:110] = image_asking(x=0.8, shape=(60, 60))
+        return encode(image, "rgb8")
 
     def calibrate(fov_deg):
         infos.publish(messages.camera_info_message(rig.header(), Lens.ideal(160, 120, fov_deg)))
@@ -130,7 +130,7 @@ def test_enable_is_refused_until_home_has_brought_the_tool_into_the_trained_regi
 def test_a_video_file_serves_as_a_camera(rig):
     with VideoWriter(rig.folder / "clip.mp4", 30) as video:
         for _ in range(150):  # it must outlast discovery, which can take seconds
-            video.write(picture_asking(x=0.8))
+            video.write(image_asking(x=0.8))
     rig.start_policy(start_enabled=True, latch_faults=False, refuse_frozen=False)
     infos = rig.listen(CameraInfo, "camera_info")
     camera = rig.start("camera_node", camera_device=str(rig.folder / "clip.mp4"), camera_fov_deg=60)

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from seeing import write_seeing_policy
-from stand_ins import picture_asking, robot, write_policy
+from stand_ins import image_asking, robot, write_policy
 
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.geometry.pinhole import Pinhole
@@ -21,22 +21,22 @@ from t2rd_sim.cell.cell import Cell
 @pytest.mark.parametrize("side_px", [9, 16, 50])
 def test_a_square_stack_of_any_size_is_taken(tmp_path, side_px):
     policy = Policy(write_policy(tmp_path / "a.onnx", frames=2), "cpu")
-    stack = np.dstack([picture_asking(x, -0.2, shape=(side_px, side_px)) for x in (0.6, -0.6)])
+    stack = np.dstack([image_asking(x, -0.2, shape=(side_px, side_px)) for x in (0.6, -0.6)])
     assert policy.act(stack) == pytest.approx([0.6, -0.2], abs=0.01)
 
 
 @pytest.mark.parametrize(
     "image", [np.zeros((16, 20, 3), np.uint8), np.zeros((16, 16), np.uint8), np.zeros((16, 16, 3))]
 )
-def test_any_other_picture_is_refused(tmp_path, image):
-    with pytest.raises(InputError, match="square uint8 picture with 3 channels"):
+def test_any_other_image_is_refused(tmp_path, image):
+    with pytest.raises(InputError, match="square uint8 image with 3 channels"):
         Policy(write_policy(tmp_path / "a.onnx"), "cpu").act(image)
 
 
 def test_outputs_come_by_name_and_are_not_overwritten_by_the_next_call(tmp_path):
     policy = Policy(write_seeing_policy(tmp_path / "a.onnx"), "cpu")
-    first = policy.observe(picture_asking(0.5, -0.25, 0.8, shape=(16, 16)))
-    policy.observe(picture_asking(shape=(16, 16)))
+    first = policy.observe(image_asking(0.5, -0.25, 0.8, shape=(16, 16)))
+    policy.observe(image_asking(shape=(16, 16)))
     np.testing.assert_allclose(first.keypoints, [[0.5, -0.25], [-0.5, 0.25]], atol=0.01)
     np.testing.assert_allclose(first.confidence, [0.9, 0.1], atol=0.01)
 
@@ -101,7 +101,7 @@ def test_cuda_that_fails_at_its_first_run_gives_way_to_the_cpu(tmp_path, on_open
 
     on_opening(lose_cudnn)
     path = write_policy(tmp_path / "a.onnx")
-    assert Policy(path).act(picture_asking(0.5, shape=(16, 16)))[0] == pytest.approx(0.5, abs=0.01)
+    assert Policy(path).act(image_asking(0.5, shape=(16, 16)))[0] == pytest.approx(0.5, abs=0.01)
     (line,) = caplog.messages
     assert "CPU" in line and "Conv node: libcudnn" in line
     with pytest.raises(InputError, match="CUDA was demanded.*libcudnn"):
@@ -127,7 +127,7 @@ def test_a_provider_that_keeps_its_first_input_is_refused(on_opening):
         session.run = lambda names, given: inputs.append(given) or run(names, inputs[0])
 
     on_opening(freeze)
-    with pytest.raises(CheckFailed, match="stored test picture"):
+    with pytest.raises(CheckFailed, match="stored test image"):
         Policy("insert", "cpu")
 
 

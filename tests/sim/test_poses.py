@@ -8,7 +8,7 @@ import pytest
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import PoseSampler, photograph
-from t2rd_sim.datasets.pretraining import KEYPOINTS, draw_pictures
+from t2rd_sim.datasets.pretraining import KEYPOINTS, draw_images
 from t2rd_sim.labels import LABELS
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.looks import Look
@@ -76,7 +76,7 @@ def test_a_goal_under_a_block_is_not_in_view_and_a_partly_covered_one_is(task):
     ],
     ids=lambda factor: next(iter(factor)),
 )
-def test_each_factor_changes_the_picture_and_not_the_task(factor):
+def test_each_factor_changes_the_image_and_not_the_task(factor):
     results = []
     for variation in ({}, factor):
         settings = {"variation": variation, "variation_at_bounds": True, "labels": True}
@@ -118,7 +118,7 @@ def test_goal_shifts_carry_goal_and_tool_together_over_the_goals_range():
         assert np.ptp(goals_m, axis=0).min() > 0.08
 
 
-def test_the_peg_expert_touches_nothing_even_with_late_pictures():
+def test_the_peg_expert_touches_nothing_even_with_late_images():
     settings = {"variation": {"delay_s": 0.2}, "variation_at_bounds": True, "image_size_px": 16}
     with gymnasium.make("t2rd/PegInBox-v0", look="plain", **settings) as env:
         for seed in range(5):
@@ -127,8 +127,8 @@ def test_the_peg_expert_touches_nothing_even_with_late_pictures():
             assert infos[-1]["is_success"] and max(i["peak_force_n"] for i in infos) == 0
 
 
-def test_pretraining_pictures_label_one_task_and_deny_the_other():
-    images, keypoints, shown = draw_pictures(seed=4, count=12, size_px=32, faces=7000)
+def test_pretraining_images_label_one_task_and_deny_the_other():
+    images, keypoints, shown = draw_images(seed=4, count=12, size_px=32, faces=7000)
     assert images.shape == (12, 32, 32, 3) and keypoints.shape == (12, len(KEYPOINTS), 2)
     disc, box = (shown[:, KEYPOINTS.index(name)].any() for name in ("disc", "box_1"))
     assert disc != box

@@ -22,15 +22,15 @@ def info(tmp_path):
     return replace(Policy("reach", "cpu").info, env_settings=own, robot=cell.robot)
 
 
-def first_picture(info, **where):
+def first_image(info, **where):
     with rebuild_env(info, look="plain", **where) as env:
         return env.reset(seed=0)[0]
 
 
-def test_the_runs_copy_gives_the_same_picture_when_the_description_is_gone(info, tmp_path):
-    trained = first_picture(info)
+def test_the_runs_copy_gives_the_same_image_when_the_description_is_gone(info, tmp_path):
+    trained = first_image(info)
     shutil.rmtree(tmp_path / "six_description")
-    assert np.array_equal(first_picture(info, folder=tmp_path), trained)
+    assert np.array_equal(first_image(info, folder=tmp_path), trained)
     assert rebuild_cell(info, folder=tmp_path).robot.joint_names == info.robot.joint_names
     with pytest.raises(InputError, match="needs the file of its arm, six.urdf"):
         rebuild_cell(info)

@@ -40,8 +40,8 @@ def test_the_users_photos_are_mixed_into_all_three_streams_of_training(tmp_path)
     with training_env(textures=str(tmp_path), **unstyled) as env:
         for seed in range(24):
             image, info = env.reset(seed=seed)
-            pictures = (image, info["paired_image"], info["pose_image"])
-            tables = np.median([picture[-20:] for picture in pictures], axis=(1, 2))
+            images = (image, info["paired_image"], info["pose_image"])
+            tables = np.median([frame_rgb[-20:] for frame_rgb in images], axis=(1, 2))
             is_green.append(tables[:, 1] > 3 * tables[:, [0, 2]].max(1))
     assert all(0.2 < share < 0.8 for share in np.mean(is_green, axis=0))
 

@@ -13,7 +13,7 @@ from t2rd_core.runtime.policy import Policy, PolicyOutput
 from t2rd_core.runtime.spec import CONFIDENCE_NAMES
 from t2rd_sim.arms import panda
 
-PICTURE = np.zeros((SIZE_PX, SIZE_PX, 3), np.uint8)
+IMAGE = np.zeros((SIZE_PX, SIZE_PX, 3), np.uint8)
 
 
 class Puppet(Policy):
@@ -83,7 +83,7 @@ class Desk:
         for reading_rad in self.readings(self.joints_rad):
             controller.read_joints(reading_rad, self.now_s, self.joint_age_s)
         if controller.wants_image(self.now_s, self.image_age_s):
-            controller.act_on(PICTURE, self.now_s)
+            controller.act_on(IMAGE, self.now_s)
         if command := controller.tick(self.now_s, self.clock_s):
             self.commands.append(command)
             self._obey(command)

@@ -5,7 +5,7 @@ from t2rd_sim.env import CellEnv
 
 
 def blind_env(task, **keywords):
-    """Its pictures are tiny, since only the script acts."""
+    """Its images are tiny, since only the script acts."""
     return CellEnv(task, "plain", image_size_px=16, **keywords)
 
 

@@ -14,7 +14,7 @@ from t2rd_core.runtime.spec import PolicySpec
 
 
 def write_seeing_policy(path):
-    """On `picture_asking(x, y, z)` it sees the tool at (x, y) and the goal at (-x, -y).
+    """On `image_asking(x, y, z)` it sees the tool at (x, y) and the goal at (-x, -y).
 
     Its confidences are (1 + z) / 2 and (1 - z) / 2.
     """

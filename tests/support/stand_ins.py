@@ -1,4 +1,4 @@
-"""Tiny policy files whose answers a test can dictate, and pictures as drivers encode them."""
+"""Tiny policy files whose answers a test can dictate, and images as drivers encode them."""
 
 from functools import cache
 from types import SimpleNamespace
@@ -15,7 +15,7 @@ from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.rendering.camera import Camera
 
 SIZE_PX = 16
-# Each computes `extra`, which is zero until `trigger` is 1: until the picture is very blue.
+# Each computes `extra`, which is zero until `trigger` is 1: until the image is very blue.
 _FLAWS = {
     None: "extra = Constant <value = float {0}> ()",
     "non_finite": """
@@ -43,10 +43,10 @@ def robot(task="reach", wrist=False):
 def write_policy(
     path, task="reach", flaw=None, proprio=False, frames=1, sees=False, wrist=False, **info
 ):
-    """Its action is the picture's mean colour: red is x, green is y, blue is z, and 127.5 is 0.
+    """Its action is the image's mean colour: red is x, green is y, blue is z, and 127.5 is 0.
 
     With `proprio`, the tool's position in metres is added. With several frames it reads the oldest.
-    With `sees`, it finds the tool at the start and the goal under it, unless the picture is blue.
+    With `sees`, it finds the tool at the start and the goal under it, unless the image is blue.
     With `wrist`, it has a second camera, whose mean colour asks for a part that is added.
     """
     start_m = robot(task).start_position_m
@@ -64,11 +64,11 @@ def write_policy(
         wrist_mean = ReduceMean <axes = [1, 2], keepdims = 0> (wrist_levels)
         wrist_centred = Sub (wrist_mean, half)
         of_wrist = Div (wrist_centred, half)"""
-    picture = f"uint8[N, {SIZE_PX}, {SIZE_PX}, {3 * frames}]"
+    image = f"uint8[N, {SIZE_PX}, {SIZE_PX}, {3 * frames}]"
     axes = len(robot(task).action_axes)
     model = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17]>
-        policy ({picture} image {f", {picture} wrist_image" * wrist}
+        policy ({image} image {f", {image} wrist_image" * wrist}
                 {", float[N, 3] tool_position" * proprio}) => (float[N, {axes}] action{outputs}) {{
             levels = Cast <to = 1> (image)
             mean = ReduceMean <axes = [1, 2], keepdims = 0> (levels)
@@ -98,8 +98,8 @@ def write_policy(
     return str(path)
 
 
-def picture_asking(x=0.0, y=0.0, z=0.0, shape=(48, 64)):
-    """A picture on which a tiny policy gives this action. No two are the same, as from a sensor."""
+def image_asking(x=0.0, y=0.0, z=0.0, shape=(48, 64)):
+    """An image on which a tiny policy gives this action. No two are the same, as from a sensor."""
     noise = np.random.default_rng().integers(-1, 2, (*shape, 3))
     return ((np.array([x, y, z]) + 1) * 127.5 + noise).round().clip(0, 255).astype(np.uint8)
 
@@ -110,9 +110,9 @@ def scene(task="reach", look="plain", seed=0, size_px=(640, 480)):
     camera = Camera(cell)
     cell.start_episode(rng)
     camera.show(Look(look).sample(rng))
-    picture = camera.render(*size_px)
+    image = camera.render(*size_px)
     camera.close()
-    return picture
+    return image
 
 
 def encode(rgb, encoding, padding=0, big_endian=False):

@@ -39,7 +39,7 @@ def exported(path, given, change=lambda encoder: encoder):
 
 
 @pytest.mark.parametrize("crop_px", [0, 19])
-def test_keypoints_are_places_in_the_whole_picture(tmp_path, crop_px):
+def test_keypoints_are_places_in_the_whole_image(tmp_path, crop_px):
     policy = exported(tmp_path / "a.onnx", {"crop_px": crop_px}, FindsTheBrightSpot)
     image = np.zeros((24, 24, 3), np.uint8)
     image[5, 17, 0] = 255

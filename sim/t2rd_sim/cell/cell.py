@@ -1,4 +1,4 @@
-"""The physical cell: an arm at a table with one task's objects. It knows nothing of pictures."""
+"""The physical cell: an arm at a table with one task's objects. It knows nothing of images."""
 
 from __future__ import annotations
 
@@ -231,8 +231,8 @@ class Cell:
 
     def action_towards(self, place_m: np.ndarray) -> np.ndarray:
         """The part of an action that moves the tool there, more slowly as it arrives."""
-        wish_m_s = EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
-        return (wish_m_s / MAX_SPEED_M_S).clip(-1, 1)[: len(self.task.action_axes)]
+        desired_m_s = EXPERT_GAIN_PER_S * (place_m - self._tool.xpos)
+        return (desired_m_s / MAX_SPEED_M_S).clip(-1, 1)[: len(self.task.action_axes)]
 
     def start_episode(self, rng: np.random.Generator) -> None:
         mujoco.mj_resetData(self.model, self.data)
@@ -288,7 +288,7 @@ class Cell:
 
     def set_gripper(self, opening: float) -> None:
         """The fingers head there at their own speed."""
-        self.grip.wished_opening = opening
+        self.grip.desired_opening = opening
 
     def advance(self, dt_s: float) -> None:
         if self.task.has_gripper:

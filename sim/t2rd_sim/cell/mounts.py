@@ -34,7 +34,7 @@ def on_stand(scene: Scene, name: str = IMAGE) -> Pose:
     if camera.orientation_xyzw:
         return Pose.of(position_m, camera.orientation_xyzw)
     target_m = camera.looks_at_m - table_m if camera.looks_at_m else middle_m
-    # A camera that looks straight down has the arm's base at the top of its picture.
+    # A camera that looks straight down has the arm's base at the top of its image.
     return _looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
 
 
@@ -49,7 +49,7 @@ def on_wrist(camera: CameraKeys, flange: Pose, tool_offset_m: np.ndarray) -> Pos
     if camera.orientation_xyzw:
         return Pose.of(position_m.tolist(), camera.orientation_xyzw)
     target_m = np.array(camera.looks_at_m or position_m - up)
-    # The tool is at the bottom of the picture.
+    # The tool is at the bottom of the image.
     return _looking_at(
         position_m, target_m, down=up * (position_m @ up) - position_m - 1e-6 * ahead
     )

@@ -15,13 +15,13 @@ from t2rd_sim.cell import mounts
 from t2rd_sim.cell.ik import IkSolver
 from t2rd_sim.cell.workspace import Box, Reachable
 
-_LEAST_SIDE_M, _LEAST_WISHED_M = 0.06, 0.1
+_LEAST_SIDE_M, _LEAST_DESIRED_M = 0.06, 0.1
 _BOXES_TRIED, _SHRINKING = 3, (1.0, 0.9, 0.75)
-_TURN_COST = 0.25  # the share of a box's size that a quarter turn from the wished side is worth
+_TURN_COST = 0.25  # the share of a box's size that a quarter turn from the desired side is worth
 _MOUNTING_COST_PER_M = 1.0
 _INNER_BOXES = ("goal_min_xy_m", "goal_max_xy_m", "start_min_xy_m", "start_max_xy_m")
 _CAMERA_DISTANCES_M = np.arange(0.3, 1.5, 0.05)
-_IN_VIEW = 0.95  # of the way to the picture's edge
+_IN_VIEW = 0.95  # of the way to the image's edge
 
 
 def suggest_scene(
@@ -54,13 +54,13 @@ def suggest_scene(
 
 def _candidates(reachable: Reachable, scene: Scene) -> Iterator[tuple[float, Box]]:
     """Table heights and boxes, best first. The table stays as it is if it can."""
-    wished_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
-    towards = wished_m.mean(0) - reachable.pivot_m
+    desired_m = np.array([scene.workspace_min_xy_m, scene.workspace_max_xy_m])
+    towards = desired_m.mean(0) - reachable.pivot_m
     is_chosen = any(key.startswith("workspace") for key in scene.given)
     if reachable.facing is not None and not is_chosen:
         towards = reachable.facing
     towards = towards / max(np.linalg.norm(towards), 1e-9)
-    sides_m = np.maximum(np.ptp(wished_m, axis=0), _LEAST_WISHED_M)
+    sides_m = np.maximum(np.ptp(desired_m, axis=0), _LEAST_DESIRED_M)
     most_m = sides_m[::-1] if is_chosen and abs(towards[1]) > abs(towards[0]) else sides_m
 
     def worth(found: tuple[float, Box]) -> float:

@@ -1,7 +1,7 @@
-"""Labelled pictures of poses that no policy visits, from which the keypoint encoder learns.
+"""Labelled images of poses that no policy visits, from which the keypoint encoder learns.
 
 In a policy's episodes the tool is beside the goal most of the time, so an encoder that saw only
-those would put it there whenever it failed to find it. These pictures need no physics.
+those would put it there whenever it failed to find it. These images need no physics.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.appearance import Appearance, CameraError
 from t2rd_sim.randomisation.looks import Look
-from t2rd_sim.randomisation.randomiser import Varier
+from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
 from t2rd_sim.rendering.visibility import goal_shape, in_view, things_of, wrist_labels
 
-SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's picture does
+SUPERSAMPLING = 2  # smooths edges as the area-resize of a real camera's image does
 
 
 _NEAR_GOAL_SHARE, _UPRIGHT_SHARE = 0.25, 0.3
@@ -39,7 +39,7 @@ _TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
 
 class Labelled(NamedTuple):
     image: np.ndarray  # uint8 RGB
-    keypoints: np.ndarray  # [K, 2], with the picture's edges at -1 and 1
+    keypoints: np.ndarray  # [K, 2], with the image's edges at -1 and 1
     in_view: np.ndarray  # [K]: 1, 0 or UNSURE, the same for all of the tool's and of the goal's
 
 
@@ -62,7 +62,7 @@ class PoseSampler:
     def __init__(self, cell: Cell, variation: Variation, look: str | Look, size_px: int) -> None:
         self.cell, self.camera = cell, Camera(cell)
         self._goal = goal_shape(cell)
-        self._varier = Varier(variation, cell.scene, goal=self._goal)
+        self._randomiser = Randomiser(variation, cell.scene, goal=self._goal)
         self._look = Look(look, goal_rgb=cell.robot.goal_rgb) if isinstance(look, str) else look
         self._size_px = size_px
         self._last: Appearance | None = None
@@ -72,8 +72,8 @@ class PoseSampler:
         """From the cell's own camera with the variation's errors, unless `camera` is given."""
         self.pose(rng)
         appearance = self._look.after(self._last, rng) if self._last else self._look.sample(rng)
-        camera = camera or self._varier.camera(CameraError(), rng)
-        self._last = appearance = self._varier.style(replace(appearance, camera=camera), rng)
+        camera = camera or self._randomiser.camera(CameraError(), rng)
+        self._last = appearance = self._randomiser.style(replace(appearance, camera=camera), rng)
 
         tool_draw, goal_draw = rng.random(2)
         if tool_draw < _NO_ARM_SHARE:

@@ -1,4 +1,4 @@
-"""The pictures that the shipped encoder is pretrained on: many arms, cameras and goals."""
+"""The images that the shipped encoder is pretrained on: many arms, cameras and goals."""
 
 from __future__ import annotations
 
@@ -73,8 +73,8 @@ OTHER_ARMS = (
 )
 
 
-def draw_pictures(seed: int, count: int, size_px: int, faces: int) -> Labelled:
-    """`count` pictures of one random cell, stacked, with a label for each of `KEYPOINTS`."""
+def draw_images(seed: int, count: int, size_px: int, faces: int) -> Labelled:
+    """`count` images of one random cell, stacked, with a label for each of `KEYPOINTS`."""
     cv2.setNumThreads(0)
     rng = np.random.default_rng(seed)
     cell = _random_cell(rng, faces)

@@ -1,4 +1,4 @@
-"""Everything about a picture of the cell that is not the state of the task."""
+"""Everything about an image of the cell that is not the state of the task."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Sensor:
     gamma: float = 1.0
     contrast: float = 1.0
     saturation: float = 1.0
-    # Light that no rasteriser gives, laid over the picture.
+    # Light that no rasteriser gives, laid over the image.
     shading: tuple[float, ...] = ()  # gains on a square grid, row by row
     glare: tuple[float, float, float, float] | None = None  # x, y, radius, and strength to 1
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from t2rd_core.photos import find_pictures
+from t2rd_core.photos import find_images
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.settings.catalogue import CELL_LOOKS, FIXED_TEST_LOOKS, TABLE_LOOKS
 from t2rd_sim.randomisation import photos
@@ -55,7 +55,7 @@ class Look:
         self._goal_rgb = goal_rgb
         self._photos: list[Path] = []
         if textures is not None:
-            self._photos = find_pictures(textures)
+            self._photos = find_images(textures)
         elif name == "unseen":
             self._photos = photos.unseen_photos()
         elif name == "validation":
@@ -72,7 +72,7 @@ class Look:
         return Appearance(table, floor, wall, random_light(rng), CameraError(triple(shift_m)))
 
     def after(self, old: Appearance, rng: np.random.Generator) -> Appearance:
-        """A cheap new draw: the table, which fills most of a picture, is new, and older ones move
+        """A cheap new draw: the table, which fills most of an image, is new, and older ones move
         outwards. The camera stays."""
         if self._fixed and not self._photos:
             return replace(self._fixed, camera=old.camera)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.photos import read_picture
+from t2rd_core.photos import read_image
 from t2rd_sim.assets import package_folder
 
 TEXTURE_PX = 256
@@ -86,7 +86,7 @@ def _pinned(file: str, checksum: str) -> Path:
 
 @cache
 def load_photo(path: Path) -> np.ndarray:
-    return read_picture(path, short_side_px=TEXTURE_PX)
+    return read_image(path, short_side_px=TEXTURE_PX)
 
 
 def random_cut(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -33,7 +33,7 @@ _CLUTTER_MARGIN_M = 0.14  # around the workspace
 class Response:
     """How the arm answers a command."""
 
-    delay_s: float = 0.0  # from the picture to the command that it causes
+    delay_s: float = 0.0  # from the image to the command that it causes
     speed_gain: float = 1.0
     lag_s: float = 0.0  # a first-order time constant, on top of the servos' own
 
@@ -46,7 +46,7 @@ class GoalShape(NamedTuple):
     top_m: float = 0.002
 
 
-class Varier:
+class Randomiser:
     """Draws errors up to the variation's bounds or, with `at_bounds`, of exactly that size."""
 
     def __init__(
@@ -115,7 +115,7 @@ class Varier:
         return CameraError(shift_m, (pitch, yaw, roll), fov_deg)
 
     def style(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
-        """Varies all that leaves the task's objects where they are in the picture."""
+        """Varies all that leaves the task's objects where they are in the image."""
         bounds = self._bounds
         exposure = 2 ** self._signed(bounds.exposure_stops, rng)
         gain_rgb = exposure * (1 + self._vector(bounds.white_balance, rng))

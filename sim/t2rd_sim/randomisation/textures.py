@@ -1,4 +1,4 @@
-"""Procedural textures with the statistics of photographs. They draw on no picture file."""
+"""Procedural textures with the statistics of photographs. They draw on no image file."""
 
 from __future__ import annotations
 

@@ -87,7 +87,7 @@ class Camera:
         self._aim(appearance.camera)
 
     def render(self, width_px: int, height_px: int, camera: str = IMAGE) -> np.ndarray:
-        """A uint8 RGB picture whose height spans the field of view."""
+        """A uint8 RGB image whose height spans the field of view."""
         if self._object_scale != (scale := self._cell.errors.object_scale):
             self._object_scale = scale
             for mesh in meshes_of(self._model, OBJECT_BODY):
@@ -109,7 +109,7 @@ class Camera:
         return (np.abs(places).max(1) < 1) & is_in_front
 
     def depths_m(self) -> np.ndarray:
-        """[H, W]: how far along the optical axis the last picture's surfaces lie."""
+        """[H, W]: how far along the optical axis the last image's surfaces lie."""
         return self._renderer.depths_m()
 
     def close(self) -> None:

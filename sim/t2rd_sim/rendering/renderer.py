@@ -34,7 +34,7 @@ class Renderer:
         atexit.register(_close_all)
 
     def set_texture(self, name: str, pixels: np.ndarray) -> None:
-        """The model's texture must have room. A smaller picture uses its start and loads faster."""
+        """The model's texture must have room. A smaller image uses its start and loads faster."""
         model, index = self._model, self._model.texture(name).id
         model.tex_height[index], model.tex_width[index] = pixels.shape[:2]
         start = model.tex_adr[index]
@@ -55,7 +55,7 @@ class Renderer:
         decorate: Callable[[], None] = lambda: None,
         camera: str | int = 0,
     ) -> np.ndarray:
-        """A uint8 RGB picture whose height spans the field of view. `decorate` adds to `scene`."""
+        """A uint8 RGB image whose height spans the field of view. `decorate` adds to `scene`."""
         self._gl.make_current()
         if self.size_px != (width_px, height_px):
             self.size_px = (width_px, height_px)
@@ -75,7 +75,7 @@ class Renderer:
         return cv2.flip(bottom_up, 0)
 
     def depths_m(self, pixels_xy: np.ndarray | None = None) -> np.ndarray:
-        """The last picture's depth along the optical axis, at [N, 2] pixels, or all."""
+        """The last image's depth along the optical axis, at [N, 2] pixels, or all."""
         width_px, height_px = self.size_px
         bottom_up = np.empty((height_px, width_px), np.float32)
         self._gl.make_current()

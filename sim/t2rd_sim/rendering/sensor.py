@@ -1,4 +1,4 @@
-"""What an imperfect camera makes of a rendered picture."""
+"""What an imperfect camera makes of a rendered image."""
 
 from __future__ import annotations
 

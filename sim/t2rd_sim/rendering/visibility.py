@@ -1,4 +1,4 @@
-"""Which keypoints a picture shows, by the depths of its last rendering."""
+"""Which keypoints an image shows, by the depths of its last rendering."""
 
 from __future__ import annotations
 

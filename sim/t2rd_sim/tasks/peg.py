@@ -86,7 +86,7 @@ class PegInBox(OffsetTask):
         """It lines up against the top of the workspace, and then sinks to its bottom.
 
         One camera cannot tell a peg that is higher from one that is further away. At either end
-        its height is known, so the picture says where it is.
+        its height is known, so the image says where it is.
         """
         x, y, z = offset_m
         (bottom_m, top_m), off_axis = self.workspace_height_m, hypot(x, y) / self._play_m

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Point = tuple[float, float, float]
 
 EPISODE_STEPS = 50
-EXPERT_GAIN_PER_S = 2.2  # a higher one overshoots when the pictures are 200 ms late
+EXPERT_GAIN_PER_S = 2.2  # a higher one overshoots when the images are 200 ms late
 _EFFORT_COST = 0.2
 _CONTACT_COST = 0.4
 _FULL_CONTACT_N = 30.0

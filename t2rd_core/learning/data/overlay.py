@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from t2rd_core.photos import find_pictures, read_picture
+from t2rd_core.photos import find_images, read_image
 from t2rd_core.runtime.images import prepare_image
 
 _MAX_OVERLAYS = 2000
@@ -36,13 +36,13 @@ class Overlay:
         bars: int = 0,
     ) -> None:
         side_px = size_px * 3 // 2
-        pictures = _read_pictures(folder, side_px) if folder else _procedural_pictures(side_px)
-        self._pictures = (_with_bars(pictures, bars) if bars else pictures).to(device)
+        photos = _read_images(folder, side_px) if folder else _procedural_images(side_px)
+        self._images = (_with_bars(photos, bars) if bars else photos).to(device)
         self._size_px, self._slide_px = size_px, slide_px
 
     def __call__(self, count: int, device: torch.device) -> Callable[[Tensor], Tensor]:
-        pictures = self._draw(count, device)
-        return lambda images: (images + pictures(images.shape[1] // 3)) / 2
+        photos = self._draw(count, device)
+        return lambda images: (images + photos(images.shape[1] // 3)) / 2
 
     def paste(self, still: Tensor, margin_levels: float = 0.0) -> Callable[[Tensor], Tensor]:
         """Replaces whatever looks as in `still`, [B, 3, H, W], so that it needs no mask.
@@ -51,7 +51,7 @@ class Overlay:
         Each sample has a margin of its own, up to `margin_levels`, that is background too.
         """
         count, device = len(still), still.device
-        pictures = self._draw(count, device)
+        photos = self._draw(count, device)
         contrast = 1.2 * torch.rand(count, 1, 1, device=device)
         mix = contrast * (torch.eye(3, device=device) + torch.randn(count, 3, 3, device=device) / 4)
         level = 255 * torch.rand(count, 1, 1, 1, 1, device=device)
@@ -60,7 +60,7 @@ class Overlay:
 
         def pasted(images: Tensor) -> Tensor:
             frames, (low, high) = images.unflatten(1, (-1, 3)), _MATTE_LEVELS
-            texture = pictures(frames.shape[1]).unflatten(1, (-1, 3)) - 128
+            texture = photos(frames.shape[1]).unflatten(1, (-1, 3)) - 128
             texture = torch.einsum("bij,bfjhw->bfihw", mix, texture) + level + tint
             distance = (frames - still[:, None]).abs().amax(2, keepdim=True) - margin
             matte = ((distance - low) / (high - low)).clamp(0, 1)
@@ -70,7 +70,7 @@ class Overlay:
 
     def _draw(self, count: int, device: torch.device) -> Callable[[int], Tensor]:
         """From a number of frames to a stack of cuts for each sample."""
-        chosen = self._pictures[torch.randint(len(self._pictures), (count,), device=device)].float()
+        chosen = self._images[torch.randint(len(self._images), (count,), device=device)].float()
         # A random resized crop: 8% to all of the area, an aspect within 4:3, and perhaps mirrored.
         area, aspect, mirror, x, y = torch.rand(5, count, device=device)
         side, stretch = (0.08 + 0.92 * area).sqrt(), (4 / 3) ** (aspect - 0.5)
@@ -91,19 +91,19 @@ class Overlay:
         return stacks
 
 
-def _cut(pictures: Tensor, grid: Tensor) -> Tensor:
-    return F.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
+def _cut(photos: Tensor, grid: Tensor) -> Tensor:
+    return F.grid_sample(photos, grid, padding_mode="reflection", align_corners=False)
 
 
-def _read_pictures(folder: str, side_px: int) -> Tensor:
-    paths = find_pictures(folder)
+def _read_images(folder: str, side_px: int) -> Tensor:
+    paths = find_images(folder)
     # Spread evenly, so that every class of a sorted data set has its part.
     spread = np.linspace(0, len(paths) - 1, min(len(paths), _MAX_OVERLAYS)).round().astype(int)
-    squares = [prepare_image(read_picture(paths[index], side_px), side_px) for index in spread]
+    squares = [prepare_image(read_image(paths[index], side_px), side_px) for index in spread]
     return torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2)
 
 
-def _procedural_pictures(side_px: int) -> Tensor:
+def _procedural_images(side_px: int) -> Tensor:
     """Clouds of colour, folded so that they have edges as well as gradients."""
     generator = torch.Generator().manual_seed(0)
     count = _PROCEDURAL_OVERLAYS
@@ -118,10 +118,10 @@ def _procedural_pictures(side_px: int) -> Tensor:
     return (255 * torch.einsum("nij,njhw->nihw", mix / 2, layers).sigmoid()).to(torch.uint8)
 
 
-def _with_bars(pictures: Tensor, most: int) -> Tensor:
+def _with_bars(photos: Tensor, most: int) -> Tensor:
     """Straight bars and blocks, mostly upright or level as in a room. Clouds have no thin lines."""
     rng = np.random.default_rng(0)
-    canvases = pictures.permute(0, 2, 3, 1).repeat(_BAR_COPIES, 1, 1, 1).contiguous().numpy()
+    canvases = photos.permute(0, 2, 3, 1).repeat(_BAR_COPIES, 1, 1, 1).contiguous().numpy()
     side_px = canvases.shape[1]
     for canvas in canvases:
         for _ in range(rng.integers(most + 1)):

@@ -33,7 +33,7 @@ class Located(NamedTuple):
     offset_confidence: Tensor  # [B, T - 1]
 
 
-def stretched(values: Tensor, fine: float) -> Tensor:
+def symlog(values: Tensor, fine: float) -> Tensor:
     """Linear within `fine` and logarithmic beyond, so a millimetre counts beside a decimetre."""
     size = values.abs() / fine
     return values.sign() * (size + (size.square() + 1).sqrt()).log() / 3
@@ -65,7 +65,7 @@ class Locator(nn.Module):
     def forward(
         self, fixed: Detection, wrist: Detection, tool_m: Tensor, yaw_rad: Tensor, opening: Tensor
     ) -> Located:
-        """mu is in the hand's frame, in which the wrist camera's pictures do not depend on yaw."""
+        """mu is in the hand's frame, in which the wrist camera's images do not depend on yaw."""
         z = tool_m[:, 2:]
         seen_tip_m = self._fixed.places_m(fixed.keypoints[:, :1], z)[:, 0]
         tip_m = torch.lerp(tool_m[:, :2], seen_tip_m, _trust(fixed.shown[:, :1]))
@@ -86,20 +86,20 @@ class Locator(nn.Module):
             doubt = far_trust * is_surer * _ramp(_length(near_m - far_m), *_SAME_THING_M)
             trust = _trust(near.shown[:, :1]) * (1 - doubt)
             offset_m = torch.lerp(far_m, near_m, trust)
-            mu += [*_described(offset_m), trust, far_trust, stretched(z - thing.height_m, _FINE_M)]
+            mu += [*_described(offset_m), trust, far_trust, symlog(z - thing.height_m, _FINE_M)]
             if thing.symmetry:
                 turn_rad = _angle_rad(_product(way, _mirrored(tool_way))) / thing.symmetry
-                turn = stretched(trust * self._in_range(turn_rad, yaw_rad, thing), _FINE_RAD)
+                turn = symlog(trust * self._in_range(turn_rad, yaw_rad, thing), _FINE_RAD)
                 mu += [turn, turn.abs()]
             if thing.is_carried:  # then it is as far above the tip as it was when it was grasped
                 held_m, _ = self._pose(thing, near, 0 * z + thing.height_m - self._grasp_height_m)
                 away_m = torch.lerp(0 * z + 0.1, _length(held_m - tool_centre_m), near.shown[:, :1])
                 to_goal_m = _length(offset_m - offsets_m[0])
-                mu += [stretched(away_m, _FINE_M), stretched(to_goal_m, _FINE_M)]
+                mu += [symlog(away_m, _FINE_M), symlog(to_goal_m, _FINE_M)]
             offsets_m.append(offset_m)
             chances.append(torch.maximum(fixed.shown[:, own], near.shown[:, :1]))
         if self._has_jaws:
-            mu += [opening, 2 * stretched(opening - self._held_opening, _FINE_OPENING)]
+            mu += [opening, 2 * symlog(opening - self._held_opening, _FINE_OPENING)]
 
         # Both cameras must show the tool: without it the wrist camera is covered or knocked away.
         tool = torch.minimum(fixed.shown[:, :1], wrist.shown[:, :1])
@@ -157,7 +157,7 @@ class _Rays(nn.Module):
 def _described(offset_m: Tensor) -> list[Tensor]:
     """Along its own direction, so that the way to go is linear in it."""
     length_m = _length(offset_m)
-    size = stretched(length_m, _FINE_M)
+    size = symlog(length_m, _FINE_M)
     return [offset_m / length_m * size, size]
 
 

@@ -143,9 +143,9 @@ def test_an_unreachable_workspace_is_answered_with_one_that_works(urdf):
 
 def test_start_joints_choose_among_the_arms_postures(urdf):
     found_rad = np.array(cell_of(urdf).robot.start_joint_positions_rad)
-    wished_rad = (found_rad + (0.05, 0.1, 0, -0.1, 0, 1.0)).round(1)
-    chosen = cell_of(urdf, start_joints_rad=wished_rad.tolist()).robot
-    assert chosen.start_joint_positions_rad == pytest.approx(wished_rad, abs=0.2)
+    desired_rad = (found_rad + (0.05, 0.1, 0, -0.1, 0, 1.0)).round(1)
+    chosen = cell_of(urdf, start_joints_rad=desired_rad.tolist()).robot
+    assert chosen.start_joint_positions_rad == pytest.approx(desired_rad, abs=0.2)
     with pytest.raises(InputError, match="radians for each of pan, lift"):
         cell_of(urdf, start_joints_rad=[0, 45, 90, 45, 0, 0])
 

@@ -55,16 +55,16 @@ def test_an_episode_is_a_thousand_simulator_steps_and_the_api_is_gymnasiums():
         assert env.unwrapped.physics.time() == pytest.approx(10)
 
 
-def test_every_look_is_another_picture_of_the_same_state():
+def test_every_look_is_another_image_of_the_same_state():
     with make_env(WALKER) as env:
         env.reset(seed=0)
         stack = [env.step(np.ones(6))[0] for _ in range(3)][-1].astype(int)
-        pictures = {look: env.unwrapped.redraw(look, 1) for look in BENCHMARK_LOOKS.every}
+        images = {look: env.unwrapped.redraw(look, 1) for look in BENCHMARK_LOOKS.every}
         assert np.abs(env.unwrapped.redraw("train", 0) - stack).mean() < 0.1
-    assert len({picture.tobytes() for picture in pictures.values()}) == len(pictures)
+    assert len({image.tobytes() for image in images.values()}) == len(images)
     walker = stack[..., 6] > stack[..., 8] + 80
     for look in ("video_hard", "natural_video"):
-        assert np.median(np.abs(pictures[look] - stack)[walker][:, 6:]) == 0
+        assert np.median(np.abs(images[look] - stack)[walker][:, 6:]) == 0
 
 
 def test_hard_colours_stray_twice_as_far_as_easy_ones():

@@ -37,7 +37,7 @@ class Dial(gymnasium.Env):
 gymnasium.register("Dial-v0", Dial)
 
 
-def test_actions_are_scaled_and_pictures_stacked():
+def test_actions_are_scaled_and_images_stacked():
     with make_env(GYM_ID, gym_id="Dial-v0", image_size_px=16, frames=2, action_repeat=400) as env:
         env.reset(seed=0)
         image, reward, _, truncated, info = env.step(np.array([-1.0, 0.5]))

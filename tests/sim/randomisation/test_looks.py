@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from t2rd_core.errors import InputError
-from t2rd_core.photos import find_pictures, read_picture
+from t2rd_core.photos import find_images, read_image
 from t2rd_core.settings.catalogue import CELL_LOOKS
 from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.resolve import resolve
@@ -23,15 +23,15 @@ REACH = ENV_IDS["reach"]
 GREEN = (20, 200, 40)
 
 
-def first_picture(seed=0, **settings):
+def first_image(seed=0, **settings):
     with make_env(REACH, **settings) as env:
         return env.reset(seed=seed)[0].astype(int)
 
 
-def test_every_look_gives_its_own_picture():
-    pictures = [first_picture(look=look) for look in CELL_LOOKS.every]
-    for index, picture in enumerate(pictures):
-        assert all(np.abs(picture - other).mean() > 5 for other in pictures[:index])
+def test_every_look_gives_its_own_image():
+    images = [first_image(look=look) for look in CELL_LOOKS.every]
+    for index, image in enumerate(images):
+        assert all(np.abs(image - other).mean() > 5 for other in images[:index])
 
 
 def test_test_photos_are_kept_apart_from_validation_and_training(monkeypatch):
@@ -43,7 +43,7 @@ def test_test_photos_are_kept_apart_from_validation_and_training(monkeypatch):
     with pytest.raises(InputError, match="trains in one of the looks plain, random"):
         resolve({"look": "unseen"})
     monkeypatch.setattr(photos, "load_photo", lambda path: pytest.fail(f"training read {path}"))
-    first_picture(look="random", paired=True)
+    first_image(look="random", paired=True)
 
 
 @pytest.mark.parametrize("is_missing", [False, True])
@@ -99,14 +99,14 @@ def test_each_factor_changes_the_episode(factor):
     of_wrist = factor.startswith("wrist_")
     keywords = {"look": "plain", "variation_at_bounds": True, "scene": {"wrist_camera": of_wrist}}
 
-    def second_picture(variation):
+    def second_image(variation):
         with make_env(REACH, variation=variation, **keywords) as env:
             env.reset(seed=0)
             env.step(np.ones(2))
             seen = env.step(np.ones(2))[0]
             return (seen["wrist_image"] if of_wrist else seen).astype(int)
 
-    assert np.abs(second_picture({factor: SIZES[factor][0]}) - second_picture({})).max() > 8
+    assert np.abs(second_image({factor: SIZES[factor][0]}) - second_image({})).max() > 8
 
 
 @pytest.mark.parametrize("name", ["IMG_1.JPG", "IMG_2.HEIC", "shot.png", "sub folder/é [1].webp"])
@@ -115,18 +115,18 @@ def test_the_users_photos_cover_the_table(tmp_path, name):
     Image.new("RGB", (1200, 900), GREEN).save(tmp_path / name)
     (tmp_path / "._IMG_1.JPG").write_bytes(b"what macOS leaves on a memory stick")
     (tmp_path / "clip.MOV").write_bytes(b"a live photo's video")
-    red, green, blue = first_picture(look="unseen", textures=str(tmp_path))[-2, 24]
+    red, green, blue = first_image(look="unseen", textures=str(tmp_path))[-2, 24]
     assert green > 120 and max(red, blue) < 60
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK", "I;16"])
 def test_every_pixel_format_reads_as_the_same_grey(tmp_path, mode):
     if mode == "I;16":
-        picture = Image.new(mode, (40, 30), 102 * 257)
+        image = Image.new(mode, (40, 30), 102 * 257)
     else:
-        picture = Image.new("RGB", (40, 30), (102, 102, 102)).convert(mode)
-    picture.save(tmp_path / "a.tif")
-    pixels = read_picture(tmp_path / "a.tif", 15)
+        image = Image.new("RGB", (40, 30), (102, 102, 102)).convert(mode)
+    image.save(tmp_path / "a.tif")
+    pixels = read_image(tmp_path / "a.tif", 15)
     assert pixels.shape == (15, 20, 3)
     assert np.abs(pixels.astype(int) - 102).max() <= 1
 
@@ -135,14 +135,14 @@ def test_a_photo_is_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
-    assert read_picture(tmp_path / "a.jpg", 20).shape == (40, 20, 3)
+    assert read_image(tmp_path / "a.jpg", 20).shape == (40, 20, 3)
 
 
-def test_bad_folders_and_pictures_are_named(tmp_path):
+def test_bad_folders_and_images_are_named(tmp_path):
     with pytest.raises(InputError, match="not a folder"):
-        find_pictures(tmp_path / "absent")
-    with pytest.raises(InputError, match="holds no pictures"):
-        find_pictures(tmp_path)
+        find_images(tmp_path / "absent")
+    with pytest.raises(InputError, match="holds no images"):
+        find_images(tmp_path)
     (tmp_path / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     with pytest.raises(InputError, match="cut.jpg"):
-        first_picture(textures=str(tmp_path))
+        first_image(textures=str(tmp_path))
