@@ -52,11 +52,10 @@ def train(
     **settings: Any,
 ) -> Run:
     """As `t2rd-train`, with every setting as a keyword. `task` and `method` may be a FILE.py."""
-    from t2rd_core.settings.resolve import read_config
+    from t2rd_core.settings.resolve import laid_over, read_config
     from t2rd_core.yaml_text import dump_yaml
 
-    given = read_config(Path(config)) if config else {}
-    given |= _plain(settings)
+    given = laid_over(read_config(Path(config)) if config else {}, _plain(settings))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "settings.yaml")
         file.write_text(dump_yaml(given))

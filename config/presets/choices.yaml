@@ -2,7 +2,11 @@
 #
 # Every file here is a list of rules. A run reads this file, then tasks.yaml, then its preset, then
 # methods.yaml. A rule applies if all of `when` holds and not all of `unless`. A later rule beats an
-# earlier one, and your own settings beat them all. docs/presets.md lists what a rule can ask.
+# earlier one, and your own settings beat them all.
+#
+# A rule can ask for task, preset, protocol, method, learner, look, world (cell, benchmark or gym),
+# camera (fixed or wrist) and lens. A list means any of its entries, * matches any text, and unset
+# means that nothing has chosen a value yet.
 rules:
   - set: {method: t2rd}
   - when: {task: [insert, pick], preset: [fast, thorough], protocol: [unset, deployment], learner: unset}

@@ -20,7 +20,6 @@ from t2rd_core.files import write_whole
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.catalogue import DRAWN_ARM_FILE
 from t2rd_core.settings.groups import MAX_EPISODES
-from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.resolve import resolve
 
 if TYPE_CHECKING:
@@ -85,8 +84,7 @@ def _tune(policy: Policy, options: AdaptOptions, stack: ExitStack, say: Say, war
     if options.arm and not footage.joint_log:
         raise InputError(f"the recording has no joint states of {', '.join(names)}; drop --arm")
     where = options.sources(policy.path)
-    defaults: dict[str, Any] = resolve({}).variation
-    cell, variation = rebuild_cell(policy.info, **where), Variation(**defaults)
+    cell, variation = rebuild_cell(policy.info, **where), resolve({}).randomisation
     tuning = procedure.Options(
         options.steps, options.episodes, options.seed, options.t2rd_losses, not options.without_goal
     )

@@ -102,7 +102,9 @@ def align(options: AlignOptions, say: Say) -> Report:
         stored = policy.info.env_settings | {"scene": scene.given}
         stored |= {"robot": options.robot} if options.robot else {}
         moved = make_cell(robot.task, stored, options.task, policy.path.parent)
-        retrain = _train_command(options.task or robot.task, options.write_scene, stored)
+        retrain = _train_command(
+            options.task or robot.task, options.write_scene, stored, policy.path.parent
+        )
         warnings = view_warnings(moved, policy.image_size_px)
 
     errors = correction.errors | (
@@ -179,8 +181,10 @@ def _from_ros(topic: str, policy: Policy, say: Say) -> tuple[np.ndarray, Lens | 
     return snapshot.rgb, None if snapshot.lens_problem else snapshot.lens
 
 
-def _train_command(task: str, scene: Path, stored: dict[str, Any]) -> str:
+def _train_command(task: str, scene: Path, stored: dict[str, Any], run: Path) -> str:
     words = ["t2rd-train", "--task", task, "--scene", str(scene)]
+    if (config := run / "config.yaml").is_file():  # with the run's method, preset and protocol
+        words += ["--config", str(config)]
     for name in ("robot", "tool_frame", "base_frame"):
         words += [f"--{name.replace('_', '-')}", stored[name]] if name in stored else []
     return shlex.join([*words, "--out", f"runs/{scene.stem}"])

@@ -36,8 +36,8 @@ def check_adaptable(policy: Policy) -> None:
     robot, retrain = robot_of(policy), "t2rd-train --textures DIR, with photos of your cell"
     if not policy.spec.confidence:
         raise InputError(
-            f"{policy.path} lacks the keypoint encoder that adapting tunes: it is from T2RD 0.1, "
-            "or learned with no labels; train it again with the default settings of t2rd-train"
+            f"{policy.path} lacks the keypoint encoder that adapting tunes, as does a policy that "
+            "learned with no labels; train it again with the default settings of t2rd-train"
         )
     if robot.camera.on_wrist or WRIST_IMAGE in policy.spec.shapes:
         raise InputError(f"adapting needs one fixed camera, and none on the wrist; use {retrain}")

@@ -160,11 +160,10 @@ def warnings_about(runs: list[PlannedRun]) -> list[str]:
         for run in (run for run in runs if run.settings.task == task):
             rows[run.settings.protocol][run.settings.label] = None
         if len(rows) > 1:
+            groups = (f"{', '.join(labels)} under {protocol}" for protocol, labels in rows.items())
             lines.append(
                 f"on {task} the rows differ in protocol, and cannot be compared: "
-                f"{', '.join(rows['deployment'])} under deployment, with what only a simulator "
-                f"offers, and {', '.join(rows['papers'])} under papers. "
-                "--set protocol=papers puts all on the same terms"
+                f"{'; '.join(groups)}. --set protocol=papers puts all on the same terms"
             )
     reasons: dict[tuple[str, str], list[str | None]] = defaultdict(list)
     for run in runs:

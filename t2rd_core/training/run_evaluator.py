@@ -35,9 +35,10 @@ class Simulator:
 class RunEvaluator:
     def __init__(self, settings: Settings, simulator: Simulator, stack: ExitStack) -> None:
         self._settings, self._simulator = settings, simulator
-        # Each look is built once now, so that a wrong folder is not found out only at the end.
-        for look in settings.score.test_looks if settings.benchmark.videos else ():
-            simulator.make_env(**settings.look_env(look)).close()
+        # The looks are built now, so that a wrong folder or photo is not found only at the end.
+        reads_files = settings.in_cell or settings.benchmark.videos
+        for look in settings.score.test_looks if reads_files else ():
+            simulator.make_env(**settings.policy_env | settings.look_env(look)).close()
         self.env = stack.enter_context(simulator.make_env(**settings.policy_env))
         self._evaluator = stack.enter_context(Evaluator(simulator.rebuild_env, settings.run.cores))
 

@@ -18,7 +18,7 @@ from t2rd_sim.factory import make_env
 
 every_task = pytest.mark.parametrize("task", CELL_IDS)
 both_tasks = pytest.mark.parametrize("task", ["reach", "peg"])  # the others have their own files
-VARIATION = resolve({}).variation
+VARIATION = resolve({}).randomisation.model_dump()
 
 
 def play(env, seed, choose, steps=50):
