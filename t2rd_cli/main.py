@@ -22,15 +22,15 @@ from t2rd_core.processes import handling, stop_with_parent
 # neither torch nor MuJoCo.
 COMMANDS = {
     "train": ("train", "Train a policy in simulation and export it."),
-    "eval": ("evaluate", "Score a policy file in its own task."),
+    "eval": ("evaluate", "Score a policy file in simulation."),
     "export": ("export", "Write the policy file from a run's checkpoint."),
     "tolerance": ("tolerance", "Find how much camera error, delay and blur a policy tolerates."),
     "preview": ("preview", "Show what a policy will see of your arm and scene."),
     "align": ("align", "Compare the real camera's pose with the trained one."),
     "sweep": ("sweep", "Train a grid of methods, tasks, settings and seeds."),
     "report": ("report", "Write tables and learning curves of many runs."),
-    "analyze": ("analyze", "Draw what a run's representation holds."),
-    "replay": ("replay", "Run a policy over a ROS 2 bag or a video, without ROS."),
+    "analyze": ("analyze", "Draw figures of what a run's encoder has learned."),
+    "replay": ("replay", "Run a policy over a ROS bag, a video or images, without ROS."),
     "adapt": ("adapt", "Fit a policy to a recording of your own cell."),
     "pretrain": ("pretrain", "Pretrain the keypoint encoder on many cameras and arms."),
     "doctor": ("doctor", "Read the live ROS graph and say what would go wrong."),

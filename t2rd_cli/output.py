@@ -23,7 +23,7 @@ class Result(NamedTuple):
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="Print one JSON object and no more.")
+    parser.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="MODULE",
-        help="a module that registers the gym:ID task",
+        help="A Python module to import, because it registers a gym:ID task. It may be repeated.",
     )
 
 

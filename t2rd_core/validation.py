@@ -26,6 +26,7 @@ class CheckedSettings(BaseModel):
         allow_inf_nan=False,
         str_strip_whitespace=True,
         coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
     )
 
     @field_validator("*", mode="before")
@@ -51,7 +52,8 @@ class CheckedSettings(BaseModel):
             close = difflib.get_close_matches(key, list(cls.model_fields), n=1)
             return f"unknown key {key!r}" + (f" (did you mean {close[0]}?)" if close else "")
         if problem["type"] == "missing" and len(problem["loc"]) == 1:
-            return f"{key} must be given ({cls.model_fields[key].description})"
+            what = str(cls.model_fields[key].description).partition(".")[0]
+            return f"{key} must be given ({what[:1].lower()}{what[1:]})"
         given = getattr(problem["input"], "spelling", None) or _brief.repr(problem["input"])
         return f"{key} is {given}, but {message[:1].lower()}{message[1:]}"
 

@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
 from pydantic.fields import FieldInfo
 
 from t2rd_core.arms.settings import COMMAND_TYPES, Topic
@@ -25,10 +24,15 @@ _WEBCAM_TOPIC = "t2rd_camera/image"
 
 
 class _Inputs(CheckedSettings):
-    camera: Literal["sim", "topic", "device"] = Field("sim", description="sim, topic or device")
-    image_topic: Topic | None = Field(None, description="with camera topic: where the images are")
-    wrist_image_topic: Topic | None = Field(None, description="those of a policy's second camera")
-    use_sim_time: bool = Field(False, description="follow /clock, as under Gazebo or a bag")
+    camera: Literal["sim", "topic", "device"] = "sim"
+    """Where the images come from: the simulator (sim), a ROS topic (topic), or a webcam or video
+    file (device)."""
+    image_topic: Topic | None = None
+    """The camera's Image or CompressedImage topic. It goes with `camera:=topic`."""
+    wrist_image_topic: Topic | None = None
+    """The image topic of the second camera, for a policy that has two."""
+    use_sim_time: bool = False
+    """Whether to follow `/clock`, as under Gazebo or while a bag plays."""
 
 
 # The launch arguments that each class of settings checks.
@@ -46,17 +50,20 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
 
 
 def _describe(argument: FieldInfo) -> str:
-    default = "" if argument.default in (None, "", "none") else f"; if empty, {argument.default}"
-    return f"{argument.description}{default}"
+    default = (
+        "" if argument.default in (None, "", "none") else f"The default is {argument.default}."
+    )
+    return " ".join(f"{argument.description} {default}".split())
 
 
 # Included launch files share their arguments, and camera drivers have an `output` of their own.
 _RENAMED = {"output": "arm_output"}
-ARGUMENTS = {
-    _RENAMED.get(name, name): _describe(settings.model_fields[name])
+ARGUMENT_FIELDS = {
+    _RENAMED.get(name, name): settings.model_fields[name]
     for settings, names in _NAMES.items()
     for name in names
 }
+ARGUMENTS = {name: _describe(argument) for name, argument in ARGUMENT_FIELDS.items()}
 
 
 @dataclass(frozen=True)

@@ -20,19 +20,38 @@ Output = Literal["twist", "trajectory", "pose"]
 
 
 class PolicySettings(RunSettings):
-    model: str = Field("reach", description="a policy file, or reach, peg, insert or pick")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
-    arm: str = Field("none", description="none, sim, franka, fr3, ur, xarm or a YAML file")
-    table_height_m: Metres | None = Field(None, description="z of the table top in the base frame")
-    tool_offset_m: Point | None = Field(None, description="[x, y, z] of the tool in the flange")
-    allow_other_arm: bool | None = Field(None, description="run a policy trained for another arm")
-    allow_other_geometry: bool | None = Field(None, description="allow an untrained tool or table")
-    wrench_topic: Topic | None = Field(None, description="a WrenchStamped, if not the preset's")
-    max_force_n: Newtons | None = Field(None, description="the force to back off at; 15 without it")
-    output: Output | None = Field(None, description="twist, trajectory or pose, with arm sim")
-    camera_info_topic: Topic | None = Field(None, description="if not beside the image topic")
-    wrist_camera_info_topic: Topic | None = Field(None, description="the same, of a second camera")
-    start_enabled: bool = Field(False, description="move as soon as all inputs are there")
+    """The parameters of `policy_node`, which runs a policy and commands the arm."""
+
+    model: str = "reach"
+    """A policy file, a run folder, or a shipped policy: reach, peg, insert or pick."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the policy runs: auto, cpu or cuda. With auto, CUDA is used if it loads and passes its
+    warm-up. With cuda, the node fails if it does not."""
+    arm: str = "none"
+    """An arm file, a preset (franka, fr3, ur or xarm), sim or none. With none, the node publishes
+    only `~/twist`. A launch with the simulated camera defaults to sim."""
+    table_height_m: Metres | None = None
+    """The z of the table top in the base frame. It overrides the arm file."""
+    tool_offset_m: Point | None = None
+    """The [x, y, z] of the tool's tip in the flange's frame. It overrides the arm file."""
+    allow_other_arm: bool | None = None
+    """Whether to run a policy that was trained for another arm. It overrides the arm file."""
+    allow_other_geometry: bool | None = None
+    """Whether to allow a tool or a table height unlike the trained one. It overrides the arm
+    file."""
+    wrench_topic: Topic | None = None
+    """A WrenchStamped topic with the force on the tool. It overrides the arm file."""
+    max_force_n: Newtons | None = None
+    """The force at which the tool backs off. It overrides the arm file, where the default is 15
+    N."""
+    output: Output | None = None
+    """The kind of command for the simulated arm: twist (the default), trajectory or pose."""
+    camera_info_topic: Topic | None = None
+    """The camera's CameraInfo topic, if it does not lie beside the image topic."""
+    wrist_camera_info_topic: Topic | None = None
+    """The second camera's CameraInfo topic, if it does not lie beside that camera's image topic."""
+    start_enabled: bool = False
+    """Whether to start moving as soon as all inputs are there."""
 
     @model_validator(mode="after")
     def _output_needs_its_topic(self) -> PolicySettings:
@@ -60,31 +79,48 @@ class PolicySettings(RunSettings):
 
 
 class SimSettings(CheckedSettings):
-    task: str = Field("reach", description="reach, peg, insert or pick, in the default cell")
-    model: str = Field("", description="a policy file whose cell to rebuild, in place of task")
-    robot: str = Field("", description="the simulated arm's URDF or MJCF, if it has moved")
-    look: str = Field("random", description="the simulator's look, such as random or unseen")
-    textures: str = Field("", description="a folder of photos for the simulator's surfaces")
-    seed: int = Field(0, ge=0, description="the first simulated episode's seed")
-    episodes: int = Field(0, ge=0, description="end after this many simulated episodes; 0: never")
-    episode_s: float | None = Field(None, gt=0, description="the longest that an episode may last")
-    noise_levels: int = Field(0, ge=0, le=255, description="sensor noise, of 255")
-    width_px: int = Field(160, ge=16, le=4096, description="of the simulated image")
-    height_px: int = Field(120, ge=16, le=4096, description="of the simulated image")
-    frame_rate_hz: float = Field(20.0, gt=0, le=120, description="of the simulated camera")
-    servo: Literal["jazzy", "humble"] = Field("jazzy", description="whose Servo to stand in for")
-    servo_units: Literal["speed_units", "unitless"] = Field(
-        "speed_units", description="Servo's command_in_type"
-    )
-    enable_service: Topic | None = Field(
-        None, description="called to start and to end each episode"
-    )
+    """The parameters of `sim_node`, which plays a camera and an arm in real time."""
+
+    task: str = "reach"
+    """The task to simulate in the default cell: reach, peg, insert or pick."""
+    model: str = ""
+    """A policy whose cell is rebuilt. It takes the place of `task`."""
+    robot: str = ""
+    """The simulated arm's URDF or MJCF file, if that has moved since training."""
+    look: str = "random"
+    """The simulator's look, such as random or unseen."""
+    textures: str = ""
+    """A folder of your own photos for the simulator's surfaces."""
+    seed: int = Field(0, ge=0)
+    """The seed of the first simulated episode. A seed gives the same episode as in `t2rd eval`."""
+    episodes: int = Field(0, ge=0)
+    """The node ends after this many simulated episodes. With 0 it never ends."""
+    episode_s: float | None = Field(None, gt=0)
+    """The longest time that an episode may last. The default is four times the task's episode."""
+    noise_levels: int = Field(0, ge=0, le=255)
+    """The sensor noise of the simulated image, in levels out of 255."""
+    width_px: int = Field(160, ge=16, le=4096)
+    """The width of the simulated image."""
+    height_px: int = Field(120, ge=16, le=4096)
+    """The height of the simulated image."""
+    frame_rate_hz: float = Field(20.0, gt=0, le=120)
+    """The frame rate of the simulated camera."""
+    servo: Literal["jazzy", "humble"] = "jazzy"
+    """The ROS 2 distribution whose MoveIt Servo is imitated."""
+    servo_units: Literal["speed_units", "unitless"] = "speed_units"
+    """The `command_in_type` of the imitated Servo."""
+    enable_service: Topic | None = None
+    """The SetBool service that is called to start and to end each episode."""
 
 
 class CameraSettings(CheckedSettings):
-    camera_device: str = Field("0", description="a webcam's number or path, or a video file")
-    camera_fov_deg: float | None = Field(
-        None, gt=0, lt=170, description="the webcam's vertical field of view, if known"
-    )
-    width_px: int = Field(640, gt=0, description="asked of a webcam")
-    height_px: int = Field(480, gt=0, description="asked of a webcam")
+    """The parameters of `camera_node`, which publishes a webcam or a video file."""
+
+    camera_device: str = "0"
+    """A webcam's number or path, or a video file."""
+    camera_fov_deg: float | None = Field(None, gt=0, lt=170)
+    """The webcam's vertical field of view. If you give it, a CameraInfo is published too."""
+    width_px: int = Field(640, gt=0)
+    """The image width that is requested from a webcam."""
+    height_px: int = Field(480, gt=0)
+    """The image height that is requested from a webcam."""

@@ -30,22 +30,40 @@ LOOK = "validation"  # it chooses between policies, which no test look may do
 
 
 class AdaptOptions(PolicyOptions):
+    """The options of `t2rd adapt`."""
+
     positional = ("policy", "recording")
     recording: UserPath = option(
-        "A bag, best with joint states, a video or a folder of images.", ...
+        "A bag, a video or a folder of images. A bag with joint states works best.", ...
     )
     out: UserPath = option("A new or empty folder for the results.", ..., "DIR")
     topic: str | None = option("The image topic, if the bag has several.")
     arm: str | None = option(
-        "An arm's YAML file, if the bag's joints have other names than the policy's.", None, "FILE"
+        "An arm file, if the bag's joints have other names than the policy's.", None, "FILE"
     )
-    without_goal: bool = option("The recording shows no goal, only objects that look alike.", False)
-    steps: int = option("The number of tuning steps.", 600, "N", ge=1, le=20_000)
+    without_goal: bool = option(
+        "Say that the recording shows no goal. Objects of the goal's colour then stay in the "
+        "images, and the policy learns to ignore them.",
+        False,
+    )
+    steps: int = option(
+        "The number of fine-tuning steps. The number of rendered images grows with it.",
+        600,
+        "N",
+        ge=1,
+        le=20_000,
+    )
     episodes: int = option(
-        "How many simulated episodes compare the two policies.", 24, "N", ge=1, le=MAX_EPISODES
+        "The number of simulated episodes in which each policy is scored, before and after.",
+        24,
+        "N",
+        ge=1,
+        le=MAX_EPISODES,
     )
-    seed: int = option("The seed of tuning.", 0, "N", ge=0, le=MAX_SEED)
-    t2rd_losses: bool = option("Tune with T2RD's losses, or with the keypoint loss alone.", True)
+    seed: int = option("The random seed of fine-tuning.", 0, "N", ge=0, le=MAX_SEED)
+    t2rd_losses: bool = option(
+        "Fine-tune with T2RD's losses, as is the default, or with the keypoint loss alone.", True
+    )
 
 
 def adapt(options: AdaptOptions, say: Say) -> Report:

@@ -33,29 +33,71 @@ _UNCHECKED = ArmCheck("the arm is not compared with the joints: only the first c
 
 
 class AlignOptions(PolicyOptions):
-    photo: UserPath | None = option("The camera's image of the sheet.", None, "FILE")
-    image_topic: Topic | None = option("Take the image and its CameraInfo from ROS.", None, "TOPIC")
-    calibration: UserPath | None = option("A calibration from ROS, OpenCV or Kalibr.", None, "FILE")
-    camera: str | None = option("Which camera of that file to use, such as cam1.", None, "NAME")
+    """The options of `t2rd align`."""
+
+    photo: UserPath | None = option(
+        "An image of the printed sheet, taken by the camera.", None, "FILE"
+    )
+    image_topic: Topic | None = option(
+        "Take the image and its CameraInfo from this ROS topic instead. Nothing is commanded.",
+        None,
+        "TOPIC",
+    )
+    calibration: UserPath | None = option(
+        "A calibration file from ROS, OpenCV or Kalibr. It overrides the CameraInfo.", None, "FILE"
+    )
+    camera: str | None = option(
+        "The camera to use from a calibration file with several, such as cam1. The default is the "
+        "one whose rostopic is --image-topic.",
+        None,
+        "NAME",
+    )
     fov_deg: float | None = option(
-        "The vertical field of view of an uncalibrated lens.", None, "DEGREES", gt=5, lt=170
+        "The vertical field of view of an uncalibrated lens. An error of 1% puts the camera about "
+        "1% too near or too far.",
+        None,
+        "DEGREES",
+        gt=5,
+        lt=170,
     )
     sheet_at_m: Xy | None = option(
-        "The sheet's centre. The default is the middle of the goal area.", None, ("X", "Y"), nargs=2
+        "The centre of the sheet in the base frame, on the table. The default is the middle of "
+        "the goal area.",
+        None,
+        ("X", "Y"),
+        nargs=2,
     )
-    sheet_yaw_deg: float = option("The sheet's rotation about z.", 0, "DEGREES")
+    sheet_yaw_deg: float = option(
+        "The rotation of the sheet about the base's z axis.", 0, "DEGREES"
+    )
     sheet_width_mm: float = option(
-        "The width of the pattern as it was printed.", sheet.WIDTH_MM, "MM", ge=50, le=2000
+        "The width of the printed pattern, in case the printer has scaled it.",
+        sheet.WIDTH_MM,
+        "MM",
+        ge=50,
+        le=2000,
     )
     joints_rad: Numbers | None = option(
-        "The arm's joint angles. The default is its start pose.", None, "Q", nargs="+"
+        "The arm's joint angles in the image, which a wrist camera needs. The default is the "
+        "start pose.",
+        None,
+        "Q",
+        nargs="+",
     )
-    wrist: bool = option("The image is from the second of two cameras.", False)
+    wrist: bool = option(
+        "Say that the image is from the second of two cameras. The arm is then not checked, and "
+        "--write-scene keeps the first camera as trained.",
+        False,
+    )
     overlay: UserPath | None = option(
-        "Where to write the overlay. The default is POLICY_align.png.", None, "FILE"
+        "Where to write the overlay image. The default is POLICY_align.png in the current folder.",
+        None,
+        "FILE",
     )
     write_scene: UserPath | None = option(
-        "Write a scene with the camera where it is, to retrain on.", None, "FILE"
+        "Write the policy's scene with the camera that was found, to train on it again.",
+        None,
+        "FILE",
     )
 
 

@@ -20,18 +20,22 @@ from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IMAGE
 
 
 class DoctorOptions(CommandOptions):
-    model: str = option("A policy file, or the name of a shipped policy.", "reach", "POLICY")
-    image_topic: Topic = option("The camera's topic.", "image", "TOPIC")
+    """The options of `t2rd doctor`."""
+
+    model: str = option(
+        "A policy file, a run folder, or a shipped policy such as reach.", "reach", "POLICY"
+    )
+    image_topic: Topic = option("The camera's image topic.", "image", "TOPIC")
     wrist_image_topic: Topic | None = option(
-        "The topic of a second camera. The default is wrist/image.", None, "TOPIC"
+        "The image topic of a second camera. The default is wrist/image.", None, "TOPIC"
     )
-    arm: str | None = option(f"An arm's YAML file, or one of {', '.join(PRESETS)}.")
+    arm: str | None = option(f"An arm file, or one of the presets {', '.join(PRESETS)}.")
     device: Annotated[str, one_of(*DEVICES)] = option(
-        "What runs the policy.", "auto", "|".join(DEVICES)
+        "Where the policy runs.", "auto", "|".join(DEVICES)
     )
-    seconds: float = option("How long to listen.", 3, ge=1, le=600)
+    seconds: float = option("How many seconds to listen for.", 3, ge=1, le=600)
     namespace: Topic | None = option("The policy node's namespace, such as /t2rd_sim.")
-    use_sim_time: bool = option("Follow /clock.", False)
+    use_sim_time: bool = option("Follow /clock, as under Gazebo or while a bag plays.", False)
 
 
 def doctor(options: DoctorOptions) -> Report:

@@ -32,13 +32,28 @@ _VIDEO_EPISODES = 5
 
 
 class ScoringOptions(PolicyOptions):
+    """The options that `t2rd eval` and `t2rd tolerance` share."""
+
     look: str | None = option(
-        "How the cell looks: plain, random, unseen (the default), or test1 to test4. A benchmark "
+        "The look to score in, such as plain, random, unseen (the default) or test1. A benchmark "
         "task has train (the default), color_hard, video_hard and others."
     )
-    textures: str | None = option("Your photos, for the table, floor and wall.", None, "DIR")
-    scene: str | None = option("Score in this scene instead of the policy's own.", None, "FILE")
-    seed: int = option("The seed of the first episode.", 0, "N", ge=0, le=MAX_SEED)
+    textures: str | None = option(
+        "A folder of your own photos, to show on the table, the floor and the wall.", None, "DIR"
+    )
+    scene: str | None = option(
+        "A scene file to score in, instead of the policy's own scene. A key that the file leaves "
+        "out takes its default, and not the trained value.",
+        None,
+        "FILE",
+    )
+    seed: int = option(
+        "The seed of the first episode. Each later episode takes the next seed.",
+        0,
+        "N",
+        ge=0,
+        le=MAX_SEED,
+    )
 
     def cell_settings(self, policy_path: Path, say: Say) -> dict[str, Any]:
         """For `rebuild_env`."""
@@ -48,17 +63,28 @@ class ScoringOptions(PolicyOptions):
 
 
 class EvalOptions(ScoringOptions, OwnCode, Imports):
+    """The options of `t2rd eval`."""
+
     episodes: int = option("The number of episodes.", 100, "N", ge=1, le=MAX_EPISODES)
-    video: UserPath | None = option("Film the first five episodes.", None, "FILE")
-    videos: str | None = option("The clips for a benchmark's video looks.", None, "DIR")
+    video: UserPath | None = option(
+        "Write a video of the first five episodes to this MP4 file.", None, "FILE"
+    )
+    videos: str | None = option(
+        "A folder of clips for a benchmark task's video looks.", None, "DIR"
+    )
     adapt: bool = option(
-        "Go on learning in each episode, as pad does. This needs the run's checkpoint.", False
+        "Keep learning during each episode, as the method pad does. This needs the run's "
+        "checkpoint.",
+        False,
     )
     as_node: bool = option(
         "Run the policy through the node's controller, with its stops. This needs no ROS.", False
     )
     error: list[str] = option(
-        "Add an error of exactly this size, such as delay_s=0.2.", [], "FACTOR=SIZE"
+        "Add an error of exactly this size, such as delay_s=0.2. The factors are those of domain "
+        "randomisation.",
+        [],
+        "FACTOR=SIZE",
     )
 
 

@@ -42,20 +42,24 @@ def one_of(*choices: str) -> AfterValidator:
 
 
 class CommandOptions(CheckedSettings):
-    """The flag of a list may be repeated."""
+    """The base of every command's options. The flag of a list may be repeated."""
 
     model_config = ConfigDict(str_strip_whitespace=False)  # a file's name may end in a space
     positional: ClassVar[tuple[str, ...]] = ()
 
 
 class OwnTask(CommandOptions):
-    task: str | None = option("Your own task's file, if it was trained on one.", None, "FILE.py")
+    task: str | None = option(
+        "The file of your own task, if the policy was trained on one.", None, "FILE.py"
+    )
 
 
 class OwnCode(OwnTask):
-    """These are options and no settings, so that no file can cause code to run."""
+    """Code is named by an option and never by a setting, so that no file can cause it to run."""
 
-    method: str | None = option("Your own method's file, if it needs one.", None, "FILE.py")
+    method: str | None = option(
+        "The file of your own method, if the run used one.", None, "FILE.py"
+    )
 
     def load_method(self) -> None:
         if self.method:
@@ -66,14 +70,19 @@ class OwnCode(OwnTask):
 
 class Imports(CommandOptions):
     imports: list[str] = option(
-        "A module that registers a gym:ID task.", [], "MODULE", flag="--import"
+        "A Python module to import, because it registers a gym:ID task.",
+        [],
+        "MODULE",
+        flag="--import",
     )
 
 
 class PolicyOptions(OwnTask):
     positional: ClassVar[tuple[str, ...]] = ("policy",)
-    policy: str = option("A policy file, a run's folder, or a shipped policy such as reach.", ...)
-    robot: str | None = option("The policy's URDF or MJCF file, if it has moved.", None, "FILE")
+    policy: str = option("A policy file, a run folder, or a shipped policy such as reach.", ...)
+    robot: str | None = option(
+        "The URDF or MJCF file of the policy's arm, if it has moved since training.", None, "FILE"
+    )
 
     def sources(self, policy_path: Path) -> dict[str, Any]:
         """Where `rebuild_env` finds what the policy file lacks, such as the arm's meshes."""

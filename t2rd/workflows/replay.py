@@ -16,17 +16,33 @@ from t2rd_core.runtime.policy import DEVICES, Policy
 
 
 class ReplayOptions(CommandOptions):
+    """The options of `t2rd replay`."""
+
     positional = ("policy", "recording")
-    policy: str = option("A policy file, a run's folder, or a shipped policy such as reach.", ...)
-    recording: UserPath = option("A bag or its folder, a video, an image or a folder of them.", ...)
-    out: UserPath | None = option("Where to write. The default is NAME_replay.", None, "DIR")
+    policy: str = option("A policy file, a run folder, or a shipped policy such as reach.", ...)
+    recording: UserPath = option(
+        "A bag or its folder, a video, an image, or a folder of images.", ...
+    )
+    out: UserPath | None = option(
+        "The folder for the results. The default is RECORDING_replay. Earlier results are never "
+        "overwritten.",
+        None,
+        "DIR",
+    )
     topic: str | None = option("The image topic, if the bag has several.")
-    wrist_topic: str | None = option("The second camera's topic, if there is one.", None, "TOPIC")
+    wrist_topic: str | None = option(
+        "The second camera's topic, for a policy with two cameras. It needs a bag and --topic.",
+        None,
+        "TOPIC",
+    )
     arm: str | None = option(
-        "An arm's YAML file, to compare the seen tool with the bag's joints.", None, "FILE"
+        "An arm file, with which the tool's position is read from the bag's joint states. A "
+        "policy that takes the tool's position as an input needs it.",
+        None,
+        "FILE",
     )
     device: Annotated[str, one_of(*DEVICES)] = option(
-        "What runs the policy.", "auto", "|".join(DEVICES)
+        "Where the policy runs.", "auto", "|".join(DEVICES)
     )
 
 

@@ -18,14 +18,30 @@ from t2rd_core.studies.tolerance import SIZES, Curve, plot, sweep
 
 
 class ToleranceOptions(ScoringOptions):
-    episodes: int = option("The episodes for each size of error.", 40, "N", ge=1, le=MAX_EPISODES)
+    """The options of `t2rd tolerance`."""
+
+    episodes: int = option(
+        "The number of episodes for each size of error.", 40, "N", ge=1, le=MAX_EPISODES
+    )
     factors: list[Annotated[str, one_of(*SIZES)]] = option(
-        f"Any of {', '.join(SIZES)}. The default is all that the cell has.", [], "FACTOR", nargs="+"
+        "The factors to measure, which are by default all that apply to the cell. "
+        f"Choose from {', '.join(SIZES)}.",
+        [],
+        "FACTOR",
+        nargs="+",
     )
     plot: UserPath | None = option(
-        "Where to write the plot. The default is POLICY_tolerance.png.", None, "FILE"
+        "The PNG, SVG or PDF file for the plot. The default is POLICY_tolerance.png in the "
+        "current folder.",
+        None,
+        "FILE",
     )
-    write: UserPath | None = option("Save a copy of the policy with these limits.", None, "FILE")
+    write: UserPath | None = option(
+        "Save a copy of the policy that carries the measured limits, which doctor and align then "
+        "check.",
+        None,
+        "FILE",
+    )
 
 
 def tolerance(options: ToleranceOptions, say: Say) -> Report:

@@ -12,10 +12,14 @@ from t2rd_core.files import check_new_file
 
 
 class Options(AlignOptions):
-    policy: str = option("A policy file, a run's folder, or a shipped policy such as reach.", "")
-    write_sheet: UserPath | None = option("Only write the sheet to print.", None, "FILE")
+    policy: str = option("A policy file, a run folder, or a shipped policy such as reach.", "")
+    write_sheet: UserPath | None = option(
+        "Write the sheet to print, as a PDF or PNG file, and do nothing else.", None, "FILE"
+    )
     pattern: Annotated[str, one_of(*sheet.PATTERNS)] = option(
-        "The pattern on that sheet.", "aruco", "|".join(sheet.PATTERNS)
+        "The pattern on that sheet. Either pattern is recognised later.",
+        "aruco",
+        "|".join(sheet.PATTERNS),
     )
 
 

@@ -15,13 +15,18 @@ _IMAGES = ("states", "spread", "reconstruction", "attention")
 
 class Options(OwnCode):
     positional = ("run",)
-    run: UserPath = option("A folder that t2rd-train wrote.", ...)
-    out: UserPath | None = option("Where to write. The default is RUN/analysis.", None, "DIR")
+    run: UserPath = option("A run folder, as t2rd-train writes it.", ...)
+    out: UserPath | None = option(
+        "The folder for the figures. The default is RUN/analysis.", None, "DIR"
+    )
     look: str | None = option(
-        "The look of the new backgrounds. The default is unseen or video_hard."
+        "The look from which new backgrounds come. The default is unseen, or video_hard for a "
+        "benchmark task."
     )
     backgrounds: int = option("The number of backgrounds for each state.", 40, "N", ge=2, le=1000)
-    decoder_steps: int = option("The steps of fitting the decoder.", 1000, "N", ge=10, le=10**6)
+    decoder_steps: int = option(
+        "The number of steps in which the image decoder is fitted.", 1000, "N", ge=10, le=10**6
+    )
 
 
 def run(options: Options) -> output.Result:

@@ -10,8 +10,12 @@ from t2rd_core.files import check_new_file
 
 class Options(OwnCode, Imports):
     positional = ("run",)
-    run: UserPath = option("A folder that t2rd-train wrote.", ...)
-    out: UserPath | None = option("Where to write. The default is RUN/policy.onnx.", None, "FILE")
+    run: UserPath = option("A run folder, as t2rd-train writes it.", ...)
+    out: UserPath | None = option(
+        "The policy file to write, which must not exist yet. The default is RUN/policy.onnx.",
+        None,
+        "FILE",
+    )
 
 
 def run(options: Options) -> output.Result:

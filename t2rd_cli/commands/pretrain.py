@@ -18,15 +18,27 @@ Size = Annotated[int, Field(ge=1, le=10**7)]
 
 
 class Options(CommandOptions):
-    out: UserPath = option("Where to write the weights.", Path("encoder.safetensors"), "FILE")
-    pictures: Size = option(
-        "The most images to render. Each takes 23 kB, and twice that for a moment.", 49_000, "N"
+    out: UserPath = option(
+        "The weights file to write, which must not exist yet.", Path("encoder.safetensors"), "FILE"
     )
-    render_s: Size = option("The most time to spend on rendering them.", 3600, "SECONDS")
-    train_s: Size = option("The time to spend on learning from them.", 3000, "SECONDS")
-    faces: Size = option("The number of faces that each arm is drawn with.", 12_000, "N")
+    pictures: Size = option(
+        "The largest number of images to render. Each takes 23 kB of memory, and briefly twice "
+        "that.",
+        49_000,
+        "N",
+    )
+    render_s: Size = option(
+        "Rendering ends after this time, even if there are fewer images.", 3600, "SECONDS"
+    )
+    train_s: Size = option(
+        "The time to spend on training. The learning rates follow the clock, so a run does not "
+        "repeat exactly.",
+        3000,
+        "SECONDS",
+    )
+    faces: Size = option("The number of mesh faces with which each arm is drawn.", 12_000, "N")
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = option(
-        "What to train on.", "auto", "auto|cpu|cuda"
+        "Where the encoder is trained.", "auto", "auto|cpu|cuda"
     )
 
 

@@ -20,15 +20,27 @@ from t2rd_core.settings.resolve import (
 
 
 class Options(CommandOptions):
-    task: str | None = option(f"One of {', '.join(CELL_TASKS)}, or FILE.py. The default is reach.")
-    robot: str | None = option("Your arm's URDF or MJCF. The default is a Panda.", None, "FILE")
-    tool_frame: str | None = option("The link that carries the tool, such as tool0.", None, "LINK")
+    task: str | None = option(
+        f"The task, which is one of {', '.join(CELL_TASKS)} or FILE.py. The default is reach."
+    )
+    robot: str | None = option(
+        "Your arm's URDF or MJCF file. The default is a Franka Panda.", None, "FILE"
+    )
+    tool_frame: str | None = option(
+        "The link, body or site that carries the tool, such as tool0.", None, "LINK"
+    )
     base_frame: str | None = option("The link that positions are measured from.", None, "LINK")
-    scene: str | None = option("Your table, workspace, goal and camera, as YAML.", None, "FILE")
-    image_size_px: str | None = option("The side of the policy's image.", None, "PIXELS")
-    config: UserPath | None = option("Training settings as YAML. Flags win.", None, "FILE")
-    seed: int = option("The seed of the first image.", 0, "N", ge=0, le=MAX_SEED)
-    out: UserPath | None = option("Where to write. The default is TASK_preview.png.", None, "FILE")
+    scene: str | None = option(
+        "A scene file with your table, workspace, goal and camera.", None, "FILE"
+    )
+    image_size_px: str | None = option("The side of the policy's square image.", None, "PIXELS")
+    config: UserPath | None = option(
+        "A YAML file of training settings. Flags override it.", None, "FILE"
+    )
+    seed: int = option("The random seed of the first image.", 0, "N", ge=0, le=MAX_SEED)
+    out: UserPath | None = option(
+        "The PNG or JPG file to write. The default is TASK_preview.png.", None, "FILE"
+    )
 
 
 def run(options: Options) -> output.Result:

@@ -10,9 +10,13 @@ from t2rd_core.files import output_path, write_whole
 
 class Options(CommandOptions):
     positional = ("folder",)
-    folder: UserPath = option("A sweep's folder, or any other that holds runs.", ...)
-    html: UserPath | None = option("The page. The default is FOLDER/report.html.", None, "FILE")
-    csv: UserPath | None = option("The table. The default is FOLDER/report.csv.", None, "FILE")
+    folder: UserPath = option("A sweep's folder, or any other folder that holds runs.", ...)
+    html: UserPath | None = option(
+        "The web page to write. The default is FOLDER/report.html.", None, "FILE"
+    )
+    csv: UserPath | None = option(
+        "The table to write. The default is FOLDER/report.csv.", None, "FILE"
+    )
 
 
 def run(options: Options) -> output.Result:

@@ -26,23 +26,36 @@ from t2rd_core.studies.sweep_file import (
 
 class Options(Imports):
     positional = ("file",)
-    file: str = option(f"A YAML file, or any of {', '.join(shipped_sweeps())}.", ...)
-    out: UserPath | None = option("The sweep's folder. The default is runs/FILE.", None, "DIR")
+    file: str = option(f"A sweep file, or a shipped sweep: {', '.join(shipped_sweeps())}.", ...)
+    out: UserPath | None = option(
+        "The sweep's folder, in which each run is TASK/ROW/seed-N. The default is runs/FILE.",
+        None,
+        "DIR",
+    )
     set: list[str] = option(
-        "Settings for every run, such as steps=1e5 or videos=DIR, or tasks=A,B and seeds=0,1.",
+        "Override the file's settings for every run, as in steps=1e5 or videos=DIR. It also takes "
+        "tasks=A,B and seeds=0,1.",
         [],
         "SETTING=VALUE",
         nargs="+",
     )
     only: list[str] = option("Run only these methods or variants.", [], "NAME", nargs="+")
     jobs: int | None = option(
-        "How many to run at once. The default is one a core.", None, "N", ge=1
+        "The number of runs at a time. By default each run gets one core, or as many as its cores "
+        "setting.",
+        None,
+        "N",
+        ge=1,
     )
     ray: str | None = option("Run on this Ray cluster instead of this machine.", None, "ADDRESS")
     gpus: float = option("The share of a GPU that Ray gives each run.", 0, "SHARE", ge=0, le=1024)
-    dry_run: bool = option("Only check and list the runs.", False)
-    task: list[str] = option("The file of your own task, which the sweep names.", [], "FILE.py")
-    method: list[str] = option("The file of your own method, which the sweep names.", [], "FILE.py")
+    dry_run: bool = option("Check the settings and list the runs, but train nothing.", False)
+    task: list[str] = option(
+        "The file of your own task, which the sweep knows by its file name.", [], "FILE.py"
+    )
+    method: list[str] = option(
+        "The file of your own method, which the sweep knows by its file name.", [], "FILE.py"
+    )
 
 
 def run(options: Options) -> output.Result:

@@ -55,41 +55,87 @@ Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za
 
 
 class ArmSettings(CheckedSettings):
-    """Positions are in `base_frame`, whose z axis points up."""
+    """The keys of an arm file. Positions are in `base_frame`, whose z axis points up."""
 
-    name: Name = Field(description="the kind of arm, which is compared with the policy's")
-    output: Literal["twist", "trajectory", "pose"] = Field(description="twist, trajectory or pose")
-    command_topic: Topic = Field(description="where the arm's controller listens")
+    name: Name
+    """The kind of arm, which is compared with the policy's. The shipped policies were trained with
+    `franka_panda`."""
+    output: Literal["twist", "trajectory", "pose"]
+    """The kind of command: twist, trajectory or pose. These are a TwistStamped for MoveIt Servo, a
+    JointTrajectory for ros2_control, and a PoseStamped for cartesian_controllers."""
+    command_topic: Topic
+    """The topic on which the arm's controller listens."""
     joint_states_topic: Topic = "joint_states"
+    """The topic on which the arm's joint states are published."""
     robot_description_topic: Topic = "robot_description"
-    base_frame: Name = Field(description="the link that commands are expressed in")
-    flange_frame: Name = Field(description="the link that carries the tool")
-    joint_names: tuple[Name, ...] = Field(
-        min_length=MIN_JOINTS, description="the joints, base first"
-    )
-    table_height_m: Metres = Field(description="z of the table top in the base frame")
-    tool_offset_m: Point = Field(description="[x, y, z] of the tool's tip in the flange's frame")
+    """The latched topic that carries the arm's URDF."""
+    base_frame: Name
+    """The link in which commands are expressed. Its z axis points up, and its x axis points at the
+    work area."""
+    flange_frame: Name
+    """The link that carries the tool. It is the `--tool-frame` of training, or else a link whose z
+    axis points out of the flange."""
+    joint_names: tuple[Name, ...] = Field(min_length=MIN_JOINTS)
+    """All joints between the base and the flange, starting at the base."""
+    table_height_m: Metres
+    """The z of the table top in the base frame. The trained workspace moves up or down with it."""
+    tool_offset_m: Point
+    """The [x, y, z] of the tool's tip in the flange's frame. This tool centre point (TCP) lies
+    between the fingertips, or at the tip of the peg or the part."""
     speed_scale: SpeedScale = 0.25
+    """The share of the trained speed at which the arm moves."""
     max_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.02
+    """The largest distance by which a command may lead the tool."""
     contact_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.0006
+    """If the tool falls this far short of its commands, beyond the arm's usual delay, that counts
+    as contact."""
     table_clearance_m: Annotated[Metres, Field(ge=0)] = 0.005
+    """The tool stays this far above the table."""
     workspace_min_m: Point = (-2.0, -2.0, -2.0)
+    """The lower corner of a box that narrows the trained workspace."""
     workspace_max_m: Point = (2.0, 2.0, 2.0)
+    """The upper corner of the box that narrows the trained workspace."""
     max_joint_age_s: Annotated[Number, Field(gt=0)] = JOINT_TIMEOUT_S
+    """Joint states that were stamped longer ago than this are not used."""
     max_tool_error_m: Annotated[Metres, Field(gt=0)] = 0.1
+    """The largest distance allowed between where the policy sees the tool and where the joints and
+    the trained camera pose put it."""
     wrench_topic: Topic | None = None
+    """A WrenchStamped topic with the force on the tool. If you name one, no motion starts without a
+    reading."""
     wrench_is_optional: bool = False
+    """Whether a motion may start while nothing is published on `wrench_topic`. It is true for a
+    preset's own topic."""
     max_force_n: Newtons | None = None
+    """The force at which the tool backs off, which is 15 N if you leave it out. If you give it, no
+    motion starts without a force reading."""
     gripper: GripperKind | None = None
+    """The interface of the gripper's driver. A policy that grasps needs this and
+    `gripper_topic`."""
     gripper_topic: Topic | None = None
-    gripper_joint: Name | None = None  # the trained one without it
-    gripper_states_topic: Topic | None = None  # joint_states_topic without it
+    """Where the gripper's goals go: the gripper's node for `franka`, the controller's `commands`
+    topic for `position`, and otherwise the controller's `gripper_cmd` action."""
+    gripper_joint: Name | None = None
+    """The joint from which the gripper's opening is read. The default is the trained joint."""
+    gripper_states_topic: Topic | None = None
+    """The topic on which that joint is published. The default is `joint_states_topic`."""
     gripper_effort: Newtons = 20.0
-    gripper_force_is_set: bool = False  # in the driver, so that no notice is needed
+    """The gripping force in newtons for `franka`, and otherwise the goal's effort in the driver's
+    unit. Many drivers ignore it."""
+    gripper_force_is_set: bool = False
+    """Whether you have limited the gripping force in the driver, which removes the notice about
+    it."""
     gripper_reports_at_rest: bool = True
+    """Whether the driver reports the gripper while it stands still. If not, the last reading
+    holds."""
     allow_other_arm: bool = False
+    """Whether to run a policy that was trained for another arm."""
     allow_other_geometry: bool = False
+    """Whether to allow a `tool_offset_m` more than 2 cm from the trained one, or a `table_height_m`
+    more than 5 cm from the trained one."""
     ask_controller: bool = True
+    """Whether to read the parameters of the arm's controller. If not, the controller is assumed to
+    follow the flange, in m/s."""
 
     @field_validator("joint_names")
     @classmethod
@@ -120,7 +166,7 @@ class ArmSettings(CheckedSettings):
         if robot.jaws and not (self.gripper and self.gripper_topic):
             raise Problem(
                 f"this {robot.task} policy moves a gripper",
-                "give the arm's file `gripper` and `gripper_topic`, which docs/arms.md describes",
+                "give the arm's file `gripper` and `gripper_topic`, as in docs/reference/files.md",
             )
 
     def workspace_m(self, robot: RobotSpec) -> tuple[np.ndarray, np.ndarray]:

@@ -12,14 +12,24 @@ from t2rd_core.validation import CheckedSettings
 
 
 class RunSettings(CheckedSettings):
-    speed_scale: SpeedScale | None = Field(None, description="share of the trained speed, up to 1")
-    max_run_s: float = Field(Rules.max_run_s, gt=0, description="a run ends after this long")
-    max_retries: int = Field(Rules.max_retries, ge=0, description="new tries after a contact")
-    max_wait_s: float = Field(5.0, gt=0, description="a run that has not begun by then is off")
+    """The speed, the time limits and the handling of faults while a policy drives an arm."""
+
+    speed_scale: SpeedScale | None = None
+    """The share of the trained speed at which the arm moves. The default is the arm file's value,
+    or 1 without an arm."""
+    max_run_s: float = Field(Rules.max_run_s, gt=0)
+    """A run ends after this many seconds."""
+    max_retries: int = Field(Rules.max_retries, ge=0)
+    """How often a motion is tried again after contact."""
+    max_wait_s: float = Field(5.0, gt=0)
+    """A run that has not begun after this many seconds is called off."""
     # Above the 0.9 s by which usb_cam's stamps have been seen to be off.
-    max_image_age_s: float = Field(1.0, gt=0, description="stop on frames stamped longer ago")
-    latch_faults: bool = Field(True, description="after a fault, stay stopped until enabled")
-    refuse_frozen: bool = Field(True, description="stop when the camera repeats one image")
+    max_image_age_s: float = Field(1.0, gt=0)
+    """The arm stops if images were stamped longer ago than this."""
+    latch_faults: bool = True
+    """Whether the arm stays stopped after a fault until it is enabled again."""
+    refuse_frozen: bool = True
+    """Whether the arm stops when the camera keeps repeating one image."""
 
     @property
     def rules(self) -> Rules:

@@ -46,12 +46,20 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True, config=STORED)
 class KnownCase:
-    """One input with its output, which shows at load that this runtime computes the same."""
+    """One set of inputs with its action.
+
+    Loading runs the case, to show that this runtime computes what training did, and fails on a
+    difference above 0.02.
+    """
 
     image_base64: str
+    """The bytes of the input `image`, in Base64."""
     tool_position_m: Point | None
+    """The input `tool_position`, or null if the policy has none."""
     action: Annotated[list[float], Field(min_length=1)]
-    others_base64: dict[str, str] = field(default_factory=dict)  # any further inputs, by name
+    """The action that the network gave for these inputs."""
+    others_base64: dict[str, str] = field(default_factory=dict)
+    """The bytes of any further inputs, in Base64, by name."""
 
     @classmethod
     def of(
@@ -79,16 +87,30 @@ class KnownCase:
 
 @dataclass(frozen=True, config=STORED)
 class PolicyInfo:
+    """The metadata of a policy file."""
+
     method: str
+    """The method that trained the policy."""
     env_id: str
+    """The Gymnasium id of the task. An id is looked up, and never imported."""
     env_settings: Annotated[dict[str, Any], AfterValidator(_checked)]
-    crop_px: Side  # side of the central window that the network reads; the file cuts it itself
+    """The keywords that rebuild the task, such as `image_size_px`, `frames`, `scene` and the path
+    of your arm's file. They must suit the kind of task, and keep the limits of the training
+    settings."""
+    crop_px: Side
+    """The side of the central window that the network reads. The file crops the image itself."""
     known_case: KnownCase
+    """A test case that is run whenever the file is loaded."""
     robot: RobotSpec | None = None
-    results: dict[str, Any] = field(default_factory=dict)  # look -> score
-    # Factor -> the largest error at which the policy still worked, from `t2rd tolerance`.
+    """The description of the cell. It is null for a benchmark or Gymnasium task, and the node
+    refuses such a file."""
+    results: dict[str, Any] = field(default_factory=dict)
+    """The scores by look, as `t2rd eval --json` gives them."""
     tolerance: dict[str, Annotated[float, Field(ge=0)]] = field(default_factory=dict)
-    spec: PolicySpec | None = None  # `Policy.spec` has it even where the file does not
+    """The largest error at which the policy still worked, by factor, from `t2rd tolerance
+    --write`."""
+    spec: PolicySpec | None = None
+    """The network's inputs and outputs. If it is null, they are worked out from the graph."""
 
     def __post_init__(self) -> None:
         foreign = _ONLY_WITHOUT_AN_ARM if self.robot else _ONLY_WITH_AN_ARM

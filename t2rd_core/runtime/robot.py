@@ -1,7 +1,7 @@
-"""The one description of a cell: its arm, its cameras, the things in it, and its goal.
+"""The one description of a cell: its arm, its cameras, the objects in it, and its goal.
 
 The simulator writes it into the policy file, as `robot`, and everything else reads it from there.
-The node moves an arm by these numbers, so docs/policy-file.md states the limits that they keep.
+The node moves an arm by these numbers, so every one of them has limits.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ AXES = "xyz"
 YAW, GRIPPER = "yaw", "gripper"  # entries of an action after its axes
 TOOL_KEYPOINTS = 3  # the tip and the hand's ends; those of the other things follow
 MAX_SPEED_M_S, MAX_YAW_RATE_RAD_S = 2.0, 3.0
-STORED = ConfigDict(extra="forbid", allow_inf_nan=False)
+STORED = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 # A gripper's entry must pass this to count, so that a policy in doubt does not make it flutter.
 _GRIP_THRESHOLD = 0.3
 _ROUNDING_M = 1e-6
@@ -45,13 +45,18 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True, config=STORED)
 class CameraSpec:
-    """A camera on the wrist has this pose when the tool is at its start position."""
+    """One camera. A wrist camera has this pose when the tool is at its start position."""
 
-    name: str  # of the policy's input
+    name: str
+    """The name of the policy's input that this camera feeds."""
     position_m: Point
-    orientation_xyzw: Quaternion  # of the optical frame: z forward, x right, y down
-    fov_deg: Annotated[float, Field(ge=1, lt=180)]  # of the square image
+    """The position of the optical centre."""
+    orientation_xyzw: Quaternion
+    """The orientation of the optical frame, whose z points forward, x right and y down."""
+    fov_deg: Annotated[float, Field(ge=1, lt=180)]
+    """The field of view of the square image."""
     on_wrist: bool = False
+    """Whether the camera moves with the tool."""
 
     @property
     def label(self) -> str:
@@ -74,19 +79,27 @@ class CameraSpec:
 
 @dataclass(frozen=True, config=STORED)
 class Thing:
-    """Something whose place a policy sees: the tool, the goal, or an object.
+    """Something whose position a policy sees: the tool, the goal or an object.
 
-    The first camera finds its `keypoints`, which lie round its centre. A wrist camera that looks
+    The first camera finds its `keypoints`, which lie around its centre. A wrist camera that looks
     from close by finds its centre and, with `has_corners`, the corners of a level rectangle.
     """
 
     name: str
-    height_m: Metres  # of its keypoints as it stands on the table; the tool's are at its tip
-    half_size_m: Annotated[tuple[Metres, ...], Field(min_length=2, max_length=2)]  # at no yaw
+    """The name of the tool, the goal or the object."""
+    height_m: Metres
+    """The height of its keypoints as it stands on the table. The tool's keypoints are at its
+    tip."""
+    half_size_m: Annotated[tuple[Metres, ...], Field(min_length=2, max_length=2)]
+    """Half of its size along x and y, at a yaw of zero."""
     has_corners: bool = False
-    symmetry: Annotated[int, Field(ge=0, le=360)] = 0  # ways to fit the tool in a turn; 0 is any
-    is_carried: bool = False  # the task is to bring it to the goal
-    keypoints: tuple[str, ...] = ()  # their names; without any, one keypoint has the thing's name
+    """Whether the wrist camera also finds its four corners."""
+    symmetry: Annotated[int, Field(ge=0, le=360)] = 0
+    """The number of yaws in a full turn at which the tool fits it. With 0, any yaw fits."""
+    is_carried: bool = False
+    """Whether the task is to bring this object to the goal."""
+    keypoints: tuple[str, ...] = ()
+    """The names of its keypoints. If there are none, one keypoint has its own name."""
 
     @property
     def keypoint_names(self) -> tuple[str, ...]:
@@ -101,20 +114,26 @@ class Thing:
 
 @dataclass(frozen=True, config=STORED)
 class GoalCondition:
-    """The task is done when the carried thing, or else the tool, is this near to the goal."""
+    """The task is done when the carried object, or else the tool, is this close to the goal."""
 
-    radius_m: Metres  # from the goal's upright axis
-    depth_m: Metres = 0.0  # of the tool below the goal's top; with 0 its height does not matter
+    radius_m: Metres
+    """The largest distance from the goal's vertical axis."""
+    depth_m: Metres = 0.0
+    """How far the tool must be below the top of the goal. With 0, its height does not matter."""
 
 
 @dataclass(frozen=True, config=STORED)
 class Jaws:
-    """A gripper, by its leading joint. Positions are that joint's, in metres or radians."""
+    """A gripper, described by the positions of its leading joint in metres or radians."""
 
     joint: str
+    """The name of the leading joint."""
     closed: Metres
+    """The joint's position when the gripper is closed."""
     open: Metres
-    holding: Metres  # on the task's object
+    """The joint's position when the gripper is open. It must differ from `closed`."""
+    holding: Metres
+    """The joint's position when the gripper holds the task's object."""
 
     def __post_init__(self) -> None:
         if self.closed == self.open:
@@ -127,40 +146,71 @@ class Jaws:
 
 @dataclass(frozen=True, config=STORED)
 class RobotSpec:
-    """Positions are in the arm's base frame, with z measured from the table top.
+    """The cell that a policy was trained in.
 
-    The tool is the point that the policy moves: between the fingertips, or the peg's tip.
-    Orientations are quaternions with w last, as in ROS.
+    Positions are in the arm's base frame, with z measured from the table top. The tool is the point
+    that the policy moves, between the fingertips or at the peg's tip. Orientations are quaternions
+    with w last, as in ROS, and their length must be within 5% of 1.
     """
 
     task: str
+    """The name of the task."""
     cameras: Annotated[tuple[CameraSpec, ...], Field(min_length=1)]
-    things: Annotated[tuple[Thing, ...], Field(min_length=2)]  # the tool, the goal, any objects
-    goal: GoalCondition | None  # None for a task whose success cannot be seen in those places
+    """One camera for each image input. The first gives the input `image`."""
+    things: Annotated[tuple[Thing, ...], Field(min_length=2)]
+    """The tool, the goal and any objects, in that order."""
+    goal: GoalCondition | None
+    """The condition for having arrived. It is null if success cannot be seen from those
+    positions."""
     goal_rgb: Annotated[tuple[Share, ...], Field(min_length=3, max_length=3)]
+    """The colour of the goal."""
 
     arm: str
+    """The kind of arm, such as `franka_panda`."""
     joint_names: Annotated[tuple[str, ...], Field(min_length=1)]
+    """The arm's joints, starting at the base. Each is named once."""
     control_rate_hz: Annotated[float, Field(ge=1, le=1000)]
-    metres_per_action: Annotated[float, Field(gt=0)]  # travel in one period at an action of 1
+    """How many actions the policy gives in a second."""
+    metres_per_action: Annotated[float, Field(gt=0)]
+    """The tool's travel in one period at an action of 1. Multiplied by `control_rate_hz`, it must
+    not exceed 2 m/s."""
     action_axes: Literal["xy", "xyz"]
+    """The axes along which the policy moves the tool."""
     max_acceleration_m_s2: Annotated[float, Field(gt=0, le=100)]
+    """The largest acceleration of the tool."""
     workspace_min_m: Point
+    """The lower corner of the box in which the tool may move."""
     workspace_max_m: Point
-    start_min_m: Point  # episodes start anywhere in this box
+    """The upper corner of the box in which the tool may move."""
+    start_min_m: Point
+    """The lower corner of the box in which episodes start. That box must lie inside the
+    workspace."""
     start_max_m: Point
+    """The upper corner of the box in which episodes start."""
     start_joint_positions_rad: tuple[Annotated[float, Field(ge=-100, le=100)], ...]
-    flange_orientation_xyzw: Quaternion  # at a yaw of zero
-    tool_offset_m: Point  # from the flange, in the flange's frame
-    table_height_m: Metres = 0.0  # z of the table top in the simulated arm's own base frame
-    fingertips_m: Point | None = None  # from the flange, without a peg
-    base_frame: str | None = None  # these two only of an arm from the user's file
+    """The start pose, with one position for each of `joint_names`."""
+    flange_orientation_xyzw: Quaternion
+    """The orientation of the flange at a yaw of zero."""
+    tool_offset_m: Point
+    """The position of the tool in the flange's frame."""
+    table_height_m: Metres = 0.0
+    """The z of the table top in the simulated arm's own base frame."""
+    fingertips_m: Point | None = None
+    """The position of the fingertips in the flange's frame, without anything that they hold."""
+    base_frame: str | None = None
+    """The base link, if the arm came from your own file."""
     flange_frame: str | None = None
-    keypoint_names: tuple[str, ...] = ()  # of the first camera, the tool's tip first
-    extra_actions: tuple[str, ...] = ()  # entries of the action after the axes: YAW, GRIPPER
-    max_yaw_rad: Annotated[float, Field(ge=0, le=math.pi)] = 0.0  # either way, about the base's z
+    """The link that carries the tool, if the arm came from your own file."""
+    keypoint_names: tuple[str, ...] = ()
+    """The names of the first camera's keypoints, starting with the tool's tip."""
+    extra_actions: tuple[str, ...] = ()
+    """The entries of the action that follow the axes, which may be `yaw` and `gripper`."""
+    max_yaw_rad: Annotated[float, Field(ge=0, le=math.pi)] = 0.0
+    """How far the tool may turn either way about the base's z axis."""
     max_yaw_rate_rad_s: Annotated[float, Field(ge=0, le=MAX_YAW_RATE_RAD_S)] = 0.0
+    """The tool's yaw rate at an action of 1."""
     jaws: Jaws | None = None
+    """The gripper, if the policy moves one."""
 
     def __post_init__(self) -> None:
         if (speed_m_s := self.max_speed_m_s) > MAX_SPEED_M_S:

@@ -30,10 +30,16 @@ _MEANINGS = {
 
 @dataclass(frozen=True, config=STORED)
 class Input:
+    """One input of the network."""
+
     name: str
-    dtype: Literal["uint8", "float32"]  # uint8 for an image, float32 for anything else
-    shape: tuple[Side, ...]  # without the batch axis
+    """The name of the input in the ONNX graph."""
+    dtype: Literal["uint8", "float32"]
+    """The element type, which is uint8 for an image and float32 for anything else."""
+    shape: tuple[Side, ...]
+    """The shape, without the batch axis."""
     meaning: str = ""
+    """What the input holds, in words."""
 
     @property
     def is_image(self) -> bool:
@@ -42,17 +48,28 @@ class Input:
 
 @dataclass(frozen=True, config=STORED)
 class ActionEntry:
+    """One entry of the action."""
+
     name: str
-    scale: Annotated[float, Field(ge=0)] = 1.0  # what an action of 1 asks for, in `unit`
+    """The name of the entry, such as `vx` or `gripper`."""
+    scale: Annotated[float, Field(ge=0)] = 1.0
+    """What an action of 1 asks for, in `unit`."""
     unit: str = ""
+    """The unit of `scale`, such as m/s."""
 
 
 @dataclass(frozen=True, config=STORED)
 class PolicySpec:
+    """What the network takes and gives. It must agree with the file's own graph."""
+
     inputs: tuple[Input, ...]
+    """The inputs of the network."""
     action: tuple[ActionEntry, ...]
-    keypoints: tuple[str, ...] = ()  # both empty where the file lacks that output
+    """The entries of the output `action`, in order."""
+    keypoints: tuple[str, ...] = ()
+    """The names of the rows of the output `keypoints`. It is empty without that output."""
     confidence: tuple[str, ...] = ()
+    """The names of the entries of the output `confidence`. It is empty without that output."""
 
     @classmethod
     def of(
@@ -79,7 +96,7 @@ class PolicySpec:
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of each input and output that this describes."""
+        """The shape of each input and output that this describes."""
         shapes = {item.name: item.shape for item in self.inputs} | {ACTION: (len(self.action),)}
         if self.keypoints:
             shapes[KEYPOINTS] = (len(self.keypoints), 2)

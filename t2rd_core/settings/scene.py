@@ -68,7 +68,7 @@ Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 class CameraKeys(NamedTuple):
-    """What a scene says of one camera. On the wrist, its places are in the flange's frame."""
+    """What a scene says about one camera. A wrist camera's positions are in the flange's frame."""
 
     position_m: tuple[float, ...] | None
     orientation_xyzw: tuple[float, ...] | None
@@ -78,51 +78,119 @@ class CameraKeys(NamedTuple):
 
 
 class Scene(CheckedSettings):
-    """Places are in the arm's base frame; a wrist camera's are in the flange's frame."""
+    """The keys of a scene file.
+
+    Positions are in the arm's base frame, except that a wrist camera's are in the flange's frame.
+    """
 
     table_height_m: Metres = 0.0
+    """The z of the table top. It is negative under a raised base."""
     workspace_min_xy_m: Xy = (0.29, -0.26)
+    """The lower corner of the area in which the tool may move."""
     workspace_max_xy_m: Xy = (0.71, 0.26)
+    """The upper corner of the area in which the tool may move. Each side must be 5 cm or longer."""
     goal_min_xy_m: Xy | None = None
+    """The lower corner of the area in which goals lie, inside the workspace. The default is the
+    default cell's, stretched with the workspace."""
     goal_max_xy_m: Xy | None = None
+    """The upper corner of the area in which goals lie."""
     start_min_xy_m: Xy | None = None
+    """The lower corner of the area in which the tool starts, inside the workspace. The default is
+    the default cell's, stretched with the workspace."""
     start_max_xy_m: Xy | None = None
+    """The upper corner of the area in which the tool starts."""
     start_joints_rad: Numbers | None = None
+    """Roughly your arm's joint positions at the start, which choose its posture and the hand's yaw.
+    By default they come from inverse kinematics."""
     fingertips_m: Point | None = None
-    gripper_joints: dict[str, Number] = Field(default_factory=dict)  # radians or metres
+    """The position of the fingertips in the flange's frame. By default they are as far out as the
+    drawn hand reaches."""
+    gripper_joints: dict[str, Number] = Field(default_factory=dict)
+    """The gripper's joint positions by name, in radians or metres, such as `{finger_joint: 0.4}`.
+    By default it is closed, or closed on what it holds. The built-in Panda has
+    `panda_finger_joint1`, from 0 to 0.04."""
 
     goal_rgb: Colour | None = None
+    """The colour of the disc, the box, the fixture or the bowl, which is red by default. The
+    look-alike objects of training follow this colour."""
     disc_radius_m: Size = 0.035
+    """The radius of the disc in reach. Success is within 3 cm of its centre, whatever its
+    radius."""
     box_opening_m: Size = 0.08
+    """The width of the box's opening in peg. It must exceed the peg's diameter by 2 mm or more."""
     box_height_m: Annotated[Size, Field(ge=0.02)] = 0.06
+    """The height of the box in peg. Success is the peg's tip a third of the way down."""
     peg_radius_m: Size = 0.02
+    """The radius of the peg."""
     peg_length_m: Size = 0.0866
+    """How far the peg sticks out beyond the fingertips. It must be at least `box_height_m`."""
     peg_rgb: Colour = (0.55, 0.9, 0.55)
+    """The colour of the peg."""
 
-    yaw_range_deg: Annotated[Number, Field(ge=0, le=180)] = 45.0  # of the fixture or the object
+    yaw_range_deg: Annotated[Number, Field(ge=0, le=180)] = 45.0
+    """How far the fixture of insert or the object of pick may be turned either way. A cube has
+    every yaw within 45, and a longer box needs 90."""
     part_mesh: str | None = None
-    part_mesh_scale: Scale | None = None  # of the fixture's too
+    """An STL or OBJ file of the part in insert, with z up as it goes in and the fingers along y.
+    Its origin does not matter. The default part is a block of 30 × 20 × 70 mm."""
+    part_mesh_scale: Scale | None = None
+    """The metres in one unit of the part's mesh and of the fixture's. The default is 0.001 if the
+    part is over 0.5 units long, and otherwise 1."""
     part_rgb: Colour = (0.55, 0.9, 0.55)
-    part_slip_force_n: Newtons = 24.0  # two pads, each with 20 N and a friction of 0.6
-    clearance_m: Annotated[Number, Field(ge=0.0002, le=0.02)] = 0.003  # on each side
+    """The colour of the part."""
+    part_slip_force_n: Newtons = 24.0
+    """Above this force, the part slides up or down in the fingers. The default is the friction of
+    two pads, each with 20 N and a coefficient of 0.6."""
+    clearance_m: Annotated[Number, Field(ge=0.0002, le=0.02)] = 0.003
+    """The gap between the part and its hole, on each side. Leave it out if you give
+    `fixture_mesh`."""
     fixture_mesh: str | None = None
+    """A mesh of the fixture, turned as when `part_mesh` is in it. The tightest opening in its top
+    that takes the part is the hole, and gives the clearance. The default is a block around the
+    hole."""
     object_size_m: Annotated[tuple[Size, ...], _numbers(3), _Typed] = (0.04, 0.04, 0.04)
+    """The size of the box that is picked. It weighs 50 g, whatever its size."""
     object_mesh: str | None = None
+    """A mesh to pick in place of that box, with z up as it lies. The fingers grasp it across its
+    narrowest direction."""
     object_mesh_scale: Scale | None = None
+    """The metres in one unit of the object's mesh. The default is chosen as for
+    `part_mesh_scale`."""
     object_rgb: Colour = (0.1, 0.25, 0.85)
+    """The colour of the object. Keep other objects of this colour off the table."""
     bowl_radius_m: Size = 0.075
+    """The radius of the bowl in pick. Its height is 53% of the radius."""
 
     camera_on_wrist: bool = False
+    """Whether the first camera is on the wrist. By default it then sits 8 cm ahead of the tool's
+    axis and at least 19 cm above the tool's tip, and looks down."""
     camera_position_m: CameraPoint | None = None
+    """The position of the camera's optical centre. By default the camera faces the arm across the
+    workspace."""
     camera_orientation_xyzw: Turn | None = None
+    """The orientation of the optical frame (z forward, y down) as a unit quaternion. It needs
+    `camera_position_m`, and excludes `camera_looks_at_m`."""
     camera_looks_at_m: CameraPoint | None = None
+    """The point at which a level camera looks. It needs `camera_position_m`. The default is the
+    middle of the workspace."""
     camera_fov_deg: FieldOfView | None = None
+    """The field of view of the policy's square image. The default is 42 in the `fast` and
+    `thorough` presets, 50 in `paper` and under the `papers` protocol, and 100 on the wrist."""
 
-    wrist_camera: bool = False  # a second one, which any of the keys below also asks for
+    wrist_camera: bool = False
+    """Whether to add a second camera, on the wrist. Any key that starts with `wrist_camera_` also
+    adds it, and insert and pick always have it."""
     wrist_camera_position_m: CameraPoint | None = None
+    """The position of the second camera. The default is as with `camera_on_wrist`, but in insert
+    and pick it is 8 cm ahead of the fingertips and 6 cm above them."""
     wrist_camera_orientation_xyzw: Turn | None = None
+    """The orientation of the second camera's optical frame, as a unit quaternion."""
     wrist_camera_looks_at_m: CameraPoint | None = None
+    """The point at which the second camera looks. In insert and pick, the default is 5 cm below the
+    fingertips, or the end of a longer part."""
     wrist_camera_fov_deg: FieldOfView | None = None
+    """The second camera's field of view. The default is 100, or a RealSense D405's 58 in insert and
+    pick."""
 
     @model_validator(mode="after")
     def _check_places(self) -> Scene:

@@ -57,12 +57,24 @@ Values = Annotated[dict[str, Any], BeforeValidator(_as_settings)]
 
 
 class SweepFile(CheckedSettings):
+    """The keys of a sweep file. It stands for every combination of task, seed, row and grid
+    point."""
+
     tasks: Several[str] = ["reach"]
+    """The tasks to train on. Your own task goes by the name of its file, such as `push.py`."""
     seeds: Several[Count] = [0]
+    """The seeds, listed one by one. Ranges such as `0-2` are refused."""
     methods: Annotated[list[str], BeforeValidator(_as_list)] = []
+    """The methods to compare, each of which is a row of the report. Your own method goes by the
+    name of its file."""
     variants: Annotated[dict[str, Values], BeforeValidator(lambda value: value or {})] = {}
+    """Further rows. Each maps the row's name to the training settings that it changes."""
     grid: Annotated[dict[str, Several[Any]], BeforeValidator(_as_grid)] = {}
+    """Training settings, each with a list of values. Every row is trained with every
+    combination."""
     settings: Values = {}
+    """Training settings for every run. A variant, the grid and `--set` override them, in that
+    order."""
 
 
 @dataclass(frozen=True)
