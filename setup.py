@@ -91,6 +91,8 @@ setup(
             "ros-jazzy-trajectory-msgs",
         ],
         "dev": [
+            "mkdocs>=1.6,<2",
+            "mkdocs-material",
             "mypy",
             "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
             "pytest",

@@ -15,6 +15,7 @@ from t2rd_core.settings.schema import GROUPS
 _VALUE_NAMES = {
     "task": "TASK", "method": "METHOD", "look": "LOOK", "looks": "LOOK,...", "_frame": "LINK",
     "robot": "FILE", "scene": "FILE", "_weights": "FILE", "overlays": "DIR", "videos": "DIR",
+    "textures": "DIR", "pretrained": "shipped|none|FILE",
     "_arguments": "YAML", "_settings": "YAML", "_m": "METRES", "_s": "SECONDS", "_px": "PIXELS",
     "_deg": "DEGREES", "_stops": "STOPS", "_levels": "LEVELS", "_share": "SHARE", "_rate": "RATE",
     "_probability": "SHARE", "_weight": "WEIGHT",
@@ -28,7 +29,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         for name in group.model_fields:
             value, in_paper = (_as_typed(getattr(settings, name)) for settings in (fast, paper))
             same = value == in_paper or name == "preset"
-            defaults[name] = value if same else f"{value}; paper: {in_paper}"
+            defaults[name] = value if same else f"{value}, or {in_paper} in the preset paper"
         _add_group(parser, group, defaults)
 
 
@@ -47,7 +48,8 @@ def _add_group(
         options: dict[str, Any] = {"metavar": _value_name(name, field.annotation)}
         if field.annotation is bool:
             options = {"action": argparse.BooleanOptionalAction}
-        text = f"{field.description} ({default})".replace("%", "%%")
+        usual = "" if default in (None, "") else f" The default is {default}."
+        text = f"{field.description or ''}{usual}".replace("%", "%%")
         flag = f"--{name.replace('_', '-')}"
         section.add_argument(flag, default=argparse.SUPPRESS, help=text, **options)
 
@@ -60,4 +62,6 @@ def _value_name(name: str, kind: Any) -> str:
 
 
 def _as_typed(value: object) -> object:
-    return ",".join(value) if isinstance(value, tuple) else None if value == {} else value
+    if isinstance(value, dict):
+        return None
+    return ",".join(value) if isinstance(value, tuple) else value

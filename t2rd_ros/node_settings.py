@@ -31,9 +31,10 @@ class PolicySettings(RunSettings):
     """An arm file, a preset (franka, fr3, ur or xarm), sim or none. With none, the node publishes
     only `~/twist`. A launch with the simulated camera defaults to sim."""
     table_height_m: Metres | None = None
-    """The z of the table top in the base frame. It overrides the arm file."""
+    """The height of the table top in the base frame. It overrides the arm file."""
     tool_offset_m: Point | None = None
-    """The [x, y, z] of the tool's tip in the flange's frame. It overrides the arm file."""
+    """The position of the tool's tip in the flange's frame, as [x, y, z]. It overrides the arm
+    file."""
     allow_other_arm: bool | None = None
     """Whether to run a policy that was trained for another arm. It overrides the arm file."""
     allow_other_geometry: bool | None = None

@@ -42,8 +42,9 @@ class ScoringOptions(PolicyOptions):
         "A folder of your own photos, to show on the table, the floor and the wall.", None, "DIR"
     )
     scene: str | None = option(
-        "A scene file to score in, instead of the policy's own scene. A key that the file leaves "
-        "out takes its default, and not the trained value.",
+        "A scene file to score in, instead of the policy's own. A key that the file leaves out "
+        "takes its default, except that the lens and your arm's start pose and fingertips stay as "
+        "trained.",
         None,
         "FILE",
     )

@@ -32,19 +32,19 @@ usage: {_USAGE}
 
 Train a camera policy in simulation, and export it as DIR/policy.onnx.
 
-  --task TASK        reach (the default), peg, a benchmark, gym:ID or FILE.py
-  --out DIR          the run's folder (runs/TASK)
-  --resume           carry on the run in --out
-  --robot FILE       your arm's URDF or MJCF; a Franka Panda without it
-  --tool-frame LINK  its link that carries the tool, such as tool0
-  --scene FILE       your table, workspace, goal and camera, as YAML
-  --steps N          actions to take in all
-  --seed N           of the networks and the episodes (0)
-  --method METHOD    t2rd (the default), bit, a baseline such as drq, or FILE.py
-  --device DEVICE    auto (the default), cpu or cuda
-  --config FILE      settings as YAML; flags win
-  --json             print one JSON object and no more
-  --help-all         every setting, with its default
+  --task TASK        The task: reach (the default), peg, insert, pick or others.
+  --out DIR          The run folder. The default is runs/TASK.
+  --resume           Continue the run in --out.
+  --robot FILE       Your arm's URDF or MJCF. The default is a Franka Panda.
+  --tool-frame LINK  The link that carries the tool, such as tool0.
+  --scene FILE       A YAML file with your table, workspace, goal and camera.
+  --steps N          The number of actions to take in training.
+  --seed N           The random seed. The default is 0.
+  --method METHOD    The method: t2rd (the default), bit, drq or others.
+  --device DEVICE    Where to train: auto (the default), cpu or cuda.
+  --config FILE      A YAML file of settings. Flags override it.
+  --json             Print the result as one JSON object.
+  --help-all         Show every setting, with its default.
 
 examples:
   t2rd-train --task peg --out runs/peg
@@ -60,11 +60,15 @@ class _ShortHelp(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = _USAGE
-    parser.add_argument("-h", "--help", action=_ShortHelp, nargs=0, help="the usual flags")
-    parser.add_argument("--help-all", action="help", help="every setting")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/TASK)")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="YAML settings; flags win")
-    parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    parser.add_argument("-h", "--help", action=_ShortHelp, nargs=0, help="Show the usual flags.")
+    parser.add_argument("--help-all", action="help", help="Show every setting, with its default.")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="The run folder. The default is runs/TASK."
+    )
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="A YAML file of settings. Flags override it."
+    )
+    parser.add_argument("--resume", action="store_true", help="Continue the run in --out.")
     add_import_flag(parser)
     output.add_json_flag(parser)
     add_setting_flags(parser)

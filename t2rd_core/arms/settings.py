@@ -78,10 +78,11 @@ class ArmSettings(CheckedSettings):
     joint_names: tuple[Name, ...] = Field(min_length=MIN_JOINTS)
     """All joints between the base and the flange, starting at the base."""
     table_height_m: Metres
-    """The z of the table top in the base frame. The trained workspace moves up or down with it."""
+    """The height of the table top in the base frame. The trained workspace moves up or down with
+    it."""
     tool_offset_m: Point
-    """The [x, y, z] of the tool's tip in the flange's frame. This tool centre point (TCP) lies
-    between the fingertips, or at the tip of the peg or the part."""
+    """The position of the tool's tip in the flange's frame, as [x, y, z]. This tool centre point
+    (TCP) lies between the fingertips, or at the tip of the peg or the part."""
     speed_scale: SpeedScale = 0.25
     """The share of the trained speed at which the arm moves."""
     max_lag_m: Annotated[Number, Field(gt=0, le=0.2)] = 0.02

@@ -107,8 +107,8 @@ class PolicyInfo:
     results: dict[str, Any] = field(default_factory=dict)
     """The scores by look, as `t2rd eval --json` gives them."""
     tolerance: dict[str, Annotated[float, Field(ge=0)]] = field(default_factory=dict)
-    """The largest error at which the policy still worked, by factor, from `t2rd tolerance
-    --write`."""
+    """The largest error at which the policy still worked, by factor, from `t2rd tolerance --write`.
+    Each is 0 or more."""
     spec: PolicySpec | None = None
     """The network's inputs and outputs. If it is null, they are worked out from the graph."""
 

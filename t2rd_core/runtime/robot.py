@@ -194,7 +194,7 @@ class RobotSpec:
     tool_offset_m: Point
     """The position of the tool in the flange's frame."""
     table_height_m: Metres = 0.0
-    """The z of the table top in the simulated arm's own base frame."""
+    """The height of the table top in the simulated arm's own base frame."""
     fingertips_m: Point | None = None
     """The position of the fingertips in the flange's frame, without anything that they hold."""
     base_frame: str | None = None

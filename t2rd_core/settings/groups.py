@@ -1,21 +1,21 @@
 """What every group of training settings is made of.
 
 The groups import no torch, so that `--help` and a typing error are answered at once. To add a
-setting, add a field to a group.
+setting, add a field with a docstring to a group, and run scripts/reference/generate.py.
 """
 
 from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, ConfigDict, JsonValue
+from pydantic import BeforeValidator, JsonValue
 
 from t2rd_core.errors import InputError
 from t2rd_core.typed import reader_for, whole_number
 from t2rd_core.validation import CheckedSettings
 from t2rd_core.yaml_text import parse_yaml
 
-# Far above any use, so that they catch only a slip. docs/training.md lists every limit.
+# Far above any use, so that they catch only a slip.
 MAX_EPISODES, MAX_BATCH_SIZE = 100_000, 16_384
 SAC_LEARNERS = ("pixel_sac", "privileged_sac")
 
@@ -39,8 +39,6 @@ Mapping = Annotated[dict[str, JsonValue], BeforeValidator(_as_mapping)]
 
 
 class Group(CheckedSettings):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     # A run has the group only if its `world`, `learner` or `method` is one of those listed here.
     needs: ClassVar[dict[str, tuple[str, ...]]] = {}
 

@@ -10,18 +10,19 @@ from t2rd_core.settings.groups import Group
 
 
 class TargetBranchSettings(Group):
-    """The slow copy of the encoder in T2RD, BiT and SODA."""
+    """The target branch, which is a slowly updated copy of the encoder."""
 
     needs = {"method": ("t2rd", "bit", "soda")}
 
     ema_rate: float = Field(0.05, gt=0, le=1)
-    """The rate (rho) at which the target branch follows the online one; 1 is no EMA."""
+    """The rate (rho) at which the target branch follows the online one. With 1, the two are
+    equal."""
     normalised_losses: bool = True
-    """Compare unit vectors in the losses of T2RD and BiT, and not raw ones."""
+    """Compare unit vectors, and not raw ones, in the losses of T2RD and BiT."""
 
 
 class T2rdSettings(Group):
-    """T2RD, its ablations and its variants."""
+    """The settings of T2RD, its ablations and its variants."""
 
     needs = {"method": ("t2rd",)}
 
@@ -32,21 +33,26 @@ class T2rdSettings(Group):
     dynamics_weight: float = Field(0.1, ge=0)
     """The weight of the cross-dynamics loss (lambda 3)."""
     map_consistency_weight: float = Field(0.0, ge=0)
-    """The weight of a consistency loss on z itself, which the paper does not have."""
+    """The weight of a consistency loss on the encoder's feature map z, which the paper does not
+    have."""
     predictor: bool = False
     """Put the predictor h between mu and T2RD's losses."""
     reconstruction: Literal["cross", "alternative", "dual", "non_cross", "pixel"] = "cross"
-    """What is rebuilt, and from which views' mu and epsilon."""
+    """What is rebuilt: the clean z from the augmented mu and the clean epsilon (cross), the reverse
+    (alternative), both (dual), the clean z from its own parts (non_cross), or the clean image
+    (pixel)."""
     prediction: Literal["cross", "non_cross"] = "cross"
-    """Predict the next mu of the clean view, or of the augmented one."""
+    """Whether the dynamics loss predicts the next mu of the clean view (cross) or of the augmented
+    view (non_cross)."""
     online_style: bool = False
     """Take the clean epsilon from the online network, so that its head is trained."""
     distil_share: float = Field(0.0, ge=0, lt=1)
-    """SAC learns alone until this last share of the run, then the losses, with a frozen target."""
+    """SAC learns alone at first. In this last share of the run, T2RD's losses train the encoder
+    against a frozen target. With 0, both learn together."""
 
 
 class BitSettings(Group):
-    """BiT and its ablations."""
+    """The settings of BiT and its ablations."""
 
     needs = {"method": ("bit",)}
 
@@ -59,36 +65,38 @@ class BitSettings(Group):
 
 
 class TldaSettings(Group):
-    """TLDA."""
+    """The settings of TLDA."""
 
     needs = {"method": ("tlda",)}
 
     tlda_grid: int = Field(12, ge=2, le=256)
-    """TLDA probes this many places along each side of the image."""
+    """TLDA probes this many positions along each side of the image."""
 
 
 class PiegSettings(Group):
-    """PIE-G."""
+    """The settings of PIE-G."""
 
     needs = {"method": ("pieg",)}
 
     pieg_weights: str | None = None
-    """A ResNet-18 safetensors file for PIE-G. Without it, the model hub's is downloaded."""
+    """A ResNet-18 safetensors file for PIE-G. Without it, the weights are downloaded from the
+    Hugging Face Hub."""
 
 
 class SgqnSettings(Group):
-    """SGQN."""
+    """The settings of SGQN."""
 
     needs = {"method": ("sgqn",)}
 
     sgqn_quantile: float = Field(0.95, gt=0, lt=1)
     """The share of the pixels that SGQN's mask leaves out."""
     sgqn_weight: float = Field(1.0, ge=0)
-    """The weight of SGQN's demand that masking leave the values unchanged."""
+    """The weight of SGQN's consistency loss, which keeps the values of masked and unmasked images
+    equal."""
 
 
 class TrpSettings(Group):
-    """TRP."""
+    """The settings of TRP."""
 
     needs = {"method": ("trp",)}
 

@@ -19,16 +19,18 @@ NO_LABELS = {
 
 
 class LabelSettings(Group):
-    """Which labels SAC learns from. The learner pixel_sac has them all off."""
+    """The simulator's labels that SAC learns from. The learner pixel_sac has them all off."""
 
     needs = {"learner": SAC_LEARNERS}
 
     critic_input: Literal["state", "mu"] = "state"
     """What the critics read: the simulator's true state, or mu. The actor always reads mu."""
     stored_features: bool = True
-    """SAC reads the encoder's output as it was stored when acting, and runs no convolution."""
+    """Store the encoder's output while acting and let SAC read that, so that SAC's updates run no
+    convolution."""
     keypoint_weight: float = Field(1.0, ge=0)
-    """The weight of the loss that teaches the encoder the simulator's true keypoints."""
+    """The weight of the loss that teaches the encoder the simulator's true keypoints. With 0, the
+    policy file has neither keypoints nor confidence."""
     offset_weight: float = Field(1.0, ge=0)
     """The weight of the loss that teaches mu the tool's true offset from the goal."""
 
@@ -38,22 +40,24 @@ class LabelSettings(Group):
 
 
 class KeypointSettings(Group):
-    """Training the keypoint encoder."""
+    """The training of the keypoint encoder."""
 
     needs = {"learner": ("privileged_sac", "dagger")}
 
     pretrained: str = SHIPPED
-    """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`."""
+    """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`. With
+    none, train for several times as many steps."""
     pose_batch_size: int = Field(20, ge=0, le=MAX_BATCH_SIZE)
-    """The images of free poses, which belong to no episode, in one auxiliary step."""
+    """The number of images of free poses, which belong to no episode, in one auxiliary step."""
     keypoint_learning_rate: float = Field(1e-2, gt=0)
-    """Adam's rate for the keypoint encoder, at the start."""
+    """Adam's learning rate for the keypoint encoder, at the start."""
     muon_learning_rate: float = Field(0.04, ge=0)
-    """Muon's rate for that encoder's convolutions; 0 leaves them to Adam."""
+    """Muon's learning rate for the keypoint encoder's convolutions. With 0, Adam trains them
+    too."""
 
 
 class PrivilegedSettings(Group):
-    """The learner privileged_sac."""
+    """The settings of SAC with the simulator's labels."""
 
     needs = {"learner": ("privileged_sac",)}
 
@@ -62,17 +66,19 @@ class PrivilegedSettings(Group):
     shifted_keypoint_share: float = Field(0.8, ge=0, le=1)
     """In this share of the actor's batch, keypoints are reprojected for a random camera pose."""
     shifts_goal: bool = False
-    """They are also reprojected for a random goal position, unless the policy has proprio."""
+    """Reproject those keypoints for a random goal position as well. It has no effect with
+    `proprio`."""
     imitation_weight: float = Field(0.0, ge=0)
     """The weight of the loss that teaches the actor the action of the task's scripted expert."""
     imitate_exploring: bool = False
-    """Hold the exploring action to the expert's, and not only its mean, which calms it."""
+    """Apply the imitation loss to the sampled action, and not only to its mean. This reduces
+    exploration noise."""
 
 
 class DaggerSettings(Group):
-    """The learner dagger."""
+    """The settings of imitating the task's scripted expert (DAgger)."""
 
     needs = {"learner": ("dagger",)}
 
     scripted_share: float = Field(0.5, gt=0, le=1)
-    """After this share of the run, the task's expert drives in no environment any more."""
+    """The scripted expert drives at first, and after this share of the run only the policy does."""

@@ -12,72 +12,78 @@ from t2rd_core.settings.groups import Group
 
 
 class Variation(Group):
-    """The largest error of each kind. Zero leaves a factor as the look has it."""
+    """The largest error of each kind in domain randomisation. With 0, a factor stays as the look
+    has it."""
 
     needs = {"world": ("cell",)}
 
     camera_shift_m: float = Field(0.0, ge=0, le=0.3)
-    """Distance of the camera from its place."""
+    """The distance of the camera from its nominal position. It replaces the look's own shift of 2
+    cm."""
     camera_tilt_deg: float = Field(0.0, ge=0, le=45)
-    """Angle of the camera's axis from its direction."""
+    """The angle between the camera's axis and its nominal direction."""
     camera_roll_deg: float = Field(0.0, ge=0, le=90)
-    """Turn of the camera about its axis."""
+    """The rotation of the camera about its axis."""
     fov_error_deg: float = Field(0.0, ge=0, le=40)
-    """Error of the field of view."""
+    """The error of the field of view."""
     fov_wider_deg: float = Field(0.0, ge=0, le=40)
-    """A lens this much wider, with no calibration to crop it by."""
+    """The lens is this much wider, with no calibration by which to crop it."""
     wrist_shift_m: float = Field(0.0, ge=0, le=0.1)
-    """Distance of a second camera, on the wrist, from its place."""
+    """The distance of a second camera, on the wrist, from its nominal position."""
     wrist_tilt_deg: float = Field(0.0, ge=0, le=45)
-    """Angle of that camera's axis. Its roll and its lens have the first camera's bounds."""
+    """The tilt of that second camera. Its other errors have the first camera's bounds."""
     exposure_stops: float = Field(0.0, ge=0, le=8)
     """Pixel values are doubled or halved this many times."""
     white_balance: float = Field(0.0, ge=0, le=1)
-    """Relative error of the colour gains."""
+    """The relative error of the colour gains."""
     blur_px: float = Field(0.0, ge=0, le=10)
-    """Gaussian blur, in the policy's pixels."""
+    """The width of a Gaussian blur, in pixels of the policy's image."""
     noise_levels: float = Field(0.0, ge=0, le=255)
-    """Pixel noise, of 255."""
+    """The pixel noise, in levels out of 255."""
     light_tilt_deg: float = Field(0.0, ge=0, le=90)
-    """Angle of the light from overhead."""
+    """The angle of the light from overhead."""
     shadow_share: float = Field(0.0, ge=0, le=1)
-    """Share of appearances with cast shadows."""
+    """The share of appearances with cast shadows."""
     arm_shade: float = Field(0.0, ge=0, le=1)
-    """Darkening of the arm; 1 is black."""
+    """How much the arm is darkened. At 1 it is black."""
     goal_shade: float = Field(0.0, ge=0, le=1)
-    """Colour error of the disc, the box and the peg, with RGB from 0 to 1."""
+    """The colour error of the disc, the box and the peg, with RGB from 0 to 1."""
     clutter: int = Field(0, ge=0, le=100)
-    """Objects on the table."""
+    """The number of other objects on the table. They are seen but never touched, and stay 12 cm
+    from the goal's centre."""
     tone_curve: float = Field(0.0, ge=0, le=3)
     """Gamma, contrast and saturation are doubled or halved this many times, after auto-exposure."""
     soft_shadow: float = Field(0.0, ge=0, le=1)
-    """Darkening by the arm's soft shadow and by uneven light; 1 is black."""
+    """How much the arm's soft shadow and uneven light darken the scene. At 1 they are black."""
     highlights: float = Field(0.0, ge=0, le=1)
-    """Gloss of the arm and the objects, and glare on the table; 1 is white."""
+    """The gloss of the arm and the objects, and the glare on the table. At 1 they are white."""
     arm_finish: float = Field(0.0, ge=0, le=1)
-    """Colour error of each of the arm's materials, with RGB from 0 to 1."""
+    """The colour error of each of the arm's materials, with RGB from 0 to 1."""
     attachments: int = Field(0, ge=0, le=30)
-    """Things fixed to the hand, such as tags, cables and cameras; half as many at the base."""
+    """The number of objects fixed to the hand, such as tags, cables and cameras. Half as many are
+    fixed to the base."""
     dull_share: float = Field(0.0, ge=0, le=1)
-    """Share of appearances whose table is plain: white, grey, black or like wood."""
+    """The share of appearances whose table is plain white, grey, black or like wood."""
     look_alikes: int = Field(0, ge=0, le=30)
-    """Objects in the goal's colour but not its shape, and as many in the arm's."""
+    """The number of objects with the goal's colour but not its shape. As many have the arm's
+    colour."""
     goal_cover: float = Field(0.0, ge=0, le=1)
-    """Share of the goal's width that an object covers."""
+    """The share of the goal's width that an object covers."""
     table_error_m: float = Field(0.0, ge=0, le=0.03)
-    """Error of the table height that the controller is given."""
+    """The error of the table height that the controller is given."""
     tool_error_m: float = Field(0.0, ge=0, le=0.03)
-    """Error of the tool length that the controller is given."""
+    """The error of the tool length that the controller is given."""
     object_size_error: float = Field(0.0, ge=0, le=0.5)
-    """Relative error of the size of the object that is picked."""
+    """The relative error of the size of the object that is picked."""
     finger_error_m: float = Field(0.0, ge=0, le=0.02)
-    """Error of the reported gap between the fingers."""
+    """The error of the reported gap between the fingers."""
     delay_s: float = Field(0.0, ge=0, le=2)
-    """Time from an image to the command that it causes."""
+    """The time from an image to the command that it causes."""
     speed_error: float = Field(0.0, ge=0, le=1)
-    """Relative error of the arm's speed."""
+    """The relative error of the arm's speed. It has no effect with `t2rd eval --as-node`, whose
+    commands are positions."""
     lag_s: float = Field(0.0, ge=0, le=2)
-    """Time constant of the arm's response, on top of its servos'."""
+    """The time constant of the arm's response, in addition to that of its servos."""
 
 
 def missing_for(factor: str, robot: RobotSpec) -> str | None:

@@ -83,7 +83,7 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
 
 
 def check_warm_up(settings: Settings, source: str = "settings") -> None:
-    """Only of a new run, since 0.1 stored such runs."""
+    """Only a new run is checked, since a stored run must still open."""
     if settings.warmup_steps > settings.steps:
         raise InputError(
             f"{source}: warmup_steps is {settings.warmup_steps} and steps only {settings.steps}, "

@@ -14,92 +14,100 @@ class NetworkSettings(Group):
     """The networks, and the window of the image that they read."""
 
     crop_px: int = Field(0, ge=0, le=256)
-    """The side of the window, which is random in training and central later; 0 is the image."""
+    """The side of the window that the encoder reads, which is random in training and central
+    afterwards. With 0, it reads the whole image."""
     shift_px: int = Field(3, ge=0, le=16)
     """The largest random shift of the window in training."""
     encoder: Literal["keypoint", "small", "paper"] = "keypoint"
-    """keypoint: finds points on the arm and goal; small: strided convolutions; paper: its CNN."""
+    """The kind of encoder: keypoint finds points on the arm and the goal, small has a few strided
+    convolutions, and paper is the papers' CNN."""
     keypoint_network: Literal["unet", "hourglass"] = "unet"
-    """The keypoint encoder's network. Runs of T2RD 0.1 have the hourglass."""
+    """The keypoint encoder's network. Only older runs use the hourglass."""
     encoder_layers: int = Field(3, ge=3, le=64)
-    """The number of convolutions in the small and in the paper's encoder."""
+    """The number of convolutions in the small encoder and in the papers' encoder."""
     per_frame_layers: int = Field(0, ge=0, le=64)
-    """This many of them see each frame of a stack alone, as in SimGRL."""
+    """The number of those convolutions that see each frame of a stack alone, as in SimGRL."""
     encoder_channels: int = Field(PRETRAINED_CHANNELS, ge=4, le=512)
-    """The channels of the convolutions."""
+    """The number of channels in the convolutions. The shipped keypoint encoder has 32, so with
+    another number it is trained from scratch."""
     hidden_size: int = Field(128, ge=4, le=8192)
-    """The width of the actor and the critics."""
+    """The width of the hidden layers of the actor and the critics."""
 
 
 class UpdateSettings(Group):
     """The replay buffer and the updates."""
 
     batch_size: int = Field(256, ge=2, le=MAX_BATCH_SIZE)
-    """The transitions in one update."""
+    """The number of transitions in one update."""
     auxiliary_batch_size: int = Field(12, ge=2, le=MAX_BATCH_SIZE)
-    """The images in one auxiliary step, which trains the representation."""
+    """The number of images in one auxiliary step, which trains the encoder."""
     updates_per_step: float = Field(0.25, gt=0, le=100)
-    """The updates for each simulator step."""
+    """The number of updates for each simulator step."""
     warmup_steps: Count = Field(400, ge=1)
-    """The random steps before learning starts."""
+    """The number of random steps before learning starts. In a new run it must not exceed
+    `steps`."""
     replay_capacity: Count = Field(5_000, ge=100)
-    """The steps that the replay buffer holds."""
+    """The number of steps that the replay buffer holds. The buffer must fit in the free memory."""
     replay_newest_share: float = Field(1.0, gt=0, le=1)
-    """Draw only from this newest share of the run's steps, whose stored features are fresh."""
+    """Batches are drawn only from this newest share of the run's steps, whose stored features are
+    fresh."""
     learning_rate: float = Field(2e-3, gt=0)
     """The learning rate of the actor and the critics."""
     final_learning_rate_share: float = Field(0.03, gt=0, le=1)
-    """All learning rates fall to this share by the end of the run."""
+    """All learning rates fall to this share of their first value by the end of the run."""
 
 
 class SacSettings(Group):
-    """Soft actor-critic."""
+    """The settings of soft actor-critic (SAC)."""
 
     needs = {"learner": SAC_LEARNERS}
 
     mu_size: int = Field(50, ge=2, le=8192)
-    """The length of mu, and of epsilon."""
+    """The length of mu, the content vector that the actor reads, and of epsilon, the style
+    vector."""
     layer_norm: bool = True
     """Normalise the critics' hidden layers."""
     augmented_critic_share: float = Field(0.0, ge=0, le=1)
-    """The share of SAC's images that are the augmented view."""
+    """The share of SAC's images that are replaced by their augmented view."""
     augmented_targets: bool = False
     """Augment that share of the next images too, from which the critics' targets come."""
     discount: float = Field(0.9, ge=0, lt=1)
     """The discount of later rewards (gamma)."""
     reward_scale: float = Field(1.0, gt=0)
-    """The critics learn rewards times this. A step's reward should then span about 1."""
+    """Rewards are multiplied by this for the critics. A step's reward should then span about 1."""
     return_steps: int = Field(1, ge=1, le=1000)
-    """The n of n-step returns, which are cut short at an episode's end."""
+    """The number of steps in an n-step return. A return is cut short at the end of an episode."""
     initial_temperature: float = Field(0.02, gt=0)
-    """The temperature (alpha) at the start."""
+    """The entropy temperature (alpha) at the start."""
     target_entropy: float = Field(-1.0, ge=-5, le=0.5)
     """The entropy that the temperature steers towards, for each entry of the action."""
     temperature_learning_rate: float = Field(1e-3, gt=0)
     """The learning rate of the temperature's logarithm."""
     actor_every: int = Field(1, ge=1)
-    """The updates between steps of the actor and of the target critic."""
+    """The number of updates between steps of the actor and of the target critics."""
     critic_target_rate: float = Field(0.05, gt=0, le=1)
     """The rate (tau) at which the target critics follow the critics."""
     encoder_target_rate: float = Field(0.05, gt=0, le=1)
-    """The same rate for the target critics' encoder and projection."""
+    """The rate at which the target critics' encoder and projection follow the online ones."""
     auxiliary_every: int = Field(2, ge=1)
-    """The updates between auxiliary steps (omega)."""
+    """The number of updates between auxiliary steps (omega)."""
     auxiliary_learning_rate: float = Field(3e-4, gt=0)
     """The learning rate of the method's auxiliary losses."""
 
 
 class AugmentationSettings(Group):
-    """Strong augmentation."""
+    """The strong augmentation of images."""
 
     needs = {"learner": SAC_LEARNERS}
 
     strong_augmentation: Literal["overlay_or_convolution", "spd"] = "overlay_or_convolution"
-    """spd is one of convolution, greyscale, cutout and colour jitter."""
+    """The kind of strong augmentation. With spd, it is one of random convolution, greyscale, cutout
+    and colour jitter."""
     overlay_probability: float = Field(0.5, ge=0, le=1)
     """The chance that a batch's strong augmentation is overlay, and not random convolution."""
     overlays: str | None = None
-    """A folder of images to overlay, such as Places365. Without it they are procedural."""
+    """A folder of images to overlay, such as Places365, of which up to 2,000 are used. Without it,
+    the overlays are generated."""
     overlay_slide_px: float = Field(0.0, ge=0, le=256)
     """The overlay moves up to this far from frame to frame of a stack, as in SimGRL."""
     overlay_bars: int = Field(0, ge=0, le=200)
@@ -107,17 +115,20 @@ class AugmentationSettings(Group):
     paste_share: float = Field(0.0, ge=0, le=1)
     """The chance that a texture is instead pasted over whatever a fixed camera sees at rest."""
     paste_margin_levels: float = Field(0.0, ge=0, le=225)
-    """The paste also covers what differs by up to this much, of 255: shadows and blended edges."""
+    """The paste also covers pixels that differ from that still image by up to this many levels out
+    of 255, such as shadows and blended edges."""
     strong_share: float = Field(0.06, ge=0, le=1)
-    """The share of paired views that also get the strong augmentation. Unpaired views all do."""
+    """The share of paired views that also get the strong augmentation. Without `paired`, every view
+    gets it."""
 
 
 class PixelSettings(Group):
-    """The learner pixel_sac."""
+    """The settings of learning from images and rewards alone."""
 
     needs = {"learner": ("pixel_sac",)}
 
     next_action_encoder: Literal["online", "target"] = "online"
-    """Whose z gives the next action in the critics' targets; target saves one encoder pass."""
+    """The encoder that gives the next action in the critics' targets. Choosing target saves one
+    encoder pass in each update."""
     clean_share: float = Field(0.0, ge=0, lt=1)
-    """For this first share of the run, any method is SAC on shifted images and no more."""
+    """During this first share of the run, every method is plain SAC on shifted images."""

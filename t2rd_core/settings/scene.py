@@ -84,7 +84,7 @@ class Scene(CheckedSettings):
     """
 
     table_height_m: Metres = 0.0
-    """The z of the table top. It is negative under a raised base."""
+    """The height (z) of the table top. It is negative under a raised base."""
     workspace_min_xy_m: Xy = (0.29, -0.26)
     """The lower corner of the area in which the tool may move."""
     workspace_max_xy_m: Xy = (0.71, 0.26)

@@ -61,35 +61,43 @@ class RunSettings(Group):
     """What to train, for how long, and on what hardware."""
 
     task: Annotated[str, AfterValidator(_spell_task)] = "reach"
-    """reach, peg, insert, pick, a benchmark such as cartpole-swingup, gym:ID, or your FILE.py."""
+    """The task: reach, peg, insert, pick, a benchmark task such as cartpole-swingup, gym:ID, or
+    your own FILE.py."""
     method: Annotated[str, AfterValidator(_spell_method)] = "t2rd"
-    """t2rd, bit, a baseline such as sac or svea, or your FILE.py; insert and pick take dagger."""
+    """The method: t2rd, bit, a baseline such as sac or svea, dagger, or your own FILE.py. Insert
+    and pick use dagger unless you choose another."""
     method_settings: Mapping = {}
-    """Those that your own method adds. Each is also a flag and a key of its own."""
+    """The settings that your own method adds. Each is also a flag and a key of its own."""
     preset: Literal["fast", "thorough", "paper"] = "fast"
-    """Where the settings that you leave out come from: minutes, up to an hour, or days."""
+    """The source of the settings that you leave out. The preset fast takes minutes on a CPU,
+    thorough takes up to about an hour, and paper needs a GPU."""
     protocol: Literal["deployment", "pixels", "papers"] = "deployment"
-    """deployment: all that a simulator offers; pixels: the same but no labels; papers: one look."""
+    """What training may use. With deployment it is all that a simulator offers, with pixels it is
+    the same without labels, and with papers it is the images and rewards of one look."""
     learner: Literal["pixel_sac", "privileged_sac", "dagger"] = "privileged_sac"
-    """SAC from images and rewards, SAC with the simulator's labels too, or imitation."""
+    """What the policy learns from: images and rewards (pixel_sac), the simulator's labels as well
+    (privileged_sac), or a scripted expert (dagger). The protocol and the task choose it unless you
+    do."""
     label: str = ""
-    """The name of this run's row in a report."""
+    """The name of this run's row in a report. The default is the method's name."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """On one CPU machine with the same cores, a seed repeats its policy."""
+    """The random seed. On one machine's CPU with the same number of cores, a seed gives the same
+    policy every time."""
     steps: Count = Field(8_000, ge=1, le=10**10)
-    """Actions taken, over all environments."""
+    """The number of actions to take, summed over all environments."""
     envs: int = Field(8, ge=1, le=256)
-    """Environments that step side by side."""
+    """The number of environments that step side by side."""
     cores: int = Field(0, ge=0)
-    """The most cores to use; 0 is all."""
+    """The largest number of CPU cores to use. With 0, all are used."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the learner runs."""
+    """Where the learner runs. With auto, it uses CUDA if that works."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The convolutions' precision in training; auto takes bfloat16 where that is faster."""
+    """The precision of the convolutions in training. With auto, it is bfloat16 where that is
+    faster."""
     compile: Literal["auto", "always", "never"] = "auto"
-    """Use torch.compile; auto does on CUDA."""
+    """Whether to use torch.compile, which auto does on CUDA. On a CPU it needs a C++ compiler."""
     checkpoint_every_s: float = Field(45.0, gt=0)
-    """Time between checkpoints."""
+    """The time between checkpoints."""
 
     @property
     def world(self) -> str:
@@ -102,21 +110,22 @@ class ScoreSettings(Group):
     """How the policy is chosen and measured."""
 
     validate_every: Count = Field(1_000, ge=1)
-    """Steps between scores on the validation look."""
+    """The number of steps between scores on the validation look."""
     validate_after_share: float = Field(0.85, ge=0, le=1)
-    """Share of the run that passes before the first validation."""
+    """The share of the run that passes before the first validation."""
     validation_episodes: int = Field(24, ge=0, le=MAX_EPISODES)
-    """Episodes in each validation; 0 turns validation off."""
+    """The number of episodes in each validation. With 0, there is no validation."""
     keep: Literal["best", "last"] = "best"
-    """Export the weights with the best validation return, or the final ones."""
+    """Which weights to export: those with the best validation return, or the last ones."""
     test_looks: Names = Field(("unseen",), min_length=1)
     """The looks of the final evaluation, with commas between them."""
     test_episodes: int = Field(200, ge=1, le=MAX_EPISODES)
-    """Episodes on each of them."""
+    """The number of episodes on each test look."""
     test_every: Count = Field(0, ge=0)
-    """Steps between earlier tests, which draw curves and choose nothing; 0 is none."""
+    """The number of steps between tests during training, which only draw curves and never choose
+    weights. With 0, there are none."""
     video_episodes: int = Field(3, ge=0, le=1000)
-    """Episodes in the closing video; 0 is no video."""
+    """The number of episodes in the closing video. With 0, there is no video."""
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,18 @@ from t2rd_core.settings.privileged_sac import PRETRAINED_PX
 
 
 class TaskSettings(Group):
-    """Any task."""
+    """The images and episodes of any task."""
 
     look: str = "random"
-    """The look to train in. Test looks cannot be trained in."""
+    """The look to train in. Test looks are not allowed here."""
     image_size_px: int = Field(PRETRAINED_PX, ge=16, le=256)
-    """The side of the policy's image."""
+    """The side of the policy's square image."""
     frames: int = Field(1, ge=1, le=8)
-    """The images in the policy's stack."""
+    """The number of consecutive images that the policy sees at once. One is enough for the default
+    delay."""
     training_episode_steps: int = Field(0, ge=0)
-    """End training episodes this early, to see more starts and goals; 0 lets them run."""
+    """Training episodes end after this many steps, to show more starts and goals. With 0, they run
+    to their usual end."""
 
 
 class CellSettings(Group):
@@ -27,50 +29,53 @@ class CellSettings(Group):
     needs = {"world": ("cell",)}
 
     robot: str | None = None
-    """Your arm's URDF or MJCF file; a Franka Panda without it."""
+    """Your arm's URDF or MJCF file. The default is a Franka Panda. Expand a xacro file first."""
     tool_frame: str | None = None
-    """Its link, body or site that carries the tool, such as tool0."""
+    """The link, body or site that carries the tool, such as tool0. Five or more revolute or
+    prismatic joints must move it."""
     base_frame: str | None = None
-    """The link that places are measured from; the URDF's root, but for `world`, without it."""
+    """The link from which positions are measured, with z up. The default is a URDF's root, or the
+    link fixed to it if the root is `world`, or an MJCF's world."""
     scene: dict[str, JsonValue] = {}
-    """A YAML file with your table, workspace, goal and camera."""
+    """A scene file with your table, workspace, goal and camera. A settings file may also hold the
+    scene's keys here directly."""
     drawing: int = Field(2, ge=1, le=2)
-    """How the cell is drawn; 1 is as in T2RD 0.1."""
+    """The version of the cell's graphics. Only older runs use 1."""
     paired: bool = True
-    """Draw each state again in a new appearance, and use that as the augmented view."""
+    """Render each state again in a new appearance, and use that image as the augmented view."""
     plain_episodes: bool = False
-    """Act and learn in the plain look, and leave all styling to the paired view."""
+    """Act and learn in the plain look, and randomise the appearance only in the paired view."""
     nominal_share: float = Field(0.0, ge=0, lt=1)
     """The share of training episodes with no delay, and no camera error but the look's own."""
     textures: str | None = None
-    """A folder of your own photos, such as of your lab, to mix into the random textures."""
+    """A folder of your own photos, such as photos of your lab, to mix into the random textures."""
     texture_share: float = Field(0.5, gt=0, le=1)
     """The share of the tables, floors and walls that show one of those photos."""
     near_start_share: float = Field(0.0, ge=0, le=1)
     """The share of training episodes that start close to the goal. Test episodes never do."""
     impact_cost: float = Field(0.0, ge=0)
-    """Taken off a training step's reward if a contact within it peaks at 30 N or more."""
+    """This is subtracted from a training step's reward if a contact in that step reaches 30 N."""
     proprio: bool = False
-    """Give the policy the tool's position as well."""
+    """Give the policy the tool's position as well as the image. The node then needs an arm."""
 
 
 class BenchmarkSettings(Group):
-    """The benchmark tasks."""
+    """The settings of benchmark tasks."""
 
     needs = {"world": ("benchmark", "gym")}
 
     videos: str | None = None
-    """A folder of clips for the benchmark's video looks; stand-ins without it."""
+    """A folder of clips for the benchmark's video looks. Without it, stand-in clips are used."""
     action_repeat: int = Field(1, ge=1, le=100)
-    """Simulator steps for each action of a benchmark or gym task."""
+    """The number of simulator steps for each action of a benchmark or Gymnasium task."""
 
 
 class GymSettings(Group):
-    """Your own Gymnasium environment."""
+    """The settings of your own Gymnasium environment."""
 
     needs = {"world": ("gym",)}
 
     gym_arguments: Mapping = {}
-    """The keywords for gymnasium.make, such as '{max_episode_steps: 200}'."""
+    """The keywords for gymnasium.make, such as `{max_episode_steps: 200}`."""
     gym_camera: str | None = None
-    """A camera in a MuJoCo environment's model, in place of its usual view."""
+    """A camera in a MuJoCo environment's model, to use in place of its usual view."""

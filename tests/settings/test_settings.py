@@ -87,16 +87,6 @@ def test_every_size_has_a_limit():
                 resolve({name: 10**11})
 
 
-def test_the_docs_state_the_limits_that_hold():
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    rows = re.findall(r"^\| (`.*`) \| ([0-9,]+) \|$", page, re.MULTILINE)
-    for names, most in rows:
-        for name in re.findall(r"`(\w+)`", names):
-            with pytest.raises(InputError, match=f"or equal to {most.replace(',', '')}$"):
-                resolve({name: 10**6})
-    assert len(rows) >= 10
-
-
 def test_on_resume_a_folder_may_move_but_not_replace_what_was_trained_on():
     check_resumable(resolve({"overlays": "/old"}), resolve({"overlays": "/new"}))
     task = {"task": "cheetah-run"}
