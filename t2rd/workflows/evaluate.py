@@ -57,7 +57,7 @@ class ScoringOptions(PolicyOptions):
     )
 
     def cell_settings(self, policy_path: Path, say: Say) -> dict[str, Any]:
-        """For `rebuild_env`."""
+        """The keywords for `rebuild_env`."""
         if change := find_changed_code(policy_path.parent, filter(None, [self.task])):
             say(f"Warning: {change}.")
         return self.sources(policy_path) | ({"scene": self.scene} if self.scene else {})

@@ -159,11 +159,11 @@ class ArmSettings(CheckedSettings):
         return self._difference(robot) is None
 
     def gripper_joint_for(self, robot: RobotSpec) -> str | None:
-        """None if the policy moves no gripper."""
+        """The gripper's joint, or None if the policy moves no gripper."""
         return (self.gripper_joint or robot.jaws.joint) if robot.jaws else None
 
     def check_gripper(self, robot: RobotSpec) -> None:
-        """For a ROS node, which has to know where to send its goals."""
+        """Checks that a ROS node knows where to send the gripper's goals."""
         if robot.jaws and not (self.gripper and self.gripper_topic):
             raise Problem(
                 f"this {robot.task} policy moves a gripper",

@@ -133,7 +133,7 @@ class PolicyInfo:
 
 
 def first_problem(error: ValidationError) -> str:
-    """It names the field at fault."""
+    """The first problem, with the name of the field at fault."""
     problem = error.errors()[0]
     place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
     return f"{place}: {cause[:1].lower()}{cause[1:]}".removeprefix(": ")

@@ -60,12 +60,12 @@ class CameraSpec:
 
     @property
     def label(self) -> str:
-        """Such as `wrist` for `wrist_image`. The first camera needs none."""
+        """A short name, such as `wrist` for `wrist_image`. The first camera's is empty."""
         return self.name.rpartition("_")[0]
 
     @property
     def topic_prefix(self) -> str:
-        """Of its `image` and `camera_info` topics."""
+        """The prefix of this camera's `image` and `camera_info` topics."""
         return self.label and f"{self.label}/"
 
     def blamed(self, problem: object) -> str:
@@ -140,7 +140,7 @@ class Jaws:
             raise ValueError("closed and open must differ")
 
     def opening(self, position: float) -> float:
-        """From -1 (closed) to 1 (open)."""
+        """The opening at this joint position, from -1 (closed) to 1 (open)."""
         return min(1.0, max(-1.0, 2 * (position - self.closed) / (self.open - self.closed) - 1))
 
 
@@ -224,12 +224,12 @@ class RobotSpec:
 
     @property
     def camera(self) -> CameraSpec:
-        """The first, which gives the input `image`."""
+        """The first camera, which gives the input `image`."""
         return self.cameras[0]
 
     @property
     def wrist_camera(self) -> CameraSpec | None:
-        """The one on the wrist that a cell may have beside its first."""
+        """The second camera, on the wrist, if the cell has one."""
         return next((camera for camera in self.cameras[1:] if camera.on_wrist), None)
 
     @property
@@ -247,7 +247,7 @@ class RobotSpec:
 
     @property
     def held_length_m(self) -> float:
-        """How far what the fingers hold throughout sticks out of them."""
+        """How far the held peg or part sticks out beyond the fingertips."""
         return math.dist(self.tool_offset_m, self.fingertips_m or self.tool_offset_m)
 
     @property
@@ -257,9 +257,10 @@ class RobotSpec:
         return self.goal.depth_m if self.goal and is_measured and not self.carried else 0.0
 
     def seen_offsets_m(self, keypoints: np.ndarray, tool_height_m: float) -> np.ndarray | None:
-        """[T - 1, 2]: from the tool to each other thing. A camera error moves both, and cancels.
+        """The [T - 1, 2] offsets from the tool to the goal and to each object.
 
-        None if the policy lacks the keypoints of a thing.
+        An error of the camera moves both ends of an offset, and so largely cancels. The result is
+        None if the policy lacks some of the keypoints.
         """
         seen, pinhole = dict(zip(self.keypoint_names, keypoints, strict=False)), self.camera.pinhole
         raised_m = (tool_height_m - self.start_position_m[2]) * self.camera.on_wrist
@@ -272,13 +273,13 @@ class RobotSpec:
         return places_m - pinhole.on_plane_m(keypoints[0], tool_height_m - raised_m)
 
     def tool_as_seen_m(self, tool_m: np.ndarray) -> np.ndarray:
-        """For the first camera's pinhole. From the wrist, the tool is always where it started."""
+        """The tool's position for the first camera. To a wrist camera, the tool never moves."""
         if not self.camera.on_wrist:
             return tool_m
         return np.broadcast_to(self.start_position_m, np.shape(tool_m))
 
     def tool_misses_m(self, keypoints: np.ndarray, tool_m: np.ndarray) -> np.ndarray:
-        """[..., 3]: from the tool, by the joints, to the line of sight on which the policy sees it.
+        """The [..., 3] vector from the measured tool to the ray on which the policy sees it.
 
         It is long when the policy does not find the arm, and when the camera has been moved.
         """
@@ -291,7 +292,7 @@ class RobotSpec:
         return self.camera.on_wrist or bool(np.abs(self.camera.pinhole.project(tool_m)).max() < 1)
 
     def with_camera(self, view: Pinhole) -> RobotSpec:
-        """The same cell, seen by a first camera that stands there."""
+        """The same cell, with its first camera replaced by this view."""
         pose = (tuple(view.pose.position_m), tuple(view.pose.orientation_xyzw))
         camera = CameraSpec(self.camera.name, *pose, view.fov_deg)
         return replace(self, cameras=(camera, *self.cameras[1:]))

@@ -78,7 +78,7 @@ class PolicySpec:
         outputs: Mapping[str, Sequence[int]],
         robot: RobotSpec | None,
     ) -> PolicySpec:
-        """From the shapes of a network's inputs and outputs, without the batch axis."""
+        """Describes a network from the shapes of its inputs and outputs, without the batch axis."""
         described = tuple(
             Input(name, _dtype(shape), tuple(shape), _MEANINGS.get(name, ""))
             for name, shape in inputs.items()

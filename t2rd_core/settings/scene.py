@@ -249,7 +249,7 @@ class Scene(CheckedSettings):
 
     @property
     def cameras(self) -> dict[str, CameraKeys]:
-        """By the name of the policy's input. Everything that needs a camera reads this list."""
+        """The scene's cameras, by the name of the policy's input that each one feeds."""
         cameras = {}
         for name, prefix in CAMERA_PREFIXES.items():
             position, turn, target, fov = (getattr(self, f"{prefix}_{key}") for key in CAMERA_KEYS)
@@ -280,7 +280,7 @@ class Scene(CheckedSettings):
 
 
 def load_scene(given: Any) -> Scene:
-    """From a file's name or from its values. Of a calibration, the field of view is kept."""
+    """Reads a scene from a file or a mapping. A calibration gives only its field of view."""
     source, folder = "scene", Path()
     if isinstance(given, str | Path):
         path = user_path(given)

@@ -164,7 +164,7 @@ class Settings:
 
     @classmethod
     def checked(cls, values: dict[str, Any], source: str) -> Settings:
-        """From flat names, each of which is checked alone."""
+        """Builds the settings from flat names, and checks each value on its own."""
         flat = dict(_Flat.checked(values, source))
         groups = {
             name: group.model_construct(**{key: flat[key] for key in group.model_fields})
@@ -225,7 +225,7 @@ class Settings:
 
     @property
     def training_env(self) -> dict[str, Any]:
-        """Without the labels, which the learner asks for."""
+        """The training environment's keywords, apart from the labels that the learner asks for."""
         own = self.look_env(self.episodes.look)
         if self.in_cell:
             own |= self.cell.model_dump(exclude={*OF_OWN_CELL})
