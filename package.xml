@@ -6,7 +6,8 @@
   <maintainer email="t2rd@example.org">T2RD maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- What the nodes and `t2rd doctor` need. Where apt's pydantic is 1.x, see docs/robot.md. -->
+  <!-- What the nodes and `t2rd doctor` need. Where apt's pydantic is 1.x, use scripts/install-robot. -->
+  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -6,8 +6,9 @@ from setuptools import Distribution, find_packages, setup
 
 NAME = "t2rd_ros"
 # The two ONNX Runtime packages supply the same module and must never be installed together.
-HAS_GPU_WHEELS = "sys_platform == 'linux' and platform_machine == 'x86_64'"
-LACKS_GPU_WHEELS = "sys_platform != 'linux' or platform_machine != 'x86_64'"
+# On aarch64, the right GPU wheel depends on the JetPack release, so the user chooses it.
+X86_LINUX = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+ELSEWHERE = "sys_platform != 'linux' or platform_machine != 'x86_64'"
 
 # An editable install asks for `has_data`, finds no such method and would leave out `data_files`.
 Distribution.has_data = Distribution.has_data_files
@@ -58,8 +59,8 @@ setup(
         "mujoco>=3.3.3",
         "numpy",
         "onnx",
-        f"onnxruntime-gpu; {HAS_GPU_WHEELS}",
-        f"onnxruntime; {LACKS_GPU_WHEELS}",
+        f"onnxruntime-gpu; {X86_LINUX}",
+        f"onnxruntime; {ELSEWHERE}",
         "opencv-python-headless>=4.8",
         "pillow>=10.1",
         "pillow-heif",
@@ -110,6 +111,7 @@ setup(
             "t2rd-policy-node = t2rd_ros.policy_node:main",
             "t2rd-sim-node = t2rd_ros.sim_node:main",
             "t2rd-camera-node = t2rd_ros.camera_node:main",
+            "t2rd-launch-plan = t2rd_ros.launch_plan:main",
         ],
     },
 )

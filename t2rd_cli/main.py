@@ -12,6 +12,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
 from pathlib import Path
 
 from t2rd_core.errors import ERROR_PREFIX, InputError, Interrupted, T2rdError
@@ -47,6 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.exit_status
     except OSError as error:
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr)
+        return 2
+    except ModuleNotFoundError as error:
+        if find_spec("mujoco"):
+            raise
+        remedy = "this command needs the full install, `pip install .`, and not a robot's"
+        print(f"{ERROR_PREFIX}{error}; {remedy}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return Interrupted.exit_status

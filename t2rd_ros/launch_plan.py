@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from pydantic.fields import FieldInfo
 
 from t2rd_core.arms.settings import COMMAND_TYPES, Topic
 from t2rd_core.cameras.perception import robot_of
-from t2rd_core.errors import InputError
+from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.validation import CheckedSettings
 from t2rd_ros.node_settings import CameraSettings, PolicySettings, SimSettings
@@ -139,6 +140,20 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
         sim |= {"model": settings.model, "enable_service": "t2rd_policy/enable"}
         plans.append(NodePlan("sim_node", sim, place, ends_launch=True))
     return [NodePlan("policy_node", policy, {**place, **image}, is_simulated), *plans]
+
+
+def main() -> int:
+    """Answers the launch file in JSON: `null` with `ARGUMENTS`, and arguments with their nodes."""
+    if (given := json.load(sys.stdin)) is None:
+        print(json.dumps(ARGUMENTS))
+        return 0
+    try:
+        plans = plan_launch(given)
+    except T2rdError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    print(json.dumps([vars(plan) | {"arguments": plan.ros_arguments()} for plan in plans]))
+    return 0
 
 
 def _check(settings: type[CheckedSettings], given: Mapping[str, str]) -> dict[str, Any]:

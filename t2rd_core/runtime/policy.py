@@ -34,9 +34,11 @@ SHIPPED = ("reach", "peg", "insert", "pick")
 DEVICES = ("auto", "cpu", "cuda")
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CUDA_REMEDY = (
-    "CUDA was demanded, but ONNX Runtime could not load it. Check `nvidia-smi`, run "
-    "`pip install 'onnxruntime-gpu[cuda,cudnn]'` with no plain onnxruntime beside it, "
-    "or choose the device cpu or auto"
+    "CUDA was demanded, but ONNX Runtime could not load it. Choose the device cpu or auto, or "
+    "check `nvidia-smi` and install CUDA's libraries. On a robot's computer, run "
+    "`scripts/install-robot --onnxruntime 'onnxruntime-gpu[cuda,cudnn]'`. In a full install, run "
+    "`pip install 'onnxruntime-gpu[cuda,cudnn]'` with no plain onnxruntime beside it. "
+    "docs/guides/robot.md covers Jetsons and older cards"
 )
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
