@@ -27,6 +27,7 @@ COMMANDS = {
     "export": ("export", "Write the policy file from a run's checkpoint."),
     "tolerance": ("tolerance", "Find how much camera error, delay and blur a policy tolerates."),
     "preview": ("preview", "Show what a policy will see of your arm and scene."),
+    "props": ("props", "Write the tasks' objects as files to print."),
     "align": ("align", "Compare the real camera's pose with the trained one."),
     "sweep": ("sweep", "Train a grid of methods, tasks, settings and seeds."),
     "report": ("report", "Write tables and learning curves of many runs."),
