@@ -237,6 +237,13 @@ def test_the_example_drives_the_simulator(capsys, monkeypatch):
     assert "at the goal: True" in capsys.readouterr().out
 
 
+def test_the_pick_example_puts_the_cube_into_the_bowl(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["pick_and_place.py"])
+    runpy.run_path(str(EXAMPLES / "pick_and_place.py"), run_name="__main__")
+    outcome, truth = capsys.readouterr().out.splitlines()
+    assert outcome.startswith("arrived") and truth == "Really in the bowl: True"
+
+
 def test_a_policy_with_a_gripper_is_refused_by_name(tmp_path):
     policy = Puppet(tmp_path)
     policy.info = replace(policy.info, robot=replace(robot(), extra_actions=("gripper",)))
