@@ -40,7 +40,7 @@ def _reach(scene: Scene) -> list[Prop]:
     task = Reach(scene)
     width_mm, colour = round(1000 * task.goal_width_m, 2), _hex(task.goal_rgb)
     page_mm = np.maximum(PAGE_MM, (width_mm + 2 * _MARGIN_MM, width_mm + 8 * _MARGIN_MM))
-    page = Image.new("RGB", tuple(int(_PX_PER_MM * side) for side in page_mm), "white")
+    page = Image.new("RGB", [int(_PX_PER_MM * side) for side in page_mm], "white")
     draw, middle = ImageDraw.Draw(page), page.width / 2
     half, top = _PX_PER_MM * width_mm / 2, _PX_PER_MM * 5 * _MARGIN_MM
     draw.ellipse((middle - half, top, middle + half - 1, top + 2 * half - 1), colour)
