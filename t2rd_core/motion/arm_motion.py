@@ -34,7 +34,7 @@ _SHARE_OF_JOINT_SPEED = 0.5
 _HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
 _START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
 # Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
-_HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 2.2
+_HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 1.8
 _BACK_OFF_M = 0.003  # behind the tool's place of contact
 _SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
@@ -234,6 +234,7 @@ class ArmMotion:
         self._zone.touched_m.append(tool_m - self._arm.table_origin_m)
         lift_m = max(0.0, self._start.position_m[2] - tool_m[2]) * lifts
         self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
+        self.tracking.is_learning = False
         self._reset_limiters()
 
     def back_off(self, dt_s: float) -> Command | None:

@@ -59,6 +59,7 @@ class ContactGuard:
             )
         if ending := self._ending or self._force.find_start_fault(not is_running):
             self._give_up(ending)
+        motion.tracking.carry_on()
         return None
 
     def _notice(self, motion: ArmMotion, now_s: float, excess_n: float | None) -> bool:

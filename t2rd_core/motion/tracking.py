@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _SLACK_FACTOR = 3.0
 # The stiffest arms give only hundredths of a millimetre, but they also sink very evenly. So a
 # shortfall is compared with the largest over this stretch of the same descent.
 _EVEN_STRETCH_M, _EVEN_SINCE_M, _FINE_SHARE = (0.002, 0.012), 0.006, 1 / 20
+_STUCK_SHARE, _RECENT_READINGS = 0.25, 50  # of the way that was due
 _DELAY_ERROR = 0.1  # as a share of the learned delay
 _TRAIL_STEP_M, _TRAIL_POINTS = 0.0005, 200
 
@@ -56,7 +58,7 @@ class TrackingMonitor:
         self.begin()
 
     def begin(self) -> None:
-        self.shortfall_m = np.zeros(3)  # travel that was commanded and is overdue
+        self.carry_on()
         self.travel_m = 0.0  # of the tool itself
         self.uncertainty_m = 0.0  # of the shortfall, from speed and from changes of speed
         self._path: deque[tuple[float, ...]] = deque([(0.0, 0.0, 0.0, 0.0)])  # time, then place
@@ -64,6 +66,12 @@ class TrackingMonitor:
         self._under_way_m, self._bend_m = np.zeros((2, 3))
         self._descent: deque[_Sinking] = deque()
         self._last: tuple[float, np.ndarray, np.ndarray] | None = None
+
+    def carry_on(self) -> None:
+        """From a place where the tool is free."""
+        self.shortfall_m = np.zeros(3)  # travel that was commanded and is overdue
+        self.is_learning = True  # a contact and the retreat from it say nothing of the arm's delay
+        self._recent_m: deque[np.ndarray] = deque(maxlen=_RECENT_READINGS)  # steps: due, and made
 
     @property
     def delay_s(self) -> float:
@@ -74,9 +82,12 @@ class TrackingMonitor:
         """Whether a tool that is free would still be moving towards the last command."""
         return math.hypot(*self._under_way_m) > _MOVING_M
 
+    @property
+    def _allowed_m(self) -> float:
+        return self._contact_lag_m + self.uncertainty_m + _SLACK_FACTOR * self._slack_m
+
     def is_held_back(self, allowance_m: float = 0.0) -> bool:
-        usual_m = self.uncertainty_m + _SLACK_FACTOR * self._slack_m
-        return math.hypot(*self.shortfall_m) > self._contact_lag_m + usual_m + allowance_m
+        return math.hypot(*self.shortfall_m) > self._allowed_m + allowance_m
 
     def sinks_unevenly(self) -> bool:
         descent = self._descent
@@ -95,8 +106,12 @@ class TrackingMonitor:
         self._path.append((time_s + dt_s, *place_m))
         while self._path[1][0] < time_s - _AGES_S[-1]:
             self._path.popleft()
-        if math.dist(place_m, self._trail_m[-1]) >= _TRAIL_STEP_M:
-            self._trail_m.append(place_m)
+        # A way that is retraced leaves the trail, or a later retreat would lead back into contact.
+        trail_m, away_m = self._trail_m, partial(math.dist, place_m)
+        while len(trail_m) > 1 and away_m(trail_m[-2]) < away_m(trail_m[-1]):
+            trail_m.pop()
+        if away_m(trail_m[-1]) >= _TRAIL_STEP_M:
+            trail_m.append(place_m)
 
     def note_reading(self, tool_m: np.ndarray, age_s: float) -> None:
         """`age_s` counts back from the last command."""
@@ -123,7 +138,8 @@ class TrackingMonitor:
         self._bend_m = np.maximum(bend_m, fading * self._bend_m)
         self.uncertainty_m = max(math.hypot(*bend_m) + jitter_m, fading * self.uncertainty_m)
         self._note_descent(tool_m[2], -pending_m[2], is_sinking=steps_m[best, 2] < 0)
-        if distance_m > _MOVING_M:
+        self._note_progress(steps_m[best], moved_m)
+        if distance_m > _MOVING_M and self.is_learning:
             self._misfits *= math.exp(-distance_m / _DELAY_MEMORY_M)
             self._misfits += np.square(steps_m - moved_m).sum(axis=1)
             excess_m = max(0.0, math.hypot(*self.shortfall_m) - self.uncertainty_m)
@@ -139,6 +155,16 @@ class TrackingMonitor:
             if math.dist(earlier_m, place_m) >= needed_m:
                 break
         return earlier_m - place_m
+
+    def _note_progress(self, due_m: np.ndarray, moved_m: np.ndarray) -> None:
+        """A tool that chatters on a surface works off its shortfall, but gets nowhere."""
+        self._recent_m.appendleft(np.array([due_m, moved_m]))
+        dues_m, ways_m = np.cumsum(self._recent_m, axis=0).swapaxes(0, 1)
+        lengths_m = np.linalg.norm(dues_m, axis=1)
+        if lengths_m[since := np.argmax(lengths_m > 2 * self._allowed_m)] > 2 * self._allowed_m:
+            share = dues_m[since] @ ways_m[since] / lengths_m[since] ** 2
+            if share < _STUCK_SHARE and not self.is_held_back():
+                self.shortfall_m = dues_m[since] * (1 - max(share, 0.0))
 
     def _note_descent(self, height_m: float, pending_m: float, is_sinking: bool) -> None:
         if not is_sinking:

@@ -34,7 +34,7 @@ def test_a_tool_that_slows_down_on_its_way_has_struck_nothing(task, speed_scale)
         "insert, chip 10 mm down, rigid",
         "peg, lid",
         "pick, cube beside the bowl",
-        "homing, blocked beside",
+        "homing, blocked ahead",
         "homing, blocked below",
     ],
 )
