@@ -3,7 +3,8 @@
 python benchmarks/bullet.py insert --table-mm -5 [--sensor] [--rigid-grip] [--episodes 10]
 python benchmarks/bullet.py all      # each of `CASES`, at both speeds, with and without a sensor
 
-It needs `pip install '.[benchmarks]'`. No policy has seen this simulator in training.
+It needs `pip install '.[benchmarks]'`. No policy has seen this simulator in training. An episode
+takes up to a minute of one core.
 """
 
 from __future__ import annotations
@@ -72,8 +73,7 @@ def play(task: str, errors: Errors, has_sensor: bool, speed_scale: float, seed: 
     return Played(outcome.name, outcome.reason, world.has_succeeded(), world.peak_force_n, left_n)
 
 
-def _every_case(pool: ProcessPoolExecutor, episodes: int) -> Iterator[str]:
-    runs = list(itertools.product(SPEED_SCALES, range(episodes)))
+def _every_case(pool: ProcessPoolExecutor, runs: list[tuple[float, int]]) -> Iterator[str]:
     every: dict[bool, list[Played]] = {False: [], True: []}
     for (task, errors), has_sensor in itertools.product(CASES, (False, True)):
         jobs = [pool.submit(play, task, errors, has_sensor, *run) for run in runs]
@@ -94,17 +94,20 @@ def main() -> None:
     add("--obstacle", choices=("none", "part", "chip", "deep-chip", "lid", "cube"), default="none")
     add("--rigid-grip", action="store_true", help="the part cannot slide in the fingers")
     add("--sensor", action="store_true", help="give the controller the force")
-    add("--speed-scale", type=float, default=0.25)
+    add("--speed-scale", type=float, help="by default 0.25, and with `all` 1 as well")
     add("--episodes", type=int, default=10)
     args = parser.parse_args()
     sizes_m = (mm / 1000 for mm in (args.table_mm, args.tool_mm, args.cube_mm, args.finger_mm))
     case = (args.policy, Errors(*sizes_m, args.rigid_grip, args.obstacle), args.sensor)
+    usual = SPEED_SCALES if args.policy == "all" else SPEED_SCALES[:1]
+    scales = [args.speed_scale] if args.speed_scale else usual
+    runs = list(itertools.product(scales, range(args.episodes)))
     with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
         if args.policy == "all":
-            for line in _every_case(pool, args.episodes):
+            for line in _every_case(pool, runs):
                 print(line, flush=True)
             return
-        jobs = [pool.submit(play, *case, args.speed_scale, seed) for seed in range(args.episodes)]
+        jobs = [pool.submit(play, *case, *run) for run in runs]
         played = [job.result() for job in jobs]
     for seed, one in enumerate(played):
         truth = "success" if one.success else "failure"
