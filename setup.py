@@ -77,7 +77,7 @@ setup(
         "scipy",
         "shapely>=2.1",
         "tensorboard",
-        "torch>=2.11",
+        "torch>=2.11,<2.14",  # the export needs its deprecated tracer, whose successor is slow
         "trimesh>=4.6",
         "zstandard",
     ],
