@@ -3,7 +3,7 @@
 python benchmarks/adapt_photos.py POLICY FOLDER --out DIR [--json] [flags of t2rd adapt]
 
 FOLDER is as for real_photos.py. The command gets a bag of every second photograph, with the lens
-and joints, and never the camera's true pose. docs/adapt.md has the method.
+and joints, and never the camera's true pose. The errors are measured by the true camera.
 """
 
 from __future__ import annotations

@@ -4,7 +4,10 @@ python benchmarks/adapt_traced.py reach --out DIR [--episodes 12] [--json]
 
 It records the arm being jogged, adapts with T2RD's losses and without them, and scores each policy
 in closed loop. DIR keeps every step, so a second call does only what is missing. It needs what
-path_traced.py needs, and docs/adapt.md has the method.
+path_traced.py needs.
+
+The cell has a black hand, blue fingers, a hard sun, and a camera that is 48 cm from its trained
+place, turned by 34 degrees and rolled by 30. The bag has two minutes of jogging at 5 Hz.
 """
 
 from __future__ import annotations

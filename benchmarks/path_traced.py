@@ -3,7 +3,13 @@
 python benchmarks/path_traced.py POLICY [--episodes 30] [--sheet sheet.png] [--json]
 
 The physics is ours. It needs `pip install '.[benchmarks]'`, and light probes: those of Debian's
-blender-data, or any folder of .exr panoramas. docs/outside.md has the method.
+blender-data, or any folder of .exr panoramas.
+
+Mitsuba draws the vendor's full meshes as glossy plastic, under one of eight CC0 light probes by
+Greg Zaal, on one of seven tables. A carton in the goal's colour and other objects stand in view,
+and the physics does not know them. The camera is up to 2 cm from its place, and has auto-exposure,
+a white balance and noise. Starts, goals and success are those of `t2rd eval`. An episode takes 15
+to 50 s of one core.
 """
 
 from __future__ import annotations

@@ -4,8 +4,19 @@ python benchmarks/real_photos.py --write-scene scene.yaml FOLDER
 t2rd-train --scene scene.yaml --out runs/photos
 python benchmarks/real_photos.py runs/photos FOLDER [--sheet sheet.png] [--json]
 
-FOLDER holds photographs from one fixed camera, and labels.json. docs/outside.md has the format
-and the method.
+FOLDER holds photographs from one fixed camera, and labels.json. That file has `K`, the 3x3
+intrinsics with no distortion; `base_from_camera`, the 4x4 pose of the optical frame; and `frames`,
+with each photograph's `file`, `flange_m`, `flange_xyzw` and `tcp_m`. The table is at z = 0. Our
+figures are on camera 0 of perception/sandbox/eyehandcal/tests/caldata_jpeg.pkl in
+facebookresearch/fairo, with the camera's pose fitted to its marker pixels.
+
+The fingertips' error is the true tool's distance from the line of sight through the first keypoint.
+
+A photographed hand cannot move, so a painted disc moves the opposite way. A photograph counts if
+its hand is within 15 degrees of the trained orientation and at most 15 cm up. The disc starts 10 cm
+away, in each of eight directions that is in view. A start succeeds if the disc stays within 3 cm of
+the point under the fingertips for the last of five seconds. This shows where the command vanishes
+on a real image, but not how the look of a moving arm changes.
 """
 
 from __future__ import annotations

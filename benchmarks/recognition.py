@@ -2,8 +2,10 @@
 
 python benchmarks/recognition.py [POLICY ...] [--episodes 100] [--look unseen] [--json]
 
-An alarm is a confidence that stays under the threshold for half a second. docs/outside.md has
-the method.
+An alarm is a confidence that stays under the threshold for half a second. A fault is
+recognised if the right confidence raises an alarm within a second. Half of the episodes have the
+fault from their start, and the others get it in their first two seconds. A false alarm is one of
+either confidence, at any time in a sound episode.
 """
 
 from __future__ import annotations

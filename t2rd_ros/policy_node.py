@@ -1,4 +1,4 @@
-"""Runs a policy file on a camera's images and commands an arm. docs/node.md is its manual."""
+"""Runs a policy file on a camera's images and commands an arm. See docs/reference/ros.md."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ _STEPS_AFTER_SUCCESS = 10
 
 
 class CellEnv(gymnasium.Env):
-    """An action is the tool's velocity as a share of the top speed; docs/simulator.md has more.
+    """An action is the tool's velocity as a share of the top speed (docs/reference/tasks.md).
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
     appearance. With `labels`, `info` has the true `state` and the `keypoints` in the image, and

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
+from math import floor
 
 import cv2
 import gymnasium
@@ -40,8 +41,8 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
         warnings.append(f"The tool starts out of view at {unseen}; {remedy}.")
     if (width_px := goal_width_px(cell, size_px)) < LEAST_WIDTH_PX:
         warnings.append(
-            f"The goal is only {width_px:.1f} px wide in the policy's {size_px} px image; move "
-            "the camera closer, use a larger goal or raise --image-size-px."
+            f"The goal is only {floor(10 * width_px) / 10} px wide in the policy's {size_px} px "
+            "image; move the camera closer, use a larger goal or raise --image-size-px."
         )
     wrist = cell.robot.wrist_camera
     if wrist and np.abs(wrist.pinhole.project(cell.robot.start_position_m)).max() > 1:

@@ -1,1 +1,1 @@
-"""Fit a policy file to a recording of the real cell. docs/adapt.md has the method."""
+"""Fit a policy file to a recording of the real cell. docs/guides/sim-to-real.md has the method."""

@@ -1,4 +1,4 @@
-"""What each kind of gripper driver takes, as plain data. docs/arms.md gives the reasons."""
+"""What each kind of gripper driver takes, as plain data. docs/reference/ros.md says why."""
 
 from __future__ import annotations
 

@@ -35,7 +35,8 @@ command_topic:"""
 gripper: parallel_gripper_command  # or gripper_command, franka or position
 gripper_topic:"""
     return f"""\
-# The arm of this {robot.task} policy, for arm:= and for Controller. docs/arms.md has every key.
+# The arm of this {robot.task} policy, for arm:= and for Controller.
+# docs/reference/files.md has every key.
 format_version: {ARM.version}
 {arm}
 

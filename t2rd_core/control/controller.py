@@ -53,7 +53,7 @@ from t2rd_core.runtime.spec import (
 
 
 class Controller:
-    """Runs a policy on an arm, with the limits and stops of docs/safety.md.
+    """Runs a policy on an arm, with the limits and stops of docs/reference/safety.md.
 
         controller.enable(time.monotonic(), wait=True)
         while controller.is_busy:  # about 50 times a second

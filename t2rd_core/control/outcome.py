@@ -10,7 +10,7 @@ from t2rd_core.runtime.safety import Fault
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a run ended. docs/node.md lists the names."""
+    """How a run ended. docs/reference/ros.md lists the names."""
 
     name: str
     reason: str

@@ -14,7 +14,6 @@ from t2rd_core.runtime.robot import STORED, YAW, RobotSpec
 IMAGE, WRIST_IMAGE, TOOL_POSITION = "image", "wrist_image", "tool_position"
 ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"
 TOOL_YAW, GRIPPER_OPENING = "tool_yaw", "gripper_opening"
-WRIST_KEYPOINTS, OFFSETS, OFFSET_CONFIDENCE = "wrist_keypoints", "offsets", "offset_confidence"
 CONFIDENCE_NAMES = ("tool", "goal")
 IN_VIEW = 0.5  # the confidence from which a thing counts as seen
 Side = Annotated[int, Field(ge=1, le=4096)]

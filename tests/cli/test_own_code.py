@@ -39,7 +39,8 @@ def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
     (folder / "code").mkdir()
     shutil.copy(ROOT / "tests/sim/carry.py", folder / "code")
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/methods.md").read_text(), re.S)
+    page = (ROOT / "docs/guides/extending.md").read_text()
+    (code,) = (x for x in re.findall(r"```python\n(.*?)```", page, re.S) if "METHOD =" in x)
     assert len(code.splitlines()) < 60
     (folder / "code/steady.py").write_text(code)
     sweep = {"tasks": ["carry.py"], "methods": ["steady.py"], "settings": TINY}

@@ -90,7 +90,7 @@ def test_rest_at_the_goal_is_told_from_rest_beside_it(tmp_path, task, aside_m, o
     ("moved_s", "outcome"), [(0.6, "arrived"), (0.0, "object_lost"), (99, "stalled")]
 )
 def test_the_own_task_of_the_docs_arrives_if_the_run_moved_its_puck(tmp_path, moved_s, outcome):
-    page = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/extending.md").read_text()
     (path := tmp_path / "push.py").write_text(page.split("```python")[1].split("```")[0])
 
     class Still(Seer):

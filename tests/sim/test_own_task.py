@@ -70,7 +70,7 @@ def test_a_wrong_file_gets_its_remedy(tmp_path, old, new, message):
 
 
 def test_the_example_of_the_docs_pushes_its_puck(tmp_path):
-    page = (CARRY.parents[2] / "docs/tasks.md").read_text()
+    page = (CARRY.parents[2] / "docs/guides/extending.md").read_text()
     (path := tmp_path / "push.py").write_text(page.split("```python")[1].split("```")[0])
     with make_env(OWN_TASK_ID, task_file=path, look="plain", image_size_px=16, labels=True) as env:
         cell, before_m = env.unwrapped.cell, env.reset(seed=0)[1]["error_m"]

@@ -1,4 +1,4 @@
-"""What a task consists of. docs/tasks.md shows how to write one."""
+"""What a task consists of. docs/guides/extending.md shows how to write one."""
 
 from __future__ import annotations
 
