@@ -18,7 +18,7 @@ Image.MAX_IMAGE_PIXELS = 250_000_000  # phones save 200 megapixels, which Pillow
 
 
 def find_images(folder: str | Path) -> list[Path]:
-    return find_files(folder, SUFFIXES, "pictures")
+    return find_files(folder, SUFFIXES, "images")
 
 
 def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list[Path]:

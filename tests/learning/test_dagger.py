@@ -134,6 +134,6 @@ def test_a_run_resumes_exports_and_refuses_what_it_cannot_do(tmp_path, capsys, m
     assert Policy("again.onnx", "cpu").info.known_case.action == policy.info.known_case.action
     capsys.readouterr()
     assert main("analyze run".split()) == 2
-    assert "reads two" in capsys.readouterr().err
+    assert "reads more" in capsys.readouterr().err
     assert main("train --task reach --method dagger --out other".split()) == 2
     assert "needs a PoseTask" in capsys.readouterr().err
