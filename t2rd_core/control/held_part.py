@@ -27,7 +27,7 @@ _COMPARED_ABOVE_M, _SAME_YAW_RAD = (0.002, 0.02), 0.1  # of earlier frames; ligh
 _DARK_LEVELS = 20.0  # keeps noise in dark pixels from making an edge
 # Steps in the logarithm of a colour. Where an edge has slid away, a flat face takes its place.
 _EDGE, _FLAT = 0.2, 0.07
-_STEADY_FRAMES = 5
+_STEADY_FRAMES, _MOST_STEPS_SLID = 5, 12
 
 
 class _Frame(NamedTuple):
@@ -122,14 +122,20 @@ class HeldPart:
     def _has_lost_an_edge(self, frame: _Frame) -> bool:
         """The part is fixed to the camera, so its edges stay put while the background's move."""
         least_m, most_m = _COMPARED_ABOVE_M
-        earlier = [
-            other.edges
-            for other in self._frames
-            if least_m < other.height_m - frame.height_m < most_m
-            and abs(other.yaw_rad - frame.yaw_rad) < _SAME_YAW_RAD
-        ]
-        if len(earlier) < _STEADY_FRAMES:
+        earlier = [one for one in self._frames if least_m < one.height_m - frame.height_m < most_m]
+        alike = [one for one in earlier if abs(one.yaw_rad - frame.yaw_rad) < _SAME_YAW_RAD]
+        if len(alike) >= _STEADY_FRAMES and _lost_edge(alike, frame) is not None:
+            return True
+        # While the tool turns, the light can wipe out an edge, but it cannot move one up the part.
+        if len(earlier) < _STEADY_FRAMES or (lost := _lost_edge(earlier, frame)) is None:
             return False
-        steady = np.quantile(earlier, 0.25, axis=0)
-        strongest = steady.argmax()
-        return bool(steady[strongest] > _EDGE and frame.edges[strongest] < _FLAT)
+        above = slice(lost + 1, lost + _MOST_STEPS_SLID)
+        usual = np.median([one.edges[above] for one in earlier], axis=0)
+        return bool(((frame.edges[above] > _EDGE) & (usual < _FLAT)).any())
+
+
+def _lost_edge(earlier: list[_Frame], frame: _Frame) -> int | None:
+    """Where on the strip their strongest steady edge lies, if this frame is flat there."""
+    steady = np.quantile([one.edges for one in earlier], 0.25, axis=0)
+    strongest = int(steady.argmax())
+    return strongest if steady[strongest] > _EDGE and frame.edges[strongest] < _FLAT else None
