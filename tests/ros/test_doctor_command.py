@@ -141,7 +141,7 @@ def test_a_wrench_topic_that_gives_no_force(rig, capsys, force_n, check):
 def test_a_second_camera_is_examined_too(rig, capsys):
     graph(rig)
     ((check, words),) = findings(rig, capsys, wrist=True)
-    assert check == "no_publisher" and words.startswith("on the wrist") and "wrist/image" in words
+    assert check == "no_publisher" and words.startswith("from the wrist") and "wrist/image" in words
     FakeCamera(rig, lambda: encode(image_asking(), "mono8"), topic="hand/image")
     found = findings(rig, capsys, "--wrist-image-topic", "hand/image", wrist=True)
     assert "encoding" in dict(found)

@@ -113,4 +113,4 @@ def test_warnings_tell_of_a_goal_out_of_view_or_too_small():
     assert "leaves the view" in view_warnings(Cell("reach", scene=backwards), 48)[0]
     overhead = Cell("reach", scene=CAMERAS["overhead"] | {"camera_fov_deg": 90})
     assert goal_width_px(overhead, 48) == pytest.approx(0.07 / 2 * 48)
-    assert "only 1.7 px wide" in view_warnings(overhead, 48)[0]
+    assert "only 1.6 px wide" in view_warnings(overhead, 48)[0]

@@ -1,5 +1,6 @@
 """Tiny policy files whose answers a test can dictate, and images as drivers encode them."""
 
+from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
 
@@ -91,7 +92,9 @@ def write_policy(
     action = -np.ones(axes) * (1 + wrist)
     case = KnownCase.of(black, np.zeros(3) if proprio else None, action, **others)
     settings = {"scene": {"wrist_camera": True}} if wrist else {}
-    fields = {"robot": robot(task, wrist), "env_settings": settings, **info}
+    cell = robot(task, wrist)
+    cell = replace(cell, keypoint_names=("tool_tip", "goal")) if sees else cell
+    fields = {"robot": cell, "env_settings": settings, **info}
     metadata = PolicyInfo("tiny", "t2rd/Tiny-v0", crop_px=SIZE_PX, known_case=case, **fields)
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
     onnx.save(model, path)
