@@ -130,7 +130,7 @@ class Analysis:
         looks = list(dict.fromkeys((self._settings.look, *self._settings.test_looks, self._look)))
         images, positions = probes.inputs_of(self._redrawn(1, looks))
         windows = self._network.window(images)
-        rows = dict.fromkeys(("picture", "last\nconvolution", "pixels"), windows)
+        rows = dict.fromkeys(("image", "last\nconvolution", "pixels"), windows)
         figure, panels = _sheet(rows, "What the action depends on")
         for row, heats in enumerate(probes.attention(self._network, windows, positions), start=1):
             for panel, heat in zip(panels[row], heats, strict=True):
