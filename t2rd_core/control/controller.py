@@ -281,9 +281,8 @@ class Controller:
             is_dropping = self._readings.dropped_because is not None
             if not is_dropping:
                 self._readings.image_s = now_s
-            return (
-                self.rate_limiter.accepts(now_s) or is_dropping
-            )  # after a bad frame, try the very next
+            # After a bad frame, the very next one is tried.
+            return self.rate_limiter.accepts(now_s) or is_dropping
 
     def act_on(
         self, frames: Any, arrival_s: float, on_decision: Callable[[], object] = bool
