@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +15,7 @@ from t2rd_core.yaml_text import MAX_BYTES, dump_yaml, parse_yaml
 Place = str | os.PathLike[str]
 FIGURE_MARK = b"Matplotlib"  # in a figure's header, which tells it from a photo of the same name
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 4000
+_LFS_POINTER_START, _MAX_LFS_POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 1024
 
 
 def user_path(given: Place) -> Path:
@@ -35,6 +36,17 @@ def user_path(given: Place) -> Path:
 def has_content(path: Path) -> bool:
     """An empty file is what a full disk leaves, and must not block the next try."""
     return path.is_file() and path.stat().st_size > 0
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """For readers of the user's files. Any other fault, such as a missing file, is left to them."""
+    with suppress(OSError):
+        is_small = path.is_file() and path.stat().st_size < _MAX_LFS_POINTER_BYTES
+        if is_small and path.read_bytes().startswith(_LFS_POINTER_START):
+            raise InputError(
+                f"{path} is a Git LFS pointer, and not the file itself; run `git lfs install` and "
+                "`git lfs pull` in its repository, or download the file again"
+            )
 
 
 def output_path(
@@ -112,6 +124,7 @@ def read_yaml(
 
     `first_of_many` is for a file with a document for each message, as `ros2 topic echo` gives.
     """
+    refuse_lfs_pointer(user_path(path))
     try:
         with user_path(path).open("rb") as file:
             values = parse_yaml(file.read(MAX_BYTES + 1), path, first_of_many)

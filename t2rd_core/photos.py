@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from t2rd_core.errors import InputError
-from t2rd_core.files import user_path
+from t2rd_core.files import refuse_lfs_pointer, user_path
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", ".bmp", ".tif", ".tiff")
 
@@ -34,11 +34,13 @@ def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list
     )
     if not paths:
         raise InputError(f"{root} holds no {kind} ({', '.join(suffixes)})")
+    refuse_lfs_pointer(paths[0])  # a clone has only pointers or none, and this is asked early
     return paths
 
 
 def read_image(path: Path, short_side_px: int | None = None) -> np.ndarray:
     """Upright uint8 RGB, scaled so that its shorter side is `short_side_px` if that is given."""
+    refuse_lfs_pointer(path)
     try:
         with Image.open(path) as file:
             side_px = short_side_px or min(file.size)

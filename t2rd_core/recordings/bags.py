@@ -11,7 +11,7 @@ import zstandard
 from rosbags.typesys import Stores, get_typestore
 
 from t2rd_core.errors import InputError
-from t2rd_core.files import read_yaml
+from t2rd_core.files import read_yaml, refuse_lfs_pointer
 from t2rd_core.recordings.bag_files import (
     ZSTD_MAGIC,
     BagFile,
@@ -75,6 +75,7 @@ class Bag:
         self._files: list[tuple[Path, BagFile]] = []
         faults = []
         for path in paths:
+            refuse_lfs_pointer(path)
             try:
                 self._files.append((path, open_bag_file(path, stack)))
             except (Damage, OSError) as error:

@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.files import replacing_path, user_path
+from t2rd_core.files import refuse_lfs_pointer, replacing_path, user_path
 
 SUFFIXES = (".mp4", ".mkv", ".mov")
 _USUAL_RATE_HZ, _MAX_RATE_HZ = 30, 240  # a file that names no rate may give that of its clock
@@ -26,6 +26,7 @@ def read_video(path: Path) -> Iterator[tuple[float, Callable[[], np.ndarray]]]:
     The image is upright and has square pixels. Phones vary their frame rate, so the frames' own
     stamps count wherever they have any.
     """
+    refuse_lfs_pointer(path)
     try:
         container = av.open(str(path.absolute()), metadata_errors="ignore")
     except av.FFmpegError:

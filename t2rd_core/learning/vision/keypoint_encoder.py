@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.encoders import Encoder, Encoding
 from t2rd_core.migrations import ENCODER, VERSION_KEY
@@ -100,6 +101,7 @@ def read_weights(name: str, channels: int) -> dict[str, Tensor]:
     """Of `t2rd pretrain`, from its file or the shipped one."""
     shipped = resources.files("t2rd_models") / "encoder.safetensors"
     path = Path(str(shipped) if name == SHIPPED else name).expanduser()
+    refuse_lfs_pointer(path)
     try:
         with safe_open(path, "pt") as file:
             version = int(file.metadata()[VERSION_KEY])
