@@ -288,6 +288,7 @@ def load_scene(given: Any) -> Scene:
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
     values = like_settings(given, source)
+    values.pop("calibration", None)  # what `t2rd calibrate` measured beside the scene's keys
     if empty := [key for key in _COLOURS if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
     for name in CAMERA_PREFIXES.values():

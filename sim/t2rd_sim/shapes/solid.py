@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import pi
+from itertools import pairwise
+from math import isclose, pi
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +20,14 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.decimation import decimate
 from t2rd_sim.meshes.parts import HIDDEN_GROUP, Part, cached
 
+HAIR_M = 1e-5  # keeps a cut off a level face
 _LARGEST_M, _SMALLEST_M = 0.5, 0.005
 _DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000
 _CONVEX_SHARE = 0.99  # of its hull's volume
 _CONCAVITY, _MOST_PIECES = 0.03, 32  # for CoACD; a finer threshold takes minutes
 _MOST_SYMMETRY, _ROUND_TURN_RAD = 12, pi / 13
-_SLIVER = 1e-5
+_SLIVER, _THINNEST_LAYER_M = 1e-5, 1e-4
+_MOST_LEVELS, _SAME_LEVEL_M, _LEVEL_NORMAL = 12, 0.001, 0.9999
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ class Solid:
     @classmethod
     def of(cls, mesh: Trimesh) -> Solid:
         """CoACD splits a mesh that is not convex."""
-        if mesh.is_watertight and mesh.volume > _CONVEX_SHARE * mesh.convex_hull.volume:
+        if is_convex(mesh):
             return cls(mesh, [np.array(mesh.convex_hull.vertices)])
         key = b"convex pieces" + mesh.vertices.tobytes() + mesh.faces.tobytes()
         return cls(mesh, [part.vertices_m for part in cached(key, lambda: _decomposed(mesh))])
@@ -49,17 +53,22 @@ class Solid:
         return cls(mesh, _columns_m(outline_m, 0.0, height_m))
 
     @classmethod
-    def layered(cls, mesh: Trimesh, height_m: float) -> Solid:
-        """It touches as its shadows above and below this height do, drawn upright.
+    def layered(
+        cls, mesh: Trimesh, heights_m: Iterable[float], shadow: Callable[[float, float], Any]
+    ) -> Solid:
+        """Between each two heights it touches as their `shadow` does, drawn upright.
 
-        So a hole keeps its size exactly, where CoACD would take minutes to come near it.
+        So a hole or a pin keeps its size exactly, where CoACD would take minutes to come near it.
         """
-        layers_m = [(height_m, float(mesh.bounds[1, 2]))] + [(0.0, height_m)] * (height_m > 1e-4)
-        shadows = (
-            outline_m(mesh, low + 1e-5 if low else -1, high + 1e-5) for low, high in layers_m
-        )
-        columns_m = map(_columns_m, shadows, *zip(*layers_m, strict=True))
-        return cls(mesh, [hull_m for layer_m in columns_m for hull_m in layer_m])
+        layers: list[tuple[Any, float, float]] = []
+        for low_m, high_m in pairwise(np.unique(np.round([0.0, *heights_m], 6)).tolist()):
+            outline = shadow(low_m + HAIR_M, high_m - HAIR_M)
+            is_same = layers and isclose(outline.area, layers[-1][0].area, rel_tol=1e-3)
+            if is_same:
+                low_m = layers.pop()[1]
+            if high_m - low_m > _THINNEST_LAYER_M:
+                layers.append((outline, low_m, high_m))
+        return cls(mesh, [hull_m for layer in layers for hull_m in _columns_m(*layer)])
 
     def add_to(self, spec: Any, body: Any, name: str, material: str, mass_kg: float = 0.0) -> None:
         shell, kind = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, mujoco.mjtGeom.mjGEOM_MESH
@@ -116,16 +125,37 @@ def filled(outline: Any) -> Any:
     )
 
 
+def is_convex(mesh: Trimesh) -> bool:
+    return mesh.is_watertight and mesh.volume > _CONVEX_SHARE * mesh.convex_hull.volume
+
+
+def levels_m(mesh: Trimesh, facing: float = 1.0) -> list[float]:
+    """Rising to its top: the heights of its largest level faces that look up, or with -1 down."""
+    is_level = facing * mesh.face_normals[:, 2] > _LEVEL_NORMAL
+    heights_m, groups = np.unique(mesh.triangles_center[is_level, 2].round(6), return_inverse=True)
+    found_m = [float(mesh.bounds[1, 2])]
+    for height_m in heights_m[np.argsort(-np.bincount(groups, mesh.area_faces[is_level]))]:
+        if len(found_m) < _MOST_LEVELS and np.abs(height_m - found_m).min() > _SAME_LEVEL_M:
+            found_m.append(float(height_m))
+    return sorted(found_m)
+
+
+def turned(outline: Any, turn_rad: float, axis: Any = (0, 0)) -> Any:
+    return affinity.rotate(outline, turn_rad, axis, use_radians=True)
+
+
 def symmetry_of(outline: Any, slack_m: float) -> int:
     """In how many ways it fits itself within one turn about the origin; 0 if it is round."""
     room = outline.buffer(slack_m)
+    return count_turns(lambda turn_rad: room.contains(turned(outline, turn_rad)))
 
-    def fits(turn_rad: float) -> bool:
-        return room.contains(affinity.rotate(outline, turn_rad, (0, 0), use_radians=True))
 
-    if all(fits(turn_rad) for turn_rad in np.arange(1, 26) * _ROUND_TURN_RAD):
+def count_turns(fits: Callable[[float], bool]) -> int:
+    """How many evenly spaced turns fit; 0 if any does."""
+    if all(map(fits, np.arange(1, 26) * _ROUND_TURN_RAD)):
         return 0
-    return next(count for count in range(_MOST_SYMMETRY, 0, -1) if fits(2 * pi / count))
+    counts = range(_MOST_SYMMETRY, 0, -1)
+    return next(n for n in counts if all(map(fits, 2 * pi * np.arange(1, n) / n)))
 
 
 def _triangles_m(outline: Any) -> np.ndarray:
@@ -136,9 +166,13 @@ def _triangles_m(outline: Any) -> np.ndarray:
 
 
 def _columns_m(outline: Any, low_m: float, high_m: float) -> list[np.ndarray]:
+    bases_m: list[np.ndarray] = []
+    for piece in shapely.get_parts(outline):
+        is_whole = piece.area > (1 - _SLIVER) * piece.convex_hull.area
+        bases_m += [shapely.get_coordinates(piece)] if is_whole else list(_triangles_m(piece))
     return [
-        np.vstack([np.column_stack([triangle_m, [z] * 3]) for z in (low_m, high_m)])
-        for triangle_m in _triangles_m(outline)
+        np.vstack([np.column_stack([base_m, [z] * len(base_m)]) for z in (low_m, high_m)])
+        for base_m in bases_m
     ]
 
 

@@ -35,15 +35,15 @@ class Insert(PoseTask):
         rim_m, depth_m, symmetry = mating.rim_m, mating.depth_m, mating.symmetry
         self.held_rgb, self.finger_gap_m = scene.part_rgb, mating.grip_width_m
         self.tool_length_m, self.clearance_m = mating.free_m, mating.clearance_m
-        self.start_height_m = (round(rim_m + 0.05, 6), round(rim_m + 0.08, 6))
-        self.workspace_height_m = (round(rim_m - 0.85 * depth_m, 6), round(rim_m + 0.1, 6))
+        top_m = rim_m + mating.raised_m
+        self.start_height_m = (round(top_m + 0.05, 6), round(top_m + 0.08, 6))
+        self.workspace_height_m = (round(rim_m - 0.85 * depth_m, 6), round(top_m + 0.1, 6))
         self.goal_width_m = 2 * max(mating.top_half_size_m)
         self.goal_keypoints_m = {"goal": (0.0, 0.0, rim_m)}
-        # A part that is this low is in the hole or beside the fixture, and the wall parts the two.
-        self.goal_radius_m = round(mating.clearance_m + 0.01, 6)
+        self.goal_radius_m = mating.seat_radius_m
         self.goal_depth_m = round(depth_m * 2 / 3, 6)
         self.things = (
-            Thing("tool", 0.0, mating.half_size_m, bool(symmetry), symmetry),
+            Thing("tool", 0.0, mating.end_marks_half_size_m, bool(symmetry), symmetry),
             Thing("goal", rim_m, mating.marks_half_size_m, True, symmetry),
         )
         self.turns_by(symmetry)
@@ -77,10 +77,10 @@ class Insert(PoseTask):
         robot, rim_m = cell.robot, self.mating.rim_m
         spread_m = rng.choice((0.003, 0.007, 0.02, 0.06))
         offset_m = rng.normal(0, spread_m, 2)
-        lowest_m = rim_m + 0.001
-        if hypot(*offset_m) > hypot(*self.mating.top_half_size_m) + hypot(*self.mating.half_size_m):
-            lowest_m = self.workspace_height_m[0]
-        z = rng.uniform(lowest_m, rim_m + rng.choice((0.015, 0.1), p=(0.65, 0.35)))
+        over_m = rim_m + self.mating.raised_m * (hypot(*offset_m) > self.mating.room_m / 2)
+        is_beside = hypot(*offset_m) > self.mating.beside_m
+        lowest_m = self.workspace_height_m[0] if is_beside else over_m + 0.001
+        z = rng.uniform(lowest_m, over_m + rng.choice((0.015, 0.1), p=(0.65, 0.35)))
         yaw_rad = self.turn_rad(cell, 1) + rng.normal(
             0, rng.choice((0.04, 0.15, 0.5), p=(0.5, 0.3, 0.2))
         )
@@ -118,6 +118,9 @@ class Insert(PoseTask):
         slack = np.interp(over_rim_m, (0.001, self.HOVER_M - 0.002), (0.3, 0.0))
         pace = np.interp(miss - slack, (0.35, 0.7), (1.0, 0.0))
         hover_m = np.interp(miss_m, (0.002, 0.012, 0.05), (self.HOVER_M, 0.014, 0.045))
+        # It stays above a dowel or a fence until it would pass them.
+        room_m = max(self.mating.room_m, 0.004)
+        over_rim_m -= self.mating.raised_m * np.interp(miss_m / room_m, (0.3, 0.7), (0.0, 1.0))
         rise_m_s = (1 - pace) * EXPERT_GAIN_PER_S * (hover_m - over_rim_m) - pace * self.SINK_M_S
         is_clear = max(pace, np.interp(over_rim_m, (-0.003, -0.001), (0.0, 1.0)))
         return self.action(cell, way_m * is_clear, rise_m_s, turn_rad * is_clear)
