@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
+from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.robot import RobotSpec
@@ -70,7 +71,8 @@ def make_cell(
 
 def keep_arm(cell: Cell, folder: Path) -> None:
     """Copy the user's arm into a new run's folder, as it is drawn."""
-    cell.arm.save(folder / DRAWN_ARM_FILE)
+    if cell.arm.source not in BUILT_IN_ARMS:
+        cell.arm.save(folder / DRAWN_ARM_FILE)
 
 
 def rebuild_env(
@@ -142,9 +144,9 @@ def _stored_settings(
     settings = _with_kept_inputs(settings, folder)
     if scene is not None:
         settings = settings | {"scene": _other_scene(info.robot, scene)}
-    if info.robot is None or "robot" not in settings:
-        if robot:
-            raise InputError("this policy was not trained with --robot, so it needs no such file")
+    if info.robot is None or settings.get("robot", PANDA) in BUILT_IN_ARMS:
+        if robot and robot != settings.get("robot", PANDA):
+            raise InputError("this policy was not trained with --robot FILE, so it needs no file")
         return settings
     path = Path(robot or settings["robot"]).expanduser()
     if not path.is_file():

@@ -47,10 +47,12 @@ class Arm(ABC):
     fingertips_m: tuple[float, ...]  # in the flange's frame
     hand_ends_m: np.ndarray  # [2, 3]: points that a camera can find, in the hand's frame
     options: ArmOptions
-    source: str = ""  # the user's URDF or MJCF file
+    source: str = ""  # its URDF or MJCF file, or a built-in description's name
     jaws: Jaws | None = None  # with `fingers_move`; they close along the line of `hand_ends_m`
     overhang_m: float = 0.0  # how far fingers that move reach beyond `fingertips_m`
     ready_pose_rad: tuple[float, ...] | None = None  # None where it has to be searched for
+    highest_m: float | None = None  # in the base frame, where a small arm can point down no higher
+    wrist_camera: Mapping[str, Any] | None = None  # its usual mount, as `CameraKeys` has it
     notices: tuple[str, ...] = ()
     lost_shapes: tuple[str, ...] = ()  # the notices of meshes that could not be drawn
     warnings: tuple[str, ...] = ()  # of what spoils the images

@@ -56,7 +56,7 @@ def build_arm(
         positions, notices = gripper_positions(description, shapes, moved[-1], hand, options)
         grasp, pieces = None, _pieces(description, shapes, moved, to_links, positions, [])
     on_hand = [shape for piece in pieces if piece.link == len(moved) for shape in piece.shapes]
-    hand_length_m, hand_ends_m = _measure_hand(on_hand, hand_pose)
+    hand_length_m, hand_ends_m = measure_hand(on_hand, hand_pose)
     key = b"".join([str(options.faces).encode(), *fingerprint(pieces)])
     if not (parts := cached(key, lambda: decimated_parts(pieces, options.faces))):
         notices.append("No link has a shape, so the arm is drawn as rods.")
@@ -149,7 +149,7 @@ def _hand_axes(flange: np.ndarray, last_axis: np.ndarray, last_step_m: np.ndarra
     return axes * [[1], [-1], [-1]] if outwards_m[along] < -BARE_LINK_RADIUS_M else axes
 
 
-def _measure_hand(shapes: list[Shape], hand_pose: np.ndarray) -> tuple[float, np.ndarray]:
+def measure_hand(shapes: list[Shape], hand_pose: np.ndarray) -> tuple[float, np.ndarray]:
     """How far the hand reaches out of the flange, and two points across its widest way."""
     points_m = np.vstack([hand_pose[:3, 3], *(shape.mesh.vertices for shape in shapes)])
     points_m = (points_m - hand_pose[:3, 3]) @ hand_pose[:3, :3]

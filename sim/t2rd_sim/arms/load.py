@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import cache, lru_cache
 from pathlib import Path
 
+from t2rd_core.arms.built_in import BUILT_IN_ARMS
 from t2rd_core.arms.settings import MIN_JOINTS
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.urdf import is_xacro, parse_xml
@@ -27,7 +28,8 @@ def load_own_arm(
     try:
         return _load(path, path.read_bytes(), tool_frame, base_frame, options)
     except OSError as error:
-        raise InputError(f"cannot read the arm's file {path}: {error.strerror}") from None
+        names = "" if path.suffix else f"; the built-in arms are {', '.join(BUILT_IN_ARMS)}"
+        raise InputError(f"cannot read the arm's file {path}: {error.strerror}{names}") from None
 
 
 @lru_cache(maxsize=32)  # a worker builds many cells with the same arm

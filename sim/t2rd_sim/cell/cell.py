@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA, over_scene_of
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.metadata import first_problem
@@ -49,7 +50,7 @@ class Cell:
     def __init__(
         self,
         task: str | type[Task],
-        robot: str | None = None,
+        robot: str | Arm | None = None,
         tool_frame: str | None = None,
         base_frame: str | None = None,
         scene: str | dict[str, Any] | None = None,
@@ -59,18 +60,20 @@ class Cell:
         if drawing not in DRAWINGS:
             raise InputError(f"drawing {drawing!r} is not one of {DRAWINGS}; upgrade T2RD")
         self.drawing = drawing
-        self.scene = load_scene(scene or {})
+        keys = scene if isinstance(scene, dict) else load_scene(scene or {}).given
+        self.scene = load_scene(over_scene_of(robot if isinstance(robot, str) else None, keys))
         self.task = make_task(task, self.scene)
         if self.task.has_wrist_camera:
             self.scene = self.scene.model_copy(update={"wrist_camera": True})
-        if self.task.wrist_camera_is_close:
-            fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
-            self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         gripper_joints = tuple(self.scene.gripper_joints.items())
         options = ArmOptions(
             drawing, faces, self.task.finger_gap_m, gripper_joints, self.task.has_gripper
         )
         self.arm = _load_arm(robot, tool_frame, base_frame, options)
+        self.scene = mounts.with_usual_mount(self.scene, self.arm.wrist_camera or {})
+        if self.task.wrist_camera_is_close:
+            fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
+            self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         self.task.suit(self.arm)
         self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
@@ -371,13 +374,20 @@ class Cell:
 
 
 def _load_arm(
-    file: str | None, tool_frame: str | None, base_frame: str | None, options: ArmOptions
+    robot: str | Arm | None, tool_frame: str | None, base_frame: str | None, options: ArmOptions
 ) -> Arm:
-    if file is None:
+    if isinstance(robot, Arm):
+        return robot
+    if robot in BUILT_IN_ARMS and (tool_frame or base_frame):
+        raise InputError(f"the built-in {robot} has its own frames; give them only with a file")
+    if robot is None or robot == PANDA:
         return Panda(options)
+    from t2rd_sim.arms.built_in import built_in_arm  # their libraries are slow to import
     from t2rd_sim.arms.load import load_own_arm
 
-    return load_own_arm(file, tool_frame, base_frame, options)
+    if robot in BUILT_IN_ARMS:
+        return built_in_arm(robot, options)
+    return load_own_arm(robot, tool_frame, base_frame, options)
 
 
 def _with_heights(

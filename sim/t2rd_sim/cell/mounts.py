@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.spec import IMAGE
-from t2rd_core.settings.scene import CameraKeys, Scene
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.settings.scene import CAMERA_PREFIXES, CameraKeys, Scene
 
 STAND_FOV_DEG, WRIST_FOV_DEG = 50.0, 100.0
 # From the middle of the workspace, which it faces along -x, looking down by 40 degrees.
@@ -20,6 +23,16 @@ _CLOSE_UP_AHEAD_M, _CLOSE_UP_ABOVE_M, _CLOSE_UP_AIMS_BELOW_M = 0.08, 0.06, 0.05 
 
 def fov_deg(camera: CameraKeys) -> float:
     return camera.fov_deg or (WRIST_FOV_DEG if camera.on_wrist else STAND_FOV_DEG)
+
+
+def with_usual_mount(scene: Scene, usual: Mapping[str, Any]) -> Scene:
+    """A second camera that the scene does not place sits where this arm's owners have it."""
+    camera = scene.cameras.get(WRIST_IMAGE)
+    if camera is None or camera.position_m:
+        return scene
+    prefix = CAMERA_PREFIXES[WRIST_IMAGE]
+    keys = {f"{prefix}_{key}": getattr(camera, key) or value for key, value in usual.items()}
+    return scene.model_copy(update=keys)
 
 
 def on_stand(scene: Scene, name: str = IMAGE) -> Pose:

@@ -24,8 +24,8 @@ def hold_posture(
 ) -> None:
     """`workspace_m` is a box's low and high corner."""
     given_rad, ready_rad = scene.start_joints_rad, arm.ready_pose_rad
-    # Our own arm is known to reach all of our own workspace.
-    if ready_rad and all(name.startswith(("camera", "gripper")) for name in scene.given):
+    is_usual = all(name.startswith(("camera", "gripper")) for name in scene.given)
+    if ready_rad and is_usual and not arm.source:  # the Panda is known to reach all of that
         ik.hold(np.array(ready_rad), yaw_rad=0.0)
         return
     guess = given_rad or ready_rad

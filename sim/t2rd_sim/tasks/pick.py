@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import atan2, cos, dist, hypot, sin
+from math import atan2, cos, dist, hypot, inf, sin
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,12 +59,15 @@ class Pick(PoseTask):
         if self._grasp_m - arm.overhang_m > height_m - 0.003:
             raise InputError(f"an object {1000 * height_m:.0f} mm high is too flat to be grasped")
         self._hover_m = max(height_m, self._rim_m) + arm.overhang_m + 0.015
-        self._carry_m = self._grasp_m + self._rim_m + 0.03
+        ceiling_m = (arm.highest_m or inf) - self.scene.table_height_m
+        over_rim_m = self._grasp_m + self._rim_m
+        self._carry_m = float(np.clip(ceiling_m - 0.01, over_rim_m + 0.01, over_rim_m + 0.03))
         # Open fingers may be wider than the bowl, so they stay above it.
         self._release_m = max(self._rim_m + arm.overhang_m - 0.004, self._grasp_m + 0.01)
         top_m = max(self._hover_m, self._carry_m)
-        self.start_height_m = (round(top_m, 6), round(top_m + 0.03, 6))
-        self.workspace_height_m = (round(self._grasp_m, 6), round(top_m + 0.04, 6))
+        spare_m = float(np.clip(ceiling_m - top_m, 0.01, 0.04))
+        self.start_height_m = (round(top_m, 6), round(top_m + 0.75 * spare_m, 6))
+        self.workspace_height_m = (round(self._grasp_m, 6), round(top_m + spare_m, 6))
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
         self._bowl.add_to(spec, goal, "bowl", "goal")
