@@ -66,6 +66,7 @@ setup(
         "pillow-heif",
         "pin",
         "psutil",
+        "pyarrow>=14.0.1",  # earlier releases could be made to run code from a parquet file
         "pycollada",
         "pydantic>=2.7",
         "rich",

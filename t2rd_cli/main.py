@@ -32,7 +32,7 @@ COMMANDS = {
     "sweep": ("sweep", "Train a grid of methods, tasks, settings and seeds."),
     "report": ("report", "Write tables and learning curves of many runs."),
     "analyze": ("analyze", "Draw figures of what a run's encoder has learned."),
-    "replay": ("replay", "Run a policy over a ROS bag, a video or images, without ROS."),
+    "replay": ("replay", "Run a policy over a bag, a LeRobot data set, a video or images."),
     "adapt": ("adapt", "Fit a policy to a recording of your own cell."),
     "pretrain": ("pretrain", "Pretrain the keypoint encoder on many cameras and arms."),
     "doctor": ("doctor", "Read the live ROS graph and say what would go wrong."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -38,11 +39,16 @@ def find_files(folder: str | Path, suffixes: tuple[str, ...], kind: str) -> list
     return paths
 
 
-def read_image(path: Path, short_side_px: int | None = None) -> np.ndarray:
-    """Upright uint8 RGB, scaled so that its shorter side is `short_side_px` if that is given."""
+def read_image(
+    path: Path, short_side_px: int | None = None, content: bytes | None = None
+) -> np.ndarray:
+    """Upright uint8 RGB, scaled so that its shorter side is `short_side_px` if that is given.
+
+    With `content`, the file's bytes, `path` only names it.
+    """
     refuse_lfs_pointer(path)
     try:
-        with Image.open(path) as file:
+        with Image.open(BytesIO(content) if content else path) as file:
             side_px = short_side_px or min(file.size)
             size = (side_px, side_px)
             file.draft("RGB", size)  # JPEG decodes much faster small

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from t2rd.workflows.options import MAX_SEED, PolicyOptions, Report, Say, UserPath, option
+from t2rd.workflows.recording import RecordingOptions
 from t2rd_core.arms.settings import load_arm
 from t2rd_core.calibration.advice import Correction
 from t2rd_core.cameras.perception import robot_of
@@ -29,15 +30,14 @@ POLICY_NAME, SCENE_NAME, REPORT_NAME = "policy.onnx", "scene.yaml", "report.json
 LOOK = "validation"  # it chooses between policies, which no test look may do
 
 
-class AdaptOptions(PolicyOptions):
+class AdaptOptions(RecordingOptions, PolicyOptions):
     """The options of `t2rd adapt`."""
 
     positional = ("policy", "recording")
     recording: UserPath = option(
-        "A bag, a video or a folder of images. A bag with joint states works best.", ...
+        "A bag, a LeRobot data set, a video or a folder of images. One with joints works best.", ...
     )
     out: UserPath = option("A new or empty folder for the results.", ..., "DIR")
-    topic: str | None = option("The image topic, if the bag has several.")
     arm: str | None = option(
         "An arm file, if the bag's joints have other names than the policy's.", None, "FILE"
     )
@@ -97,7 +97,14 @@ def _tune(policy: Policy, options: AdaptOptions, stack: ExitStack, say: Say, war
     stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller keeps its random state
     network, robot = Network(policy), robot_of(policy)
     names = load_arm(options.arm, robot).joint_names if options.arm else robot.joint_names
-    frames = read_frames(options.recording, options.topic, None, joint_names=names, warn=warn)
+    frames = read_frames(
+        options.recording,
+        options.topic,
+        None,
+        joint_names=names,
+        warn=warn,
+        joint_unit=options.joint_unit,
+    )
     footage = collect(policy, frames)
     if options.arm and not footage.joint_log:
         raise InputError(f"the recording has no joint states of {', '.join(names)}; drop --arm")

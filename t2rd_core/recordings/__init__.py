@@ -1,1 +1,1 @@
-"""Bags, videos and folders of images, read and written without ROS."""
+"""Bags, LeRobot data sets, videos and folders of images, read without ROS."""

@@ -1,10 +1,9 @@
-"""Read frames from a ROS bag, a video or images, with no ROS installed."""
+"""Read frames from a ROS bag, a LeRobot data set, a video or images, with no ROS installed."""
 
 from __future__ import annotations
 
 import heapq
 import logging
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -20,9 +19,14 @@ from t2rd_core.arms.settings import ArmSettings, kinematics_of
 from t2rd_core.cameras.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
 from t2rd_core.cameras.pairing import Pairer
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
+from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.recordings.bag_files import Topic, absolute_topic
 from t2rd_core.recordings.bags import METADATA_NAME, Bag, find_bag_files
+from t2rd_core.recordings.image_folders import camera_images
+from t2rd_core.recordings.lerobot import Dataset, find_dataset
+from t2rd_core.recordings.lerobot_joints import Joints, find_missing
 from t2rd_core.recordings.videos import read_video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_core.runtime.robot import CameraSpec
@@ -46,6 +50,8 @@ class Frame:
     others: Mapping[str, Frame] = field(default_factory=dict)  # of further cameras, by input
     tool: Pose | None = None  # in the base frame
     every_joint: Mapping[str, float] = field(default_factory=dict)  # a gripper's among them
+    opening: float | None = None  # from -1 to 1, of a gripper that is not read by its joint
+    episode: tuple[int, int] | None = None  # of a data set, with the frame's index in it
 
 
 def read_frames(
@@ -55,24 +61,45 @@ def read_frames(
     image_rate_hz: float = 10.0,
     joint_names: Sequence[str] = (),
     warn: Callable[[str], object] = _log.warning,
+    joint_unit: str | None = None,
+    urdf: str | bytes | None = None,
 ) -> Iterator[Frame]:
-    """Images have no times, so they are dealt out at `image_rate_hz`.
+    """`topic` names a camera. Images have no times, so they are dealt out at `image_rate_hz`.
 
-    With no `arm`, `joint_names` are looked for in all the joint states of a bag. `warn` is told of
-    each part of a bag that is left out.
+    With `arm`, frames have the tool's pose, for which a data set needs `urdf`. Without it,
+    `joint_names` are read if the recording has them. `warn` is told of each part that is left out.
     """
     if not path.exists():
-        raise InputError(f"there is no {path}; give a bag, a video or a folder of images")
+        raise InputError(
+            f"there is no {path}; give a bag, a LeRobot data set, a video or a folder of images"
+        )
+    names = arm.joint_names if arm else joint_names
+    kinematics = kinematics_of(arm, urdf) if arm and urdf else None
+    if root := find_dataset(path):
+        dataset = Dataset(root, warn)
+        missing = find_missing(dataset, names) if names else None
+        if missing and arm:
+            raise InputError(missing)
+        if missing:
+            warn(missing)
+        if not dataset.tables and (root / "images").is_dir():  # as before an episode is saved
+            return _image_frames(root / "images", topic, dataset.info.fps)
+        camera = dataset.choose_camera(topic)
+        joints = Joints(dataset, names, joint_unit, warn) if names and not missing else None
+        return _dataset_frames(dataset, camera, joints, names, arm, kinematics)
+    if joint_unit:
+        raise InputError(f"--joint-unit is for a LeRobot data set, and {path} is none")
     if path.name == METADATA_NAME:
         path = path.parent
     if files := find_bag_files(path, warn):
-        return _bag_frames(files, topic, arm, arm.joint_names if arm else joint_names, warn)
-    if topic or arm:
+        return _bag_frames(files, topic, arm, kinematics, names, warn)
+    if arm or (topic and not path.is_dir()):
         raise InputError(f"{path} is not a bag, so it has neither topics nor an arm")
     if path.is_dir():
-        return _image_frames(photos.find_images(path), path, image_rate_hz)
+        return _image_frames(path, topic, image_rate_hz)
     if path.suffix.lower() in photos.SUFFIXES:
-        return _image_frames([path], path.parent, image_rate_hz)
+        refuse_lfs_pointer(path)
+        return iter([Frame(0.0, partial(_decode_image, path), name=path.name)])
     return (Frame(time_s, as_rgb) for time_s, as_rgb in read_video(path))
 
 
@@ -85,31 +112,54 @@ def paired(cameras: Sequence[CameraSpec], streams: Iterable[Iterable[Frame]]) ->
             yield replace(pair.pop(IMAGE), time_s=frame.time_s, others=pair)
 
 
-def _image_frames(paths: list[Path], folder: Path, rate_hz: float) -> Iterator[Frame]:
-    def with_padded_numbers(path: Path) -> str:  # so that 2.png comes before 10.png
-        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
-
-    for index, path in enumerate(sorted(paths, key=with_padded_numbers)):
-        name = str(path.relative_to(folder))
-        yield Frame(index / rate_hz, partial(_decode_image, path), name=name)
+def _image_frames(folder: Path, camera: str | None, rate_hz: float) -> Iterator[Frame]:
+    return (
+        Frame(time_s, partial(_decode_image, path), name=str(path.relative_to(folder)))
+        for time_s, path in camera_images(folder, camera, rate_hz)
+    )
 
 
-def _decode_image(path: Path) -> np.ndarray:
+def _decode_image(path: Path, content: bytes | None = None) -> np.ndarray:
     try:
-        return photos.read_image(path, _IMAGE_SIDE_PX)
+        return photos.read_image(path, _IMAGE_SIDE_PX, content)
     except InputError as error:
         raise BadFrame(str(error)) from error
+
+
+def _dataset_frames(
+    dataset: Dataset,
+    camera: str,
+    joints: Joints | None,
+    joint_names: Sequence[str],
+    arm: ArmSettings | None,
+    kinematics: Kinematics | None,
+) -> Iterator[Frame]:
+    for step in dataset.steps(camera, _decode_image):
+        frame = Frame(step.time_s, step.decode, episode=(step.episode, step.frame_index))
+        positions, opening = joints.read(step.state) if joints and step.state else ({}, None)
+        if positions and positions.keys() >= set(joint_names):
+            joints_rad = np.array([positions[name] for name in joint_names])
+            frame = replace(frame, joints_rad=joints_rad, every_joint=positions, opening=opening)
+        yield _with_tool(frame, arm, kinematics)
+
+
+def _with_tool(frame: Frame, arm: ArmSettings | None, kinematics: Kinematics | None) -> Frame:
+    if not arm or not kinematics or frame.joints_rad is None:
+        return frame
+    tool = kinematics.tool_pose(frame.joints_rad)
+    return replace(frame, tool=tool, tool_position_m=tool.position_m - arm.table_origin_m)
 
 
 def _bag_frames(
     files: list[Path],
     wanted: str | None,
     arm: ArmSettings | None,
+    kinematics: Kinematics | None,
     joint_names: Sequence[str],
     warn: Callable[[str], object],
 ) -> Iterator[Frame]:
     """Timed by when they were recorded, as the node goes by arrival."""
-    lens, kinematics, joints = None, None, JointTracker(tuple(joint_names))
+    lens, joints = None, JointTracker(tuple(joint_names))
     every_joint: dict[str, float] = {}
     with ExitStack() as stack:
         bag = Bag(files, stack, warn)
@@ -117,7 +167,7 @@ def _bag_frames(
         topics = _named(bag, image_topic, *IMAGE_TYPES)
         topics |= _named(bag, camera_info_topic(image_topic), _LENS_TYPE)
         if arm:
-            topics |= _arm_topics(bag, arm)
+            topics |= _arm_topics(bag, arm, is_described=kinematics is not None)
         elif joint_names:
             topics |= {topic for topic in bag.topics if topic.type_name == _JOINTS_TYPE}
         for topic, time_s, message in bag.messages(topics):
@@ -133,21 +183,20 @@ def _bag_frames(
                 kinematics = kinematics_of(arm, message.data)
             else:
                 joints_rad = joints.positions_rad.copy() if joint_names and joints.has_all else None
-                tool = tool_m = None
-                if arm and kinematics and joints_rad is not None:
-                    tool = kinematics.tool_pose(joints_rad)
-                    tool_m = tool.position_m - arm.table_origin_m
-                image, encoding = partial(decode, message), encoding_of(message)
-                yield Frame(
+                frame = Frame(
                     time_s,
-                    image,
+                    partial(decode, message),
                     lens,
-                    tool_m,
-                    encoding=encoding,
+                    encoding=encoding_of(message),
                     joints_rad=joints_rad,
-                    tool=tool,
                     every_joint=every_joint,
                 )
+                yield _with_tool(frame, arm, kinematics)
+    if every_joint and not every_joint.keys() >= set(joint_names):
+        warn(
+            f"the bag's joints are {', '.join(every_joint)}, and the arm's are "
+            f"{', '.join(joint_names)}; give --arm an arm file with the bag's joint_names"
+        )
 
 
 def _choose_topic(bag: Bag, wanted: str | None) -> str:
@@ -161,8 +210,10 @@ def _choose_topic(bag: Bag, wanted: str | None) -> str:
     return absolute_topic(wanted)
 
 
-def _arm_topics(bag: Bag, arm: ArmSettings) -> set[Topic]:
-    types = {arm.joint_states_topic: _JOINTS_TYPE, arm.robot_description_topic: _DESCRIPTION_TYPE}
+def _arm_topics(bag: Bag, arm: ArmSettings, is_described: bool) -> set[Topic]:
+    types = {arm.joint_states_topic: _JOINTS_TYPE}
+    if not is_described:
+        types[arm.robot_description_topic] = _DESCRIPTION_TYPE
     found = {absolute_topic(name): _named(bag, name, kind) for name, kind in types.items()}
     if missing := sorted(name for name, topics in found.items() if not topics):
         raise InputError(f"the bag lacks {', '.join(missing)}, which the arm's position needs")

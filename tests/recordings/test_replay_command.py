@@ -12,8 +12,11 @@ from seeing import write_seeing_policy
 from stand_ins import compress, encode, image_asking, robot, scene, write_policy
 
 from t2rd_cli.main import main
+from t2rd_core.recordings.frames import read_frames
 from t2rd_core.recordings.videos import VideoWriter
+from t2rd_core.runtime.policy import Policy
 from t2rd_sim.arms import panda
+from t2rd_sim.factory import rebuild_env
 
 # One second asking for +x, then one asking for -y, at 30 Hz.
 IMAGES = [image_asking(x=0.8)] * 30 + [image_asking(y=-0.4)] * 30
@@ -188,3 +191,29 @@ def test_one_image_is_a_recording_and_a_file_is_no_folder_to_write_to(replay, tm
     assert status == 2 and "is a file, not a folder" in printed.err
     assert replay(photo)[0] == 0
     np.testing.assert_allclose(read_commands(tmp_path / "out"), [[0, 0.2, 0, 0]], atol=0.01)
+
+
+def test_joints_of_other_names_are_listed(tmp_path):
+    bag, said = write_bag_of_arm_at_start(tmp_path / "bag", image_asking()), []
+    list(read_frames(bag, None, None, joint_names=["elbow"], warn=said.append))
+    assert [", ".join(panda.JOINT_NAMES) in text and "--arm" in text for text in said] == [True]
+
+
+@pytest.mark.parametrize("camera", ["image", "wrist_image"])
+def test_pick_shows_what_one_camera_sees_and_gives_no_commands(replay, tmp_path, camera):
+    with rebuild_env(Policy("pick", "cpu").info, look="plain") as env:
+        seen, _ = env.reset(seed=0)
+        for _ in range(0 if camera == "image" else 15):  # until the wrist camera is over the object
+            seen, *_ = env.step(env.unwrapped.expert_action())
+    (folder := tmp_path / "photos").mkdir()
+    for name, rgb in [("1.png", seen[camera]), ("2.png", np.full_like(seen[camera], 128))]:
+        cv2.imwrite(str(folder / name), rgb[..., ::-1])
+    status, printed = replay(folder, *["--wrist-only"] * (camera != "image"), policy="pick")
+    assert status == 0 and "commands would need both cameras" in printed.out
+    shown, empty = read_rows(tmp_path / "out")
+    assert shown["vx_m_s"] == "" and "gripper" not in shown
+    places = [name for name in shown if name.endswith("_x")]
+    assert {name.startswith("wrist_") for name in places} == {camera == "wrist_image"}
+    assert float(shown["tool_confidence"]) > 0.5 > float(empty["tool_confidence"])
+    assert float(empty["goal_confidence"]) < 0.5
+    assert camera != "image" or float(shown["goal_confidence"]) > 0.5

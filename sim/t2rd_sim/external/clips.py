@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.photos import find_files
 from t2rd_core.recordings.videos import read_video
 from t2rd_sim.randomisation import photos
@@ -73,6 +74,7 @@ def _short_loop(clip: Callable[[], Frames]) -> Frames:
 
 
 def _decoded(path: Path, side_px: int) -> Frames:
+    refuse_lfs_pointer(path)
     try:
         for _, as_rgb in read_video(path):
             yield cv2.resize(as_rgb(), (side_px, side_px))
