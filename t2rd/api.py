@@ -12,7 +12,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,9 +82,10 @@ def evaluate(
     """As `t2rd eval`, with its other flags as keywords, such as `scene` or `as_node`."""
     if isinstance(policy, Run):
         task, imports = task or policy.task_file, imports or policy.imports
-    flags = _flags(look=look, episodes=episodes, seed=seed, task=task, **options)
-    flags += [f"--error={factor}={size}" for factor, size in (errors or {}).items()]
-    return _score(_call("eval", [*flags, "--", os.fspath(policy)], imports))
+    with _scene_as_file(options) as given:
+        flags = _flags(look=look, episodes=episodes, seed=seed, task=task, **given)
+        flags += [f"--error={factor}={size}" for factor, size in (errors or {}).items()]
+        return _score(_call("eval", [*flags, "--", os.fspath(policy)], imports))
 
 
 def align(policy: Place, **options: Any) -> dict[str, Any]:
@@ -108,8 +110,22 @@ def tolerance(policy: Place, **options: Any) -> dict[str, Any]:
     """
     from t2rd.workflows import tolerance as workflow
 
-    given = _given(policy, options)
-    return workflow.tolerance(workflow.ToleranceOptions.checked(given, "tolerance"), _say)
+    with _scene_as_file(_given(policy, options)) as given:
+        return workflow.tolerance(workflow.ToleranceOptions.checked(given, "tolerance"), _say)
+
+
+@contextmanager
+def _scene_as_file(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """As in `train`, a scene may be a mapping, whose paths start from the current folder."""
+    if not isinstance(scene := options.get("scene"), Mapping):
+        yield options
+        return
+    from t2rd_core.settings.scene import load_scene
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "scene.yaml")
+        file.write_text(load_scene(_plain(dict(scene))).to_yaml())
+        yield options | {"scene": str(file)}
 
 
 def _call(command: str, arguments: list[str], imports: Sequence[str]) -> dict[str, Any]:
@@ -153,7 +169,8 @@ def _call(command: str, arguments: list[str], imports: Sequence[str]) -> dict[st
 def _flags(**options: Any) -> list[str]:
     return [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in options.items()
+        for name, given in options.items()
+        for value in (given if isinstance(given, list | tuple) else [given])
         if value is not None and value is not False
     ]
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import inspect
+import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +24,8 @@ _SUPERSAMPLING = 4  # so that the size of a small object can be read from its pi
 _SMALL_SHADOW_MAP_PX = 512
 _USUAL_FPS = 30
 _USUAL_OFFSET_M = 0.1
+_OLD_API = "{} has the API of Gym before 0.26; in Gymnasium, {}"
+_RENDERING = "the modes are metadata['render_modes'], and render_mode goes to __init__, not render"
 
 
 class GymEnv(gymnasium.Env):
@@ -42,8 +47,7 @@ class GymEnv(gymnasium.Env):
         render_mode: str | None = None,
     ) -> None:
         GYM_LOOKS.check(look)
-        self._inner = _make(gym_id, gym_arguments or {}, imports)
-        self._actions = _bounded_actions(self._inner, gym_id)
+        self._inner, self._actions = _make(gym_id, gym_arguments or {}, imports)
         self._mujoco = getattr(self._inner.unwrapped, "mujoco_renderer", None)
         if self._mujoco is not None:
             _set_up_mujoco(self._mujoco, gym_camera, _SUPERSAMPLING * image_size_px)
@@ -57,6 +61,8 @@ class GymEnv(gymnasium.Env):
         self.action_space = spaces.Box(-1.0, 1.0, (self._actions.low.size,), np.float32)
         shape = (image_size_px, image_size_px, 3 * frames)
         self.observation_space = spaces.Box(0, 255, shape, np.uint8)
+        if self._mujoco is None:
+            self._observe()  # so that a wrong image is refused before a run takes its folder
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -100,6 +106,8 @@ class GymEnv(gymnasium.Env):
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(f"{self._id} cannot render: {error}") from None
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (3, 4):
+            if "mode" in inspect.signature(self._inner.unwrapped.render).parameters:
+                raise InputError(_OLD_API.format(self._id, _RENDERING))
             raise InputError(
                 f"{self._id} renders {image.dtype} of shape {image.shape}; "
                 "its render() should return uint8 RGB of shape [height, width, 3]"
@@ -123,7 +131,9 @@ class GymEnv(gymnasium.Env):
             self._mujoco.viewer.make_context_current()
 
 
-def _make(gym_id: str, arguments: dict[str, Any], imports: Sequence[str]) -> gymnasium.Env:
+def _make(
+    gym_id: str, arguments: dict[str, Any], imports: Sequence[str]
+) -> tuple[gymnasium.Env, spaces.Box]:
     # The id may come from a file, and Gymnasium would import the module in `module:Name`.
     # Our own wrapper would import whatever its arguments name.
     if ":" in gym_id or gym_id == GYM_ID:
@@ -138,18 +148,46 @@ def _make(gym_id: str, arguments: dict[str, Any], imports: Sequence[str]) -> gym
     try:
         limit = gymnasium.spec(gym_id).max_episode_steps or MAX_EPISODE_STEPS
     except gymnasium.error.Error as error:
+        if gym_id in getattr(sys.modules.get("gym.envs.registration"), "registry", ()):
+            raise InputError(
+                f"{gym_id} is registered with the old package gym; port it to gymnasium"
+            ) from None
         raise InputError(
             f"{error} If a package of yours registers {gym_id}, add --import MODULE"
         ) from None
-    usual: dict[str, Any] = {"max_episode_steps": limit}
+    limit = arguments.get("max_episode_steps") or limit
+    # Gymnasium's own time limit would trip over the old API before we can name it.
     fixed: dict[str, Any] = {"render_mode": "rgb_array", "disable_env_checker": True}
+    fixed["max_episode_steps"] = -1
     try:
-        env = gymnasium.make(gym_id, **usual | arguments | fixed)
+        env = gymnasium.make(gym_id, **arguments | fixed)
     except (gymnasium.error.Error, TypeError, ImportError) as error:
+        if "unexpected keyword argument 'render_mode'" in str(error):
+            raise InputError(_OLD_API.format(gym_id, _RENDERING)) from None
         raise InputError(f"cannot make {gym_id} with RGB rendering: {error}") from None
+    if "render.modes" in env.metadata and "render_modes" not in env.metadata:
+        raise InputError(_OLD_API.format(gym_id, _RENDERING))
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         raise InputError(f"{gym_id} has no render mode rgb_array, so there is nothing to see")
-    return env
+    actions = _bounded_actions(env, gym_id)
+    if rule := _broken_rule(env, actions):
+        raise InputError(_OLD_API.format(gym_id, rule))
+    return gymnasium.wrappers.TimeLimit(env, limit), actions
+
+
+def _broken_rule(env: gymnasium.Env, actions: spaces.Box) -> str | None:
+    """Takes one step, since only what it returns tells the two APIs apart."""
+    try:
+        started: object = env.reset()
+    except TypeError as error:
+        if not re.search("unexpected keyword argument '(seed|options)'", str(error)):
+            raise
+        return "reset must take the keywords seed and options"
+    if not (isinstance(started, tuple) and len(started) == 2 and isinstance(started[1], dict)):
+        return "reset must return two values: the observation and a dict of info"
+    if len(env.step((actions.low / 2 + actions.high / 2).astype(actions.dtype))) != 5:
+        return "step must return five values: observation, reward, terminated, truncated and info"
+    return None
 
 
 def _bounded_actions(env: gymnasium.Env, gym_id: str) -> spaces.Box:

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings.resolve import resolve
@@ -75,6 +76,23 @@ def test_two_fetch_environments_side_by_side_each_draw_their_own_goal():
 def test_an_environment_that_cannot_serve_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         make_env(GYM_ID, **settings)
+
+
+@pytest.mark.parametrize(
+    ("old", "rule"),
+    [
+        ({"step": lambda self, action: (2, 1.5, False, {})}, "step must return five values"),
+        ({"reset": lambda self, **_: np.zeros(2)}, "reset must return two values"),
+        ({"reset": lambda self: 1}, "reset must take the keywords seed"),
+        ({"render": lambda self, mode="human": None}, "render_mode goes to __init__"),
+        ({"metadata": {"render.modes": ["rgb_array"]}}, "render_modes"),
+        ({"__init__": lambda self: None}, "render_mode goes to __init__"),
+    ],
+)
+def test_the_old_api_is_named_before_any_episode(old, rule, monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Old-v0", EnvSpec("Old-v0", type("Old", (Dial,), old)))
+    with pytest.raises(InputError, match=f"Old-v0 has the API of Gym before 0.26.*{rule}"):
+        make_env(GYM_ID, gym_id="Old-v0")
 
 
 def test_an_id_never_causes_an_import(tmp_path, monkeypatch):
