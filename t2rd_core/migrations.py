@@ -50,7 +50,9 @@ def _policy_1_to_2(info: Content) -> Content:
 def _policy_2_to_3(info: Content) -> Content:
     if info.get("robot") is None:
         return info
-    return info | {"robot": _robot_2_to_3(info["robot"], info["env_settings"].get("scene", {}))}
+    settings = info["env_settings"] | {"tolerant": False}
+    robot = _robot_2_to_3(info["robot"], settings.get("scene", {}))
+    return info | {"robot": robot, "env_settings": settings}
 
 
 def _robot_2_to_3(stored: Content, scene: Content) -> Content:
@@ -98,11 +100,16 @@ def _config_1_to_2(config: Content) -> Content:
 
 
 def _config_2_to_3(config: Content) -> Content:
-    """An untaught keypoint encoder used to be the hourglass, whatever `keypoint_network` said."""
-    is_untaught = config.get("encoder") == "keypoint" and config.get("keypoint_weight") == 0
-    if is_untaught and _is_a_runs(config):
-        return config | {"keypoint_network": "hourglass"}
-    return config
+    """A run keeps its task's rules and its network.
+
+    An untaught keypoint encoder used to be the hourglass, whatever `keypoint_network` said.
+    """
+    if not _is_a_runs(config):
+        return config
+    if config.get("encoder") == "keypoint" and config.get("keypoint_weight") == 0:
+        config = config | {"keypoint_network": "hourglass"}
+    exact = dict.fromkeys(("table_error_m", "tool_error_m", "object_size_error"), 0)
+    return {"tolerant": False, "in_metres": False, "finger_error_m": 0} | exact | config
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:

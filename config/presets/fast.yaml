@@ -7,6 +7,8 @@ rules:
   - when: {protocol: pixels, camera: fixed, lens: unset}
     set: *usual_lens
 
+  - when: {task: [reach, peg], learner: privileged_sac, camera: fixed}
+    set: {in_metres: true}
   # With keypoints. Only these two tasks' experts are known to be worth imitating.
   - when: {task: reach, learner: [privileged_sac, dagger]}
     set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}

@@ -75,9 +75,12 @@ class CellEnv(gymnasium.Env):
         plain_episodes: bool = False,
         nominal_share: float = 0.0,
         for_imitation: bool = False,
+        tolerant: bool = True,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
-        make_cell = partial(Cell, task, robot, tool_frame, base_frame, scene, drawing, faces)
+        make_cell = partial(
+            Cell, task, robot, tool_frame, base_frame, scene, drawing, faces, tolerant
+        )
         self.cell = make_cell()
         self.robot = self.cell.robot
         check_factors(filter(bounds.model_dump().get, _OF_GRASPING), self.robot)
@@ -148,6 +151,7 @@ class CellEnv(gymnasium.Env):
         self._in_transit = deque([rest] * round(self.response.delay_s / TICK_S))
         self._recent_commands_m_s = deque([np.zeros(3)] * 2, maxlen=2)
         self._frames.clear()
+        self._labeller.begin(self._pair_rng)
         return self.observe()
 
     def draw_errors(self) -> BenchErrors:

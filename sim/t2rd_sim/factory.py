@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Place = str | Path | None
 
-_OF_CELL = ("robot", "tool_frame", "base_frame", "scene", "drawing")
+_OF_CELL = ("robot", "tool_frame", "base_frame", "scene", "drawing", "tolerant")
 _OF_GYM = ("gym_id", "gym_arguments", "gym_camera")
 _STORED_SETTINGS = {"image_size_px", "frames", "proprio", "action_repeat", *_OF_CELL, *_OF_GYM}
 _SAME_POSE_RAD = 2e-3

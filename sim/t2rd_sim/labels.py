@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.spec import TOOL_POSITION, UNKNOWN_POSITION_M
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import PoseSampler
 from t2rd_sim.randomisation.appearance import CameraError
@@ -15,7 +16,16 @@ from t2rd_sim.rendering.camera import Camera, pinhole_with
 from t2rd_sim.rendering.visibility import in_view, wrist_labels
 from t2rd_sim.tasks import PoseTask
 
-LABELS = ("in_view", "pose", "keypoint_shifts", "goal_shifts", "expert_action", "wrist")
+LABELS = (
+    "in_view",
+    "pose",
+    "keypoint_shifts",
+    "goal_shifts",
+    "expert_action",
+    "wrist",
+    TOOL_POSITION,
+)
+_NO_ARM_SHARE = 0.35
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the image is taught to be
 _OTHER_CAMERAS, _OTHER_GOALS = 4, 8
 
@@ -31,6 +41,7 @@ class Labeller:
     - `expert_action`: what the task's script would do.
     - `wrist`: `wrist_keypoints` and `wrist_in_view` of a `PoseTask`. A pose then has those, and
       its readings and expert's action too.
+    - `tool_position`: by the joints. It is unknown in some episodes, as it is without an arm.
     """
 
     def __init__(
@@ -49,9 +60,17 @@ class Labeller:
             )
         self._wanted, self._cell, self._camera, self._randomiser = wanted, cell, camera, randomiser
         self._sampler = make_sampler() if "pose" in wanted else None
+        self._has_arm = True
+
+    def begin(self, rng: np.random.Generator) -> None:
+        """Call it when an episode starts."""
+        self._has_arm = TOOL_POSITION in self._wanted and rng.random() >= _NO_ARM_SHARE
 
     def labels(self, keypoints: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         labels = {}
+        if TOOL_POSITION in self._wanted:
+            tool_m = self._cell.reported_tool_m if self._has_arm else UNKNOWN_POSITION_M
+            labels[TOOL_POSITION] = np.array(tool_m, np.float32)
         if "in_view" in self._wanted:
             labels["in_view"] = in_view(self._cell, self._camera)
         if "keypoint_shifts" in self._wanted:

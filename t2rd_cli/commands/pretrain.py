@@ -13,6 +13,7 @@ from t2rd.workflows.options import CommandOptions, UserPath, one_of, option
 from t2rd_cli import output
 from t2rd_core.cores import usable_cores
 from t2rd_core.files import check_new_file
+from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS
 
 Size = Annotated[int, Field(ge=1, le=10**7)]
 
@@ -22,8 +23,8 @@ class Options(CommandOptions):
         "The weights file to write, which must not exist yet.", Path("encoder.safetensors"), "FILE"
     )
     pictures: Size = option(
-        "The largest number of images to render. Each takes 23 kB of memory, and briefly twice "
-        "that.",
+        "The largest number of poses to render. Each takes about 50 kB of memory, and briefly "
+        "twice that.",
         49_000,
         "N",
     )
@@ -36,6 +37,11 @@ class Options(CommandOptions):
         3000,
         "SECONDS",
     )
+    channels: Annotated[int, Field(ge=4, le=512)] = option(
+        "The width of the encoder. A run that starts from it needs the same `encoder_channels`.",
+        PRETRAINED_CHANNELS,
+        "N",
+    )
     faces: Size = option("The number of mesh faces with which each arm is drawn.", 12_000, "N")
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = option(
         "Where the encoder is trained.", "auto", "auto|cpu|cuda"
@@ -46,16 +52,23 @@ def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
     from t2rd_core.training import pretraining
-    from t2rd_sim.datasets.pretraining import MIRRORED, draw_images
+    from t2rd_sim.datasets.pretraining import draw_images
 
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s = time.monotonic()
     draw = partial(draw_images, faces=options.faces)
-    columns = pretraining.collect(draw, options.pictures, options.render_s, usable_cores(), say)
+    drawn = pretraining.collect(draw, options.pictures, options.render_s, usable_cores(), say)
     hardware.keep_freed_memory()
-    detector, passes = pretraining.fit(columns, MIRRORED, options.train_s, device, say)
-    pretraining.write_weights(detector, options.out)
-    images, elapsed_s = len(columns[0]), round(time.monotonic() - started_s)
+    detectors, passes = {}, 0
+    for camera, examples in drawn.items():
+        say(f"Training the detector for {camera} on {len(examples.images)} images.")
+        detectors[camera], more = pretraining.fit(
+            examples, camera, options.channels, options.train_s, device, say
+        )
+        passes += more
+    pretraining.write_weights(detectors, options.out)
+    images = sum(len(examples.images) for examples in drawn.values())
+    elapsed_s = round(time.monotonic() - started_s)
     output.stdout.print(
         f"Wrote {options.out} after {elapsed_s} s, from {images} images, each seen "
         f"{passes / images:.1f} times. Train with it by `t2rd-train --pretrained {options.out}`."

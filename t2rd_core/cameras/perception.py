@@ -10,13 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
+from t2rd_core.cameras.keypoint_memory import KeypointMemory
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rectify
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import CameraSpec, RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
-from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_YAW, WRIST_IMAGE, as_inputs
+from t2rd_core.runtime.spec import (
+    GRIPPER_OPENING,
+    HAS_DELIVERED,
+    HIDDEN_KEYPOINTS,
+    IMAGE,
+    TOOL_YAW,
+    WRIST_IMAGE,
+    as_inputs,
+)
 
 
 def robot_of(policy: Policy) -> RobotSpec:
@@ -71,10 +80,12 @@ class Hand(NamedTuple):
 
     yaw_rad: float = 0.0
     opening: float = 1.0
+    has_delivered: bool = False  # this run has brought an object over the goal
 
     @property
     def inputs(self) -> dict[str, np.ndarray]:
-        return {TOOL_YAW: np.array([self.yaw_rad]), GRIPPER_OPENING: np.array([self.opening])}
+        names = (TOOL_YAW, GRIPPER_OPENING, HAS_DELIVERED)
+        return {name: np.array([value]) for name, value in zip(names, self, strict=True)}
 
 
 AT_THE_START = Hand()
@@ -133,6 +144,7 @@ class Perception(CameraView):
         others = {camera.name: CameraView(policy, camera) for camera in robot.cameras[1:]}
         self.views: dict[str, CameraView] = {IMAGE: self, **others}
         self.wrist = others.get(WRIST_IMAGE)
+        self.memory = KeypointMemory(len(policy.spec.keypoints))
 
     def decide(
         self,
@@ -159,7 +171,11 @@ class Perception(CameraView):
         hand: Hand,
     ) -> Decision:
         inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
-        answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs, **self._of(hand))
+        inputs |= hand.inputs | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
+        answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
+        if answer.keypoints is not None and answer.keypoint_confidence is not None:
+            seen = (answer.keypoints, answer.keypoint_confidence)
+            self.memory.note(self.robot, *seen, tool_position_m)
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(answer.action), answer.action, np.nan)
         return Decision(
@@ -174,9 +190,6 @@ class Perception(CameraView):
             answer.offsets,
             answer.offset_confidence,
         )
-
-    def _of(self, hand: Hand) -> dict[str, np.ndarray]:
-        return {name: x for name, x in hand.inputs.items() if name in self.policy.spec.shapes}
 
 
 class FreezeTimer:

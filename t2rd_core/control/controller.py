@@ -342,6 +342,7 @@ class Controller:
     def _forget(self) -> None:
         """The clock has gone back, as when a simulator is reset, so anything may have changed."""
         self._judge.forget()
+        self.perception.memory.forget()
         if self._gripper:
             self._gripper.forget()
 
@@ -349,11 +350,16 @@ class Controller:
         """What the policy reads. To a wrist camera, a height that is out of date looks sideways."""
         with self.lock:
             motion, joints = self.supervisor.motion, self._joints
-            is_needed = self.policy.needs_tool_position
+            is_needed = self.policy.needs_tool_position or self.policy.takes_cameras
             if not (is_needed and joints and joints.has_all and isinstance(motion, ArmMotion)):
                 return None, Hand()
             tool_m, yaw_rad = motion.placed_at(joints.positions_at(time_s))
-            return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy if self._gripper else 1.0)
+            if self._gripper is None:
+                return tool_m, Hand(yaw_rad)
+            if self._gripper.holds:  # the object is no longer where it lay
+                self.perception.memory.forget(slice(-1, None))
+            has_delivered = self._judge.has_delivered and self.supervisor.purpose is Mode.RUNNING
+            return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy, has_delivered)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
         """Of the goal and any object on the table. Homing has no camera to tell."""

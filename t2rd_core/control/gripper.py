@@ -19,6 +19,12 @@ _ODD_SHARE = 0.1
 _NEARLY_CLOSED = 0.12  # above the trained opening: the policy then waits for the fingers
 
 
+def opening_while_closing(opening: float, trained: float) -> float:
+    """What a policy reads until the fingers stand, so that it does not take them to hold yet."""
+    is_on_object = _NARROWEST < (opening + 1) / max(trained + 1, _STILL) < _WIDEST
+    return max(opening, trained + _NEARLY_CLOSED) if is_on_object else opening
+
+
 class Gripper:
     """An opening goes from -1 (closed) to 1 (open)."""
 
@@ -72,7 +78,7 @@ class Gripper:
         if self.holds:
             return self._trained
         if self.is_grasping:
-            return max(self._opening, self._trained + _NEARLY_CLOSED)
+            return opening_while_closing(self._opening, self._trained)
         return self._opening
 
     @property

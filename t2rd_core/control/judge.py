@@ -63,7 +63,7 @@ class Judge:
     def begin(self) -> None:
         # An object that is in the hand already was fetched by the run that this one carries on.
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
-        self._has_delivered, self._idle_frames, self._frames_away = False, 0, 0
+        self.has_delivered, self._idle_frames, self._frames_away = False, 0, 0
         if self._part:
             self._part.begin()
 
@@ -82,14 +82,14 @@ class Judge:
         is_there = self._distance_m(offsets_m) < goal.radius_m
         if self._gripper is None:  # the object is pushed
             self._frames_away = (self._frames_away + 1) * (not is_there)
-            self._has_delivered |= self._frames_away >= _LASTING_FRAMES
+            self.has_delivered |= self._frames_away >= _LASTING_FRAMES
         else:
             is_over_goal = math.hypot(*offsets_m[0]) < goal.radius_m
             if self._gripper.holds or self._held:  # the frame after letting go tells where
                 self._has_fetched |= not is_over_goal
-                self._has_delivered = self._has_fetched and is_over_goal
+                self.has_delivered = self._has_fetched and is_over_goal
             self._held = self._gripper.holds
-        is_idle = is_there and not (self._held or self._has_delivered)
+        is_idle = is_there and not (self._held or self.has_delivered)
         self._idle_frames = (self._idle_frames + 1) * is_idle
 
     def verdict(self) -> Verdict:
@@ -99,7 +99,7 @@ class Judge:
             return verdict
         if self._gripper and not self._gripper.has_let_go:
             return verdict.denied("stalled", f"{verdict.reason}, but still in the hand")
-        if self._robot.carried and not self._has_delivered:
+        if self._robot.carried and not self.has_delivered:
             reason = "the object in view lies in the goal, but this run did not put it there"
             return verdict.denied("object_lost", reason)
         if self._gripper:
@@ -131,7 +131,9 @@ class Judge:
             reason = f"came to rest {place}, {1000 * abs(depth_m):.0f} mm {side} its top"
         else:
             reason = f"came to rest {place}, {1000 * height_m:.0f} mm above the table"
-        is_there = distance_m < goal.radius_m and (not goal.depth_m or depth_m > goal.depth_m)
+        # The joints know the depth only as well as the table's height. `_of_depth` checks it.
+        is_deep = not goal.depth_m or depth_m + robot.height_tolerance_m > goal.depth_m
+        is_there = distance_m < goal.radius_m and is_deep
         figures = {**seen.figures, "goal_distance_m": distance_m, "tool_height_m": height_m}
         return Verdict("arrived" if is_there else "stalled", reason, figures)
 

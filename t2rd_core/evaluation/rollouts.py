@@ -28,13 +28,21 @@ def run_episode(
     total_reward, infos, over = 0.0, [], False
     while not over:
         on_step()
-        inputs = as_inputs(observation)
+        inputs = _told(policy, env) | as_inputs(observation)
         action = policy.act(inputs.pop(IMAGE), inputs.pop(TOOL_POSITION, None), **inputs)
         observation, reward, terminated, truncated, info = env.step(action)
         total_reward += float(reward)
         infos.append(info)
         over = terminated or truncated
     return summarise(infos, total_reward)
+
+
+def _told(policy: Actor, env: gymnasium.Env) -> dict[str, np.ndarray]:
+    """The optional inputs that a calibrated controller with an arm would give."""
+    if not (isinstance(policy, Policy) and policy.takes_cameras):
+        return {}
+    cell = env.get_wrapper_attr("cell")
+    return {TOOL_POSITION: cell.reported_tool_m, **cell.robot.camera_inputs()}
 
 
 def summarise(infos: list[dict[str, Any]], total_reward: float) -> Episode:

@@ -22,6 +22,14 @@ class Pose:
         quaternion = pin.Quaternion(np.array(orientation_xyzw, float)).normalized()
         return cls(np.array(position_m, float), quaternion.toRotationMatrix())
 
+    @classmethod
+    def looking_at(cls, position_m: np.ndarray, target_m: np.ndarray, down: np.ndarray) -> Pose:
+        """An optical frame, in whose image the direction `down` points downwards."""
+        forward = (target_m - position_m) / np.linalg.norm(target_m - position_m)
+        right = np.cross(down, forward)
+        right /= np.linalg.norm(right)
+        return cls(position_m, np.column_stack([right, np.cross(forward, right), forward]))
+
     @property
     def orientation_xyzw(self) -> np.ndarray:
         return pin.Quaternion(self.rotation).coeffs().copy()

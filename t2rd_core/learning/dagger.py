@@ -12,13 +12,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.optim import Optimizer
 
 from t2rd_core.learning import hardware
 from t2rd_core.learning.base_learner import Learner, Metrics
 from t2rd_core.learning.data.augment import cut_windows
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer
 from t2rd_core.learning.data.workers import Step
-from t2rd_core.learning.keypoint_trainer import KeypointTrainer
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer, warm_start
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.pose_policy import PosePolicy, action_of, answer_for
@@ -49,9 +50,11 @@ class Dagger(Learner):
         for encoder in self._encoders.values():
             encoder.in_bfloat16 = hardware.uses_bfloat16(settings, device)
         rates = (settings.keypoints.muon_learning_rate, settings.keypoints.keypoint_learning_rate)
-        self._keypoint_trainer = KeypointTrainer([*self._encoders.values()], *rates)
+        self._for_keypoints: list[Optimizer] = []
+        if not settings.keypoints.freeze_encoder:
+            self._for_keypoints = KeypointTrainer([*self._encoders.values()], *rates).optimisers
         self._for_actor = adam([policy.actor], settings.updates.learning_rate)
-        self.optimisers = [*self._keypoint_trainer.optimisers, self._for_actor]
+        self.optimisers = [*self._for_keypoints, self._for_actor]
 
     @staticmethod
     def labels(settings: Settings) -> list[str]:
@@ -67,12 +70,10 @@ class Dagger(Learner):
         return {name for source in sources for name in _columns_of(source)}
 
     def begin(self, first: Step) -> None:
-        if self.settings.starts_pretrained:
-            examples = []
-            for camera in self._encoders:
-                images, *labels = (self._tensor(first[n]) for n in _columns_of(f"pose_{camera}"))
-                examples.append(Labelled(images.float().permute(0, 3, 1, 2), *labels))
-            self._keypoint_trainer.warm_start(self.settings, examples)
+        for camera, encoder in self._encoders.items() if self.settings.starts_pretrained else ():
+            images, *labels = (self._tensor(first[n]) for n in _columns_of(f"pose_{camera}"))
+            examples = Labelled(images.float().permute(0, 3, 1, 2), *labels)
+            warm_start(encoder, self.settings, examples, self.sizes.robot_spec, camera + IMAGE)
 
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
@@ -91,8 +92,11 @@ class Dagger(Learner):
         scale_rates(self.optimisers, rate_share(self._done, 0.25, final_share))
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
-        losses = {f"loss/{x}keypoint": self._keypoint_loss(x, replay, rng) for x in self._encoders}
-        descend(self._keypoint_trainer.optimisers, torch.stack(list(losses.values())).sum())
+        losses = {}
+        if self._for_keypoints:
+            for camera in self._encoders:
+                losses[f"loss/{camera}keypoint"] = self._keypoint_loss(camera, replay, rng)
+            descend(self._for_keypoints, torch.stack(list(losses.values())).sum())
         for _ in range(_ACTOR_STEPS):
             losses["loss/imitation"] = self._imitation_loss()
             descend([self._for_actor], losses["loss/imitation"])

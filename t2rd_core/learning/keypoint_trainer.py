@@ -13,9 +13,27 @@ from t2rd_core.errors import CheckFailed
 from t2rd_core.learning.muon import Muon
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
+from t2rd_core.runtime.keypoints import BOX, HAND, PRETRAINED, pretrained_names
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.schema import Settings
 
 _FALL_FROM = 1 - 1 / 1.3  # the share of `fit` after which the rates fall to zero
+
+
+def warm_start(
+    encoder: KeypointEncoder,
+    settings: Settings,
+    examples: Labelled,
+    robot: RobotSpec | None,
+    camera: str = IMAGE,
+) -> None:
+    """Load the run's pretrained weights, given some labelled images of this camera."""
+    own = pretrained_names(robot, camera) if robot else ()
+    alike = [next((group for group in (HAND, BOX) if name in group), (name,)) for name in own]
+    is_allowed = torch.tensor([[name in group for name in PRETRAINED[camera]] for group in alike])
+    weights = read_weights(settings.keypoints.pretrained, settings.encoder_channels, camera)
+    encoder.start_from(weights, examples, is_allowed)
 
 
 class KeypointTrainer:
@@ -32,12 +50,6 @@ class KeypointTrainer:
         filters = [weight for one in encoders for weight in one.detector.normalised_filters()]
         muon = [Muon(filters, muon_rate)] if muon_rate else []
         self.optimisers: list[Optimizer] = [*muon, adam([*encoders, *other_parts], adam_rate, muon)]
-
-    def warm_start(self, settings: Settings, examples: Sequence[Labelled]) -> None:
-        """Load the run's pretrained weights, given some labelled images for each encoder."""
-        weights = read_weights(settings.keypoints.pretrained, settings.network.encoder_channels)
-        for encoder, labelled in zip(self._encoders, examples, strict=True):
-            encoder.start_from(weights, labelled)
 
     def fit(
         self,

@@ -15,6 +15,7 @@ from t2rd_core.learning.networks import Projection
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, paper_encoder, small_encoder
 from t2rd_core.learning.vision.hourglass import HourglassEncoder
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
+from t2rd_core.learning.vision.metric_encoder import MetricEncoder
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings.groups import MethodSettings
 from t2rd_core.settings.schema import Settings as AllSettings
@@ -129,7 +130,13 @@ class Method(nn.Module):
         shape = (self.settings.episodes.frames, network.encoder_channels, self.settings.window_px)
         if network.encoder == "keypoint":
             kind = KeypointEncoder if network.keypoint_network == "unet" else HourglassEncoder
-            return kind(*shape, sizes.keypoints)
+            if self.settings.works_in_metres:
+                encoder: KeypointEncoder = MetricEncoder(self.settings, sizes.robot_spec)
+            else:
+                encoder = kind(*shape, sizes.keypoints)
+            if self.settings.keypoints.freeze_encoder:
+                encoder.freeze()
+            return encoder
         make = paper_encoder if network.encoder == "paper" else small_encoder
         return make(*shape, network.encoder_layers, network.per_frame_layers)
 

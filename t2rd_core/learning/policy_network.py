@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
-from t2rd_core.learning.vision.encoders import small_encoder
+from t2rd_core.learning.vision.encoders import Encoder, Encoding, small_encoder
 from t2rd_core.settings.schema import Settings
 
 POSITION_SIZE = 3
@@ -33,6 +33,7 @@ class Outputs(NamedTuple):
     wrist_keypoints: Tensor | None = None
     offsets: Tensor | None = None
     offset_confidence: Tensor | None = None
+    keypoint_confidence: Tensor | None = None
 
 
 class OtherCameraEncoder(nn.Module):
@@ -52,7 +53,7 @@ class PolicyNetwork(nn.Module):
 
     def __init__(
         self,
-        encoder: nn.Module,
+        encoder: Encoder,
         head: nn.Module,
         actor: Actor,
         settings: Settings,
@@ -64,6 +65,8 @@ class PolicyNetwork(nn.Module):
             {name: OtherCameraEncoder(settings) for name in other_cameras}
         )
         self.actor_input_size = _actor_input_size(settings, other_cameras)
+        self.optional_inputs = encoder.optional_inputs
+        self._proprio, self._in_metres = settings.cell.proprio, settings.works_in_metres
         margin_px = (settings.episodes.image_size_px - settings.window_px) // 2
         self._window = slice(margin_px, margin_px + settings.window_px)
         # An untaught encoder's points are not the tool and the goal, so the node must not get them.
@@ -84,26 +87,39 @@ class PolicyNetwork(nn.Module):
         # TensorRT and WebGPU cannot slice uint8.
         return image.float()[:, self._window, self._window].permute(0, 3, 1, 2)
 
-    def encode(self, image: Tensor) -> Tensor:
-        return self.encoder(self.window(image)).z
+    def encode(self, image: Tensor, tool_position: Tensor | None = None) -> Tensor:
+        return self._encoding(image, tool_position).z
+
+    def _encoding(self, image: Tensor, tool_position: Tensor | None, **others: Tensor) -> Encoding:
+        if not self._in_metres:
+            return self.encoder(self.window(image))
+        optional = {name: others[name] for name in others.keys() & self.optional_inputs.keys()}
+        return self.encoder(self.window(image), tool_position, **optional)
 
     def actor_input(
         self, mu: Tensor, tool_position: Tensor | None = None, **others: Tensor
     ) -> Tensor:
         for name, encoder in self.other_encoders.items():
             mu = torch.cat([mu, encoder(self.window(others[name]))], dim=1)
-        return with_position(mu, tool_position)
+        return with_position(mu, tool_position if self._proprio else None)
 
     def outputs(
         self, image: Tensor, tool_position: Tensor | None = None, **others: Tensor
     ) -> Outputs:
-        """`others` are the images of further cameras, by their inputs."""
-        encoding = self.encoder(self.window(image))
+        """`others` are the images of further cameras, and the optional inputs."""
+        encoding = self._encoding(image, tool_position, **others)
         mu = self.head(encoding.z)
         action = self.actor.best_action(self.actor_input(mu, tool_position, **others))
         if self._hides_keypoints:
             return Outputs(action, mu, None, None)
-        return Outputs(action, mu, encoding.keypoints, encoding.confidence)
+        outputs = Outputs(action, mu, encoding.keypoints, encoding.confidence)
+        if encoding.offsets_m is None or encoding.confidence is None:
+            return outputs
+        return outputs._replace(
+            offsets=encoding.offsets_m,
+            offset_confidence=encoding.confidence[:, 1:],
+            keypoint_confidence=encoding.keypoint_confidence,
+        )
 
     def forward(
         self, image: Tensor, tool_position: Tensor | None = None, **others: Tensor

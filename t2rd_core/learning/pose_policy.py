@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from t2rd_core.learning.networks import mlp
 from t2rd_core.learning.policy_network import Outputs
+from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
-from t2rd_core.learning.vision.locator import Detection, Located, Locator, symlog, turned
+from t2rd_core.learning.vision.locator import Located, Locator, symlog, turned
+from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import TOOL_YAW
 from t2rd_core.settings.schema import Settings
@@ -27,6 +29,11 @@ class PosePolicy(nn.Module):
         shape = (1, settings.encoder_channels, settings.image_size_px)
         self.encoder = KeypointEncoder(*shape, locator.fixed_keypoints)
         self.wrist_encoder = KeypointEncoder(*shape, locator.wrist_keypoints)
+        self.wrist_encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
+        if settings.keypoints.freeze_encoder:
+            self.encoder.freeze()
+            self.wrist_encoder.freeze()
+        self.optional_inputs = locator.optional_inputs
         entries = len(robot.action_axes) + len(robot.extra_actions)
         self.actor = mlp(locator.size, *[settings.hidden_size] * 3, entries)
 
@@ -37,19 +44,21 @@ class PosePolicy(nn.Module):
         tool_position: Tensor,
         tool_yaw: Tensor,
         gripper_opening: Tensor | None = None,
+        **optional: Tensor,
     ) -> tuple[Located, Detection, Detection]:
         fixed, wrist = (
-            Detection(*encoder.detect(images.float().permute(0, 3, 1, 2)))
+            encoder.detect(images.float().permute(0, 3, 1, 2))
             for encoder, images in ((self.encoder, image), (self.wrist_encoder, wrist_image))
         )
         opening = 0 * tool_yaw if gripper_opening is None else gripper_opening
-        return self.locator(fixed, wrist, tool_position, tool_yaw, opening), fixed, wrist
+        located = self.locator(fixed, wrist, tool_position, tool_yaw, opening, **optional)
+        return located, fixed, wrist
 
     def outputs(self, **inputs: Tensor) -> Outputs:
         located, fixed, wrist = self.see(**inputs)
         action = action_of(self.actor(located.mu), inputs[TOOL_YAW])
         seen = (fixed.keypoints, located.confidence, wrist.keypoints, located.offsets_m)
-        return Outputs(action, located.mu, *seen, located.offset_confidence)
+        return Outputs(action, located.mu, *seen, located.offset_confidence, fixed.shown)
 
 
 def answer_for(action: Tensor, yaw_rad: Tensor) -> Tensor:

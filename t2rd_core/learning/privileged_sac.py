@@ -18,14 +18,14 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.base_learner import Metrics
 from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.data.workers import Step
-from t2rd_core.learning.keypoint_trainer import KeypointTrainer
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer, warm_start
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Sizes
 from t2rd_core.learning.networks import linear
 from t2rd_core.learning.optimisers import scale_rates
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.learning.vision.encoders import Encoding
-from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, content_of
-from t2rd_core.runtime.spec import IMAGE
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
+from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.schema import Settings
 
 OFFSET_SIZE = 3  # an environment's `state` starts with the tool's offset from the goal
@@ -48,7 +48,8 @@ class PrivilegedSac(SacCore):
         if settings.teaches_detector:
             needed |= {
                 "in_view": True,
-                "pose": settings.keypoints.pose_batch_size,
+                "pose": settings.keypoints.pose_batch_size and not settings.freeze_encoder,
+                TOOL_POSITION: settings.reads_tool_height and not settings.cell.proprio,
                 "keypoint_shifts": shifts,
                 "goal_shifts": shifts and own.shifts_goal and not settings.cell.proprio,
                 "expert_action": own.imitation_weight,
@@ -67,15 +68,16 @@ class PrivilegedSac(SacCore):
         return columns
 
     def begin(self, first: Step) -> None:
-        settings = self.settings
-        if self._keypoint_trainer and settings.starts_pretrained:
+        settings, encoder = self.settings, self.method.encoder
+        if isinstance(encoder, KeypointEncoder) and settings.starts_pretrained:
             # The labels are those of a paired view too, as it has the same camera.
             stacks = np.concatenate([first[IMAGE], first.get("paired_image", first[IMAGE])])
             images = self.policy.window(self._tensor(stacks[..., -3:]))
             labels = (np.concatenate([first[name]] * 2) for name in ("keypoints", "in_view"))
             truth, in_view = map(self._tensor, labels)
             truth = truth * settings.episodes.image_size_px / settings.window_px
-            self._keypoint_trainer.warm_start(settings, [Labelled(images, truth, in_view)])
+            robot = self.sizes.robot_spec if self.sizes.robot else None
+            warm_start(encoder, settings, Labelled(images, truth, in_view), robot)
         super().begin(first)
 
     def schedule(self, steps: int) -> None:
@@ -128,15 +130,23 @@ class PrivilegedSac(SacCore):
         if self._keypoint_trainer:
             weight = self.settings.labels.keypoint_weight
             losses["keypoint"] = weight * self._keypoint_loss(shared, poses)
+        elif self.settings.reads_tool_height:
+            shared.augmented = self.method.encoder(shared.views.augmented, self._tool_m(batch))
         return self._descend_auxiliary(shared, self.method.auxiliary_losses(shared) | losses)
 
     def _through_other_cameras(self, batch: Batch, z: Tensor) -> Tensor:
-        """z is linear in the keypoints, so this keeps the encoder's own errors in it."""
-        settings, shifts = self.settings, batch.now("keypoint_shifts")
-        shifts = shifts[:, int(batch.rng.integers(shifts.shape[1]))]
-        change = content_of(shifts) * settings.episodes.image_size_px / settings.window_px
+        """It adds the change that the true keypoints make, so the encoder's errors stay in z."""
+        settings, encoder, shifts = self.settings, self.method.encoder, batch.now("keypoint_shifts")
+        assert isinstance(encoder, KeypointEncoder)
+        truth, scale = batch.now("keypoints"), settings.episodes.image_size_px / settings.window_px
+        shifted = truth + shifts[:, int(batch.rng.integers(shifts.shape[1]))]
+        before, after = (encoder.content(scale * x, self._tool_m(batch)) for x in (truth, shifted))
+        change = after - before
         change[round(len(z) * settings.privileged.shifted_keypoint_share) :] = 0
         return z + F.pad(change, (0, z.shape[1] - change.shape[1]))
+
+    def _tool_m(self, batch: Batch) -> Tensor | None:
+        return batch.now(TOOL_POSITION) if batch.has(TOOL_POSITION) else None
 
     def _keypoint_loss(self, shared: AuxiliaryBatch, poses: Batch | None) -> Tensor:
         """Episodes and poses go through in one batch, which the method's losses then share."""
@@ -149,7 +159,10 @@ class PrivilegedSac(SacCore):
         if poses:
             parts.append(Labelled(*self._views(poses).poses, poses.now("pose_in_view")))
         both = Labelled.joined(parts)
-        found = encoder(both.images.contiguous(memory_format=torch.channels_last))
+        inputs = [both.images.contiguous(memory_format=torch.channels_last)]
+        if self.settings.reads_tool_height:  # the poses' z is not used
+            inputs.append(F.pad(views.batch.now(TOOL_POSITION), (0, 0, 0, len(poses or ()))))
+        found = encoder(*inputs)
         shared.augmented = Encoding(found.z[: len(images)], found.maps[: len(images)])
         return encoder.detector.loss(found.maps, both.keypoints, both.in_view)
 
@@ -165,7 +178,8 @@ class PrivilegedSac(SacCore):
 
     def _make_keypoint_optimisers(self) -> list[Optimizer]:
         settings, encoder = self.settings, self.method.encoder
-        if not (settings.labels.keypoint_weight and isinstance(encoder, KeypointEncoder)):
+        is_taught = settings.labels.keypoint_weight and not settings.keypoints.freeze_encoder
+        if not (is_taught and isinstance(encoder, KeypointEncoder)):
             return []
         share = settings.privileged.pretrained_rate_share if settings.starts_pretrained else 1.0
         muon_rate = share * settings.keypoints.muon_learning_rate

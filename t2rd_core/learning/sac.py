@@ -34,7 +34,8 @@ class SacCore(Learner):
     def __init__(self, settings: Settings, sizes: Sizes, device: torch.device) -> None:
         super().__init__(settings, sizes, device)
         self.method = method = _make_method(settings, sizes)
-        self._input_names = [IMAGE, *[TOOL_POSITION] * settings.cell.proprio, *sizes.other_cameras]
+        reads_position = settings.cell.proprio or settings.reads_tool_height
+        self._input_names = [IMAGE, *[TOOL_POSITION] * reads_position, *sizes.other_cameras]
         self._critics_read_mu = settings.labels.critic_input == "mu"
         self._has_target_encoder = self._critics_read_mu and not settings.labels.stored_features
         self._augmenter = Augmenter(settings, device)
@@ -72,7 +73,7 @@ class SacCore(Learner):
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         given = {name: self._tensor(step[name]) for name in self._input_names}
         self.method.encoder.eval()
-        z = self.policy.encode(given.pop(IMAGE))
+        z = self.policy.encode(given.pop(IMAGE), given.get(TOOL_POSITION))
         self.method.encoder.train()
         action, _ = self.actor(self.policy.actor_input(self.method.actor_head(z), **given))
         return action.cpu().numpy(), z.cpu().numpy()

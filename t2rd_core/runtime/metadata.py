@@ -17,7 +17,7 @@ from t2rd_core.runtime.robot import STORED, Point, RobotSpec
 from t2rd_core.runtime.spec import PolicySpec, Side
 
 METADATA_KEY = "t2rd"
-_ONLY_WITH_AN_ARM = {"drawing", "proprio", "robot", "tool_frame", "base_frame"}
+_ONLY_WITH_AN_ARM = {"drawing", "tolerant", "proprio", "robot", "tool_frame", "base_frame"}
 _ONLY_WITHOUT_AN_ARM = {"action_repeat", "gym_id", "gym_camera", "gym_arguments"}
 
 
@@ -30,6 +30,7 @@ class _EnvSettings(BaseModel):
     frames: int = Field(1, ge=1, le=8)
     action_repeat: int = Field(1, ge=1, le=100)
     drawing: int = Field(1, ge=1)
+    tolerant: bool = True
     proprio: bool = False
     robot: str | None = None
     tool_frame: str | None = None

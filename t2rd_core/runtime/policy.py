@@ -20,6 +20,7 @@ from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import user_path
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import METADATA_KEY, PolicyInfo
+from t2rd_core.runtime.robot import CAMERA
 from t2rd_core.runtime.spec import (
     ACTION,
     CONFIDENCE,
@@ -55,6 +56,7 @@ class PolicyOutput:
     wrist_keypoints: np.ndarray | None = None  # as `keypoints`, in a second camera's image
     offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
     offset_confidence: np.ndarray | None = None  # [T]: that each of those is in view
+    keypoint_confidence: np.ndarray | None = None  # [K]: that each is in view and rightly placed
 
     def __iter__(self) -> Iterator[np.ndarray | None]:
         return iter((self.action, self.keypoints, self.confidence))
@@ -105,6 +107,9 @@ class Policy:
         given = {IMAGE: image, TOOL_POSITION: tool_position_m, **others}
         # With IO binding, a provider that copies an input when it is bound would miss every update.
         batches = {item.name: _fitted(item, given.get(item.name)) for item in self.spec.inputs}
+        for name in self.optional_inputs & given.keys():
+            if given[name] is not None:
+                batches[name] = np.array([given[name]], np.float32)
         answers = zip(outputs, self._session.run(outputs, batches), strict=True)
         return {name: batch[0] for name, batch in answers}
 
@@ -142,6 +147,8 @@ class Policy:
         self.image_size_px = self.image_shape[0]
         self.frames = self.image_shape[2] // 3
         self.needs_tool_position = TOOL_POSITION in shapes
+        self.optional_inputs = {item.name for item in self._session.get_overridable_initializers()}
+        self.takes_cameras = CAMERA in self.optional_inputs
         self._check_known_case()
 
     def _check_known_case(self) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Annotated, Literal
 
 import numpy as np
@@ -22,11 +23,14 @@ from t2rd_core.runtime.limits import VelocityLimiter, YawLimiter
 AXES = "xyz"
 YAW, GRIPPER = "yaw", "gripper"  # entries of an action after its axes
 TOOL_KEYPOINTS = 3  # the tip and the hand's ends; those of the other things follow
+CAMERA = "camera"  # the policy's input that says where the first camera is
 MAX_SPEED_M_S, MAX_YAW_RATE_RAD_S = 2.0, 3.0
 STORED = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 # A gripper's entry must pass this to count, so that a policy in doubt does not make it flutter.
 _GRIP_THRESHOLD = 0.3
 _ROUNDING_M = 1e-6
+# A view shows this share of the workspace's width, up to this share of it above its top.
+_VIEWED_SHARE, _VIEWED_HEADROOM = 0.84, 0.15
 
 
 def _of_length_1(quaternion: tuple[float, ...]) -> tuple[float, ...]:
@@ -100,6 +104,11 @@ class Thing:
     """Whether the task is to bring this object to the goal."""
     keypoints: tuple[str, ...] = ()
     """The names of its keypoints. If there are none, one keypoint has its own name."""
+    size_tolerance: Share = 0.0
+    """The share by which the real one may be larger or smaller. The wrist camera measures it."""
+    holds_several: bool = False
+    """Whether it is a container that may hold objects already. The policy ignores those, and the
+    wrist camera also finds a free spot in it, and its contents."""
 
     @property
     def keypoint_names(self) -> tuple[str, ...]:
@@ -107,8 +116,12 @@ class Thing:
 
     @property
     def points_m(self) -> np.ndarray:
-        """[K, 2]: the centre, then any corners, each two places from the opposite one."""
-        signs = [(0, 0), *[(1, 1), (-1, 1), (-1, -1), (1, -1)] * self.has_corners]
+        """[K, 2]: the centre, then any corners, each two places from the opposite one.
+
+        A container's free spot and contents follow its centre, and have no fixed place.
+        """
+        centres = [(0, 0)] * (3 if self.holds_several else 1)
+        signs = [*centres, *[(1, 1), (-1, 1), (-1, -1), (1, -1)] * self.has_corners]
         return np.multiply(signs, self.half_size_m)
 
 
@@ -211,6 +224,8 @@ class RobotSpec:
     """The tool's yaw rate at an action of 1."""
     jaws: Jaws | None = None
     """The gripper, if the policy moves one."""
+    height_tolerance_m: Annotated[float, Field(ge=0, le=0.1)] = 0.0
+    """How much higher or lower than stated the goal may stand. The wrist camera measures it."""
 
     def __post_init__(self) -> None:
         if (speed_m_s := self.max_speed_m_s) > MAX_SPEED_M_S:
@@ -239,6 +254,11 @@ class RobotSpec:
     @property
     def start_position_m(self) -> np.ndarray:
         return (np.array(self.start_min_m) + np.array(self.start_max_m)) / 2
+
+    @property
+    def middle_m(self) -> np.ndarray:
+        """Of the workspace."""
+        return (np.array(self.workspace_min_m) + np.array(self.workspace_max_m)) / 2
 
     @property
     def carried(self) -> Thing | None:
@@ -296,6 +316,32 @@ class RobotSpec:
         pose = (tuple(view.pose.position_m), tuple(view.pose.orientation_xyzw))
         camera = CameraSpec(self.camera.name, *pose, view.fov_deg)
         return replace(self, cameras=(camera, *self.cameras[1:]))
+
+    def camera_inputs(self) -> dict[str, np.ndarray]:
+        """`camera` and `wrist_camera`: a ray matrix, transposed, above the camera's position.
+
+        A wrist camera's position is taken from the tool's tip, at a yaw of zero.
+        """
+        inputs = {}
+        for camera in self.cameras:
+            position_m = camera.position_m - camera.on_wrist * self.start_position_m
+            rows = np.vstack([camera.pinhole.ray_matrix.T, position_m])
+            inputs[f"{camera.label}_{CAMERA}".lstrip("_")] = rows.astype(np.float32)
+        return inputs
+
+    def view_from(self, position_m: np.ndarray) -> Pinhole:
+        """The level camera at this position whose image the workspace just fills."""
+        half_m = _VIEWED_SHARE * (self.workspace_max_m - self.middle_m)[:2]
+        top_m = self.workspace_max_m[2] + 2 * _VIEWED_HEADROOM * half_m.max()
+        corners_m = np.array(list(product(*zip(-half_m, half_m, strict=True), (0, top_m))))
+        corners_m[:, :2] += self.middle_m[:2]
+        # Looking straight down, it has the arm's base at the top of its image.
+        down, ahead_m = np.array([1e-6, 0, -1]), self.middle_m - position_m
+        for _ in range(3):
+            square = Pinhole(Pose.looking_at(position_m, position_m + ahead_m, down), 90.0)
+            places = square.project(corners_m)
+            ahead_m = square.rays((places.min(0) + places.max(0)) / 2)
+        return Pinhole(square.pose, math.degrees(2 * math.atan(np.abs(places).max())))
 
     def velocity_m_s(self, action: np.ndarray) -> np.ndarray:
         """The [x, y, z] velocity that an action asks for; zero on axes it does not control."""

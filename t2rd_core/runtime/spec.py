@@ -14,6 +14,9 @@ from t2rd_core.runtime.robot import STORED, YAW, RobotSpec
 IMAGE, WRIST_IMAGE, TOOL_POSITION = "image", "wrist_image", "tool_position"
 ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"
 TOOL_YAW, GRIPPER_OPENING = "tool_yaw", "gripper_opening"
+# Inputs that a file may have defaults for, as it may for `RobotSpec.camera_inputs`.
+HIDDEN_KEYPOINTS, HAS_DELIVERED = "hidden_keypoints", "has_delivered"
+UNKNOWN_POSITION_M = (0.0, 0.0, -1.0)  # the default of `tool_position`, where that is optional
 CONFIDENCE_NAMES = ("tool", "goal")
 IN_VIEW = 0.5  # the confidence from which a thing counts as seen
 Side = Annotated[int, Field(ge=1, le=4096)]

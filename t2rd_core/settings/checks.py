@@ -81,6 +81,10 @@ def _of_learner(s: Settings) -> Iterator[Rule]:
         yield has_labels, "protocol pixels uses no labels and no keypoints; use deployment"
     if s.plain_episodes:
         yield not s.paired, "plain_episodes needs paired, or nothing would be randomised"
+    if s.freeze_encoder:
+        yield not s.starts_pretrained, "freeze_encoder needs a pretrained keypoint encoder"
+    on_wrist = s.scene.get("camera_on_wrist")
+    yield s.works_in_metres and on_wrist, "in_metres needs a fixed camera; turn it off"
     if s.textures:
         yield s.look != "random", "textures are mixed into the random look; one look takes overlays"
     least_steps = 4 * s.envs * (s.frames + 1)

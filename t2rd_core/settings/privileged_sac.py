@@ -10,6 +10,7 @@ from t2rd_core.settings.groups import MAX_BATCH_SIZE, SAC_LEARNERS, Group
 
 SHIPPED, NOTHING = "shipped", "none"
 PRETRAINED_CHANNELS, PRETRAINED_PX = 32, 80
+SHIPPED_ENCODERS = {48: "encoder-48.safetensors", 32: "encoder.safetensors"}  # by their channels
 NO_LABELS = {
     "critic_input": "mu",
     "stored_features": False,
@@ -47,6 +48,9 @@ class KeypointSettings(Group):
     pretrained: str = SHIPPED
     """The keypoint encoder's first weights: shipped, none, or a file from `t2rd pretrain`. With
     none, train for several times as many steps."""
+    freeze_encoder: bool = False
+    """Keep the pretrained encoder as it is, and train only the rest. The policy then works from
+    any camera, but knows only the arms and objects of the pretraining."""
     pose_batch_size: int = Field(20, ge=0, le=MAX_BATCH_SIZE)
     """The number of images of free poses, which belong to no episode, in one auxiliary step."""
     keypoint_learning_rate: float = Field(1e-2, gt=0)
@@ -61,6 +65,9 @@ class PrivilegedSettings(Group):
 
     needs = {"learner": ("privileged_sac",)}
 
+    in_metres: bool = False
+    """Turn the keypoints into metres, with the camera's pose and lens as inputs of the policy. It
+    needs a fixed camera."""
     pretrained_rate_share: float = Field(0.15, gt=0, le=1)
     """A pretrained encoder learns at this share of its two learning rates."""
     shifted_keypoint_share: float = Field(0.8, ge=0, le=1)

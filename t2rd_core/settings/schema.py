@@ -20,7 +20,7 @@ from t2rd_core.settings.catalogue import (
 )
 from t2rd_core.settings.groups import MAX_EPISODES, Count, Group, Mapping, Names
 from t2rd_core.settings.method_registry import is_own_method
-from t2rd_core.settings.privileged_sac import NOTHING, PRETRAINED_CHANNELS, SHIPPED
+from t2rd_core.settings.privileged_sac import NOTHING, SHIPPED, SHIPPED_ENCODERS
 from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.sac import (
     AugmentationSettings,
@@ -209,16 +209,26 @@ class Settings:
         return bool(self.labels.keypoint_weight) and self.network.keypoint_network == "unet"
 
     @property
+    def works_in_metres(self) -> bool:
+        is_taught = self.run.learner == "privileged_sac" and self.teaches_detector
+        return self.privileged.in_metres and is_taught
+
+    @property
+    def reads_tool_height(self) -> bool:
+        """SAC's updates can give the encoder no more than images, unless they reuse its output."""
+        return self.works_in_metres and self.labels.stored_features
+
+    @property
     def starts_pretrained(self) -> bool:
         """Whoever asks for other channels than the shipped encoder's trains from nothing."""
         weights, channels = self.keypoints.pretrained, self.network.encoder_channels
-        fits = weights != SHIPPED or channels == PRETRAINED_CHANNELS
+        fits = weights != SHIPPED or channels in SHIPPED_ENCODERS
         return self.teaches_detector and weights != NOTHING and fits
 
     @property
     def policy_env(self) -> dict[str, Any]:
         """What an environment needs in order to observe what the policy takes."""
-        own = {"proprio", "drawing"} if self.in_cell else {"action_repeat"}
+        own = {"proprio", "drawing", "tolerant"} if self.in_cell else {"action_repeat"}
         world = self.model_dump(include={*OF_OWN_CELL, *GymSettings.model_fields})
         given = {name: value for name, value in (world | {"gym_id": self.gym_id}).items() if value}
         return self.model_dump(include={"image_size_px", "frames", *own}) | given

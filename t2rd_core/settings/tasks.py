@@ -41,6 +41,9 @@ class CellSettings(Group):
     scene's keys here directly."""
     drawing: int = Field(2, ge=1, le=2)
     """The version of the cell's graphics. Only older runs use 1."""
+    tolerant: bool = True
+    """Insert measures heights with the wrist camera. Pick measures its object's size, and ignores
+    what lies in the bowl. Only older runs have it off."""
     paired: bool = True
     """Render each state again in a new appearance, and use that image as the augmented view."""
     plain_episodes: bool = False

@@ -76,8 +76,12 @@ def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Size
 def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`network` is on the CPU, and `env` gives the real frames for the check."""
     inputs = _real_inputs(env, settings.image_size_px)
+    defaults = {
+        name: np.stack([x] * _CHECKED_FRAMES) for name, x in network.optional_inputs.items()
+    }
+    every = inputs | defaults
     with torch.no_grad():
-        tensors = _Graph(network, settings, list(inputs))(*map(torch.from_numpy, inputs.values()))
+        tensors = _Graph(network, settings, list(every))(*map(torch.from_numpy, every.values()))
     outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
     cases = [_arguments(inputs, index) for index in range(_CHECKED_FRAMES)]
     robot = getattr(env.unwrapped, "robot", None)
@@ -91,7 +95,7 @@ def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path
         robot=robot,
         spec=PolicySpec.of(_shapes(inputs), _shapes(outputs), robot),
     )
-    content = with_info(_trace(network, settings, inputs, outputs), info)
+    content = with_info(_trace(network, settings, every, outputs), info)
 
     with tempfile.TemporaryDirectory() as folder:
         candidate = Path(folder) / path.name
@@ -144,6 +148,8 @@ def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) 
         )
     model = onnx.load_from_string(buffer.getvalue())
     model.ir_version = IR_VERSION
+    for name, default in network.optional_inputs.items():  # ONNX's way to make an input optional
+        model.graph.initializer.append(onnx.numpy_helper.from_array(default[None], name))
     for output in model.graph.output:  # the tracer loses track of some fixed sizes
         axes = output.type.tensor_type.shape.dim[1:]
         for axis, size in zip(axes, outputs[output.name].shape[1:], strict=True):

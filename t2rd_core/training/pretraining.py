@@ -1,11 +1,12 @@
-"""Pretrain the keypoint detector on rendered images, for a set time."""
+"""Pretrain a keypoint detector for each camera on rendered images, for a set time."""
 
 from __future__ import annotations
 
 import math
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,97 +17,131 @@ from safetensors.torch import save
 from torch import Tensor
 
 from t2rd_core.files import replacing
-from t2rd_core.learning.data.augment import cut_windows
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer
-from t2rd_core.learning.vision.detector import Detector
+from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP, Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
 from t2rd_core.migrations import ENCODER, VERSION_KEY
-from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS, PRETRAINED_PX
+from t2rd_core.runtime.keypoints import mirrored
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
-IMAGE_PX = PRETRAINED_PX + 8  # so that each window of it is another image
-_IMAGES_PER_CELL = 500
+_WINDOW_PX = 96
+IMAGE_PX = _WINDOW_PX + 8  # so that each window of it is another image
+_IMAGES_PER_CELL = 250
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
-_REPORTS = 20
+_REPORTS = 10
+_TIME_SHARES = {IMAGE: 0.64, WRIST_IMAGE: 0.36}
+# The largest zoom and turn of a window. A wrist camera's distance and roll hardly vary.
+_WARPS = {IMAGE: (0.25, math.radians(8)), WRIST_IMAGE: (0.05, math.radians(1))}
 
-# From a seed, a count and a size in pixels to images, keypoints and what is in view. Picklable.
-Draw = Callable[[int, int, int], tuple[np.ndarray, ...]]
+# From a seed, a count and a size in pixels to each camera's images, keypoints and what is in view.
+# It must be picklable.
+Draw = Callable[[int, int, int], Mapping[str, Sequence[np.ndarray]]]
 Say = Callable[[str], None]
 
 
-def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> list[Tensor]:
-    """The columns of as many images as the time allows, up to `most`."""
+def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> dict[str, Labelled]:
+    """For each camera, as many images as the time allows, and up to `most`."""
     count, deadline_s = min(most, _IMAGES_PER_CELL), time.monotonic() + seconds
-    parts: list[tuple[np.ndarray, ...]] = []
+    parts: dict[str, list[Labelled]] = defaultdict(list)
     # Spawned, because a GL display does not survive a fork.
     with multiprocessing.get_context("spawn").Pool(processes) as pool:
         jobs = [(draw, seed, count, IMAGE_PX) for seed in range(math.ceil(most / count))]
         results = pool.imap_unordered(_call, jobs)
         with suppress(StopIteration, multiprocessing.TimeoutError):
-            while True:
-                parts.append(results.next(max(0, deadline_s - time.monotonic()) if parts else None))
-                if len(parts) % 100 == 0:
-                    say(f"Rendered {len(parts) * count} images.")
-    return [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
+            while not parts or time.monotonic() < deadline_s:
+                drawn = results.next(max(0, deadline_s - time.monotonic()) if parts else None)
+                for camera, columns in drawn.items():
+                    parts[camera].append(Labelled(*map(torch.from_numpy, columns)))
+                if len(parts[IMAGE]) % 200 == 0:
+                    say(f"Rendered {len(parts[IMAGE]) * count} poses.")
+    return {camera: Labelled.joined(parts.pop(camera)) for camera in list(parts)}
 
 
-def _call(job: tuple[Draw, int, int, int]) -> tuple[np.ndarray, ...]:
+def _call(job: tuple[Draw, int, int, int]) -> Mapping[str, Sequence[np.ndarray]]:
     return job[0](*job[1:])
 
 
 def fit(
-    columns: list[Tensor], mirrored: Sequence[int], seconds: float, device: torch.device, say: Say
+    examples: Labelled, camera: str, channels: int, seconds: float, device: torch.device, say: Say
 ) -> tuple[Detector, int]:
-    """The detector, and how many images it passed over. Rates follow the clock.
+    """This camera's detector, and how many images it passed over. Rates follow the clock.
 
-    `mirrored` says which keypoint each one becomes in a mirror.
+    It takes its share of `seconds`, which are for both cameras.
     """
-    images, keypoints, in_view = (column.to(device) for column in columns)
+    images, keypoints, in_view = (column.to(device) for column in examples)
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = True
-    batch_size = min(len(images), 512 if on_gpu else 48)
-    encoder = KeypointEncoder(1, PRETRAINED_CHANNELS, PRETRAINED_PX, keypoints.shape[1])
+    batch_size = min(len(images), 768 if on_gpu else 48)
+    encoder = KeypointEncoder(1, channels, _WINDOW_PX, keypoints.shape[1])
     encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    twins, across = (torch.tensor(values, device=device) for values in (mirrored, (-1, 1)))
+    if camera == WRIST_IMAGE:
+        encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
+    twins, across = (torch.tensor(x, device=device) for x in (mirrored(camera), (-1, 1)))
 
     def next_loss() -> Tensor:
         chosen = torch.randint(len(images), (batch_size,), device=device)
-        windows, truth = _augmented(images[chosen], keypoints[chosen])
+        windows, truth = _warped(images[chosen], keypoints[chosen], *_WARPS[camera])
         shown, half = in_view[chosen], batch_size // 2
         windows[:half], truth[:half] = windows[:half].flip(-1), truth[:half, twins] * across
         shown[:half] = shown[:half, twins]
+        windows = _degraded(windows).contiguous(memory_format=torch.channels_last)
         return encoder.loss(Labelled(windows, truth, shown))
 
-    trainer = KeypointTrainer([encoder], _MUON_RATE, _ADAM_RATE)
-    steps = trainer.fit(next_loss, _shares_of(seconds), _WARM_UP, _REPORTS, say)
+    trainer = KeypointTrainer([encoder], _MUON_RATE * (0.5 if on_gpu else 1), _ADAM_RATE)
+    progress = _shares_of(seconds * _TIME_SHARES[camera])
+    steps = trainer.fit(next_loss, progress, _WARM_UP, _REPORTS, say)
     return encoder.detector.eval(), steps * batch_size
 
 
 def _shares_of(seconds: float) -> Iterator[float]:
-    started_s, done = time.monotonic(), 0.0
-    while done < 1:
+    yield 0.0  # on a GPU, the first step takes seconds to choose its kernels
+    started_s = time.monotonic()
+    while (done := (time.monotonic() - started_s) / seconds) < 1:
         yield done
-        done = (time.monotonic() - started_s) / seconds
 
 
-def write_weights(detector: Detector, path: Path) -> None:
-    weights = {name: weight.cpu().contiguous() for name, weight in detector.state_dict().items()}
+def write_weights(detectors: Mapping[str, Detector], path: Path) -> None:
+    weights = {
+        f"{camera}.{name}".removeprefix(f"{IMAGE}."): weight.cpu().contiguous()
+        for camera, detector in detectors.items()
+        for name, weight in detector.state_dict().items()
+    }
     with replacing(path) as file:
         file.write(save(weights, {VERSION_KEY: str(ENCODER.version)}))
 
 
-def _augmented(images: Tensor, keypoints: Tensor) -> tuple[Tensor, Tensor]:
-    """Random windows in new tones, so that an image that comes round again is not the same."""
-    count, device = len(images), images.device
-    corners_xy = torch.randint(IMAGE_PX - PRETRAINED_PX + 1, (count, 2), device=device)
-    truth = ((keypoints + 1) / 2 * IMAGE_PX - corners_xy[:, None]) / PRETRAINED_PX * 2 - 1
-    windows = retoned(cut_windows(images, corners_xy, PRETRAINED_PX))
+def _warped(
+    images: Tensor, keypoints: Tensor, most_zoom: float, most_turn_rad: float
+) -> tuple[Tensor, Tensor]:
+    """Random windows. Half are cut along whole pixels, and so stay as sharp as a camera's image."""
+    count, device, spare_px = len(images), images.device, IMAGE_PX - _WINDOW_PX
+    is_warped = torch.rand(count, device=device) < 0.5
+    zoom, turn = is_warped * (2 * torch.rand(2, count, device=device) - 1)
+    side, turn_rad = _WINDOW_PX / IMAGE_PX * (1 + most_zoom * zoom), most_turn_rad * turn
+    c, s = turn_rad.cos(), turn_rad.sin()
+    turning = torch.stack([c, -s, s, c], dim=1).view(count, 2, 2)
+    centres = (2 * torch.randint(spare_px + 1, (count, 1, 2), device=device) - spare_px) / IMAGE_PX
+    line = (2 * torch.arange(_WINDOW_PX, device=device) + 1) / _WINDOW_PX - 1
+    across, down = (side[:, None, None, None] * axis[:, None, None] for axis in turning.unbind(2))
+    grid = centres[:, None] + line[:, None] * across + line[:, None, None] * down
+    # Its edges repeat, as they do where a real lens is too narrow.
+    windows = F.grid_sample(images.permute(0, 3, 1, 2).float(), grid, "bilinear", "border", False)
+    return windows, (keypoints - centres) @ turning / side[:, None, None]
+
+
+def _degraded(windows: Tensor) -> Tensor:
+    """In new tones and sharpness, so that an image that comes round again is not the same."""
+    count = len(windows)
     # Some come from smaller images, which a policy file enlarges.
-    few = windows[: count // 12]
-    if len(few):
-        small = F.interpolate(few, PRETRAINED_PX * 3 // 5, mode="bilinear", antialias=True)
-        few.copy_(F.interpolate(small, PRETRAINED_PX, mode="bilinear"))
-    return windows.clamp(0, 255), truth
+    if len(few := windows[::14]):
+        small = F.interpolate(few, _WINDOW_PX // 2, mode="area")
+        few.copy_(F.interpolate(small, _WINDOW_PX, mode="bilinear"))
+    sharpening, greying = torch.rand(2, count, 1, 1, 1, device=windows.device)
+    detail = windows - F.avg_pool2d(windows, 3, 1, 1, count_include_pad=False)
+    windows = (windows + (1.3 * sharpening**2 - 0.2) * detail).clamp(0, 255)
+    windows = torch.lerp(windows, windows.mean(1, keepdim=True), 0.35 * greying**3)
+    return retoned(windows).clamp(0, 255)
 
 
 def retoned(windows: Tensor) -> Tensor:

@@ -77,7 +77,8 @@ class _Run:
         self._evaluator = RunEvaluator(settings, simulator, stack)
         training_env = partial(simulator.make_env, **settings.training_env)
         (action_size,) = self._evaluator.env.action_space.shape or ()
-        robot = self._evaluator.env.get_wrapper_attr("robot") if settings.imitates else None
+        needs_cell = settings.imitates or settings.works_in_metres
+        robot = self._evaluator.env.get_wrapper_attr("robot") if needs_cell else None
         if saved:
             check_cell(Sizes(**saved["sizes"]), self._evaluator.env)
         trainer = Trainer(settings, training_env, action_size, saved, robot)

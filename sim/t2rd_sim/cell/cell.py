@@ -56,6 +56,7 @@ class Cell:
         scene: str | dict[str, Any] | None = None,
         drawing: int = DRAWING,
         faces: int = FACES,
+        tolerant: bool = True,
     ) -> None:
         if drawing not in DRAWINGS:
             raise InputError(f"drawing {drawing!r} is not one of {DRAWINGS}; upgrade T2RD")
@@ -63,6 +64,8 @@ class Cell:
         keys = scene if isinstance(scene, dict) else load_scene(scene or {}).given
         self.scene = load_scene(over_scene_of(robot if isinstance(robot, str) else None, keys))
         self.task = make_task(task, self.scene)
+        if tolerant:
+            self.task.tolerate()
         if self.task.has_wrist_camera:
             self.scene = self.scene.model_copy(update={"wrist_camera": True})
         gripper_joints = tuple(self.scene.gripper_joints.items())
@@ -193,7 +196,7 @@ class Cell:
         if self.robot.max_yaw_rad:
             readings[TOOL_YAW] = [self.tool_yaw_rad]
         if self.robot.jaws:
-            readings[GRIPPER_OPENING] = np.clip([self.reported_opening], -1, 1)
+            readings[GRIPPER_OPENING] = np.clip([self.task.opening_for_policy(self)], -1, 1)
         return {name: np.array(value, np.float32) for name, value in readings.items()}
 
     def succeeded(self) -> bool:
@@ -256,6 +259,7 @@ class Cell:
     def move_near_goal(self, rng: np.random.Generator) -> None:
         self.task.start_near(self, rng)
         self._ik.update_frames()
+        self.task.scatter(self, rng, on_table=False)
 
     def reset(self, tool_position_m: np.ndarray, goal_xy_m: np.ndarray) -> None:
         """Put all at rest, the tool at that place and a gripper open. Free objects stay put."""
@@ -370,6 +374,7 @@ class Cell:
             jaws=self.arm.jaws,
             things=self.task.things or self.task.tool_and_goal(),
             goal=self.task.goal_condition(),
+            height_tolerance_m=self.task.height_tolerance_m,
         )
 
 

@@ -48,7 +48,7 @@ def on_stand(scene: Scene, name: str = IMAGE) -> Pose:
         return Pose.of(position_m, camera.orientation_xyzw)
     target_m = camera.looks_at_m - table_m if camera.looks_at_m else middle_m
     # A camera that looks straight down has the arm's base at the top of its image.
-    return _looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
+    return Pose.looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
 
 
 def on_wrist(camera: CameraKeys, flange: Pose, tool_offset_m: np.ndarray) -> Pose:
@@ -63,7 +63,7 @@ def on_wrist(camera: CameraKeys, flange: Pose, tool_offset_m: np.ndarray) -> Pos
         return Pose.of(position_m.tolist(), camera.orientation_xyzw)
     target_m = np.array(camera.looks_at_m or position_m - up)
     # The tool is at the bottom of the image.
-    return _looking_at(
+    return Pose.looking_at(
         position_m, target_m, down=up * (position_m @ up) - position_m - 1e-6 * ahead
     )
 
@@ -77,11 +77,4 @@ def close_up(
     ahead, _, up = flange.rotation
     usual_m = fingertips_m + _CLOSE_UP_AHEAD_M * ahead + _CLOSE_UP_ABOVE_M * up
     aim_m = camera.looks_at_m or fingertips_m - max(_CLOSE_UP_AIMS_BELOW_M, tool_length_m) * up
-    return _looking_at(np.array(camera.position_m or usual_m), np.array(aim_m), down=-up)
-
-
-def _looking_at(position_m: np.ndarray, target_m: np.ndarray, down: np.ndarray) -> Pose:
-    forward = (target_m - position_m) / np.linalg.norm(target_m - position_m)
-    right = np.cross(down, forward)
-    right /= np.linalg.norm(right)
-    return Pose(position_m, np.column_stack([right, np.cross(forward, right), forward]))
+    return Pose.looking_at(np.array(camera.position_m or usual_m), np.array(aim_m), down=-up)

@@ -40,7 +40,7 @@ _TURN_RAD, _TILT_RAD, _ELBOW_RAD = radians(45), radians(12), 0.5
 class Labelled(NamedTuple):
     image: np.ndarray  # uint8 RGB
     keypoints: np.ndarray  # [K, 2], with the image's edges at -1 and 1
-    in_view: np.ndarray  # [K]: 1, 0 or UNSURE, the same for all of the tool's and of the goal's
+    in_view: np.ndarray  # [K], as `Detector.loss` takes it
 
 
 def photograph(
@@ -68,11 +68,11 @@ class PoseSampler:
         self._last: Appearance | None = None
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 
-    def sample(self, rng: np.random.Generator, camera: CameraError | None = None) -> Labelled:
-        """From the cell's own camera with the variation's errors, unless `camera` is given."""
+    def sample(self, rng: np.random.Generator) -> Labelled:
+        self.cell.set_errors(self._randomiser.bench(rng))
         self.pose(rng)
         appearance = self._look.after(self._last, rng) if self._last else self._look.sample(rng)
-        camera = camera or self._randomiser.camera(CameraError(), rng)
+        camera = self._randomiser.camera(CameraError(), rng)
         self._last = appearance = self._randomiser.style(replace(appearance, camera=camera), rng)
 
         tool_draw, goal_draw = rng.random(2)
@@ -87,6 +87,8 @@ class PoseSampler:
             cover = props.on_goal(1.0, self._goal.width_m, self._goal.top_m, rng)
             appearance = replace(appearance, on_goal=(cover,))
 
+        appearance = self.dress(appearance, rng)
+        self.cell.task.scatter(self.cell, rng, on_table="peg" not in appearance.hidden)
         image = photograph(self.camera, appearance, self._size_px, rng)
         shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
         is_drawn = np.take(self._things_drawn(), things_of(self.cell, IMAGE))
@@ -95,6 +97,10 @@ class PoseSampler:
         shown *= is_drawn
         keypoints = self.camera.pinhole().project(self.cell.landmarks_m())
         return Labelled(image, keypoints.astype(np.float32), shown)
+
+    def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
+        """For a subclass to vary more, once all is in place."""
+        return appearance
 
     def from_wrist(self, rng: np.random.Generator) -> Labelled:
         """The last `sample` again, from the second camera. Now and then its lens is covered."""

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from math import cos, pi, radians, sin, tan
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from t2rd_core.runtime.robot import TOOL_KEYPOINTS
-from t2rd_core.runtime.spec import IMAGE
+from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.keypoints import BOX, HAND, PRETRAINED, pretrained_names
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.assets import example_robots
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import Labelled, PoseSampler
-from t2rd_sim.randomisation.appearance import CameraError, triple
+from t2rd_sim.randomisation import props
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, triple
+from t2rd_sim.randomisation.textures import RED
 from t2rd_sim.rendering.visibility import UNSURE
-
-# One detector learns the keypoints of both tasks, and a run takes those that it needs.
-KEYPOINTS = ("fingertips", "peg_tip", "hand_1", "hand_2", "disc", *(f"box_{n}" for n in "1234"))
-MIRRORED = (0, 1, 3, 2, 4, 8, 7, 6, 5)
-_FINGERTIPS, _PEG_TIP, _HAND, _DISC, _BOX = 0, 1, slice(2, 4), 4, slice(5, 9)
 
 # Wider than a run's own bounds, since the cell is not known yet.
 _BOUNDS = {
     "camera_shift_m": 0.025,
     "camera_tilt_deg": 5,
+    "camera_roll_deg": 3,
+    "fov_error_deg": 3,
+    "fov_wider_deg": 8,
+    "wrist_shift_m": 0.018,
+    "wrist_tilt_deg": 5,
     "exposure_stops": 0.6,
     "white_balance": 0.18,
     "blur_px": 0.8,
@@ -45,9 +51,31 @@ _BOUNDS = {
     "look_alikes": 4,
     "goal_cover": 0.55,
 }
-_VARIATION = Variation.model_validate(_BOUNDS)
-_PANDA_SHARE, _OWN_COLOURS_SHARE, _WRIST_SHARE, _USUAL_STAND_SHARE = 0.78, 0.15, 0.05, 0.25
-_OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.15, 0.04
+_OF_TASK: dict[str, dict[str, float]] = {
+    "reach": {},
+    "peg": {"tool_error_m": 0.02},
+    "insert": {"tool_error_m": 0.014, "goal_cover": 0},
+    "pick": {"object_size_error": 0.35, "goal_cover": 0},
+}
+# A task, its arm and its share of the cells. None is the Panda.
+_OTHER, _RANDOM_HAND = "other", "random hand"
+_CELLS = (
+    ("reach", None, 0.16),
+    ("reach", "ur5e", 0.03),
+    ("reach", "so101", 0.04),
+    ("reach", _OTHER, 0.02),
+    ("reach", _RANDOM_HAND, 0.09),
+    ("peg", None, 0.12),
+    ("peg", _OTHER, 0.01),
+    ("insert", None, 0.18),
+    ("pick", None, 0.21),
+    ("pick", "ur5e", 0.06),
+    ("pick", "so101", 0.08),
+)
+_OTHER_SIZES_SHARE, _WRIST_SHARE, _OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.4, 0.04, 0.6, 0.04
+_CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
+_AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
+_BLUE = (0.1, 0.25, 0.85)
 
 
 class OtherArm(NamedTuple):
@@ -73,73 +101,152 @@ OTHER_ARMS = (
 )
 
 
-def draw_images(seed: int, count: int, size_px: int, faces: int) -> Labelled:
-    """`count` images of one random cell, stacked, with a label for each of `KEYPOINTS`."""
+def draw_images(seed: int, count: int, size_px: int, faces: int) -> dict[str, Labelled]:
+    """`count` images from each camera of one random cell, labelled as `PRETRAINED` lists."""
     cv2.setNumThreads(0)
     rng = np.random.default_rng(seed)
-    cell = _random_cell(rng, faces)
-    with closing(PoseSampler(cell, _VARIATION, "random", size_px)) as sampler:
-        samples = [_sample(sampler, rng) for _ in range(count)]
-    return Labelled(*map(np.stack, zip(*samples, strict=True)))
+    cell, samples = _random_cell(rng, faces), defaultdict(list)
+    variation = Variation.model_validate(_BOUNDS | _OF_TASK[cell.robot.task])
+    with closing(_Sampler(cell, variation, "random", size_px)) as sampler:
+        for _ in range(count):
+            samples[IMAGE].append(sampler.of_first_camera(rng))
+            if cell.robot.wrist_camera:
+                samples[WRIST_IMAGE].append(_relisted(sampler.from_wrist(rng), cell, WRIST_IMAGE))
+    return {name: Labelled(*map(np.stack, zip(*own, strict=True))) for name, own in samples.items()}
 
 
 def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
-    task = ("reach", "peg")[rng.integers(2)]
+    task, kind, _ = _CELLS[rng.choice(len(_CELLS), p=[share for *_, share in _CELLS])]
     scene: dict[str, Any] = {}
-    if rng.random() < _OWN_COLOURS_SHARE:
-        vivid = rng.permutation([rng.uniform(0.6, 1), rng.uniform(0, 1), rng.uniform(0, 0.3)])
-        scene["goal_rgb"], scene["peg_rgb"] = vivid.tolist(), rng.random(3).tolist()
-        scene["disc_radius_m"] = rng.uniform(0.02, 0.05)
-    if rng.random() < _PANDA_SHARE:
+    if kind != "so101" and rng.random() < _OTHER_SIZES_SHARE:
+        scene |= {
+            "reach": {"disc_radius_m": rng.uniform(0.018, 0.05)},
+            "peg": {"peg_rgb": rng.random(3).tolist(), "box_opening_m": rng.uniform(0.06, 0.1)},
+            "insert": {"clearance_m": rng.choice((0.001, 0.002, 0.005))},
+            "pick": {"bowl_radius_m": rng.uniform(0.055, 0.1)},
+        }[task]
+    if kind is None and task in ("reach", "peg"):
         scene["camera_on_wrist"] = rng.random() < _WRIST_SHARE
         if task == "reach" and rng.random() < _OPEN_FINGERS_SHARE:
-            scene["gripper_joints"] = {"panda_finger_joint1": rng.uniform(0, _FINGER_TRAVEL_M)}
-        return Cell(task, scene=scene, faces=faces)
+            travel_m = _FINGER_TRAVEL_M * min(1.0, rng.uniform(0, 1.8))
+            scene["gripper_joints"] = {"panda_finger_joint1": travel_m}
+    if kind not in (_OTHER, _RANDOM_HAND):
+        return Cell(task, kind, scene=scene, faces=faces)
     arm = OTHER_ARMS[rng.integers(len(OTHER_ARMS))]
     scene["workspace_min_xy_m"], scene["workspace_max_xy_m"] = arm[2:4]
     file = str(example_robots() / arm.file)
     return Cell(task if arm.lifts_peg else "reach", file, arm.tool_frame, scene=scene, faces=faces)
 
 
-def _sample(sampler: PoseSampler, rng: np.random.Generator) -> Labelled:
-    cell = sampler.cell
-    camera = None if cell.robot.camera.on_wrist else _random_camera(cell, rng)
-    image, places, shown = sampler.sample(rng, camera)
-    keypoints, in_view = np.zeros((len(KEYPOINTS), 2), np.float32), np.zeros(len(KEYPOINTS))
-    hand, goal = places[1:TOOL_KEYPOINTS], places[TOOL_KEYPOINTS:]
-    # Like points are numbered as the camera sees them: nothing else tells them apart.
-    keypoints[_HAND], in_view[_HAND] = hand[hand[:, 0].argsort()], shown[1]
-    if len(goal) == 1:
-        keypoints[[_FINGERTIPS, _DISC]] = places[0], goal[0]
-        in_view[[_FINGERTIPS, _DISC]] = shown[0], shown[-1]
-    else:
-        fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
-        keypoints[_FINGERTIPS] = sampler.camera.pinhole().project(fingertips_m)
-        keypoints[_PEG_TIP] = places[0]
-        keypoints[_BOX] = goal[np.arctan2(*(goal - goal.mean(0)).T).argsort()]
-        in_view[[_FINGERTIPS, _PEG_TIP]] = min(shown[1], UNSURE), shown[0]
-        in_view[_BOX] = shown[-1]
-    return Labelled(image, keypoints, in_view.astype(np.float32))
+class _Sampler(PoseSampler):
+    """It adds what a real bench has and a run's cell does not."""
+
+    def of_first_camera(self, rng: np.random.Generator) -> Labelled:
+        cell, names = self.cell, PRETRAINED[IMAGE]
+        image, keypoints, in_view = _relisted(self.sample(rng), cell, IMAGE)
+        hand, box = ([names.index(name) for name in group] for group in (HAND, BOX))
+        keypoints[hand] = keypoints[hand][keypoints[hand, 0].argsort()]
+        corners = keypoints[box]
+        keypoints[box] = corners[np.arctan2(*(corners - corners.mean(0)).T).argsort()]
+        if cell.robot.held_length_m:
+            fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
+            keypoints[names.index("fingertips")] = self.camera.pinhole().project(fingertips_m)
+            in_view[names.index("fingertips")] = min(in_view[hand[0]], UNSURE)
+        return Labelled(image, keypoints, in_view)
+
+    def pose(self, rng: np.random.Generator) -> None:
+        """Now and then the arm has swung or leant out of the way, and only its base shows."""
+        super().pose(rng)
+        if rng.random() < _AWAY_SHARE and not self.cell.robot.camera.on_wrist:
+            self.cell.start_episode(rng)
+            joints_rad = self.cell.joint_positions_rad.copy()
+            joints_rad[:2] += rng.normal(0, 1.2), -rng.uniform(0.3, 1.3)
+            self.cell.pose_joints(joints_rad)
+
+    def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
+        cell = self.cell
+        if not cell.robot.camera.on_wrist:
+            camera = replace(_random_camera(cell, rng), of_wrist=appearance.camera.of_wrist)
+            appearance = replace(appearance, camera=camera)
+        if cell.robot.carried and rng.random() < _NO_OBJECT_SHARE:
+            appearance = replace(appearance, hidden=(*appearance.hidden, "peg"))
+        # Real paint is often darker than the colour that a scene file gives.
+        darker = rng.uniform(0, 0.5, (2, 1)) ** 2 * 2 * (cell.task.goal_rgb, cell.task.held_rgb)
+        return replace(
+            appearance,
+            goal_shift_rgb=triple(appearance.goal_shift_rgb - darker[0]),
+            peg_shift_rgb=triple(appearance.peg_shift_rgb - darker[1]),
+            on_base=(*appearance.on_base, *_lamps(rng), *self._near_the_tool(rng)),
+            clutter=(*appearance.clutter, *self._like_the_object(rng)),
+        )
+
+    def _near_the_tool(self, rng: np.random.Generator) -> list[Clutter]:
+        """A red cube in the fingers or under them is no disc."""
+        if self.cell.robot.task != "reach" or rng.random() > 0.15:
+            return []
+        place_m = self.cell.tool_position_m + rng.normal(0, rng.choice((0.003, 0.04)), 3)
+        return [props.block(place_m * (1, 1, rng.integers(2)), RED, rng)]
+
+    def _like_the_object(self, rng: np.random.Generator) -> list[Clutter]:
+        """Cubes of any colour but blue, and blue things of any shape but a cube's."""
+        robot, found = self.cell.robot, []
+        area_m = np.array([robot.workspace_min_m, robot.workspace_max_m])[:, :2]
+        for _ in range(rng.choice((0, 1, 4))):
+            rgb = RED if rng.random() < 0.3 else rng.random(3) * (1, 1, 0.3)
+            found.append(props.block(np.append(rng.uniform(*area_m), 0.0), tuple(rgb), rng))
+        for _ in range(rng.choice((0, 0, 1, 3))):
+            item = props.like_goal(_BLUE, area_m + [[-0.2], [0.2]], rng)
+            if item.shape != "box" or max(item.half_size_m) > 2 * min(item.half_size_m):
+                found.append(item)
+        return found
+
+
+def _lamps(rng: np.random.Generator) -> list[Clutter]:
+    """On both sides of the base, as a Panda has them, and mostly blue."""
+    if rng.random() > _LAMPS_SHARE:
+        return []
+    rgb = rng.uniform((0, 0, 0.8), (0.3, 0.6, 1)) if rng.random() < 0.7 else rng.random(3)
+    place_m = rng.uniform((-0.1, 0.03, 0.0), (0.08, 0.11, 0.1))
+    return [part for y in (-1, 1) for part in props.lamp(place_m * (1, y, 1), rgb.tolist(), rng)]
+
+
+def _relisted(sample: Labelled, cell: Cell, camera: str) -> Labelled:
+    """With a row for each pretrained keypoint. Those that this cell lacks are not in view."""
+    names = PRETRAINED[camera]
+    rows = [names.index(name) for name in pretrained_names(cell.robot, camera)]
+    keypoints, in_view = np.zeros((len(names), 2), np.float32), np.zeros(len(names), np.float32)
+    keypoints[rows], in_view[rows] = sample.keypoints, sample.in_view
+    return Labelled(sample.image, keypoints, in_view)
 
 
 def _random_camera(cell: Cell, rng: np.random.Generator) -> CameraError:
+    mount, view = cell.mounts[IMAGE], _random_view(cell, rng)
+    turn_rad = cv2.Rodrigues(mount.rotation.T @ view.pose.rotation)[0].ravel()
+    turn_rad += rng.normal(0, radians(1.5), 3)
+    shift_m = view.pose.position_m - mount.position_m
+    return CameraError(triple(shift_m), triple(turn_rad), view.fov_deg - cell.robot.camera.fov_deg)
+
+
+def _random_view(cell: Cell, rng: np.random.Generator) -> Pinhole:
     """Anywhere but behind the arm, with any lens, and with about the workspace in view."""
-    robot, mount = cell.robot, cell.mounts[IMAGE]
-    low_m, high_m = np.array(robot.workspace_min_m), np.array(robot.workspace_max_m)
-    size_m = (high_m - low_m).max()
-    if rng.random() < _USUAL_STAND_SHARE:
-        around, down = radians(rng.normal(0, 8)), radians(rng.normal(42, 5))
-        fov_deg, span_m = rng.uniform(38, 54), size_m * rng.uniform(1.15, 1.7)
+    robot, kind = cell.robot, rng.random()
+    size_m = np.subtract(robot.workspace_max_m, robot.workspace_min_m).max()
+    if kind < _CALIBRATED_SHARE:  # as the controller resamples a calibrated camera's image
+        back = _direction(radians(rng.uniform(-100, 100)), radians(rng.uniform(20, 70)))
+        view = robot.view_from(robot.middle_m + back * size_m * rng.triangular(1.1, 1.5, 3))
+        return Pinhole(view.pose, view.fov_deg * rng.uniform(1.0, 1.14))
+    if kind < _CALIBRATED_SHARE + _USUAL_STAND_SHARE:
+        back = _direction(radians(rng.normal(0, 8)), radians(rng.normal(42, 5)))
+        fov_deg, span_m = rng.uniform(38, 54), size_m * rng.uniform(1.1, 1.6)
     else:
-        around, down = rng.uniform(-0.62 * pi, 0.62 * pi), radians(rng.triangular(10, 38, 85))
-        fov_deg, span_m = rng.uniform(35, 70), size_m * rng.triangular(1.0, 1.4, 2.2)
-    target_m = (low_m + high_m) / 2 + size_m * rng.normal((-0.1, 0, 0.06), 0.1)
-    back = np.array([cos(down) * cos(around), cos(down) * sin(around), sin(down)])
-    position_m = target_m + back * max(span_m / 2 / tan(radians(fov_deg) / 2), 1.25 * size_m)
-    right = np.array([-sin(around), cos(around), 0.0])
-    axes = np.column_stack([right, np.cross(right, back), -back])
-    axes = axes @ cv2.Rodrigues(np.array([0.0, 0.0, radians(rng.normal(0, 5))]))[0]
-    turn_rad = cv2.Rodrigues(mount.rotation.T @ axes)[0].ravel()
-    return CameraError(
-        triple(position_m - mount.position_m), triple(turn_rad), fov_deg - robot.camera.fov_deg
-    )
+        back = _direction(rng.uniform(-0.62 * pi, 0.62 * pi), radians(rng.triangular(5, 32, 85)))
+        fov_deg, span_m = rng.uniform(35, 75), size_m * rng.triangular(0.8, 1.3, 2.4)
+    target_m = robot.middle_m + size_m * rng.normal((-0.12, 0, 0.08), 0.11)
+    position_m = target_m + back * max(span_m / 2 / tan(radians(fov_deg) / 2), 1.1 * size_m)
+    position_m[2] = max(position_m[2], 0.1 * size_m)
+    down = np.array([*rng.normal(0, 0.05, 2), -1])
+    return Pinhole(Pose.looking_at(position_m, target_m, down), fov_deg)
+
+
+def _direction(around_rad: float, up_rad: float) -> np.ndarray:
+    return np.array([cos(up_rad) * cos(around_rad), cos(up_rad) * sin(around_rad), sin(up_rad)])

@@ -53,6 +53,8 @@ class Clutter(NamedTuple):
     yaw_rad: float
     rgb: Triple
     roll_rad: float = 0.0  # about its own x axis
+    opacity: float = 1.0
+    emission: float = 0.0  # at 1 it shines in its colour, whatever the light
 
 
 @dataclass(frozen=True, eq=False)

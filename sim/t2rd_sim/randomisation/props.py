@@ -80,6 +80,31 @@ def on_base(rng: np.random.Generator) -> Clutter:
     return Clutter(shape, place_m, triple(half_size_m), rng.uniform(0, pi), _any(rng))
 
 
+def lamp(place_m: np.ndarray, rgb: Sequence[float], rng: np.random.Generator) -> list[Clutter]:
+    """A status light, with the glow that a camera sees around it."""
+    half_size_m = rng.uniform(0.003, (0.025, 0.012, 0.012))
+    shape, colour = ("box", "ellipsoid")[rng.integers(2)], np.clip(rgb, 0, 1)
+    core = triple(colour + (1 - colour) * rng.random() ** 2)
+    parts = [
+        Clutter(shape, triple(place_m), triple(half_size_m), rng.uniform(0, pi), core, 0, 1, 1)
+    ]
+    radius_m, opacity = rng.uniform(0.015, 0.06), rng.uniform(0.1, 0.45)
+    for share in (0.45, 0.7, 1.0)[: rng.integers(4)]:
+        size_m = triple(share * radius_m * rng.uniform(0.7, 1.2, 3))
+        parts.append(
+            Clutter("ellipsoid", triple(place_m), size_m, 0, triple(colour), 0, opacity, 1)
+        )
+    return parts
+
+
+def block(place_m: np.ndarray, rgb: Sequence[float], rng: np.random.Generator) -> Clutter:
+    """A toy cube with its middle there, or standing on the table if that is higher."""
+    half_m = rng.uniform(0.01, 0.028)
+    colour = np.multiply(rgb, rng.uniform(0.6, 1.15)) + rng.normal(0, 0.04, 3)
+    middle_m = (place_m[0], place_m[1], max(place_m[2], half_m))
+    return Clutter("box", middle_m, (half_m,) * 3, rng.uniform(0, pi), triple(colour.clip(0, 1)))
+
+
 def on_goal(share: float, width_m: float, top_m: float, rng: np.random.Generator) -> Clutter:
     """A block that reaches over `share` of the goal's width from any side, and stands taller."""
     along_m = width_m * (0.65 if share == 1 else rng.uniform(0.5, 0.8))

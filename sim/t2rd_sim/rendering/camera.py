@@ -16,7 +16,7 @@ from t2rd_sim.cell.bench_errors import OBJECT_BODY, meshes_of
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.cell.model import TEXTURE_SLOTS
 from t2rd_sim.gl import mujoco
-from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, Light
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, Light, triple
 from t2rd_sim.rendering.renderer import Renderer
 
 _SHAPES = {
@@ -154,6 +154,9 @@ class Camera:
             clear_m = _CLEAR_AROUND_GOAL_M + max(0.0, max(item.half_size_m[:2]) - 0.05)
             if all(dist(item.position_m[:2], place_m[:2]) >= clear_m for place_m in kept_clear_m):
                 self._add(item, _BASE)
+        for item in cell.task.scenery:
+            rgb = self._model.mat_rgba[self._objects[1], :3] + item.rgb
+            self._add(item._replace(rgb=triple(rgb.clip(0, 1))), _BASE)
         for item in shown.on_goal:
             self._add(item, Pose(goal_m * (1, 1, 0), _BASE.rotation))
         for item in shown.on_base:
@@ -175,9 +178,9 @@ class Camera:
         for ring in range(_SHADOW_RINGS):
             size_m = (0.04 + 0.3 * height_m) * (0.6 + 0.35 * ring)
             oval = Clutter("ellipsoid", (x, y, 0.003), (1.3 * size_m, size_m, 1e-4), 0.0, (0, 0, 0))
-            self._add(oval, _BASE, opacity=light.soft_shadow / _SHADOW_RINGS)
+            self._add(oval._replace(opacity=light.soft_shadow / _SHADOW_RINGS), _BASE)
 
-    def _add(self, item: Clutter, frame: Pose, opacity: float = 1.0) -> None:
+    def _add(self, item: Clutter, frame: Pose) -> None:
         if self._scene.ngeom == self._scene.maxgeom:
             return
         x, y, z = item.half_size_m
@@ -191,9 +194,10 @@ class Camera:
             np.array((x, z, z) if item.shape == "cylinder" else (x, y, z)),
             frame.position_m + frame.rotation @ item.position_m,
             (frame.rotation @ turn).ravel(),
-            np.array([*item.rgb, opacity], np.float32),
+            np.array([*item.rgb, item.opacity], np.float32),
         )
-        if opacity < 1:
+        geom.emission = item.emission
+        if item.opacity < 1:
             geom.transparent, geom.specular, geom.category = True, 0.0, mujoco.mjtCatBit.mjCAT_DECOR
         self._scene.ngeom += 1
 

@@ -28,7 +28,7 @@ def in_view(cell: Cell, camera: Camera) -> np.ndarray:
     tool_m = np.vstack([tool_m, tool_m.mean(0), (tool_m[0] + tool_m.mean(0)) / 2])
     of_tool = _label(camera.in_sight(tool_m, np.array(_INSIDE_HAND_M)).mean())
     shown = np.array([of_tool, *_others_in_view(cell, camera, IMAGE)], np.float32)
-    return shown[things_of(cell, IMAGE)]
+    return _as_the_task_counts(cell, shown[things_of(cell, IMAGE)], IMAGE)
 
 
 def wrist_labels(cell: Cell, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,8 @@ def wrist_labels(cell: Cell, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     assert isinstance(cell.task, PoseTask)
     keypoints = camera.pinhole(WRIST_IMAGE).project(cell.task.wrist_keypoints_m(cell))
     shown = np.array([1.0, *_others_in_view(cell, camera, WRIST_IMAGE)], np.float32)
-    return keypoints.astype(np.float32), shown[things_of(cell, WRIST_IMAGE)]
+    shown = _as_the_task_counts(cell, shown[things_of(cell, WRIST_IMAGE)], WRIST_IMAGE)
+    return keypoints.astype(np.float32), shown
 
 
 def things_of(cell: Cell, camera: str) -> list[int]:
@@ -47,6 +48,16 @@ def things_of(cell: Cell, camera: str) -> list[int]:
     owners = {name: index for index, thing in things for name in thing.keypoint_names}
     others = cell.robot.keypoint_names[TOOL_KEYPOINTS:]
     return [0] * TOOL_KEYPOINTS + [owners.get(name, 1) for name in others]
+
+
+def _as_the_task_counts(cell: Cell, shown: np.ndarray, camera: str) -> np.ndarray:
+    things, counts = cell.robot.things, cell.task.visibilities(cell)
+    names = [things[index].name for index in things_of(cell, camera)]
+    if camera != IMAGE and things[1].holds_several:
+        first = names.index(things[1].name)
+        names[first + 1 : first + 3] = "spot", "contents"
+    factors = np.array([counts.get(name, 1) for name in names], np.float32)
+    return np.where(shown == 1, factors, shown * factors.clip(max=1))
 
 
 def _label(share: float) -> float:

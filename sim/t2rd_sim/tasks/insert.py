@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import atan2, cos, hypot, radians, sin
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ class Insert(PoseTask):
     GRIP_ERROR_M, GRIP_ERROR_RAD = (0.002, 0.001, 0.0005), radians(3)
     SLIDE_M = 0.025  # how far the part can slide in the fingers before the palm stops it
     HOVER_M, SINK_M_S = 0.008, 0.035
+    TOLERANCE_M, SEATED_SHARE = 0.012, 0.92
 
     episode_steps = 100
     goal_rgb = (0.7, 0.08, 0.08)
@@ -47,6 +49,12 @@ class Insert(PoseTask):
             Thing("goal", rim_m, mating.marks_half_size_m, True, symmetry),
         )
         self.turns_by(symmetry)
+
+    def tolerate(self) -> None:
+        """The tool may go lower, but never below the table as it is stated."""
+        self.height_tolerance_m, (low_m, high_m) = self.TOLERANCE_M, self.workspace_height_m
+        self.workspace_height_m = (round(max(low_m - self.TOLERANCE_M, 0.001), 6), high_m)
+        self.things = (replace(self.things[0], has_corners=True), self.things[1])
 
     def suit(self, arm: Arm) -> None:
         check_grip(self.finger_gap_m, arm.widest_grip_m, arm.name)
@@ -81,9 +89,12 @@ class Insert(PoseTask):
         is_beside = hypot(*offset_m) > self.mating.beside_m
         lowest_m = self.workspace_height_m[0] if is_beside else over_m + 0.001
         z = rng.uniform(lowest_m, over_m + rng.choice((0.015, 0.1), p=(0.65, 0.35)))
-        yaw_rad = self.turn_rad(cell, 1) + rng.normal(
-            0, rng.choice((0.04, 0.15, 0.5), p=(0.5, 0.3, 0.2))
-        )
+        spread_rad = rng.choice((0.04, 0.15, 0.5), p=(0.5, 0.3, 0.2))
+        yaw_rad = self.turn_rad(cell, 1) + rng.normal(0, spread_rad)
+        if self.height_tolerance_m and rng.random() < 0.15:  # in the hole
+            offset_m = cell.tool_position_m[:2] - self.placements(cell)[0].position_m[:2]
+            offset_m += rng.uniform(-0.3, 0.3, 2) * self.clearance_m
+            z, yaw_rad = rim_m - rng.random() * self.mating.depth_m, self.turn_rad(cell, 1)
         tool_m = np.append(cell.goal_position_m[:2] + offset_m, z)
         cell.place_tool(
             tool_m.clip(robot.workspace_min_m, robot.workspace_max_m),
@@ -111,7 +122,11 @@ class Insert(PoseTask):
         way_m, turn_rad = self._way_m(cell), self.turn_rad(cell, 1)
         over_rim_m, aside_m = -way_m[2], hypot(*way_m[:2])
         if over_rim_m < -0.002 and aside_m < self.goal_radius_m:
-            return self.action(cell, np.zeros(2), -1.5 * self.SINK_M_S, 0.0)
+            sink_m_s = 1.5 * self.SINK_M_S
+            if self.height_tolerance_m:  # no limit of the workspace stops it in time
+                to_go_m = over_rim_m + self.SEATED_SHARE * self.mating.depth_m
+                sink_m_s = np.clip(2 * EXPERT_GAIN_PER_S * to_go_m, 0.0, sink_m_s)
+            return self.action(cell, np.zeros(2), -sink_m_s, 0.0)
         miss_m = aside_m + hypot(*self.mating.half_size_m) * abs(turn_rad)
         # A learner that is asked for more than its cameras can tell would hover for good.
         miss = miss_m / np.clip(self.clearance_m, 0.002, 0.004)

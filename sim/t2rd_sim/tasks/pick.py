@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from math import atan2, cos, dist, hypot, inf, sin
+from dataclasses import replace
+from math import atan2, cos, dist, hypot, inf, pi, sin
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from t2rd_core.control.gripper import opening_while_closing
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
+from t2rd_sim.randomisation.appearance import Clutter, triple
 from t2rd_sim.tasks.pose_task import Placement, PoseTask, about_z
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, closeness
 
@@ -18,12 +21,15 @@ if TYPE_CHECKING:
     from t2rd_sim.cell.cell import Cell
 
 _OPEN, _CLOSE = 1.0, -1.0
+_SPOT_TURNS_RAD = np.linspace(-pi, pi, 24, endpoint=False)  # from the hand's x axis
 
 
 class Pick(PoseTask):
     MASS_KG = 0.05
     BESIDE_BOWL_M = 0.04  # beyond the object's own width, for the open fingers
     DEEPEST_GRASP_M = 0.02  # below the object's top, which keeps that off the palm
+    SIZE_TOLERANCE = 0.25
+    BOWL_FLOOR_M = 0.004
 
     has_gripper = True
     episode_steps = 160
@@ -51,6 +57,15 @@ class Pick(PoseTask):
             Thing("object", self._height_m, half_size_m, bool(symmetry), symmetry, is_carried=True),
         )
         self.turns_by(symmetry)
+        self._spot_radius_m = max(0.0, FLOOR_SHARE * scene.bowl_radius_m - length_m / 2)
+        self._tallest_m = self._height_m
+        self._in_bowl: list[Clutter] = []
+
+    def tolerate(self) -> None:
+        tool, bowl, thing = self.things
+        thing = replace(thing, size_tolerance=self.SIZE_TOLERANCE)
+        self.things = (tool, replace(bowl, holds_several=True), thing)
+        self._tallest_m = (1 + self.SIZE_TOLERANCE) * self._height_m
 
     def suit(self, arm: Arm) -> None:
         assert arm.jaws is not None
@@ -58,7 +73,7 @@ class Pick(PoseTask):
         self._grasp_m = max(height_m / 2, height_m - self.DEEPEST_GRASP_M, arm.overhang_m + 0.004)
         if self._grasp_m - arm.overhang_m > height_m - 0.003:
             raise InputError(f"an object {1000 * height_m:.0f} mm high is too flat to be grasped")
-        self._hover_m = max(height_m, self._rim_m) + arm.overhang_m + 0.015
+        self._hover_m = max(self._tallest_m, self._rim_m) + arm.overhang_m + 0.015
         ceiling_m = (arm.highest_m or inf) - self.scene.table_height_m
         over_rim_m = self._grasp_m + self._rim_m
         self._carry_m = float(np.clip(ceiling_m - 0.01, over_rim_m + 0.01, over_rim_m + 0.03))
@@ -76,6 +91,7 @@ class Pick(PoseTask):
         self._object.add_to(spec, body, "object", "peg", self.MASS_KG)
 
     def reset(self, cell: Cell, rng: np.random.Generator) -> None:
+        self.scenery = self._in_bowl = []
         bowl_m = object_m = np.zeros(2)
         while dist(bowl_m, object_m) < self._apart_m:
             bowl_m, object_m = rng.uniform(*self.scene.goal_xy_m, (2, 2))
@@ -101,6 +117,8 @@ class Pick(PoseTask):
         elif kind in ("held", "placed"):
             lowest_m, place_m = self._grasp_m + self._rim_m, bowl.position_m[:2]
             offset_m *= 2 if kind == "held" else 1
+            if self.things[1].holds_several:
+                place_m = place_m + rng.normal(0, 0.5 * self._spot_radius_m, 2)
         robot = cell.robot
         tool_m = np.append(place_m + offset_m, rng.uniform(lowest_m, top_m))
         tool_m = tool_m.clip(robot.workspace_min_m, robot.workspace_max_m)
@@ -115,6 +133,51 @@ class Pick(PoseTask):
         cell.grip.place(opening)
         cell.set_gripper(_OPEN if opening == 1 else _CLOSE)
         cell.place_tool(tool_m, yaw_rad)
+
+    def scatter(self, cell: Cell, rng: np.random.Generator, on_table: bool) -> None:
+        """Others of its kind: in the bowl, and on the table but further from the tool."""
+        if not self.things[1].holds_several:
+            return
+        tool, bowl, thing = (placement.position_m[:2] for placement in self.placements(cell))
+        apart_m, taken_m = 2.1 * self.things[2].half_size_m[0], [thing]
+        self._in_bowl, spares = [], []
+        for _ in range(rng.choice((0, 2, 6), p=(0.4, 0.3, 0.3)) * _stands(cell)):
+            place_m = bowl + rng.uniform(-0.9, 0.9, 2) * self._spot_radius_m
+            if min(dist(place_m, other_m) for other_m in taken_m) > apart_m:
+                self._in_bowl.append(self._copy_at(place_m, self.BOWL_FLOOR_M, rng))
+                taken_m.append(place_m)
+        for _ in range(rng.choice((0, 2, 5)) * (on_table and not self._lies_in_bowl(cell))):
+            place_m = rng.uniform(cell.robot.workspace_min_m[:2], cell.robot.workspace_max_m[:2])
+            is_free = min(dist(place_m, other_m) for other_m in taken_m) > 1.5 * apart_m
+            is_free &= dist(place_m, bowl) > self.scene.bowl_radius_m + apart_m
+            if is_free and dist(place_m, tool) > dist(thing, tool):
+                spares.append(self._copy_at(place_m, 0.0, rng))
+                taken_m.append(place_m)
+        self.scenery = [*self._in_bowl, *spares]
+
+    def visibilities(self, cell: Cell) -> dict[str, float]:
+        if not self.things[1].holds_several:
+            return {}
+        has_spares = len(self.scenery) > len(self._in_bowl)
+        of_object = 0 if self._lies_in_bowl(cell) else 1 + has_spares
+        return {"object": of_object, "spot": 2, "contents": 2 * bool(self._contents_m(cell))}
+
+    def wrist_keypoints_m(self, cell: Cell) -> np.ndarray:
+        points_m = super().wrist_keypoints_m(cell)
+        if self.things[2].has_corners:
+            points_m[-4:] += (cell.errors.object_scale - 1) * (points_m[-4:] - points_m[-5])
+        if self.things[1].holds_several:
+            points_m[2] = self._spot_m(cell)
+            points_m[3] = np.mean(self._contents_m(cell) or [points_m[1]], axis=0)
+        return points_m
+
+    def opening_for_policy(self, cell: Cell) -> float:
+        """As the controller reports it, which hides the width of the object in the hand."""
+        opening, is_closing = cell.reported_opening, cell.grip.desired_opening < 1
+        if not (self.things[2].size_tolerance and is_closing):
+            return opening
+        is_held = self._is_held(cell)
+        return self._held_opening if is_held else opening_while_closing(opening, self._held_opening)
 
     def placements(self, cell: Cell) -> list[Placement]:
         """The object's is that of its top, whichever side it has fallen on."""
@@ -150,9 +213,10 @@ class Pick(PoseTask):
 
     def expert(self, cell: Cell) -> np.ndarray:
         """It keeps no memory, so a miss or a drop simply leads to another try."""
-        tool, bowl, thing = (placement.position_m for placement in self.placements(cell))
+        tool, _, thing = (placement.position_m for placement in self.placements(cell))
+        tool[2] = cell.reported_tool_m[2]  # the workspace's limits go by that
         if self._is_held(cell):
-            return self._carry(cell, bowl - thing, tool[2])
+            return self._carry(cell, self._spot_m(cell) - thing, tool[2])
         if self.error_m(cell) < self.goal_radius_m:
             has_let_go = cell.opening > self._opening_on_object(cell) + 0.2
             rise_m_s = has_let_go * EXPERT_GAIN_PER_S * (self._carry_m + 0.01 - tool[2])
@@ -175,13 +239,46 @@ class Pick(PoseTask):
 
     def _carry(self, cell: Cell, way_m: np.ndarray, z: float) -> np.ndarray:
         aside = hypot(*way_m[:2]) / self.goal_radius_m
-        if aside < 0.35 and z < self._release_m + 0.014:
+        release_m = self._release_m
+        if self._in_bowl:
+            release_m = max(release_m, self._grasp_m + self._tallest_m - self.BOWL_FLOOR_M)
+        if aside < (0.25 if self.things[1].holds_several else 0.35) and z < release_m + 0.014:
             return np.append(self.action(cell, np.zeros(2), 0.0, 0.0), _OPEN)
-        height_m = np.interp(aside, (0.2, 0.5), (self._release_m, self._carry_m + 0.01))
+        height_m = np.interp(aside, (0.2, 0.5), (release_m, self._carry_m + 0.01))
         lift_m = z - self._grasp_m
         is_clear = 1.0 if aside < 0.5 else np.interp(lift_m / self._rim_m, (0.4, 1.1), (0.0, 1.0))
         rise_m_s = EXPERT_GAIN_PER_S * (height_m - z)
         return np.append(self.action(cell, way_m * is_clear, rise_m_s, 0.0), _CLOSE)
+
+    def _spot_m(self, cell: Cell) -> np.ndarray:
+        """Where the object is to go: beside the others, and on the wrist camera's side if free."""
+        centre_m = self.placements(cell)[1].position_m
+        if not self.things[1].holds_several:
+            return centre_m
+        turns_rad = _SPOT_TURNS_RAD + cell.tool_yaw_rad
+        ways = np.column_stack([np.cos(turns_rad), np.sin(turns_rad), 0 * turns_rad])
+        spots_m = centre_m + self._spot_radius_m * ways
+        room_m = np.full(len(spots_m), 2.6 * self.things[2].half_size_m[0])
+        for other_m in self._contents_m(cell):
+            room_m = np.minimum(room_m, np.hypot(*(spots_m - other_m)[:, :2].T))
+        return spots_m[(room_m + 0.002 * np.cos(_SPOT_TURNS_RAD)).argmax()]
+
+    def _contents_m(self, cell: Cell) -> list[np.ndarray]:
+        """The tops of all that lies in the bowl."""
+        tops_m = [np.add(one.position_m, (0, 0, one.half_size_m[2])) for one in self._in_bowl]
+        return tops_m + [self.placements(cell)[2].position_m] * self._lies_in_bowl(cell)
+
+    def _lies_in_bowl(self, cell: Cell) -> bool:
+        is_inside = _stands(cell) and self.error_m(cell) < self.goal_radius_m
+        return bool(is_inside and not self._is_held(cell))
+
+    def _copy_at(self, place_m: np.ndarray, floor_m: float, rng: np.random.Generator) -> Clutter:
+        half_m = np.array([*self.things[2].half_size_m, self._height_m / 2])
+        half_m *= 1 + self.SIZE_TOLERANCE * rng.uniform(-1, 1)
+        roll_rad = rng.normal(0, 0.4) * (floor_m > 0 and rng.random() < 0.4)  # it leans on the wall
+        middle_m = np.append(place_m, floor_m + half_m[2] * (1 + abs(roll_rad) / 2))
+        tint = triple(rng.normal(0, 0.02, 3))
+        return Clutter("box", triple(middle_m), triple(half_m), rng.uniform(0, pi), tint, roll_rad)
 
     def _is_held(self, cell: Cell) -> bool:
         tool, _, thing = self.placements(cell)
@@ -208,3 +305,8 @@ class Pick(PoseTask):
                 "goal_min_xy_m to goal_max_xy_m has no room for that; widen it, or lower "
                 "bowl_radius_m and object_size_m"
             )
+
+
+def _stands(cell: Cell) -> bool:
+    """Whether the bowl does. A hidden one lies under the floor."""
+    return bool(cell.goal_position_m[2] == 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import hypot, tanh
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +12,7 @@ import numpy as np
 from t2rd_core.runtime.robot import GoalCondition, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
+from t2rd_sim.randomisation.appearance import Clutter
 
 if TYPE_CHECKING:
     from t2rd_sim.cell.cell import Cell
@@ -50,6 +51,9 @@ class Task(ABC):
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
     wrist_camera_is_close = False  # it looks at the tool's tip from close by, for precision
     things: tuple[Thing, ...] = ()  # the tool, the goal and any objects; `tool_and_goal` if empty
+    height_tolerance_m = 0.0  # of the goal, where the wrist camera measures its height
+    # Drawn like the task's object, but not solid. Their `rgb` is added to the object's colour.
+    scenery: Sequence[Clutter] = ()
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
@@ -66,6 +70,9 @@ class Task(ABC):
     def goal_condition(self) -> GoalCondition | None:
         """Success as the node can see it. Without one, the node never reports `arrived`."""
         return None
+
+    def tolerate(self) -> None:  # noqa: B027
+        """Before `suit`, unless the run is an older one: allow for a bench that is not exact."""
 
     def suit(self, arm: Arm) -> None:  # noqa: B027
         """Before `build`: set whatever depends on the arm."""
@@ -86,6 +93,16 @@ class Task(ABC):
 
     def start_near(self, cell: Cell, rng: np.random.Generator) -> None:  # noqa: B027
         """After `reset`, in a share of training episodes: skip to where there is most to learn."""
+
+    def scatter(self, cell: Cell, rng: np.random.Generator, on_table: bool) -> None:  # noqa: B027
+        """In training, once all is in place: choose the `scenery`. It must not change the task."""
+
+    def visibilities(self, cell: Cell) -> dict[str, float]:
+        """By a thing's name: 0 if the detector is to ignore it, and 2 if there are several."""
+        return {}
+
+    def opening_for_policy(self, cell: Cell) -> float:
+        return cell.reported_opening
 
     def error_m(self, cell: Cell) -> float:
         """How far the task is from done, as `t2rd eval` reports it."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 STRIDE_PX = 4
 _SHARPNESS = 2.0
+RIGHT_WITHIN_CLOSE_UP = 0.16  # `Detector.right_within` of a wrist camera
 JUST_OUTSIDE = 1.2  # where a keypoint that is further out of the image is taught to be
 
 
@@ -55,6 +56,7 @@ class Detector(nn.Module):
     trunk: Callable[[int, int], nn.Module] = UNet
     miss_weight = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
     presence_weight = 2.0
+    right_within = 0.08  # of half the image's side; a keypoint that misses by more is not shown
 
     def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
         super().__init__()
@@ -79,19 +81,26 @@ class Detector(nn.Module):
         return keypoints, logits.logsumexp(-1).sigmoid()
 
     def loss(self, maps: Tensor, truth: Tensor, in_view: Tensor) -> Tensor:
-        """`in_view` [B, K] is 1, 0, or 0.5 where the position is taught but not the visibility."""
+        """`in_view` [B, K] is 1, 0, 0.5 or 2.
+
+        With 0.5 the position is taught but not the visibility. With 2 the image has several good
+        places, so choosing another than the true one is no reason for doubt.
+        """
         logits, places = self._read(maps)
+        miss = (self.locate(maps.detach())[0] - truth).norm(dim=-1) / self.right_within
+        is_right = torch.where(in_view > 1, 1.0, (2.5 - 2 * miss).clamp(0, 1))
         # A keypoint beyond the edge is still placed, from the rest of the object that it is on.
         placed, reach = in_view > 0, truth.abs().amax(-1)
         in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
+        is_taught = (in_view != 0.5) | ((is_right == 0) & (reach < 1))
         truth = truth.clamp(-JUST_OUTSIDE, JUST_OUTSIDE)
         nearby = (-2 * self._cells_away(truth)).softmax(-1)
         miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
         place = (nearby * (self.miss_weight * miss_cells - logits.log_softmax(-1))).sum(-1)
         visibility = F.binary_cross_entropy_with_logits(
-            logits.logsumexp(-1), in_view, reduction="none"
+            logits.logsumexp(-1), (in_view >= 1) * is_right, reduction="none"
         )
-        return (placed * place + self.presence_weight * (in_view != 0.5) * visibility).mean()
+        return (placed * place + self.presence_weight * is_taught * visibility).mean()
 
     def _cell_weights(self, logits: Tensor) -> Tensor:
         """Only the cells around the peak count, so that a look-alike cannot drag a keypoint."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,12 +15,14 @@ _MOTION_GAIN = 6.0
 
 @dataclass
 class Encoding:
-    """Only an encoder that finds keypoints gives the last two."""
+    """Only an encoder that finds keypoints gives more than the first two."""
 
     z: Tensor
     maps: Tensor  # the last convolution's output
     keypoints: Tensor | None = None  # [B, K, 2], with the window's edges at -1 and 1
     confidence: Tensor | None = None  # [B, 2], that the tool and that the goal are in view
+    keypoint_confidence: Tensor | None = None  # [B, K]
+    offsets_m: Tensor | None = None  # [B, 1, 2], from the tool to the goal
 
 
 class Encoder(nn.Module):
@@ -28,6 +31,7 @@ class Encoder(nn.Module):
     size: int
     content_size: int
     in_bfloat16 = False
+    optional_inputs: Mapping[str, np.ndarray] = {}  # what a policy file holds as their defaults
 
     def convolve(self, layers: nn.Module, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):

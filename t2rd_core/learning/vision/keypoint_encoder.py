@@ -15,11 +15,14 @@ from t2rd_core.errors import InputError
 from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.encoders import Encoder, Encoding
+from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
-from t2rd_core.settings.privileged_sac import SHIPPED
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.settings.privileged_sac import SHIPPED, SHIPPED_ENCODERS
 
-# Tool and goal are in most training images, so the detector gives them the benefit of the doubt.
+Weights = dict[str, Tensor]
+# Tool and goal are in most images of a run, so its detector gives them the benefit of the doubt.
 # Their odds are divided by these, which were chosen on the validation look.
 _DOUBT = (3.0, 8.0)
 _NO_MATCH = 0.3  # of half the image's side: a larger miss says no more than that it is wrong
@@ -51,27 +54,40 @@ class KeypointEncoder(Encoder):
         self.content_size = 2 * keypoints
         self.size = self.content_size + channels
         self.detector = self.detector_kind(frames, channels, window_px, keypoints)
-        self._shape = (frames, channels, window_px)
+        self._shape, self._keypoints = (frames, channels, window_px), keypoints
+        self._is_frozen = False
 
     def forward(self, images: Tensor) -> Encoding:
-        features = self.convolve(self.detector.layers, images / 128 - 1)
-        maps = self.detector.votes(features)
-        keypoints, shown = self.detector.locate(maps)
-        z = torch.cat([content_of(keypoints), features.mean((2, 3))], dim=1)
-        return Encoding(z, maps, keypoints, self._confidence(shown))
+        maps, style, (keypoints, shown) = self._look(images)
+        z = torch.cat([content_of(keypoints), style], dim=1)
+        return Encoding(z, maps, keypoints, self._confidence(shown), shown)
 
-    def detect(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The keypoints, and for each the chance that it shows."""
-        return self.detector.locate(self._vote(images))
+    def content(self, keypoints: Tensor, tool_position: Tensor | None = None) -> Tensor:
+        """The start of z, if these were the keypoints."""
+        return content_of(keypoints)
+
+    def detect(self, images: Tensor) -> Detection:
+        return Detection(*self.detector.locate(self._vote(images)))
 
     def loss(self, batch: Labelled) -> Tensor:
         return self.detector.loss(self._vote(batch.images), batch.keypoints, batch.in_view)
 
+    def freeze(self) -> None:
+        self._is_frozen = True
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> KeypointEncoder:
+        """Batch normalisation would go on learning in a frozen one."""
+        return super().train(mode and not self._is_frozen)
+
     @torch.no_grad()
-    def start_from(self, weights: dict[str, Tensor], examples: Labelled) -> None:
+    def start_from(
+        self, weights: Weights, examples: Labelled, is_allowed: Tensor | None = None
+    ) -> None:
         """Each keypoint takes over the pretrained one that lies closest to it in these images.
 
         So the weights need to know neither the task's keypoints nor how the camera orders them.
+        `is_allowed` [K, pretrained K] narrows the choice, for keypoints that seldom show.
         """
         (frames, channels, window_px), (images, truth, in_view) = self._shape, examples
         stem, votes = "layers.fine.0.0.weight", ("votes.weight", "votes.bias")
@@ -80,26 +96,38 @@ class KeypointEncoder(Encoder):
         pretrained.to(images.device).eval()
         found, shown = pretrained.locate(pretrained.votes(pretrained.layers(images / 128 - 1)))
         miss = (found[:, None] - truth[:, :, None]).norm(dim=-1).clamp(max=_NO_MATCH)
-        cost = (miss + 0.1 * _NO_MATCH * (1 - shown[:, None])) * (in_view == 1)[..., None]
-        matches = cost.sum(0).argmin(-1).cpu()
+        cost = (miss + 0.1 * _NO_MATCH * (1 - shown[:, None])) * (in_view >= 1)[..., None]
+        cost = cost.sum(0).cpu()
+        if is_allowed is not None and is_allowed.shape == cost.shape:
+            cost[~is_allowed] = torch.inf
+        matches = cost.argmin(-1)
         own = {name: weights[name].unflatten(0, (-1, 3))[matches].flatten(0, 1) for name in votes}
         own[stem] = torch.cat([0 * weights[stem]] * (frames - 1) + [weights[stem]], dim=1)
         self.detector.load_state_dict(weights | own)
+
+    def _look(self, images: Tensor) -> tuple[Tensor, Tensor, Detection]:
+        """The votes, the style and the keypoints."""
+        features = self.convolve(self.detector.layers, images / 128 - 1)
+        maps = self.detector.votes(features)
+        return maps, features.mean((2, 3)), Detection(*self.detector.locate(maps))
 
     def _vote(self, images: Tensor) -> Tensor:
         return self.detector.votes(self.convolve(self.detector.layers, images / 128 - 1))
 
     def _confidence(self, shown: Tensor) -> Tensor | None:
         # The clearer half of the goal's keypoints, since a box may reach beyond the image's edge.
-        half = (self.content_size // 2 - TOOL_KEYPOINTS + 1) // 2
+        half = (self._keypoints - TOOL_KEYPOINTS + 1) // 2
         goal = shown[:, TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
-        chances = zip((shown[:, 0], goal), _DOUBT, strict=True)
+        chances = zip((shown[:, 0], goal), (1, 1) if self._is_frozen else _DOUBT, strict=True)
         return torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
 
 
-def read_weights(name: str, channels: int) -> dict[str, Tensor]:
-    """Of `t2rd pretrain`, from its file or the shipped one."""
-    shipped = resources.files("t2rd_models") / "encoder.safetensors"
+def read_weights(name: str, channels: int, camera: str = IMAGE) -> Weights:
+    """Of `t2rd pretrain`, from its file or the shipped one.
+
+    A file may have no detector for the wrist camera. That one then starts from the other.
+    """
+    shipped = resources.files("t2rd_models") / SHIPPED_ENCODERS.get(channels, "")
     path = Path(str(shipped) if name == SHIPPED else name).expanduser()
     refuse_lfs_pointer(path)
     try:
@@ -111,4 +139,7 @@ def read_weights(name: str, channels: int) -> dict[str, Tensor]:
         raise InputError(f"{path} is not an encoder that `t2rd pretrain` wrote") from None
     if found != channels:
         raise InputError(f"{path} has {found} channels; set encoder_channels to that")
-    return ENCODER.upgraded(stored | {VERSION_KEY: version}, path)
+    stored = ENCODER.upgraded(stored | {VERSION_KEY: version}, path)
+    prefix = f"{camera}."
+    own = {key.removeprefix(prefix): stored[key] for key in stored if key.startswith(prefix)}
+    return own or {key: stored[key] for key in stored if not key.startswith(WRIST_IMAGE)}

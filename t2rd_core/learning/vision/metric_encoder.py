@@ -1,0 +1,97 @@
+"""The keypoint encoder of reach and peg, whose z is in metres and so the same from any camera."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from t2rd_core.learning.vision.encoders import Encoding
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
+from t2rd_core.learning.vision.rays import Detection, Rays, length
+from t2rd_core.runtime.robot import CAMERA, TOOL_KEYPOINTS, RobotSpec
+from t2rd_core.runtime.spec import HIDDEN_KEYPOINTS, TOOL_POSITION, UNKNOWN_POSITION_M
+from t2rd_core.settings.schema import Settings
+
+_OFFSET_M, _HEIGHT_M = 0.06, 0.04  # what counts as 1 in z
+_OF_DIAGONAL = 0.1  # how far the seen distance of two opposite corners may be from the true one
+
+
+class MetricEncoder(KeypointEncoder):
+    """The content is the goal's offset from the tool, and the tool's height.
+
+    One camera cannot tell a higher tool from one that is further away. So where no arm tells the
+    height, the content has all the keypoints' places, whose spread grows as the tool comes nearer.
+    """
+
+    trained_camera: Tensor
+
+    def __init__(self, settings: Settings, robot: RobotSpec) -> None:
+        count, network = len(robot.keypoint_names), settings.network
+        super().__init__(settings.frames, network.encoder_channels, settings.window_px, count)
+        self._goal, self._moves_up = robot.things[1], "z" in robot.action_axes
+        self._usual_height_m = robot.start_position_m[2]
+        self._window_share = settings.window_px / settings.image_size_px
+        self.content_size = 2 + self._moves_up * 2 * count
+        self.size = self.content_size + network.encoder_channels
+        self.optional_inputs = {
+            CAMERA: robot.camera_inputs()[CAMERA],
+            HIDDEN_KEYPOINTS: np.zeros((count, 3), np.float32),
+        }
+        if settings.reads_tool_height and not settings.cell.proprio:
+            self.optional_inputs[TOOL_POSITION] = np.array(UNKNOWN_POSITION_M, np.float32)
+        self._reads_height = settings.reads_tool_height
+        camera = torch.from_numpy(self.optional_inputs[CAMERA])[None]
+        self.register_buffer("trained_camera", camera, persistent=False)
+
+    def forward(
+        self,
+        images: Tensor,
+        tool_position: Tensor | None = None,
+        camera: Tensor | None = None,
+        hidden_keypoints: Tensor | None = None,
+    ) -> Encoding:
+        maps, style, seen = self._look(images)
+        in_image = Detection(seen.keypoints * self._window_share, seen.shown)
+        known = in_image.completed(hidden_keypoints)
+        content, offset_m = self._content(known, tool_position, camera)
+        confidence = self._confidence(known.shown)
+        assert confidence is not None
+        z = torch.cat([content, style], dim=1)
+        return Encoding(z, maps, seen.keypoints, confidence, seen.shown, offset_m[:, None])
+
+    def content(self, keypoints: Tensor, tool_position: Tensor | None = None) -> Tensor:
+        seen = Detection(keypoints * self._window_share, torch.ones_like(keypoints[..., 0]))
+        return self._content(seen, tool_position, None)[0]
+
+    def _content(
+        self, seen: Detection, tool_m: Tensor | None, camera: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """With the [B, 2] offset from the tool to the goal."""
+        rays, zero = Rays(self.trained_camera if camera is None else camera), 0 * seen.shown[:, :1]
+        is_told = raised_m = zero
+        if tool_m is not None and self._reads_height:
+            is_told = zero + (tool_m[:, 2:] > UNKNOWN_POSITION_M[2] / 2)
+            raised_m = is_told * (tool_m[:, 2:] - self._usual_height_m)
+        tool, goal = seen.keypoints[:, :TOOL_KEYPOINTS], seen.keypoints[:, TOOL_KEYPOINTS:]
+        of_tool_m = rays.places_m(tool, self._usual_height_m + raised_m)
+        of_goal_m = rays.places_m(goal, self._goal.height_m)
+        offset_m = self._centre_m(of_goal_m, seen.shown[:, TOOL_KEYPOINTS:]) - of_tool_m[:, 0]
+        content = [offset_m / _OFFSET_M]
+        if self._moves_up:
+            others_m = torch.cat([of_tool_m[:, 1:], of_goal_m], dim=1) - of_tool_m[:, :1]
+            spread = (1 - is_told) * others_m.flatten(1) / _OFFSET_M
+            content += [is_told, raised_m / _HEIGHT_M, spread]
+        return torch.cat(content, dim=1), offset_m
+
+    def _centre_m(self, places_m: Tensor, shown: Tensor) -> Tensor:
+        """Of four corners, by those that lie opposite each other. Two may have found the same."""
+        if len(self._goal.keypoint_names) != 4:
+            return places_m.mean(1)
+        first_m, second_m = places_m[:, :, None], places_m[:, None]
+        misfit = length(first_m - second_m) / (2 * math.hypot(*self._goal.half_size_m)) - 1
+        sureness = (shown[:, :, None, None] * shown[:, None, :, None] + 1e-3).log()
+        weights = (sureness - (misfit / _OF_DIAGONAL).square() / 2).flatten(1, 2).softmax(1)
+        return (weights * (first_m + second_m).flatten(1, 2) / 2).sum(1)
