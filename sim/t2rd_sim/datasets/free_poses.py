@@ -78,7 +78,7 @@ class PoseSampler:
         tool_draw, goal_draw = rng.random(2)
         if tool_draw < _NO_ARM_SHARE:
             appearance = replace(appearance, hidden=("arm",))
-        elif tool_draw < _NO_ARM_SHARE + _NO_PEG_SHARE and self._holds_peg:
+        elif tool_draw < _NO_ARM_SHARE + _NO_PEG_SHARE and self.may_hide_peg():
             appearance = replace(appearance, hidden=("peg",))
         has_goal = goal_draw >= _NO_GOAL_SHARE + _COVERED_SHARE
         if not has_goal:
@@ -97,6 +97,10 @@ class PoseSampler:
         shown *= is_drawn
         keypoints = self.camera.pinhole().project(self.cell.landmarks_m())
         return Labelled(image, keypoints.astype(np.float32), shown)
+
+    def may_hide_peg(self) -> bool:
+        """Or the object, unless the labels count it among a container's contents."""
+        return self._holds_peg and self.cell.task.visibilities(self.cell).get("object") != 0
 
     def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
         """For a subclass to vary more, once all is in place."""

@@ -40,15 +40,15 @@ _BOUNDS = {
     "light_tilt_deg": 70,
     "shadow_share": 0.5,
     "arm_shade": 0.45,
-    "goal_shade": 0.25,
-    "clutter": 5,
+    "goal_shade": 0.22,
+    "clutter": 4,
     "tone_curve": 0.5,
     "soft_shadow": 0.5,
     "highlights": 0.6,
     "arm_finish": 0.25,
     "attachments": 6,
-    "dull_share": 0.4,
-    "look_alikes": 4,
+    "dull_share": 0.55,
+    "look_alikes": 3,
     "goal_cover": 0.55,
 }
 _OF_TASK: dict[str, dict[str, float]] = {
@@ -75,6 +75,7 @@ _CELLS = (
 _OTHER_SIZES_SHARE, _WRIST_SHARE, _OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.4, 0.04, 0.6, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
+_STRICT_SHARE, _NOT_TAUGHT = 0.1, -1
 _BLUE = (0.1, 0.25, 0.85)
 
 
@@ -148,6 +149,10 @@ class _Sampler(PoseSampler):
         keypoints[hand] = keypoints[hand][keypoints[hand, 0].argsort()]
         corners = keypoints[box]
         keypoints[box] = corners[np.arctan2(*(corners - corners.mean(0)).T).argsort()]
+        # From afar these look like any red carton, and would seldom be trusted if all were taught.
+        for task, rows in (("peg", box), ("insert", [names.index("fixture")])):
+            if task != cell.robot.task and rng.random() > _STRICT_SHARE:
+                in_view[rows] = _NOT_TAUGHT
         if cell.robot.held_length_m:
             fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
             keypoints[names.index("fingertips")] = self.camera.pinhole().project(fingertips_m)
@@ -168,10 +173,10 @@ class _Sampler(PoseSampler):
         if not cell.robot.camera.on_wrist:
             camera = replace(_random_camera(cell, rng), of_wrist=appearance.camera.of_wrist)
             appearance = replace(appearance, camera=camera)
-        if cell.robot.carried and rng.random() < _NO_OBJECT_SHARE:
+        if cell.robot.carried and self.may_hide_peg() and rng.random() < _NO_OBJECT_SHARE:
             appearance = replace(appearance, hidden=(*appearance.hidden, "peg"))
         # Real paint is often darker than the colour that a scene file gives.
-        darker = rng.uniform(0, 0.5, (2, 1)) ** 2 * 2 * (cell.task.goal_rgb, cell.task.held_rgb)
+        darker = 0.3 * rng.random((2, 1)) ** 2 * (cell.task.goal_rgb, cell.task.held_rgb)
         return replace(
             appearance,
             goal_shift_rgb=triple(appearance.goal_shift_rgb - darker[0]),

@@ -81,18 +81,19 @@ class Detector(nn.Module):
         return keypoints, logits.logsumexp(-1).sigmoid()
 
     def loss(self, maps: Tensor, truth: Tensor, in_view: Tensor) -> Tensor:
-        """`in_view` [B, K] is 1, 0, 0.5 or 2.
+        """`in_view` [B, K] is 1 or 0, or else one of these.
 
-        With 0.5 the position is taught but not the visibility. With 2 the image has several good
-        places, so choosing another than the true one is no reason for doubt.
+        - 0.5: the position is taught, but not the visibility.
+        - 2: the image has several good places, so to choose another is no reason for doubt.
+        - -1: nothing is taught.
         """
         logits, places = self._read(maps)
         miss = (self.locate(maps.detach())[0] - truth).norm(dim=-1) / self.right_within
         is_right = torch.where(in_view > 1, 1.0, (2.5 - 2 * miss).clamp(0, 1))
         # A keypoint beyond the edge is still placed, from the rest of the object that it is on.
-        placed, reach = in_view > 0, truth.abs().amax(-1)
+        is_labelled, placed, reach = in_view >= 0, in_view > 0, truth.abs().amax(-1)
         in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
-        is_taught = (in_view != 0.5) | ((is_right == 0) & (reach < 1))
+        is_taught = is_labelled & ((in_view != 0.5) | ((is_right == 0) & (reach < 1)))
         truth = truth.clamp(-JUST_OUTSIDE, JUST_OUTSIDE)
         nearby = (-2 * self._cells_away(truth)).softmax(-1)
         miss_cells = (places - truth[..., None]).abs().sum(2) / self._cell_width
