@@ -19,6 +19,7 @@ from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.assets import example_robots
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import Labelled, PoseSampler
+from t2rd_sim.datasets.random_hands import random_hand_cell
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, triple
 from t2rd_sim.randomisation.textures import RED
@@ -72,7 +73,13 @@ _CELLS = (
     ("pick", "ur5e", 0.06),
     ("pick", "so101", 0.08),
 )
-_OTHER_SIZES_SHARE, _WRIST_SHARE, _OPEN_FINGERS_SHARE, _FINGER_TRAVEL_M = 0.4, 0.04, 0.6, 0.04
+# Only a few for each gripper, since a description is decimated anew for each.
+_OPENINGS = {
+    None: ("panda_finger_joint1", (0.0, 0.0, 0.0, 0.01, 0.02, 0.03, 0.04, 0.04, 0.04)),
+    "ur5e": ("robotiq_85_left_knuckle_joint", (0.0, 0.79, 0.79)),
+    "so101": ("gripper", (-0.17, -0.17, 0.6)),
+}
+_OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _NOT_TAUGHT = 0.1, -1
@@ -96,9 +103,6 @@ OTHER_ARMS = (
     OtherArm(
         "kinova_description/robots/kinova.urdf", "j2s6s200_end_effector", (0.26, -0.23), (0.6, 0.23)
     ),
-    OtherArm(
-        "so_arm_description/urdf/so101.urdf", "gripper_frame_link", (0.12, -0.1), (0.25, 0.1), False
-    ),
 )
 
 
@@ -119,7 +123,7 @@ def draw_images(seed: int, count: int, size_px: int, faces: int) -> dict[str, La
 def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
     task, kind, _ = _CELLS[rng.choice(len(_CELLS), p=[share for *_, share in _CELLS])]
     scene: dict[str, Any] = {}
-    if kind != "so101" and rng.random() < _OTHER_SIZES_SHARE:
+    if kind in (None, _RANDOM_HAND) and rng.random() < _OTHER_SIZES_SHARE:
         scene |= {
             "reach": {"disc_radius_m": rng.uniform(0.018, 0.05)},
             "peg": {"peg_rgb": rng.random(3).tolist(), "box_opening_m": rng.uniform(0.06, 0.1)},
@@ -128,15 +132,30 @@ def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
         }[task]
     if kind is None and task in ("reach", "peg"):
         scene["camera_on_wrist"] = rng.random() < _WRIST_SHARE
-        if task == "reach" and rng.random() < _OPEN_FINGERS_SHARE:
-            travel_m = _FINGER_TRAVEL_M * min(1.0, rng.uniform(0, 1.8))
-            scene["gripper_joints"] = {"panda_finger_joint1": travel_m}
+    if task == "reach" and kind in _OPENINGS:
+        joint, positions = _OPENINGS[kind]
+        scene["gripper_joints"] = {joint: rng.choice(positions)}
+    if kind == _RANDOM_HAND and rng.random() < 0.5:
+        return random_hand_cell(rng, scene=scene, faces=faces)
     if kind not in (_OTHER, _RANDOM_HAND):
-        return Cell(task, kind, scene=scene, faces=faces)
+        cell = Cell(task, kind, scene=scene, faces=faces)
+        if kind == "so101" and rng.random() < 0.7:
+            _print_in_any_colour(cell, rng)
+        return cell
     arm = OTHER_ARMS[rng.integers(len(OTHER_ARMS))]
     scene["workspace_min_xy_m"], scene["workspace_max_xy_m"] = arm[2:4]
     file = str(example_robots() / arm.file)
+    if kind == _RANDOM_HAND:
+        return random_hand_cell(rng, file, arm.tool_frame, scene, faces)
     return Cell(task if arm.lifts_peg else "reach", file, arm.tool_frame, scene=scene, faces=faces)
+
+
+def _print_in_any_colour(cell: Cell, rng: np.random.Generator) -> None:
+    """The SO-101's printed parts are yellow in its model."""
+    rgb = rng.random(3) if rng.random() < 0.5 else rng.choice((0.1, 0.5, 0.9, 0.9))
+    for material in map(cell.model.material, range(cell.model.nmat)):
+        if material.name.startswith("arm") and material.rgba[0] > 0.95:
+            material.rgba[:3] = rgb
 
 
 class _Sampler(PoseSampler):
