@@ -127,7 +127,8 @@ class DrivenArm:
     def _give_way(self, targets_rad: np.ndarray) -> np.ndarray:
         """Press no harder than the arm in training: a stiff one would force a peg in."""
         target = self._tool.tool_pose(targets_rad)
-        lead_m = target.position_m - self.tool_m
+        unsagged_rad = self.cell.joint_positions_rad - self.cell.joints.sag_rad
+        lead_m = target.position_m - self._tool.tool_pose(unsagged_rad).position_m
         excess_m = lead_m - lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         if not excess_m.any():
             return targets_rad

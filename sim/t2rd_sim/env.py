@@ -156,7 +156,7 @@ class CellEnv(gymnasium.Env):
 
     def draw_errors(self) -> BenchErrors:
         """How the bench is built in the episode that is being set up."""
-        return self._randomiser.bench(self._sensor_rng)
+        return self._randomiser.bench(self._sensor_rng, len(self.robot.joint_names))
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not np.isfinite(action).all():
@@ -209,7 +209,7 @@ class CellEnv(gymnasium.Env):
         share = TICK_S / (TICK_S + self.response.lag_s)
         self._velocity_m_s += share * (gain * command - self._velocity_m_s)
         if self.robot.max_yaw_rad:
-            rate_rad_s = self._yaw_limiter.step(desired_rad_s, cell.tool_yaw_rad, TICK_S)
+            rate_rad_s = self._yaw_limiter.step(desired_rad_s, cell.reported_yaw_rad, TICK_S)
             self._yaw_rate_rad_s += share * (gain * rate_rad_s - self._yaw_rate_rad_s)
         cell.move_tool(self._velocity_m_s, TICK_S, self._yaw_rate_rad_s)
         cell.advance(TICK_S)

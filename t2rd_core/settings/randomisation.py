@@ -77,6 +77,12 @@ class Variation(Group):
     """The relative error of the size of the object that is picked."""
     finger_error_m: float = Field(0.0, ge=0, le=0.02)
     """The error of the reported gap between the fingers."""
+    joint_error_deg: float = Field(0.0, ge=0, le=10)
+    """The error of each joint's zero. The reported position and yaw of the tool are then off, and
+    the hand tilts."""
+    sag_m: float = Field(0.0, ge=0, le=0.03)
+    """How far weak servos let the tool hang below its commands at the start pose. It hangs lower
+    further out, and the joints' readings show it."""
     delay_s: float = Field(0.0, ge=0, le=2)
     """The time from an image to the command that it causes."""
     speed_error: float = Field(0.0, ge=0, le=1)

@@ -9,7 +9,7 @@ from t2rd_core.arms.built_in import SO101, UR5E
 from t2rd_core.geometry.urdf import parse_xml
 from t2rd_sim.arms.arm import ArmOptions
 from t2rd_sim.arms.chain import build_arm
-from t2rd_sim.arms.own_arm import OwnArm
+from t2rd_sim.arms.own_arm import Drive, OwnArm
 from t2rd_sim.assets import example_robots
 from t2rd_sim.descriptions import ur5e
 from t2rd_sim.descriptions.description import Description
@@ -26,6 +26,7 @@ def _so101(options: ArmOptions) -> OwnArm:
         build_arm(_describe_so101(), SO101, "base_link", "gripper_frame_link", options),
         ready_pose_rad=(0.0, -0.25, 0.49, 1.33, -1.52),
         highest_m=0.065,
+        drive=Drive(100.0, 2.9, 0.028, 0.1),  # STS3215 servos, which press with some 20 N at most
         # A 32 x 32 mm module on TheRobotStudio's wrist mount, beside the jaws and 33 degrees in.
         wrist_camera={
             "position_m": (-0.005, 0.0546, -0.045),

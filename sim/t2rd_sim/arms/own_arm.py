@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,16 @@ from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.parts import UNREADABLE, Part, draw, read_parts, write_parts
 
 BARE_LINK_RADIUS_M = 0.03
-_STIFFNESS = 3000.0  # about the Panda's, since a file's masses cannot be trusted
 _FORMAT = Format()
+
+
+class Drive(NamedTuple):
+    """Of each joint. The defaults are about the Panda's, since a file's cannot be trusted."""
+
+    stiffness: float = 3000.0
+    most_effort: float | None = None
+    armature: float = 0.1
+    link_mass_kg: float = 2.0
 
 
 @dataclass(eq=False, kw_only=True)
@@ -35,18 +43,20 @@ class OwnArm(Arm):
     fingers: tuple[Finger, ...] = ()  # with `fingers_move`; their parts' links follow the arm's
     pads: tuple[Pad, ...] = ()
     gap_m: float = 0.0
+    drive: Drive = Drive()
 
     def add_to(self, spec: Any, base: Any) -> Any:
-        body = base
+        body, drive = base, self.drive
         self._draw(spec, body, 0)
         for n, name in enumerate(self.joint_names):
             body = body.add_body(name=f"link{n + 1}", pos=self.steps_m[n], gravcomp=1)
-            body.mass, body.inertia, body.ipos = 2, (0.01, 0.01, 0.01), (0, 0, 0)
-            body.explicitinertial = True
-            joint = body.add_joint(name=name, axis=self.axes[n], range=self.ranges[n], armature=0.1)
+            body.mass, body.inertia = drive.link_mass_kg, (drive.link_mass_kg / 200,) * 3
+            body.ipos, body.explicitinertial = (0, 0, 0), True
+            joint = body.add_joint(name=name, axis=self.axes[n], range=self.ranges[n])
+            joint.armature = drive.armature
             if self.slides[n]:
                 joint.type = mujoco.mjtJoint.mjJNT_SLIDE
-            add_servo(spec, name, _STIFFNESS)
+            add_servo(spec, name, drive.stiffness, drive.most_effort)
             self._draw(spec, body, n + 1)
         x, y, _, place_m = self.hand_pose[:3].T
         hand = body.add_body(name="hand", pos=place_m, xyaxes=(*x, *y), gravcomp=1)
@@ -59,7 +69,11 @@ class OwnArm(Arm):
     def save(self, path: Path) -> None:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}
         parts, facts["outfit"] = facts.pop("parts"), facts.pop("options")
-        del facts["highest_m"], facts["wrist_camera"]  # only built-in arms have them
+        del (
+            facts["highest_m"],
+            facts["wrist_camera"],
+            facts["drive"],
+        )  # only built-in arms have them
         facts["jaws"] = astuple(self.jaws) if self.jaws else None
         plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in facts.items()}
         with replacing(path) as file:

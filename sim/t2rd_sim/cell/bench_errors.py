@@ -15,6 +15,8 @@ class BenchErrors:
     tool_m: float = 0.0  # how much longer the tool is than stated
     object_scale: float = 1.0
     finger_gap_m: float = 0.0  # how much wider the fingers read than they are
+    joint_zeros_rad: tuple[float, ...] = ()  # how much more each joint reads than it is turned
+    sag_m: float = 0.0  # how far the tool hangs below its commands, at the start pose
 
 
 def meshes_of(model: mujoco.MjModel, body: str) -> list[int]:

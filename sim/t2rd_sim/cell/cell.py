@@ -21,6 +21,7 @@ from t2rd_sim.arms.arm import Arm, ArmOptions, one_for_each_joint
 from t2rd_sim.arms.panda import Panda
 from t2rd_sim.cell import mounts
 from t2rd_sim.cell.bench_errors import OBJECT_BODY, BenchErrors, scale_body
+from t2rd_sim.cell.cheap_joints import CheapJoints
 from t2rd_sim.cell.finger_servo import Grip
 from t2rd_sim.cell.ik import IkSolver, pointing_down_wxyz
 from t2rd_sim.cell.model import HELD_BODY, build_model
@@ -87,6 +88,7 @@ class Cell:
         goal = self.model.body("goal").mocapid[0]
         self._goal_m, self._goal_wxyz = self.data.mocap_pos[goal], self.data.mocap_quat[goal]
         self._ik = IkSolver(self.model, self.data, self.arm.joint_names)
+        self.joints = CheapJoints(self.model, self.data, self._ik)
         self._servos = [self.model.actuator(name).id for name in self.arm.joint_names]
         # Nothing that is fixed gives way, so pressing on it is what `contact_force_n` counts.
         roots = self.model.body_rootid[self.model.geom_bodyid]
@@ -141,6 +143,7 @@ class Cell:
 
     @property
     def joint_positions_rad(self) -> np.ndarray:
+        """As the encoders read them. The true ones are less by `errors.joint_zeros_rad`."""
         return self._ik.positions_rad
 
     @property
@@ -154,7 +157,13 @@ class Cell:
     @property
     def reported_tool_m(self) -> np.ndarray:
         """Where the joints and the stated table height and tool length put the tool."""
-        return self._tool.xpos + (0.0, 0.0, self.errors.table_m + self.errors.tool_m)
+        with self.joints.as_reported():
+            return self._tool.xpos + (0.0, 0.0, self.errors.table_m + self.errors.tool_m)
+
+    @property
+    def reported_yaw_rad(self) -> float:
+        with self.joints.as_reported():
+            return self.tool_yaw_rad
 
     @property
     def reported_opening(self) -> float:
@@ -194,7 +203,7 @@ class Cell:
         """What a policy with `proprio` knows of the arm, by its inputs' names."""
         readings: dict[str, Any] = {TOOL_POSITION: self.reported_tool_m}
         if self.robot.max_yaw_rad:
-            readings[TOOL_YAW] = [self.tool_yaw_rad]
+            readings[TOOL_YAW] = [self.reported_yaw_rad]
         if self.robot.jaws:
             readings[GRIPPER_OPENING] = np.clip([self.task.opening_for_policy(self)], -1, 1)
         return {name: np.array(value, np.float32) for name, value in readings.items()}
@@ -244,12 +253,14 @@ class Cell:
         mujoco.mj_resetData(self.model, self.data)
         self.task.reset(self, rng)
         self._ik.update_frames()
-        if (error_m := self.reported_tool_m - self.tool_position_m).any():
-            self.place_tool(self.tool_position_m - error_m, self._target_yaw_rad)
+        # A real arm starts where it is sent to, and not where that truly is.
+        if (error_m := self.errors.table_m + self.errors.tool_m) or self.joints.are_off:
+            self._send_tool(self.tool_position_m - (0.0, 0.0, error_m), self.tool_yaw_rad)
 
     def set_errors(self, errors: BenchErrors) -> None:
         """Call it before `start_episode`. The errors last until they are set again."""
         before, self.errors = self.errors, errors
+        self.joints.set_errors(errors)
         if self.task.tool_length_m:  # with nothing in the hand, only the stated length can be wrong
             for carried in (self.model.site("tool"), self.model.body(HELD_BODY)):
                 carried.pos[2] += errors.tool_m - before.tool_m
@@ -276,22 +287,25 @@ class Cell:
         self._goal_wxyz[:] = (cos(yaw_rad / 2), 0.0, 0.0, sin(yaw_rad / 2))
 
     def place_tool(self, position_m: np.ndarray, yaw_rad: float = 0.0) -> None:
-        self._target_m, self._target_yaw_rad = np.array(position_m, dtype=float), yaw_rad
-        self._ik.turn_to(yaw_rad)
-        self._ik.place(self._target_m)
-        self.set_joint_targets(self._ik.positions_rad)
+        """Truly there, whatever the joints' errors are."""
+        self._send_tool(position_m, yaw_rad)
+        for _ in range(2 * self.joints.are_off):
+            miss_m, miss_rad = self._tool.xpos - position_m, self.tool_yaw_rad - yaw_rad
+            self._send_tool(self._target_m - miss_m, self._target_yaw_rad - miss_rad)
 
     def move_tool(self, velocity_m_s: np.ndarray, dt_s: float, yaw_rate_rad_s: float = 0.0) -> None:
         """Set the joint targets that carry the tool along for `dt_s`, pointing down."""
-        lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
-        self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
         if yaw_rate_rad_s:
             self._target_yaw_rad += yaw_rate_rad_s * dt_s
             self._ik.turn_to(self._target_yaw_rad)
-        self.set_joint_targets(self._ik.towards(self._target_m))
+        with self.joints.as_commanded():
+            lead_m = self._target_m + velocity_m_s * dt_s - self._tool.xpos
+            self._target_m = self._tool.xpos + lead_m.clip(-MAX_LEAD_M, MAX_LEAD_M)
+            commanded_rad = self._ik.towards(self._target_m) - self.joints.sag_rad
+        self.set_joint_targets(commanded_rad)
 
     def set_joint_targets(self, positions_rad: np.ndarray) -> None:
-        self.data.ctrl[self._servos] = positions_rad
+        self.data.ctrl[self._servos] = self.joints.sagged_rad(positions_rad)
 
     def set_gripper(self, opening: float) -> None:
         """The fingers head there at their own speed."""
@@ -315,6 +329,16 @@ class Cell:
     def pose_joints(self, positions_rad: Iterable[float]) -> None:
         self._ik.pose(one_for_each_joint(self.arm, positions_rad))
         self.set_joint_targets(self._ik.positions_rad)
+
+    def _send_tool(self, position_m: np.ndarray, yaw_rad: float) -> None:
+        """Put the arm where it comes to rest after this command."""
+        self._target_m, self._target_yaw_rad = np.array(position_m, dtype=float), yaw_rad
+        self._ik.turn_to(yaw_rad)
+        with self.joints.as_reported():
+            self._ik.place(self._target_m)
+        self.set_joint_targets(self._ik.positions_rad)
+        if self.errors.sag_m:
+            self._ik.pose(self.data.ctrl[self._servos])
 
     def _find_posture(self) -> None:
         ik, range_rad = self._ik, self.task.yaw_range_rad

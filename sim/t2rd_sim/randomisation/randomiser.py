@@ -82,14 +82,17 @@ class Randomiser:
             lag_s=is_late * self._size(self._bounds.lag_s, rng),
         )
 
-    def bench(self, rng: np.random.Generator) -> BenchErrors:
+    def bench(self, rng: np.random.Generator, joints: int) -> BenchErrors:
         """A factor of zero draws no number, so that it leaves a seed's episode as it is."""
         bounds = self._bounds
         sizes = (bounds.table_error_m, bounds.tool_error_m, bounds.object_size_error)
         table_m, tool_m, size_error, finger_gap_m = (
             size and self._signed(size, rng) for size in (*sizes, bounds.finger_error_m)
         )
-        return BenchErrors(table_m, tool_m, 1 + size_error, finger_gap_m)
+        most_rad = radians(bounds.joint_error_deg)
+        zeros_rad = tuple(self._signed(most_rad, rng) for _ in range(joints if most_rad else 0))
+        sag_m = bounds.sag_m and self._size(bounds.sag_m, rng)
+        return BenchErrors(table_m, tool_m, 1 + size_error, finger_gap_m, zeros_rad, sag_m)
 
     def camera(self, of_look: CameraError, rng: np.random.Generator) -> CameraError:
         """A shift takes the place of the look's own, so that its bound is the whole error."""
