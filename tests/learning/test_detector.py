@@ -9,7 +9,7 @@ from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.training import pretraining
-from t2rd_sim.datasets.pretraining import MIRRORED, draw_images
+from t2rd_sim.datasets.pretraining import draw_images
 
 
 def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():
@@ -25,12 +25,23 @@ def test_a_look_alike_does_not_drag_a_keypoint_and_no_peak_means_not_in_view():
 
 def test_a_missing_object_teaches_no_place_and_a_doubtful_one_no_visibility():
     detector, truth = Detector(1, 8, 32, 3), torch.zeros(1, 3, 2)
-    maps = torch.randn(1, 9, 8, 8, requires_grad=True)
+    maps = 0.01 * torch.randn(1, 9, 8, 8)
+    maps[:, ::3, 3:5, 3:5] += 3  # around the true place
+    maps.requires_grad_()
     detector.loss(maps, truth, torch.tensor([[1.0, 0.0, 0.5]])).backward()
     gradients = maps.grad.reshape(3, 3, 64)
     assert (gradients[:, 1:].abs().sum((1, 2)) > 0).tolist() == [True, False, True]
     seen, missing, doubtful = gradients[:, 0].sum(1).tolist()
     assert seen < 0 < missing and doubtful == pytest.approx(0, abs=1e-6)
+
+
+def test_a_keypoint_in_the_wrong_place_is_taught_to_doubt_unless_there_are_several():
+    detector, maps = Detector(1, 8, 32, 3), torch.full((1, 9, 8, 8), -9.0)
+    maps[:, 1::3] = maps[:, 2::3] = maps[:, ::3, 0, 0] = 0.0
+    maps.requires_grad_()
+    detector.loss(maps, torch.zeros(1, 3, 2), torch.tensor([[1.0, 2.0, -1.0]])).backward()
+    wrong, one_of_several, untaught = maps.grad.reshape(3, 3, 64)[:, 0].sum(1).tolist()
+    assert one_of_several < 0 < wrong and untaught == 0
 
 
 def dots():
@@ -70,12 +81,16 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
 
 
 def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):
-    columns = [torch.from_numpy(c) for c in draw_images(4, 6, pretraining.IMAGE_PX, 7000)]
-    detector, passes = pretraining.fit(columns, MIRRORED, 0.5, torch.device("cpu"), print)
-    path = tmp_path / "encoder.safetensors"
-    pretraining.write_weights(detector, path)
-    assert passes >= 6
-    assert torch.equal(read_weights(str(path), 32)["votes.weight"], detector.votes.weight)
+    drawn = draw_images(4, 6, pretraining.IMAGE_PX, 7000)
+    detectors, path = {}, tmp_path / "encoder.safetensors"
+    for camera, columns in drawn.items():
+        examples, cpu = Labelled(*map(torch.from_numpy, columns)), torch.device("cpu")
+        detectors[camera], passes = pretraining.fit(examples, camera, 32, 0.1, cpu, print)
+        assert passes >= 6
+    pretraining.write_weights(detectors, path)
+    for camera in ("image", "wrist_image"):
+        votes = read_weights(str(path), 32, camera)["votes.weight"]
+        assert torch.equal(votes, detectors[camera].votes.weight)
     with pytest.raises(InputError, match="has 32 channels"):
         read_weights(str(path), 24)
     path.write_bytes(b"no weights")

@@ -5,10 +5,11 @@ import gymnasium
 import numpy as np
 import pytest
 
+from t2rd_core.runtime.keypoints import PRETRAINED
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import PoseSampler, photograph
-from t2rd_sim.datasets.pretraining import KEYPOINTS, draw_images
+from t2rd_sim.datasets.pretraining import draw_images
 from t2rd_sim.labels import LABELS
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.looks import Look
@@ -127,8 +128,10 @@ def test_the_peg_expert_touches_nothing_even_with_late_images():
             assert infos[-1]["is_success"] and max(i["peak_force_n"] for i in infos) == 0
 
 
-def test_pretraining_images_label_one_task_and_deny_the_other():
-    images, keypoints, shown = draw_images(seed=4, count=12, size_px=32, faces=7000)
-    assert images.shape == (12, 32, 32, 3) and keypoints.shape == (12, len(KEYPOINTS), 2)
-    disc, box = (shown[:, KEYPOINTS.index(name)].any() for name in ("disc", "box_1"))
-    assert disc != box
+def test_pretraining_images_label_one_task_and_deny_the_others():
+    drawn = draw_images(seed=4, count=12, size_px=32, faces=7000)
+    for camera, (images, keypoints, _) in drawn.items():
+        assert images.shape == (12, 32, 32, 3)
+        assert keypoints.shape == (12, len(PRETRAINED[camera]), 2)
+    shown = dict(zip(PRETRAINED["image"], drawn["image"].in_view.T, strict=True))
+    assert sum((shown[goal] > 0).any() for goal in ("disc", "box_1", "fixture", "bowl")) == 1

@@ -83,6 +83,7 @@ _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _NOT_TAUGHT = 0.1, -1
+_LEAST_SIZE_M = 0.27  # a camera stands no closer to a small arm than to a workspace of this size
 _BLUE = (0.1, 0.25, 0.85)
 
 
@@ -254,7 +255,7 @@ def _random_camera(cell: Cell, rng: np.random.Generator) -> CameraError:
 def _random_view(cell: Cell, rng: np.random.Generator) -> Pinhole:
     """Anywhere but behind the arm, with any lens, and with about the workspace in view."""
     robot, kind = cell.robot, rng.random()
-    size_m = np.subtract(robot.workspace_max_m, robot.workspace_min_m).max()
+    size_m = max(np.subtract(robot.workspace_max_m, robot.workspace_min_m).max(), _LEAST_SIZE_M)
     if kind < _CALIBRATED_SHARE:  # as the controller resamples a calibrated camera's image
         back = _direction(radians(rng.uniform(-100, 100)), radians(rng.uniform(20, 70)))
         view = robot.view_from(robot.middle_m + back * size_m * rng.triangular(1.1, 1.5, 3))
@@ -265,7 +266,7 @@ def _random_view(cell: Cell, rng: np.random.Generator) -> Pinhole:
     else:
         back = _direction(rng.uniform(-0.62 * pi, 0.62 * pi), radians(rng.triangular(5, 32, 85)))
         fov_deg, span_m = rng.uniform(35, 75), size_m * rng.triangular(0.8, 1.3, 2.4)
-    target_m = robot.middle_m + size_m * rng.normal((-0.12, 0, 0.08), 0.11)
+    target_m = robot.middle_m + size_m * rng.normal((-0.1, 0, 0.07), 0.1)
     position_m = target_m + back * max(span_m / 2 / tan(radians(fov_deg) / 2), 1.1 * size_m)
     position_m[2] = max(position_m[2], 0.1 * size_m)
     down = np.array([*rng.normal(0, 0.05, 2), -1])
