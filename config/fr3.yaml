@@ -1,8 +1,9 @@
 # A Franka FR3 under franka_ros2, with the trajectory controller that franka_fr3_moveit_config starts.
 # Checked against that source, not on an arm.
-# Give table_height_m and tool_offset_m yourself: they have no defaults.
+# Give table_height_m and tool_offset_m, or let `t2rd calibrate` measure them.
 format_version: 1
 name: franka_fr3
+built_in_arm: panda
 output: trajectory
 command_topic: /fr3_arm_controller/joint_trajectory
 # Not /joint_states: that is a 30 Hz republication, which goes on after the driver has died.

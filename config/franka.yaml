@@ -1,9 +1,10 @@
 # A Franka Panda, with the names of the early franka_ros2 and its franka_moveit_config. Today's
 # franka_ros2 drives only the FR3 (preset fr3), so a Panda needs that old driver or a community one:
 # check both topics against yours. Not tried on an arm.
-# Give table_height_m and tool_offset_m yourself: they have no defaults.
+# Give table_height_m and tool_offset_m, or let `t2rd calibrate` measure them.
 format_version: 1
 name: franka_panda
+built_in_arm: panda
 output: trajectory
 command_topic: /panda_arm_controller/joint_trajectory
 # Not /joint_states: that is a 30 Hz republication, which goes on after the driver has died.

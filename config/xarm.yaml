@@ -1,6 +1,6 @@
 # A UFACTORY xArm 7 under xarm_ros2, with its trajectory controller. Do not start xarm_moveit_servo.
 # Checked against that source, not on an arm. On an xArm 6, leave out joint7 and use xarm6_traj_controller.
-# Give table_height_m and tool_offset_m yourself: they have no defaults.
+# Give table_height_m and tool_offset_m, or let `t2rd calibrate` measure them.
 format_version: 1
 name: xarm
 output: trajectory

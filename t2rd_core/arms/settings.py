@@ -21,7 +21,7 @@ from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
 from t2rd_core.validation import CheckedSettings
 
-PRESETS = ("sim", "franka", "fr3", "ur", "xarm")
+PRESETS = ("sim", "franka", "fr3", "ur", "xarm", "so101")
 MIN_JOINTS = 5
 # Above the error of an arm's own estimate, and below what slides a part in a 20 N grip.
 USUAL_MAX_FORCE_N = 15.0
@@ -58,8 +58,9 @@ class ArmSettings(CheckedSettings):
     """The keys of an arm file. Positions are in `base_frame`, whose z axis points up."""
 
     name: Name
-    """The kind of arm, which is compared with the policy's. The shipped policies were trained with
-    `franka_panda`."""
+    """The kind of arm. A policy for the built-in Panda needs `franka_panda` or `franka_fr3`."""
+    built_in_arm: Literal["panda", "so101", "ur5e"] | None = None
+    """The simulator's arm that this one is like. It chooses among the shipped policies."""
     output: Literal["twist", "trajectory", "pose"]
     """The kind of command: twist, trajectory or pose. These are a TwistStamped for MoveIt Servo, a
     JointTrajectory for ros2_control, and a PoseStamped for cartesian_controllers."""
@@ -202,7 +203,7 @@ class ArmSettings(CheckedSettings):
             )
         for key in ("joint_names", "flange_frame", "base_frame"):  # a name in a file says little
             ours, trained = getattr(self, key), getattr(robot, key)
-            if ours != trained:
+            if ours != trained and not (self.built_in_arm == robot.arm and _renames(ours, trained)):
                 ours, trained = (
                     ", ".join(names) if key == "joint_names" else names for names in (ours, trained)
                 )
@@ -230,21 +231,27 @@ class ArmSettings(CheckedSettings):
 def load_arm(
     name: str, robot: RobotSpec, overrides: Mapping[str, Any] | None = None
 ) -> ArmSettings:
-    """A file may name a `preset`, and then gives only what differs from it."""
-    values, overrides = _read(name), overrides or {}
-    if "preset" in values:
-        preset = values.pop("preset")
-        if preset not in PRESETS:
-            raise InputError(f"{name}: unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-        values = _laid_over(_read(preset), values)
+    arm = ArmSettings.checked(arm_values(name, robot, overrides), f"arm {name}")
+    arm.check_suits(robot)
+    return arm
+
+
+def built_in_arm_of(name: str) -> str | None:
+    """Of an arm's file or preset, which can be asked before any policy is loaded."""
+    return _over_preset(name).get("built_in_arm")
+
+
+def arm_values(
+    name: str, robot: RobotSpec, overrides: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """What `load_arm` checks."""
+    values = _over_preset(name)
     if name == "sim":
         values |= {"tool_offset_m": robot.tool_offset_m, "table_height_m": robot.table_height_m}
         if robot.flange_frame is not None:
             values |= {"name": robot.arm, "joint_names": robot.joint_names}
             values |= {"base_frame": robot.base_frame, "flange_frame": robot.flange_frame}
-    arm = ArmSettings.checked(_laid_over(values, overrides), f"arm {name}")
-    arm.check_suits(robot)
-    return arm
+    return _laid_over(values, overrides or {})
 
 
 def kinematics_of(arm: ArmSettings, urdf: str | bytes) -> Kinematics:
@@ -257,6 +264,24 @@ def kinematics_of(arm: ArmSettings, urdf: str | bytes) -> Kinematics:
 @cache
 def _warn_once(notice: str) -> None:
     logging.getLogger(__name__).warning("robot_description: %s", notice)
+
+
+def _renames(ours: str | tuple[str, ...], trained: str | tuple[str, ...]) -> bool:
+    """Drivers add a prefix or a suffix to each name, as in left_tool0 or wrist_roll_joint."""
+    if isinstance(ours, str):
+        return str(trained) in ours
+    return len(ours) == len(trained) and all(map(_renames, ours, trained))
+
+
+def _over_preset(name: str) -> dict[str, Any]:
+    """A file may name a `preset`, and then gives only what differs from it."""
+    values = _read(name)
+    if "preset" in values:
+        preset = values.pop("preset")
+        if preset not in PRESETS:
+            raise InputError(f"{name}: unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+        values = _laid_over(_read(preset), values)
+    return values
 
 
 def _laid_over(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from t2rd_core.arms.settings import PRESETS, arm_values
 from t2rd_core.files import has_content, write_whole
 from t2rd_core.migrations import ARM
 from t2rd_core.runtime.robot import RobotSpec
@@ -16,9 +17,18 @@ def write_arm_file(robot: RobotSpec, path: Path) -> None:
         write_whole(path, _text(robot))
 
 
+def _preset_for(robot: RobotSpec) -> str | None:
+    """The user's own file may give an arm the name of a built-in one, but other frames."""
+    own = (list(robot.joint_names), robot.base_frame, robot.flange_frame, robot.arm)
+    keys = ("joint_names", "base_frame", "flange_frame", "built_in_arm")
+    return next((n for n in PRESETS if tuple(map(arm_values(n, robot).get, keys)) == own), None)
+
+
 def _text(robot: RobotSpec) -> str:
     if robot.flange_frame is None:
         arm = "preset: franka  # or fr3; either names its controller"
+    elif preset := _preset_for(robot):
+        arm = f"preset: {preset}  # check its topics against your driver's"
     else:
         known = {"name": robot.arm, "joint_names": robot.joint_names}
         known |= {"base_frame": str(robot.base_frame), "flange_frame": robot.flange_frame}
@@ -40,8 +50,9 @@ gripper_topic:"""
 format_version: {ARM.version}
 {arm}
 
-# Fill in z of the table top in the base frame. Training had {robot.table_height_m:g}
+# Fill in these two, or let `t2rd calibrate` measure them.
+# The z of the table top in the base frame. Training had {robot.table_height_m:g}
 table_height_m:
-# Fill in the tool's tip (TCP) in the flange's frame. Training had {list(robot.tool_offset_m)}
+# The tool's tip (TCP) in the flange's frame. Training had {list(robot.tool_offset_m)}
 tool_offset_m:
 """

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from stand_ins import robot
 
-from t2rd_core.arms.settings import load_arm
+from t2rd_core.arms.settings import built_in_arm_of, load_arm
 from t2rd_core.arms.template import write_arm_file
 from t2rd_core.errors import InputError
+from t2rd_sim.cell.cell import Cell
 
 CLEAN = "format_version: 1\npreset: franka\ntable_height_m: 0.01\ntool_offset_m: [0, 0, 0.1]\n"
 MEASURED = {"table_height_m": 0.0, "tool_offset_m": [0, 0, 0.1]}
@@ -133,3 +134,20 @@ def test_a_presets_force_sensor_is_optional_until_the_user_names_one(preset):
     assert arm.wrench_topic and not arm.needs_wrench
     assert load_arm(preset, robot(), rest | {"wrench_topic": "ft"}).needs_wrench
     assert load_arm(preset, robot(), rest | {"max_force_n": 20}).needs_wrench
+
+
+@pytest.mark.parametrize(("preset", "built_in"), [("so101", "so101"), ("ur", "ur5e")])
+def test_a_built_in_arm_has_a_preset_that_picks(tmp_path, preset, built_in):
+    trained, path = Cell("pick", built_in).robot, tmp_path / "arm.yaml"
+    write_arm_file(trained, path)
+    assert f"preset: {preset} " in path.read_text() and built_in_arm_of(str(path)) == built_in
+    measured = {"table_height_m": 0, "tool_offset_m": trained.tool_offset_m}
+    load_arm(str(path), trained, measured).check_gripper(trained)
+
+    names = [f"left_{name}" for name in trained.joint_names]
+    renamed = measured | {"joint_names": names, "base_frame": "left_base_link"}
+    assert load_arm(preset, trained, renamed).is_trained_arm(trained)
+    with pytest.raises(InputError, match="correct joint_names"):
+        load_arm(preset, trained, renamed | {"joint_names": names[::-1]})
+    with pytest.raises(InputError, match="correct base_frame"):
+        load_arm(preset, trained, renamed | {"base_frame": "base"})
