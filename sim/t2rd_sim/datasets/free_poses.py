@@ -69,7 +69,7 @@ class PoseSampler:
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 
     def sample(self, rng: np.random.Generator) -> Labelled:
-        self.cell.set_errors(self._randomiser.bench(rng))
+        self.cell.set_errors(self._randomiser.bench(rng, len(self.cell.robot.joint_names)))
         self.pose(rng)
         appearance = self._look.after(self._last, rng) if self._last else self._look.sample(rng)
         camera = self._randomiser.camera(CameraError(), rng)
