@@ -43,6 +43,7 @@ setup(
     ],
     install_requires=[
         "av>=17.1",
+        "cascadio",  # with which trimesh reads STEP
         "coacd",
         # One of its own needs, labmaze, has no wheels for later versions of Python.
         "dm_control; python_version < '3.13'",
@@ -57,6 +58,7 @@ setup(
         "matplotlib",
         "mcap>=1.6",
         "mujoco>=3.3.3",
+        "networkx",  # with which trimesh reads 3MF
         "numpy",
         "onnx",
         f"onnxruntime-gpu; {X86_LINUX}",

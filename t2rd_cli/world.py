@@ -6,16 +6,19 @@ import argparse
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from t2rd_cli import output
 from t2rd_core.errors import InputError
+from t2rd_core.settings.idle import idle_settings
 
 if TYPE_CHECKING:
     import gymnasium
 
     from t2rd_core.settings.schema import Settings
     from t2rd_core.training.run_evaluator import Simulator
+    from t2rd_sim.cell.cell import Cell
+    from t2rd_sim.env import CellEnv
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
@@ -61,12 +64,39 @@ def _keep_arm(env: gymnasium.Env, folder: Path) -> None:
 
 
 def describe_cell(
-    settings: Settings, task_file: str | None = None, folder: Path | None = None
+    settings: Settings, task_file: str | None, folder: Path, is_new_run: bool
 ) -> None:
-    """Say what was assumed about the arm, and what the camera will miss."""
+    """Say what was assumed and what the camera will miss, and refuse a run that cannot learn."""
     from t2rd_sim.factory import make_cell
-    from t2rd_sim.preview import view_warnings
+    from t2rd_sim.preview import blind_camera, sees_goals, view_warnings
 
     cell = make_cell(settings.task, settings.policy_env, task_file, folder)
-    for line in (*cell.notices, *view_warnings(cell, settings.image_size_px)):
+    for line in notices_of(cell, settings):
         output.stderr.print(line)
+    if is_new_run and not (sees_goals(cell) or cell.robot.camera.on_wrist):
+        raise InputError(blind_camera(cell))
+    for line in view_warnings(cell, settings.image_size_px):
+        output.stderr.print(line)
+    if is_new_run and (failure := try_expert(settings, task_file)):
+        raise InputError(failure)
+
+
+def notices_of(cell: Cell, settings: Settings) -> list[str]:
+    from t2rd_sim.preview import camera_notices
+
+    idle = (f"{warning}." for warning in cell.scene.idle_warnings(settings.task, settings.robot))
+    return [*cell.notices, *cell.task.notices, *camera_notices(cell), *idle]
+
+
+def try_expert(settings: Settings, task_file: str | None) -> str | None:
+    """Why it fails, if this run would imitate it. The built-in cells are known to work."""
+    is_taught = settings.imitation_weight and "imitation_weight" not in idle_settings(settings)
+    is_rebuilt = any("camera" not in key and not key.endswith("_rgb") for key in settings.scene)
+    if not ((settings.imitates or is_taught) and (is_rebuilt or settings.robot or task_file)):
+        return None
+    from t2rd_sim.factory import env_id_of, make_env
+    from t2rd_sim.trial import expert_failure
+
+    keywords = settings.policy_env | {"look": "plain"}
+    with make_env(env_id_of(settings.task), task_file=task_file, **keywords) as env:
+        return expert_failure(cast("CellEnv", env.unwrapped))

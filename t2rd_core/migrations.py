@@ -27,6 +27,8 @@ class Format:
         """What a file of any known version holds, in today's terms and without its version."""
         content = dict(stored)
         found = content.pop(VERSION_KEY)
+        if isinstance(found, str) and found.strip().isdecimal():  # typed in quotes
+            found = int(found)
         if found not in range(1, self.version + 1):
             raise InputError(
                 f"{source} has format version {found}, and this T2RD reads up to {self.version}; "
@@ -50,9 +52,17 @@ def _policy_1_to_2(info: Content) -> Content:
 def _policy_2_to_3(info: Content) -> Content:
     if info.get("robot") is None:
         return info
-    settings = info["env_settings"] | {"tolerant": False}
+    settings = _meshes_2_to_3(info["env_settings"]) | {"tolerant": False}
     robot = _robot_2_to_3(info["robot"], settings.get("scene", {}))
     return info | {"robot": robot, "env_settings": settings}
+
+
+def _meshes_2_to_3(settings: Content) -> Content:
+    """A mesh had z up, and its unit was guessed from its length, whatever its file declared."""
+    scene = settings.get("scene")
+    if not (isinstance(scene, dict) and scene.keys() & {"part_mesh", "object_mesh"}):
+        return settings
+    return settings | {"scene": scene | {"mesh_up_axis": "z", "guess_mesh_unit": True}}
 
 
 def _robot_2_to_3(stored: Content, scene: Content) -> Content:
@@ -108,6 +118,7 @@ def _config_2_to_3(config: Content) -> Content:
         return config
     if config.get("encoder") == "keypoint" and config.get("keypoint_weight") == 0:
         config = config | {"keypoint_network": "hourglass"}
+    config = _meshes_2_to_3(config)
     exact = dict.fromkeys(("table_error_m", "tool_error_m", "object_size_error"), 0)
     return {"tolerant": False, "in_metres": False, "finger_error_m": 0} | exact | config
 

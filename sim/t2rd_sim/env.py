@@ -158,16 +158,21 @@ class CellEnv(gymnasium.Env):
         """How the bench is built in the episode that is being set up."""
         return self._randomiser.bench(self._sensor_rng, len(self.robot.joint_names))
 
-    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def act(self, action: np.ndarray) -> np.ndarray:
+        """The physics of one step, with no images. Gives the action as it was carried out."""
         if not np.isfinite(action).all():
             raise ValueError(f"the action {action} is not finite")
-        action, task = np.clip(action, -1.0, 1.0, dtype=float), self.cell.task
-        desired_m_s = self.robot.velocity_m_s(action[: len(task.action_axes)])
+        action = np.clip(action, -1.0, 1.0, dtype=float)
+        desired_m_s = self.robot.velocity_m_s(action[: len(self.robot.action_axes)])
         self._recent_commands_m_s.append(desired_m_s)
         desired = (desired_m_s, self.robot.yaw_rate_rad_s(action), self.robot.opens(action))
         for _ in range(TICKS_PER_STEP):
             self._in_transit.append(desired)
             self._tick(*self._in_transit.popleft())
+        return action
+
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action, task = self.act(action), self.cell.task
         self._steps += 1
         if self._for_imitation:
             rng = self._pair_rng

@@ -10,45 +10,59 @@ import gymnasium
 import numpy as np
 
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import IMAGE, as_inputs
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE, as_inputs
+from t2rd_sim.cell.camera_advice import convention_advice, rolled_notice, shows
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.rendering.camera import Camera
+from t2rd_sim.tasks.insert import Insert
 
 LEAST_WIDTH_PX = 3.0
 LEAST_CLEARANCE_PX = 0.9  # the policy places a part to about half a pixel
 _ROWS, _COLUMNS, _TILE_PX = 3, 5, 128
-_MOST_STEPS = 20
+_MOST_STEPS, _GRID = 20, 9
 
 
-def goal_width_px(cell: Cell, size_px: int) -> float:
-    """Where the goal is furthest from the camera, with the tool at any start."""
+def goal_width_px(cell: Cell, size_px: int) -> float | None:
+    """Where the goal is furthest from the camera, with the tool at any start. None if unseen."""
+    if not sees_goals(cell):
+        return None
     _, depths_m = _sight(cell, _goal_corners_m(cell))
-    span_m = 2 * max(depths_m.max(), 1e-3) * cell.robot.camera.pinhole.half_view
+    span_m = 2 * depths_m.max() * cell.robot.camera.pinhole.half_view
     return float(cell.task.goal_width_m / span_m * size_px)
+
+
+def sees_goals(cell: Cell) -> bool:
+    """Whether the first camera sees any of the area in which they lie."""
+    low_m, *_, high_m = _goal_corners_m(cell)
+    places_m = np.array(list(product(*np.linspace(low_m, high_m, _GRID)[:, :2].T, [0.0])))
+    return bool(shows(cell.robot.camera.pinhole, places_m).any())
 
 
 def view_warnings(cell: Cell, size_px: int) -> list[str]:
     warnings, goals_m = list(cell.arm.warnings), _goal_corners_m(cell)
     remedy = "turn the camera, move it back or widen camera_fov_deg"
+    if not sees_goals(cell):
+        return [*warnings, blind_camera(cell)]
     if unseen := _out_of_view(cell, goals_m):
         warnings.append(
             f"The goal leaves the view at {unseen}; {remedy}, or shrink goal_min_xy_m and "
-            "goal_max_xy_m."
+            f"goal_max_xy_m.{convention_advice(cell.scene, cell.robot.camera, goals_m.mean(0))}"
         )
     starts_m = _corners(cell.robot.start_min_m, cell.robot.start_max_m)
     if not cell.robot.camera.on_wrist and (unseen := _out_of_view(cell, starts_m)):
         warnings.append(f"The tool starts out of view at {unseen}; {remedy}.")
-    if (width_px := goal_width_px(cell, size_px)) < LEAST_WIDTH_PX:
+    if (width_px := goal_width_px(cell, size_px)) and width_px < LEAST_WIDTH_PX:
         warnings.append(
             f"The goal is only {floor(10 * width_px) / 10} px wide in the policy's {size_px} px "
             "image; move the camera closer, use a larger goal or raise --image-size-px."
         )
-    wrist = cell.robot.wrist_camera
-    if wrist and np.abs(wrist.pinhole.project(cell.robot.start_position_m)).max() > 1:
+    wrist, tip_m = cell.robot.wrist_camera, cell.robot.start_position_m
+    if wrist and not shows(wrist.pinhole, tip_m):
         warnings.append(
             "The tool's tip is out of the wrist camera's view; turn that camera with "
             "wrist_camera_looks_at_m, or widen wrist_camera_fov_deg."
+            + convention_advice(cell.scene, wrist, tip_m)
         )
     clearance_m = cell.task.clearance_m
     if (
@@ -62,6 +76,20 @@ def view_warnings(cell: Cell, size_px: int) -> list[str]:
             "Move that camera closer, narrow wrist_camera_fov_deg or raise --image-size-px."
         )
     return warnings
+
+
+def blind_camera(cell: Cell) -> str:
+    advice = convention_advice(cell.scene, cell.robot.camera, _goal_corners_m(cell).mean(0))
+    return (
+        "The camera faces away from the part of the table where the goal lies, so it never sees "
+        f"the goal.{advice or ' Turn it with camera_looks_at_m.'}"
+    )
+
+
+def camera_notices(cell: Cell) -> list[str]:
+    targets_m = (_goal_corners_m(cell).mean(0), cell.robot.start_position_m)
+    pairs = zip(cell.robot.cameras, targets_m, strict=False)
+    return list(filter(None, (rolled_notice(cell.scene, *pair) for pair in pairs)))
 
 
 def pixel_m(robot: RobotSpec, size_px: int) -> float:
@@ -90,7 +118,19 @@ def contact_sheet(env: gymnasium.Env, seed: int) -> np.ndarray:
         tiles = [cv2.resize(one, size, interpolation=cv2.INTER_NEAREST) for one in newest]
         grid = np.vstack([np.hstack(tiles[row::_ROWS]) for row in range(_ROWS)])
         sheets.append(np.hstack([plain_view(cell, len(grid), name == IMAGE, name), grid]))
+    if isinstance(cell.task, Insert):
+        sheets.append(_seated(cell, cell.task, goal_xy_m))
     return np.vstack(sheets)
+
+
+def _seated(cell: Cell, task: Insert, goal_xy_m: np.ndarray) -> np.ndarray:
+    """From the wrist camera, and cut open."""
+    from t2rd_sim.shapes.sections import draw_sections  # its libraries are slow to import
+
+    cell.reset(np.append(goal_xy_m, task.mating.rim_m - task.mating.depth_m), goal_xy_m)
+    colours, side_px = (task.held_rgb, task.goal_rgb), _ROWS * _TILE_PX
+    sections = draw_sections(task.mating, colours, _COLUMNS * _TILE_PX, side_px)
+    return np.hstack([plain_view(cell, side_px, name=WRIST_IMAGE), sections])
 
 
 def plain_view(
@@ -105,7 +145,7 @@ def plain_view(
         size,
         interpolation=cv2.INTER_AREA,
     )
-    if outline_goals:
+    if outline_goals and sees_goals(cell):
         corners_px = (
             (camera.pinhole().project(_goal_corners_m(cell)[[0, 1, 3, 2]]) + 1) * side_px / 2
         )

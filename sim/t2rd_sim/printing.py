@@ -79,7 +79,7 @@ def _pick(scene: Scene) -> list[Prop]:
     task = Pick(scene)
     _, _, rim_m = task.goal_keypoints_m["goal"]
     return [
-        _stl("object", graspable_of(scene)[0].surface, task.held_rgb),
+        _stl("object", graspable_of(scene).solid.surface, task.held_rgb),
         _stl("bowl", bowl(scene.bowl_radius_m, rim_m).surface, task.goal_rgb),
     ]
 

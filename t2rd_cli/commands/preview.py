@@ -7,6 +7,7 @@ from typing import Any
 
 from t2rd.workflows.options import MAX_SEED, CommandOptions, UserPath, option
 from t2rd_cli import output
+from t2rd_cli.world import notices_of, try_expert
 from t2rd_core.errors import InputError
 from t2rd_core.files import check_new_file, output_path, replacing_path
 from t2rd_core.settings.catalogue import CELL_TASKS, is_own_task
@@ -68,9 +69,11 @@ def run(options: Options) -> output.Result:
             Image.fromarray(contact_sheet(env, options.seed)).save(partial)
         cell = env.get_wrapper_attr("cell")
     warnings = view_warnings(cell, settings.image_size_px)
-    width_px = goal_width_px(cell, settings.image_size_px)
-    for line in (*cell.notices, *warnings):
+    warnings += filter(None, [try_expert(settings, task_file)])
+    notices, width_px = notices_of(cell, settings), goal_width_px(cell, settings.image_size_px)
+    for line in (*notices, *warnings):
         output.stdout.print(line)
-    output.stdout.print(f"Wrote {path}. The goal is {width_px:.1f} px wide or more.")
-    found = {"goal_width_px": width_px, "notices": cell.notices, "warnings": warnings}
+    width = f" The goal is {width_px:.1f} px wide or more." if width_px else ""
+    output.stdout.print(f"Wrote {path}.{width}")
+    found = {"goal_width_px": width_px, "notices": notices, "warnings": warnings}
     return output.Result({"picture": str(path)} | found, failed=bool(warnings))

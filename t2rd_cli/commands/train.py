@@ -96,7 +96,7 @@ def run(args: argparse.Namespace) -> int:
     # Only now the slow imports, so that a typing error is reported at once.
     task_file = flags["task"] if is_own_task(flags.get("task", "")) else None
     if settings.robot or settings.scene or is_own_task(settings.task):
-        describe_cell(settings, task_file, out)
+        describe_cell(settings, task_file, out, is_new_run=not args.resume)
     from t2rd_core.training.run import train
     from t2rd_core.training.run_folder import RunFolder
 

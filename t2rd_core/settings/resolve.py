@@ -15,7 +15,7 @@ from t2rd_core.settings.idle import idle_settings
 from t2rd_core.settings.method_registry import check_method, find_settings
 from t2rd_core.settings.presets import preset_values
 from t2rd_core.settings.privileged_sac import NO_LABELS, LabelSettings
-from t2rd_core.settings.scene import MESH_KEYS, load_scene
+from t2rd_core.settings.scene import MESH_KEYS, Scene, load_scene
 from t2rd_core.settings.schema import INCIDENTAL, PATHS, RunSettings, Settings
 from t2rd_core.typed import as_text
 
@@ -56,7 +56,14 @@ def laid_over(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]
     before, scene = load_scene(values["scene"]), load_scene(changes["scene"] or {})
     if not scene.camera_fov_deg and scene.camera_on_wrist == before.camera_on_wrist:
         scene = scene.model_copy(update={"camera_fov_deg": before.camera_fov_deg})
+    if before.guess_mesh_unit and _mesh_names(before) == _mesh_names(scene):  # as the run began
+        kept = before.model_dump(include={"guess_mesh_unit", "mesh_up_axis"} - scene.given.keys())
+        scene = scene.model_copy(update=kept)
     return values | changes | {"scene": scene.given}
+
+
+def _mesh_names(scene: Scene) -> list[str]:
+    return [Path(getattr(scene, key) or "").name for key in MESH_KEYS]
 
 
 def own_settings(method: str) -> list[str]:

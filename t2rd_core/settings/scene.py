@@ -6,11 +6,12 @@ import logging
 import re
 from math import dist, hypot
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from t2rd_core.arms.built_in import OWN_SCENE_KEYS, over_scene_of
 from t2rd_core.arms.settings import Metres, Newtons, Number, Point, split_numbers
 from t2rd_core.cameras.calibration_files import read_calibration
 from t2rd_core.errors import InputError
@@ -30,6 +31,12 @@ CAMERA_PREFIXES = {IMAGE: "camera", WRIST_IMAGE: "wrist_camera"}  # of its keys,
 CAMERA_KEYS = ("position_m", "orientation_xyzw", "looks_at_m", "fov_deg")
 _COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
 MESH_KEYS = ("part_mesh", "fixture_mesh", "object_mesh")
+_KEYS_OF_TASKS = {  # by how they begin
+    "reach": ("disc_",),
+    "peg": ("box_", "peg_"),
+    "insert": ("part_", "fixture_", "clearance_", "yaw_"),
+    "pick": ("object_", "bowl_", "yaw_"),
+}
 
 
 def _numbers(count: int) -> Any:
@@ -131,11 +138,11 @@ class Scene(CheckedSettings):
     """How far the fixture of insert or the object of pick may be turned either way. A cube has
     every yaw within 45, and a longer box needs 90."""
     part_mesh: str | None = None
-    """An STL or OBJ file of the part in insert, with z up as it goes in and the fingers along y.
-    Its origin does not matter. The default part is a block of 30 × 20 × 70 mm."""
+    """A STEP, STL, OBJ, 3MF or GLB file of the part in insert, upright as it goes in and with the
+    fingers along y. Its origin does not matter. The default part is a block of 30 × 20 × 70 mm."""
     part_mesh_scale: Scale | None = None
-    """The metres in one unit of the part's mesh and of the fixture's. The default is 0.001 if the
-    part is over 0.5 units long, and otherwise 1."""
+    """The metres in one unit of the part's mesh. The default is the unit that the file declares, or
+    else millimetres or metres. You are asked for it if more than one unit is plausible."""
     part_rgb: Colour = (0.55, 0.9, 0.55)
     """The colour of the part."""
     part_slip_force_n: Newtons = 24.0
@@ -145,14 +152,16 @@ class Scene(CheckedSettings):
     """The gap between the part and its hole, on each side. Leave it out if you give
     `fixture_mesh`."""
     fixture_mesh: str | None = None
-    """A mesh of the fixture, turned as when `part_mesh` is in it. The tightest opening in its top
-    that takes the part is the hole, and gives the clearance. The default is a block around the
-    hole."""
+    """A mesh of the fixture, turned as when `part_mesh` is seated. The tightest hole, set of holes
+    or post that takes the part gives the clearance. The default is a block around one hole."""
+    fixture_mesh_scale: Scale | None = None
+    """The metres in one unit of the fixture's mesh. The default is the unit that the file declares,
+    or else the part's."""
     object_size_m: Annotated[tuple[Size, ...], _numbers(3), _Typed] = (0.04, 0.04, 0.04)
     """The size of the box that is picked. It weighs 50 g, whatever its size."""
     object_mesh: str | None = None
-    """A mesh to pick in place of that box, with z up as it lies. The fingers grasp it across its
-    narrowest direction."""
+    """A mesh to pick in place of that box, upright as it lies. The fingers grasp it near its top,
+    across its narrowest direction."""
     object_mesh_scale: Scale | None = None
     """The metres in one unit of the object's mesh. The default is chosen as for
     `part_mesh_scale`."""
@@ -160,6 +169,12 @@ class Scene(CheckedSettings):
     """The colour of the object. Keep other objects of this colour off the table."""
     bowl_radius_m: Size = 0.075
     """The radius of the bowl in pick. Its height is 53% of the radius."""
+    mesh_up_axis: Literal["x", "y", "z"] | None = None
+    """The axis that is up in the meshes. The default is y in glTF, what a DAE file declares, and
+    otherwise z."""
+    guess_mesh_unit: bool = False
+    """Whether to take a mesh with no scale for millimetres if it is over 0.5 units long, and
+    otherwise for metres, whatever it declares. Runs and policies of version 0.2 have this set."""
 
     camera_on_wrist: bool = False
     """Whether the first camera is on the wrist. By default it then sits 8 cm ahead of the tool's
@@ -217,13 +232,10 @@ class Scene(CheckedSettings):
 
     @model_validator(mode="after")
     def _check_meshes(self) -> Scene:
-        for key, mesh in (
-            ("part_mesh_scale", self.part_mesh),
-            ("fixture_mesh", self.part_mesh),
-            ("object_mesh_scale", self.object_mesh),
-        ):
-            if getattr(self, key) and not mesh:
-                raise ValueError(f"{key} needs {'object' if 'object' in key else 'part'}_mesh")
+        needs = {f"{key}_scale": key for key in MESH_KEYS} | {"fixture_mesh": "part_mesh"}
+        for key, mesh in needs.items():
+            if getattr(self, key) and not getattr(self, mesh):
+                raise ValueError(f"{key} needs {mesh}")
         if self.object_mesh and "object_size_m" in self.given:
             raise ValueError("give object_mesh or object_size_m, not both")
         if self.fixture_mesh and "clearance_m" in self.given:
@@ -268,7 +280,23 @@ class Scene(CheckedSettings):
 
     @property
     def given(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        # Where arms have defaults of their own, the Panda's value is a choice too.
+        named = OWN_SCENE_KEYS & self.model_fields_set
+        chosen = self.model_dump(mode="json", include=named, exclude_none=True)
+        return chosen | self.model_dump(mode="json", exclude_defaults=True)
+
+    def idle_warnings(self, task: str, arm: str | None = None) -> list[str]:
+        """Of the keys that only other tasks read. The user's own task may read any."""
+        readers = {
+            key: [name for name, starts in _KEYS_OF_TASKS.items() if key.startswith(starts)]
+            for key, value in self.given.items()
+            if value != over_scene_of(arm, {}).get(key)
+        }
+        return [
+            f"{key} has no effect: it is for {' or '.join(names)}, and this task is {task}"
+            for key, names in readers.items()
+            if names and task in _KEYS_OF_TASKS and task not in names
+        ]
 
     def to_yaml(self) -> str:
         return to_versioned_yaml(self.given, FORMAT_VERSION)
@@ -279,15 +307,17 @@ class Scene(CheckedSettings):
         return least or tuple(usual[0]), most or tuple(usual[1])
 
 
-def load_scene(given: Any) -> Scene:
+def load_scene(given: Any, arm: str | None = None) -> Scene:
     """Reads a scene from a file or a mapping. A calibration gives only its field of view."""
     source, folder = "scene", Path()
     if isinstance(given, str | Path):
         path = user_path(given)
-        source, folder, given = str(path), path.parent, read_yaml(path, SCENE)
+        source, folder, given = str(path), path.parent, read_yaml(path)
+        if not given:
+            raise InputError(f"{path} is empty; fill it in, or give no scene for the default cell")
     if not isinstance(given, dict):
         raise InputError("scene must name a YAML file, or hold `key: value` lines")
-    values = like_settings(given, source)
+    values = SCENE.upgraded(SCENE.stamped(like_settings(given, source)), source)
     values.pop("calibration", None)  # what `t2rd calibrate` measured beside the scene's keys
     if empty := [key for key in _COLOURS if values.get(key, True) is None]:
         raise InputError(f'{source}: {empty[0]} is empty; # starts a comment, so write "#rrggbb"')
@@ -302,4 +332,4 @@ def load_scene(given: Any) -> Scene:
     for name in MESH_KEYS:
         if values.get(name):  # absolute, since a run and a policy file keep the scene
             values[name] = str((folder / user_path(str(as_text(values[name])))).absolute())
-    return Scene.checked(values, source)
+    return Scene.checked(over_scene_of(arm, values), source)

@@ -132,7 +132,8 @@ def _as_begun(run: PlannedRun, folder: RunFolder) -> PlannedRun:
         return run
     stored = folder.read_settings()
     has_lens = ["camera_fov_deg" in settings.scene for settings in (stored, run.settings)]
-    if stored.drawing == run.settings.drawing and has_lens[0] == has_lens[1]:
+    is_alike = stored.drawing == run.settings.drawing and has_lens[0] == has_lens[1]
+    if is_alike and not stored.scene.get("guess_mesh_unit"):
         return run
     values = laid_over(stored.model_dump(), run.given) | {"cores": run.settings.cores}
     return replace(run, settings=resolve(values))

@@ -50,6 +50,7 @@ def test_a_run_scores_exports_and_resumes(t2rd, name):
 
 def test_a_run_whose_mesh_has_moved_is_told_where_and_then_keeps_a_copy(t2rd):
     old = Policy("runs/mesh", "cpu").info.robot
+    assert Policy("runs/mesh", "cpu").info.env_settings["scene"]["guess_mesh_unit"]
     t2rd("train", "--out", "runs/mesh", "--scene", "plug.yaml", *MORE)
     Path("plug.stl").unlink()
     assert t2rd("eval", "runs/mesh", "--episodes", "1")["episodes"] == 1

@@ -122,7 +122,7 @@ def test_a_part_that_is_not_turned_stops_on_the_rim():
         (None, {}, "does not exist"),
         (b"solid nothing", {}, "no solid shape|cannot read"),
         (lambda: trimesh.creation.box((30, 20, 3)), {}, "too short"),
-        (lambda: trimesh.creation.box((900, 20, 60)), {}, "900 mm long; set part_mesh_scale"),
+        (lambda: trimesh.creation.box((900, 20, 60)), {}, "set part_mesh_scale .* 900 long"),
         (lambda: trimesh.creation.box((20, 90, 60)), {}, "opens to 80 mm"),
         (lambda: prism(L_MM, 60), {"fixture_mesh": "part.stl"}, "no opening"),
         (lambda: prism(L_MM, 60), {"fixture_mesh": "part.stl", "clearance_m": 0.001}, "its own"),

@@ -110,7 +110,25 @@ def test_warnings_tell_of_a_goal_out_of_view_or_too_small():
     (narrow, *_) = view_warnings(Cell("reach", scene={"camera_fov_deg": 30}), 48)
     assert "leaves the view at (0.65, -0.20) m, (0.65, 0.20) m" in narrow
     backwards = {"camera_position_m": [1, 0, 0.5], "camera_looks_at_m": [2, 0, 0.9]}
-    assert "leaves the view" in view_warnings(Cell("reach", scene=backwards), 48)[0]
+    assert "faces away" in view_warnings(Cell("reach", scene=backwards), 48)[0]
     overhead = Cell("reach", scene=CAMERAS["overhead"] | {"camera_fov_deg": 90})
     assert goal_width_px(overhead, 48) == pytest.approx(0.07 / 2 * 48)
     assert "only 1.6 px wide" in view_warnings(overhead, 48)[0]
+
+
+def test_a_file_with_nothing_in_it_is_refused_and_a_version_may_be_quoted(tmp_path):
+    (file := tmp_path / "scene.yaml").write_text("# to do\n")
+    with pytest.raises(InputError, match="is empty"):
+        load_scene(file)
+    file.write_text('format_version: "1"\n')
+    assert load_scene(file) == Scene()
+
+
+def test_a_key_of_another_task_is_reported():
+    scene = Scene(part_mesh="a.stl", object_mesh="b.stl", yaw_range_deg=10, table_height_m=0.1)
+    idle = {task: scene.idle_warnings(task) for task in ("pick", "insert", "own.py")}
+    assert [line.split()[0] for line in idle["pick"] + idle["insert"]] == [
+        "part_mesh",
+        "object_mesh",
+    ]
+    assert not idle["own.py"] and not load_scene({}, "so101").idle_warnings("reach", "so101")

@@ -12,10 +12,16 @@ import numpy as np
 import trimesh
 from trimesh import Trimesh
 
+from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_sim.descriptions.description import Colour, Shape, mean_colour, small_texture
 
 GLTF_SUFFIXES = (".glb", ".gltf")
-_Y_UP_TO_Z_UP = np.array([(1.0, 0, 0, 0), (0, 0, -1, 0), (0, 1, 0, 0), (0, 0, 0, 1)])
+TO_Z_UP = {  # by the axis that is up in the file
+    "x": np.array([(0.0, -1, 0, 0), (0, 0, -1, 0), (1, 0, 0, 0), (0, 0, 0, 1)]),
+    "y": np.array([(1.0, 0, 0, 0), (0, 0, -1, 0), (0, 1, 0, 0), (0, 0, 0, 1)]),
+    "z": np.eye(4),
+}
 
 
 class UnusableMesh(Exception):
@@ -48,19 +54,26 @@ def _ros_folders() -> Iterator[Path]:
 def read_mesh(path: Path, usual_rgb: Colour) -> list[Shape]:
     """As in RViz, a file's own colours come before the URDF's, and only glTF is turned upright."""
     try:
+        refuse_lfs_pointer(path)
         scene = trimesh.load_scene(path)
         parts = [part for part in scene.dump() if isinstance(part, Trimesh) and len(part.faces)]
-        to_metres = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0
+        to_metres = declared_unit_m(scene) or 1.0
         shapes = [
             _painted(Trimesh(part.vertices * to_metres, part.faces), part.visual, usual_rgb)
             for part in parts
         ]
+    except InputError as error:
+        raise UnusableMesh(error) from None
     except Exception as error:  # each format's reader fails in its own way
         raise UnusableMesh(f"cannot read {path} ({error})") from None
     if not any(shape.mesh.area for shape in shapes):
         raise UnusableMesh(f"{path} holds no surface")
     is_y_up = path.suffix.lower() in GLTF_SUFFIXES
-    return [shape.moved(_Y_UP_TO_Z_UP) for shape in shapes] if is_y_up else shapes
+    return [shape.moved(TO_Z_UP["y"]) for shape in shapes] if is_y_up else shapes
+
+
+def declared_unit_m(scene: trimesh.Scene) -> float | None:
+    return trimesh.units.unit_conversion(scene.units, "meters") if scene.units else None
 
 
 def _painted(mesh: Trimesh, visual: Any, usual_rgb: Colour) -> Shape:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 from math import hypot, inf
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,9 @@ from trimesh import Trimesh
 
 from t2rd_core.errors import InputError
 from t2rd_core.settings.scene import Scene
+from t2rd_sim.shapes.mesh_file import MeshFile, size_text
 from t2rd_sim.shapes.seat import LEAST_DEPTH_M, SAME_SHAPE_M, Seat, find_seat
-from t2rd_sim.shapes.solid import (
-    Solid,
-    filled,
-    is_convex,
-    levels_m,
-    outline_m,
-    read_solid_mesh,
-    symmetry_of,
-)
+from t2rd_sim.shapes.solid import Solid, filled, is_convex, levels_m, outline_m, symmetry_of
 
 _USUAL_PART_M = (0.03, 0.02, 0.07)
 _MOST_GRIPPED_M, _GRIPPED_SHARE = 0.02, 0.4
@@ -58,35 +50,39 @@ class Mating:
     end_marks_half_size_m: tuple[float, float]
     marks_half_size_m: tuple[float, float]
 
+    def __str__(self) -> str:
+        part, fixture = (size_text(solid.surface.extents) for solid in (self.part, self.fixture))
+        return (
+            f"The part is {part}, and the fixture {fixture}. The part goes "
+            f"{1000 * self.depth_m:.1f} mm down from a height of {1000 * self.rim_m:.1f} mm, with "
+            f"{1000 * self.clearance_m:.1f} mm to spare on each side."
+        )
+
 
 def mating_of(scene: Scene) -> Mating:
-    files = (scene.part_mesh, scene.fixture_mesh)
-    changed = tuple(Path(file).stat().st_mtime for file in files if file and Path(file).is_file())
-    return _mating(*files, scene.part_mesh_scale, scene.clearance_m, changed)
+    files = (MeshFile.of(scene, key) for key in ("part_mesh", "fixture_mesh"))
+    return _mating(*files, scene.clearance_m)
 
 
 @lru_cache(maxsize=8)  # a worker builds many cells with one part
 def _mating(
-    part_file: str | None,
-    fixture_file: str | None,
-    scale: float | None,
-    clearance_m: float,
-    _changed: tuple[float, ...],
+    part_file: MeshFile | None, fixture_file: MeshFile | None, clearance_m: float
 ) -> Mating:
     if part_file:
-        part = read_solid_mesh(part_file, scale, "part_mesh")
+        part, unit_m = part_file.read()
     else:
-        part = trimesh.creation.box(bounds=[(0, 0, 0), _USUAL_PART_M])
+        part, unit_m = trimesh.creation.box(bounds=[(0, 0, 0), _USUAL_PART_M]), None
     length_m = float(part.extents[2])
     free_m = length_m - min(_MOST_GRIPPED_M, _GRIPPED_SHARE * length_m)
     depth_m = min(_MOST_DEPTH_M, _DEPTH_SHARE * free_m)
     if depth_m < LEAST_DEPTH_M:
         raise InputError(
-            f"part_mesh is only {1000 * length_m:.1f} mm long along z, too short to hold and to "
-            "insert; save it with the end that goes in pointing down"
+            f"part_mesh comes out {size_text(part.extents)}, too short along z to hold and to "
+            "insert; save it with the end that goes in pointing down, or set mesh_up_axis or "
+            "part_mesh_scale"
         )
     if fixture_file:
-        mesh = read_solid_mesh(fixture_file, scale, "fixture_mesh")
+        mesh, _ = fixture_file.read(unit_m)
         seat = find_seat(part, mesh, free_m, depth_m)
         depth_m = seat.depth_m
     end = _end_of(part, depth_m)
@@ -104,8 +100,9 @@ def _mating(
         held, fixture = Solid.of(part), _block_around(end, clearance_m, rim_m)
         seat = Seat(np.zeros(2), rim_m, depth_m, clearance_m, inf, symmetry, inf)
     raised_m = float(fixture.surface.bounds[1, 2]) - seat.rim_m
-    top_half_size_m = _half_size_m(shapely.box(*fixture.surface.bounds[:, :2].ravel()))
-    low_half_size_m = _half_size_m(outline_m(part, -1.0, depth_m + raised_m))
+    top_half_size_m, whole_half_size_m = (
+        _half_size_m(shapely.box(*one.surface.bounds[:, :2].ravel())) for one in (fixture, held)
+    )
     return Mating(
         part=held,
         fixture=fixture,
@@ -119,7 +116,7 @@ def _mating(
         raised_m=round(raised_m, 6),
         room_m=seat.room_m,
         seat_radius_m=round(seat.clearance_m + min(_MOST_BEYOND_WALL_M, seat.span_m), 6),
-        beside_m=hypot(*top_half_size_m) + hypot(*low_half_size_m),
+        beside_m=hypot(*top_half_size_m) + hypot(*whole_half_size_m),
         top_half_size_m=top_half_size_m,
         end_marks_half_size_m=_half_size_m(marked),
         marks_half_size_m=_half_size_m(_marks(fixture.surface, marked, seat)),

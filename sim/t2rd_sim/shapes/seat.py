@@ -82,8 +82,8 @@ def _why_none(search: _Search, end: Any, end_fits: bool) -> str:
         return "takes the part only after a quarter turn; save both as they are when put together"
     return (
         f"has no opening that takes the part {1000 * LEAST_DEPTH_M:g} mm deep, and no post that "
-        "goes that far into it; save both in one unit, with z up, and turned as they are when put "
-        "together"
+        "goes that far into it; save both as they are when put together, with z up, or set "
+        "mesh_up_axis or fixture_mesh_scale"
     )
 
 

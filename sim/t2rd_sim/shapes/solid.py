@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isclose, pi
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,11 @@ import trimesh
 from shapely import affinity
 from trimesh import Trimesh
 
-from t2rd_core.errors import InputError
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.decimation import decimate
 from t2rd_sim.meshes.parts import HIDDEN_GROUP, Part, cached
 
 HAIR_M = 1e-5  # keeps a cut off a level face
-_LARGEST_M, _SMALLEST_M = 0.5, 0.005
 _DRAWN_FACES, _DECOMPOSED_FACES = 1500, 5000
 _CONVEX_SHARE = 0.99  # of its hull's volume
 _CONCAVITY, _MOST_PIECES = 0.03, 32  # for CoACD; a finer threshold takes minutes
@@ -82,29 +79,6 @@ class Solid:
             piece.uservert = hull_m.ravel().tolist()
             geom = body.add_geom(spec.find_default("solid"), type=kind, meshname=piece.name)
             geom.group, geom.mass = HIDDEN_GROUP, mass_kg / len(self.hulls_m)
-
-
-def read_solid_mesh(file: str, scale: float | None, key: str) -> Trimesh:
-    """In metres, with its lowest point at a z of 0. `key` is the scene's, for messages."""
-    path = Path(file)
-    if not path.is_file():
-        raise InputError(f"{key} is {path}, which does not exist; --scene can say where it is now")
-    try:
-        loaded = trimesh.load_mesh(path, skip_materials=True)
-        mesh = Trimesh(loaded.vertices, loaded.faces)  # welds what normals and textures split
-    except Exception as error:  # each format's reader fails in its own way
-        raise InputError(f"{key}: cannot read {path} as an STL or an OBJ file ({error})") from None
-    if not len(mesh.faces) or not mesh.extents.min() > 0:
-        raise InputError(f"{key}: {path} holds no solid shape")
-    # No part for an arm is longer than half a metre, or shorter than half a millimetre.
-    mesh.apply_scale(scale or (0.001 if mesh.extents.max() > _LARGEST_M else 1.0))
-    if not _SMALLEST_M <= mesh.extents.max() <= _LARGEST_M:
-        raise InputError(
-            f"{key}: {path.name} comes out {1000 * mesh.extents.max():.3g} mm long; set "
-            f"{key.replace('fixture', 'part')}_scale to the metres in one of its units"
-        )
-    trimesh.repair.fix_inversion(mesh)
-    return mesh.apply_translation((0, 0, -mesh.bounds[0, 2]))
 
 
 def outline_m(mesh: Trimesh, low_m: float, high_m: float) -> Any:

@@ -49,6 +49,7 @@ class Insert(PoseTask):
             Thing("goal", rim_m, mating.marks_half_size_m, True, symmetry),
         )
         self.turns_by(symmetry)
+        self.notices = (str(mating),) if scene.part_mesh else ()
 
     def tolerate(self) -> None:
         """The tool may go lower, but never below the table as it is stated."""

@@ -27,7 +27,6 @@ _SPOT_TURNS_RAD = np.linspace(-pi, pi, 24, endpoint=False)  # from the hand's x 
 class Pick(PoseTask):
     MASS_KG = 0.05
     BESIDE_BOWL_M = 0.04  # beyond the object's own width, for the open fingers
-    DEEPEST_GRASP_M = 0.02  # below the object's top, which keeps that off the palm
     SIZE_TOLERANCE = 0.25
     BOWL_FLOOR_M = 0.004
 
@@ -38,15 +37,21 @@ class Pick(PoseTask):
     def __init__(self, scene: Scene) -> None:
         from t2rd_sim.shapes.bowl import FLOOR_SHARE, bowl  # their libraries are slow to import
         from t2rd_sim.shapes.graspable import graspable_of
+        from t2rd_sim.shapes.mesh_file import size_text
 
         super().__init__(scene)
-        self._object, symmetry = graspable_of(scene)
+        self._object, symmetry, self._grasp_m, gap_m = graspable_of(scene)
         length_m, width_m, self._height_m = self._object.surface.extents.round(5).tolist()
         self._rim_m = round(0.53 * scene.bowl_radius_m, 4)
         self._bowl = bowl(scene.bowl_radius_m, self._rim_m)
         self._apart_m = scene.bowl_radius_m + width_m + self.BESIDE_BOWL_M
         self._check_room(hypot(length_m, width_m) / 2, FLOOR_SHARE)
-        self.held_rgb, self.finger_gap_m = scene.object_rgb, width_m
+        self.held_rgb, self.finger_gap_m = scene.object_rgb, gap_m
+        if scene.object_mesh:
+            self.notices = (
+                f"The object is {size_text(self._object.surface.extents)}. The fingers take it "
+                f"{1000 * self._grasp_m:.0f} mm up, where it is {1000 * gap_m:.0f} mm wide.",
+            )
         self.goal_width_m = 2 * scene.bowl_radius_m
         self.goal_keypoints_m = {"goal": (0.0, 0.0, self._rim_m)}
         self.goal_radius_m = round(0.8 * scene.bowl_radius_m, 6)
@@ -70,7 +75,7 @@ class Pick(PoseTask):
     def suit(self, arm: Arm) -> None:
         assert arm.jaws is not None
         height_m, self._held_opening = self._height_m, arm.jaws.opening(arm.jaws.holding)
-        self._grasp_m = max(height_m / 2, height_m - self.DEEPEST_GRASP_M, arm.overhang_m + 0.004)
+        self._grasp_m = max(self._grasp_m, arm.overhang_m + 0.004)
         if self._grasp_m - arm.overhang_m > height_m - 0.003:
             raise InputError(f"an object {1000 * height_m:.0f} mm high is too flat to be grasped")
         self._hover_m = max(self._tallest_m, self._rim_m) + arm.overhang_m + 0.015

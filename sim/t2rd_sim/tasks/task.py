@@ -54,6 +54,7 @@ class Task(ABC):
     height_tolerance_m = 0.0  # of the goal, where the wrist camera measures its height
     # Drawn like the task's object, but not solid. Their `rgb` is added to the object's colour.
     scenery: Sequence[Clutter] = ()
+    notices: tuple[str, ...] = ()  # what it made of the user's files, for preview and training
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
