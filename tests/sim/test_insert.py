@@ -30,7 +30,8 @@ def save(path, mesh):
 
 def touches(cell, offset_m=(0, 0), yaw_rad=0.0):
     """With the part deep in the fixture, which is moved by that much."""
-    cell.reset(np.array([0.55, 0.0, cell.robot.workspace_min_m[2]]), np.zeros(2))
+    mating = cell.task.mating
+    cell.reset(np.array([0.55, 0.0, mating.rim_m - 0.85 * mating.depth_m]), np.zeros(2))
     cell.place_goal(cell.data.body("part").xpos[:2] + offset_m, yaw_rad)
     mujoco.mj_forward(cell.model, cell.data)
     return cell.data.ncon > 0
