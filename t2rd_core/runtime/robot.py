@@ -210,7 +210,7 @@ class RobotSpec:
     """The height of the table top in the simulated arm's own base frame."""
     fingertips_m: Point | None = None
     """The position of the fingertips in the flange's frame, without anything that they hold."""
-    hand_ends_m: tuple[Point, Point] | None = None
+    hand_ends_m: Annotated[tuple[Point, ...], Field(min_length=2, max_length=2)] | None = None
     """The positions of the hand's two keypoints in the flange's frame."""
     base_frame: str | None = None
     """The base link, if the arm came from your own file."""
