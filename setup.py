@@ -100,7 +100,7 @@ setup(
             "mypy",
             "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "PyYAML",  # the tests check that it reads our files as we do
             "ruff",
         ],

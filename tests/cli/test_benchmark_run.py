@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 from PIL import Image
-from runs import metrics, t2rd
+from runs import metrics, t2rd_here
 from torch import nn
 
 from t2rd_cli.main import main
@@ -26,7 +26,7 @@ FLAGS = (
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cartpole")
-    return folder, json.loads(t2rd("train", "--out", folder, *FLAGS).stdout)
+    return folder, json.loads(t2rd_here("train", "--out", folder, *FLAGS).stdout)
 
 
 def test_it_reports_returns_and_says_which_clips_are_stand_ins(run):

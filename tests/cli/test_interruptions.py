@@ -5,10 +5,11 @@ import resource
 import signal
 import subprocess
 from contextlib import contextmanager
+from functools import cache
 
 import psutil
 import torch
-from runs import T2RD, TINY, has_ended, metrics, t2rd, wait_for
+from runs import T2RD, TINY, has_ended, metrics, t2rd, t2rd_here, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.runtime.policy import Policy
@@ -18,7 +19,14 @@ LONG = ["--steps", "100000", "--replay-capacity", "2000", "--checkpoint-every-s"
 
 
 def saved_steps(folder):
-    return (RunFolder(folder).load() or {"steps": 0})["steps"]
+    """It is asked many times a second, and so reads each checkpoint only once."""
+    checkpoint = RunFolder(folder).checkpoint
+    return steps_in(folder, checkpoint.stat().st_mtime_ns) if checkpoint.exists() else 0
+
+
+@cache
+def steps_in(folder, saved_ns):
+    return RunFolder(folder).load()["steps"]
 
 
 @contextmanager
@@ -72,7 +80,7 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
     assert saved_steps(tmp_path) == before
     assert not list(tmp_path.glob("*.partial*"))
 
-    t2rd("train", "--out", tmp_path, "--resume", "--steps", before + 50)
+    t2rd_here("train", "--out", tmp_path, "--resume", "--steps", before + 50)
     saved, steps = RunFolder(tmp_path).load(), [record["step"] for record in metrics(tmp_path)]
     assert steps == sorted(steps) and steps[-1] >= before + 50
     assert 2 * saved["replay"]["added"] >= saved["steps"]  # the replay came along every time
@@ -80,8 +88,8 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
 
 
 def test_a_diverging_run_ends_with_a_message_and_its_last_good_checkpoint(tmp_path):
-    done = t2rd("train", "--out", tmp_path, *TINY, *LONG[:4], "--checkpoint-every-s", "0.001",
-                "--learning-rate", "1e30", status=1)  # fmt: skip
+    diverging = ["--checkpoint-every-s", "0.001", "--learning-rate", "1e30"]
+    done = t2rd_here("train", "--out", tmp_path, *TINY, *LONG[:4], *diverging, status=1)
     assert "is not finite" in done.stderr
     saved = RunFolder(tmp_path).load()
     assert saved["steps"] > 0

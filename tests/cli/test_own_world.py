@@ -6,7 +6,7 @@ import shutil
 import pytest
 from own_arms import JOINTS, write_urdf
 from PIL import Image
-from runs import TINY, t2rd
+from runs import TINY, t2rd, t2rd_here
 
 from t2rd_cli.main import main
 from t2rd_core.runtime.policy import Policy
@@ -44,7 +44,7 @@ def test_a_policy_rebuilds_its_cell_and_asks_for_an_arm_that_moved(tmp_path, cap
     urdf = write_urdf(tmp_path)
     (scene := tmp_path / "scene.yaml").write_text("camera_on_wrist: yes\ngoal_rgb: [0, 1, 0]")
     own = ["--robot", urdf.relative_to(tmp_path), "--tool-frame", "tool0", "--scene", scene.name]
-    done = t2rd("train", "--out", "run", *TINY, "--steps", 60, *own)
+    done = t2rd_here("train", "--out", "run", *TINY, "--steps", 60, *own)
     assert "The six starts at" in done.stderr
     info = Policy(tmp_path / "run").info
     assert (info.robot.joint_names, info.robot.goal_rgb) == (JOINTS, (0, 1, 0))
@@ -76,9 +76,10 @@ def test_preview_writes_its_sheet_and_fails_on_a_warning(tmp_path, capsys):
 
 def test_an_environment_from_the_users_module_trains_and_is_scored(tmp_path, monkeypatch):
     (tmp_path / "my_lab.py").write_text(_MODULE)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     own = ["--task", "gym:lab/Lamp-v0", "--gym-arguments", "{pay: 2}", "--import", "my_lab"]
-    t2rd("train", *TINY, "--steps", 80, *own)
+    monkeypatch.syspath_prepend(tmp_path)
+    t2rd_here("train", *TINY, "--steps", 80, *own)
     score = json.loads(
         t2rd("eval", "runs/lab/Lamp-v0", "--episodes", 1, *own[-2:], "--json").stdout
     )

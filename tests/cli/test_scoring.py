@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from pydantic import TypeAdapter
-from runs import t2rd
+from runs import t2rd_here
 
 from t2rd import tolerance
 from t2rd_cli.main import main
@@ -29,7 +29,7 @@ def score_of(successes, episodes=20):
 
 @pytest.mark.parametrize("name", ["reach", "peg"])
 def test_the_shipped_policies_work_on_unseen_looks(name):
-    result = json.loads(t2rd("eval", name, "--episodes", 30, "--json").stdout)
+    result = json.loads(t2rd_here("eval", name, "--episodes", 30, "--json").stdout)
     assert result["episodes"] == 30 and result["look"] == "unseen"
     assert 0.8 <= result["success_rate"] <= result["ci95"][1]
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 import yaml
-from runs import T2RD, metrics, t2rd, wait_for
+from runs import T2RD, metrics, t2rd_here, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.settings.resolve import resolve
@@ -115,7 +115,7 @@ def test_the_paper_preset_follows_each_task_and_method():
 
 
 def test_a_sweep_survives_a_failure_and_a_stop_and_skips_what_is_done(tmp_path):
-    variants = {"a broken one": {"method": "drq", "shift_px": 0}, "good": {"steps": 1300}}
+    variants = {"a broken one": {"method": "drq", "shift_px": 0}, "good": {"steps": 600}}
     path = write(
         tmp_path / "a.yaml", variants=variants, settings=TINY | {"checkpoint_every_s": 0.2}
     )
@@ -124,14 +124,14 @@ def test_a_sweep_survives_a_failure_and_a_stop_and_skips_what_is_done(tmp_path):
     wait_for((good / "checkpoint.pt").exists)
     process.send_signal(signal.SIGTERM)
     assert "carries on" in process.communicate(timeout=120)[1] and process.returncode == 130
-    assert 0 < (stopped_at := metrics(good)[-1]["step"]) < 1300
+    assert 0 < (stopped_at := metrics(good)[-1]["step"]) < 600
 
-    done = t2rd(*command, status=1)
+    done = t2rd_here(*command, status=1)
     assert states(done) == {"reach/a-broken-one/seed-0": "failed", "reach/good/seed-0": "finished"}
     assert "set shift_px" in done.stderr
     assert f"from step {stopped_at} " in good.with_suffix(".log").read_text()
-    assert states(t2rd(*command, "--only", "good")) == {"reach/good/seed-0": "skipped"}
-    other = t2rd(*command, "--only", "good", "--set", "discount=0.5", status=1)
+    assert states(t2rd_here(*command, "--only", "good")) == {"reach/good/seed-0": "skipped"}
+    other = t2rd_here(*command, "--only", "good", "--set", "discount=0.5", status=1)
     assert "discount was" in other.stderr
 
 

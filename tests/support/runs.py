@@ -1,11 +1,15 @@
-"""The real commands, as processes."""
+"""The real commands, as processes or in this one."""
 
 import json
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 
 import psutil
+
+from t2rd_cli.main import main
 
 T2RD = [sys.executable, "-m", "t2rd_cli"]
 TINY = (
@@ -21,6 +25,14 @@ def t2rd(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def t2rd_here(*arguments, status=0):
+    """As `t2rd`, but in this process. A training is then spared ten seconds of imports."""
+    with redirect_stdout(StringIO()) as stdout, redirect_stderr(StringIO()) as stderr:
+        returned = main(list(map(str, arguments)))
+    assert returned == status, stderr.getvalue()
+    return subprocess.CompletedProcess(arguments, returned, stdout.getvalue(), stderr.getvalue())
 
 
 def metrics(folder):

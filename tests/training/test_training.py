@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from runs import TINY, metrics, t2rd
+from runs import TINY, metrics, t2rd, t2rd_here
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from t2rd_cli.main import main
@@ -41,7 +41,7 @@ def test_the_learner_learns(tmp_path):
     """No constant action succeeds in over a tenth of episodes."""
     brief = "--steps 1600 --look plain --validation-episodes 0"
     test = "--test-looks plain --test-episodes 20 --video-episodes 0"
-    t2rd("train", "--out", tmp_path, *brief.split(), *test.split())
+    t2rd_here("train", "--out", tmp_path, *brief.split(), *test.split())
     assert Policy(tmp_path).info.results["plain"]["success_rate"] >= 0.6
 
 
@@ -73,7 +73,7 @@ def test_the_checkpoint_with_the_best_validation_is_kept(run):
 
 
 def test_a_seed_repeats_and_validating_changes_nothing(run, tmp_path):
-    ending = t2rd("train", "--out", tmp_path, *TINY, *PEG).stdout
+    ending = t2rd_here("train", "--out", tmp_path, *TINY, *PEG).stdout
     for words in ("Final error", "Peak force", f"policy.launch.py model:={tmp_path}/policy.onnx"):
         assert words in ending
     first, second = (RunFolder(path).load()["learner"]["weights"] for path in (run[0], tmp_path))
@@ -122,9 +122,8 @@ def test_a_checkpoint_never_runs_code(run, tmp_path, capsys):
 
 def test_a_replay_beyond_the_machine_is_refused_at_the_start(tmp_path):
     huge = ["--steps", 10**10, "--replay-capacity", 10**10]
-    assert (
-        "lower --replay-capacity" in t2rd("train", "--out", tmp_path, *TINY, *huge, status=2).stderr
-    )
+    done = t2rd_here("train", "--out", tmp_path, *TINY, *huge, status=2)
+    assert "lower --replay-capacity" in done.stderr
     assert not (tmp_path / "config.yaml").exists()
 
 
