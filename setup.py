@@ -98,6 +98,7 @@ setup(
             "mkdocs>=1.6,<2",
             "mkdocs-material",
             "mypy",
+            "onnxruntime-ep-webgpu; python_version >= '3.11'",
             "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
             "pytest",
             "pytest-xdist>=3.8",
@@ -105,6 +106,7 @@ setup(
             "ruff",
         ],
         "ray": ["ray"],
+        "webgpu": ["onnxruntime-ep-webgpu"],
         "benchmarks": ["mitsuba", "pybullet", "PyYAML", "stable-baselines3"],
     },
     entry_points={

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import timeit
+from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from typing import Annotated, Any
@@ -13,10 +14,13 @@ from t2rd.workflows.options import CommandOptions, Report, one_of, option
 from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, load_arm
 from t2rd_core.cameras.perception import Hand, Perception, robot_of
 from t2rd_core.control import diagnostics
-from t2rd_core.errors import InputError
-from t2rd_core.runtime.policy import DEVICES, Policy
+from t2rd_core.errors import InputError, T2rdError
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.providers import DEVICES, PROVIDERS, is_installed
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import CONFIDENCE_NAMES, IMAGE
+
+_WORTH_CHANGING = 0.8  # of the time that the chosen device takes
 
 
 class DoctorOptions(CommandOptions):
@@ -50,20 +54,24 @@ def doctor(options: DoctorOptions) -> Report:
     snapshot = diagnostics.Snapshot(
         robot, policy.info.tolerance, diagnostics.Topic(options.image_topic)
     )
+    findings = []
     try:
         policy = Policy(options.model, options.device)
         provider = policy.provider
     except InputError as error:
-        provider, snapshot.cuda_problem = "none", str(error)
+        provider, problem = "none", f"the device {options.device} was demanded, and does not load"
+        findings.append(diagnostics.Finding(options.device, problem, str(error)))
     settings = _load_arm(options.arm, robot) if options.arm else None
     listening = (options.seconds, options.namespace or "/", options.use_sim_time)
     survey(snapshot, settings, *listening)
     _look(snapshot, policy)
 
-    findings = diagnostics.examine(snapshot)
+    findings = diagnostics.examine(snapshot) + findings
+    chosen, times_ms = _time_devices(policy)
     measured = {
         "provider": provider,
-        "inference_ms": _inference_ms(policy),
+        "inference_ms": times_ms[chosen],
+        **{f"inference_{device}_ms": time_ms for device, time_ms in times_ms.items()},
         **_measurements(snapshot),
     }
     for index, camera in enumerate(robot.cameras[1:], 1):
@@ -75,8 +83,29 @@ def doctor(options: DoctorOptions) -> Report:
             replace(x, problem=camera.blamed(x.problem)) for x in diagnostics.examine(other)
         ]
         measured |= {f"{camera.label}_{name}": x for name, x in _measurements(other).items()}
-    found = {"findings": list(map(asdict, findings)), "notices": diagnostics.notices(snapshot)}
-    return found | {"measured": measured}
+    notices = diagnostics.notices(snapshot) + device_advice(chosen, times_ms)
+    return {"findings": list(map(asdict, findings)), "notices": notices, "measured": measured}
+
+
+def device_advice(chosen: str, times_ms: dict[str, float]) -> list[str]:
+    fastest = min(times_ms, key=times_ms.__getitem__)
+    if times_ms[fastest] > _WORTH_CHANGING * times_ms[chosen]:
+        return []
+    return [
+        f"the policy takes {times_ms[fastest]:.1f} ms on {fastest} and {times_ms[chosen]:.1f} ms "
+        f"on {chosen}, so launch the node with device:={fastest}"
+    ]
+
+
+def _time_devices(policy: Policy) -> tuple[str, dict[str, float]]:
+    """The policy's own device, and the time of a call on each device that loads."""
+    (chosen,) = (device for device in PROVIDERS if PROVIDERS[device] == policy.provider)
+    times_ms = {}
+    for device in filter(is_installed, PROVIDERS):
+        with suppress(T2rdError):
+            loaded = policy if device == chosen else Policy(policy.path, device)
+            times_ms[device] = _inference_ms(loaded)
+    return chosen, times_ms
 
 
 def _load_arm(name: str, robot: RobotSpec) -> ArmSettings:
@@ -88,7 +117,7 @@ def _load_arm(name: str, robot: RobotSpec) -> ArmSettings:
 
 def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
     """Run the policy on the newest image."""
-    if snapshot.rgb is None or snapshot.lens_problem or not policy.spec.keypoints:
+    if snapshot.rgb is None or snapshot.lens_problem or not _recognises(policy):
         return
     robot, perception = snapshot.robot, Perception(policy)
     perception.lens = snapshot.lens
@@ -100,6 +129,10 @@ def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
     )
     if tool_m is not None and decision.keypoints is not None:
         snapshot.seen_tool_error_m = robot.seen_tool_error_m(decision.keypoints, tool_m)
+
+
+def _recognises(policy: Policy) -> bool:
+    return bool(policy.spec.keypoints or policy.spec.confidence)
 
 
 def _inference_ms(policy: Policy) -> float:

@@ -5,10 +5,13 @@ Its batch statistics go on adapting during training, which the method depends on
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.networks import linear
 from t2rd_core.learning.vision.encoders import Encoder, Encoding
@@ -78,6 +81,8 @@ class Pieg(Svea):
         from safetensors.torch import load_file
 
         path, resnet = self.settings.pieg.pieg_weights, self.encoder.resnet
+        if path:
+            refuse_lfs_pointer(Path(path))
         try:
             weights = load_file(path or hf_hub_download(HUB_MODEL, "model.safetensors"))
             resnet.load_state_dict({name: weights[name] for name in resnet.state_dict()})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from dataclasses import asdict, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -18,6 +18,7 @@ from t2rd_core.runtime.spec import PolicySpec, Side
 
 METADATA_KEY = "t2rd"
 _ONLY_WITH_AN_ARM = {"drawing", "tolerant", "proprio", "robot", "tool_frame", "base_frame"}
+Probability = Annotated[float, Field(gt=0, lt=1)]
 _ONLY_WITHOUT_AN_ARM = {"action_repeat", "gym_id", "gym_camera", "gym_arguments"}
 
 
@@ -112,6 +113,9 @@ class PolicyInfo:
     Each is 0 or more."""
     spec: PolicySpec | None = None
     """The network's inputs and outputs. If it is null, they are worked out from the graph."""
+    thresholds: dict[Literal["confidence", "arrival"], Probability] = field(default_factory=dict)
+    """The value from which each of these outputs of the graph means yes. It is 0.5 unless it is
+    given here. `t2rd.Policy` scales the output's odds so that it lies at 0.5."""
 
     def __post_init__(self) -> None:
         foreign = _ONLY_WITHOUT_AN_ARM if self.robot else _ONLY_WITH_AN_ARM

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import io
 import logging
-import sys
+import re
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, fields
@@ -17,9 +16,10 @@ import onnxruntime as ort
 from pydantic import ValidationError
 
 from t2rd_core.errors import CheckFailed, InputError
-from t2rd_core.files import user_path
+from t2rd_core.files import refuse_lfs_pointer, user_path
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import METADATA_KEY, PolicyInfo
+from t2rd_core.runtime.providers import DEVICES, PROVIDERS, REMEDIES, is_installed, open_session
 from t2rd_core.runtime.robot import CAMERA
 from t2rd_core.runtime.spec import (
     ACTION,
@@ -32,18 +32,10 @@ from t2rd_core.runtime.spec import (
 )
 
 SHIPPED = ("reach", "peg", "insert", "pick")
-DEVICES = ("auto", "cpu", "cuda")
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-CUDA_REMEDY = (
-    "CUDA was demanded, but ONNX Runtime could not load it. Choose the device cpu or auto, or "
-    "check `nvidia-smi` and install CUDA's libraries. On a robot's computer, run "
-    "`scripts/install-robot --onnxruntime 'onnxruntime-gpu[cuda,cudnn]'`. In a full install, run "
-    "`pip install 'onnxruntime-gpu[cuda,cudnn]'` with no plain onnxruntime beside it. "
-    "docs/guides/robot.md covers Jetsons and older cards"
-)
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
-_ONLY_FATAL_LOGS = 4
+# How protobuf writes a tensor's `external_data` entry with the key `location`.
+_EXTERNAL_DATA = re.compile(rb"j[\x80-\xff]?.\n\x08location\x12", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -57,6 +49,7 @@ class PolicyOutput:
     offsets: np.ndarray | None = None  # [T, 2]: metres from the tool to the robot's other `things`
     offset_confidence: np.ndarray | None = None  # [T]: that each of those is in view
     keypoint_confidence: np.ndarray | None = None  # [K]: that each is in view and rightly placed
+    arrival: np.ndarray | None = None  # [1], from 0 to 1: that the task is done; with no keypoints
 
     def __iter__(self) -> Iterator[np.ndarray | None]:
         return iter((self.action, self.keypoints, self.confidence))
@@ -83,18 +76,23 @@ class Policy:
         if device not in DEVICES:
             raise InputError(f"unknown device {device!r}; choose from {', '.join(DEVICES)}")
         self.path = find_policy(name)
-        if device == "cpu" or not _has_cuda():
-            self._load([CPU])
-        else:
-            self._load_on_cuda(demanded=device == "cuda")
-        if device == "cuda" and self.provider != CUDA:
-            raise InputError(CUDA_REMEDY)
+        content = _read_model(self.path)
+        if device == "cpu" or (device == "auto" and not is_installed("cuda")):
+            self._load(content, "cpu")
+        elif device != "auto":
+            if cause := self._load_on_gpu(content, device):
+                raise InputError(f"{REMEDIES[device]} ({cause})")
+        elif cause := self._load_on_gpu(content, "cuda"):
+            logging.getLogger(__name__).warning("CUDA failed, so the CPU runs it: %s", cause)
 
     def observe(
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
     ) -> PolicyOutput:
         """For one square uint8 RGB image of any size. `others` are further inputs, by name."""
-        return PolicyOutput(**self.run(self._outputs, image, tool_position_m, **others))
+        outputs = self.run(self._outputs, image, tool_position_m, **others)
+        for name in self.info.thresholds.keys() & outputs.keys():
+            outputs[name] = _centred(outputs[name], self.info.thresholds[name])
+        return PolicyOutput(**outputs)
 
     def run(
         self,
@@ -119,25 +117,26 @@ class Policy:
         """The action of `observe`."""
         return self.observe(image, tool_position_m, **others).action
 
-    def _load_on_cuda(self, demanded: bool) -> None:
-        # ONNX Runtime reports missing CUDA libraries only by printing, which would break --json.
+    def _load_on_gpu(self, content: bytes, device: str) -> str | None:
+        """Gives the reason if another provider has to run it instead."""
+        # ONNX Runtime reports missing libraries only by printing, which would break --json.
         with redirect_stdout(io.StringIO()) as printed:
             try:
-                if hasattr(ort, "preload_dlls"):
-                    ort.preload_dlls()
-                self._load([CUDA, CPU])
+                if not is_installed(device):
+                    raise RuntimeError("its package or its driver is not installed")
+                self._load(content, device)
             except Exception as error:  # a missing cuDNN shows only at the first convolution
-                self._load([CPU])  # which raises if the fault is the file's
-                print(error)
-        if self.provider == CUDA:
-            return
-        cause = " ".join(printed.getvalue().split()) or "ONNX Runtime gave no reason"
-        if demanded:
-            raise InputError(f"{CUDA_REMEDY} ({cause})")
-        logging.getLogger(__name__).warning("CUDA failed, so the CPU runs it: %s", cause)
+                self._load(content, "cpu")  # which raises if the fault is the file's
+                print(error.__cause__ or error)
+        if self.provider == PROVIDERS[device]:
+            return None
+        return " ".join(printed.getvalue().split()) or "ONNX Runtime gave no reason"
 
-    def _load(self, providers: list[str]) -> None:
-        self._session = _open_session(self.path, providers)
+    def _load(self, content: bytes, device: str) -> None:
+        try:
+            self._session = open_session(content, device)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            raise InputError(f"{self.path} is not a readable ONNX file: {error}") from error
         self.provider: str = self._session.get_providers()[0]
         self.info, self.spec = _read_metadata(self._session, self.path)
         shapes, given = self.spec.shapes, {output.name for output in self._session.get_outputs()}
@@ -152,7 +151,7 @@ class Policy:
         self._check_known_case()
 
     def _check_known_case(self) -> None:
-        """Doubles as the warm-up: on CUDA the first call searches for convolution kernels."""
+        """Doubles as the warm-up: on a GPU the first call finds or compiles its kernels."""
         case = self.info.known_case
         try:
             position = None if case.tool_position_m is None else np.array(case.tool_position_m)
@@ -223,25 +222,21 @@ def _describes(info: PolicyInfo, spec: PolicySpec, graph: PolicySpec) -> bool:
     )
 
 
-def _open_session(path: Path, providers: list[str]) -> ort.InferenceSession:
-    options = ort.SessionOptions()
-    # The default, a spinning thread on every core, would starve an arm's real-time controller.
-    options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # A CUDA provider that cannot load logs in red and carries on; we report the outcome ourselves.
-    ort.set_default_logger_severity(_ONLY_FATAL_LOGS)
+def _read_model(path: Path) -> bytes:
+    refuse_lfs_pointer(path)
     try:
-        # From bytes, so that the file cannot pull in other files as external weights.
-        session = ort.InferenceSession(path.read_bytes(), options, providers=providers)
-    except Exception as error:  # ONNX Runtime's errors share no narrower base class.
-        raise InputError(f"{path} is not a readable ONNX file: {error}") from error
-    session.disable_fallback()
-    return session
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if _EXTERNAL_DATA.search(content):
+        raise InputError(
+            f"{path} keeps its weights in another file (ONNX external data), and a policy must be "
+            "one whole file; export it again, or load it with onnx.load and save it with onnx.save"
+        )
+    return content
 
 
-def _has_cuda() -> bool:
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return CUDA in ort.get_available_providers()
+def _centred(probability: np.ndarray, threshold: float) -> np.ndarray:
+    """Scales the odds so that the threshold lies at a half, where every reader expects it."""
+    weighted = probability * (1 - threshold)
+    return weighted / (weighted + (1 - probability) * threshold)

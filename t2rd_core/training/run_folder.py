@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from t2rd_core.errors import InputError
 from t2rd_core.evaluation import Score
-from t2rd_core.files import has_content, replacing, user_path, write_whole
+from t2rd_core.files import has_content, refuse_lfs_pointer, replacing, user_path, write_whole
 from t2rd_core.migrations import CHECKPOINT, SCORES
 from t2rd_core.settings.catalogue import DRAWN_ARM_FILE
 from t2rd_core.settings.resolve import read_run_settings, to_yaml
@@ -120,6 +120,7 @@ class RunFolder:
 
         if not self.checkpoint.exists():
             return None
+        refuse_lfs_pointer(self.checkpoint)
         with _reading(self.checkpoint, "is damaged or is not a T2RD checkpoint"):
             # torch writes a checksum for each tensor, but reads none.
             with zipfile.ZipFile(self.checkpoint) as archive:

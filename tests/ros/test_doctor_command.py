@@ -14,7 +14,8 @@ from std_msgs.msg import Header
 
 from t2rd_cli.main import main
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.policy import CUDA, Policy
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.providers import CUDA
 from t2rd_ros import messages
 from t2rd_sim.arms import panda
 from t2rd_sim.controllers import HumbleServo

@@ -14,7 +14,8 @@ from t2rd_core.cameras.annotation import ARROW_RGB
 from t2rd_core.cameras.encodings import decode
 from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.policy import CUDA, Policy
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.providers import CUDA
 from t2rd_ros import messages
 
 

@@ -12,8 +12,9 @@ from stand_ins import image_asking, robot, write_policy
 from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.metadata import KnownCase
-from t2rd_core.runtime.policy import CPU, CUDA, Policy
+from t2rd_core.runtime.policy import Policy, find_policy
 from t2rd_core.runtime.policy_writer import copy_with_info
+from t2rd_core.runtime.providers import CPU, CUDA
 from t2rd_core.runtime.spec import PolicySpec
 from t2rd_sim.cell.cell import Cell
 
@@ -149,3 +150,25 @@ def test_a_gripper_is_an_entry_of_the_action_and_no_velocity():
     spec = PolicySpec.of({"image": (16, 16, 3)}, {"action": (4,)}, gripping)
     assert [entry.name for entry in spec.action] == ["vx", "vy", "vz", "gripper"]
     assert gripping.velocity_m_s(np.array([1, 0, -1, 1])).tolist() == [0.25, 0, -0.25]
+
+
+def test_a_file_whose_weights_lie_beside_it_is_refused_with_the_cause(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where ONNX Runtime would find them
+    onnx.save(onnx.load(find_policy("reach")), "a.onnx", save_as_external_data=True)
+    with pytest.raises(InputError, match="weights in another file"):
+        Policy("a.onnx", "cpu")
+    onnx.save(onnx.load("a.onnx"), "b.onnx")  # the remedy that it gives
+    assert Policy("b.onnx", "cpu").info.robot.task == "reach"
+
+
+def test_a_git_lfs_pointer_in_place_of_a_policy_is_named(tmp_path):
+    (tmp_path / "a.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(InputError, match="Git LFS"):
+        Policy(tmp_path / "a.onnx")
+
+
+def test_a_stored_threshold_is_where_a_confidence_crosses_a_half(tmp_path):
+    write_seeing_policy(path := tmp_path / "a.onnx")
+    copy_with_info(path, replace(Policy(path, "cpu").info, thresholds={"confidence": 0.9}), path)
+    answer = Policy(path, "cpu").observe(image_asking(0.5, -0.25, 0.8, shape=(16, 16)))
+    np.testing.assert_allclose(answer.confidence, [0.5, 0.012], atol=0.02)
