@@ -120,7 +120,9 @@ def _config_2_to_3(config: Content) -> Content:
         config = config | {"keypoint_network": "hourglass"}
     config = _meshes_2_to_3(config)
     exact = dict.fromkeys(("table_error_m", "tool_error_m", "object_size_error"), 0)
-    return {"tolerant": False, "in_metres": False, "finger_error_m": 0} | exact | config
+    unused = dict.fromkeys(("hidden_share", "action_consistency_weight", "distil_muon_rate"), 0)
+    learner = unused | {"in_metres": False, "exploration_hold_steps": 1}
+    return {"tolerant": False, "finger_error_m": 0} | exact | learner | config
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:
@@ -162,6 +164,7 @@ def _checkpoint_2_to_3(checkpoint: Content) -> Content:
     return {key: value for key, value in checkpoint.items() if key not in ("agent", "pilot")} | {
         "sizes": sizes | {"robot": robot, "other_cameras": others},
         "learner": learner | {"weights": renamed(learner["weights"])},
+        "replay_began": min(1.0, checkpoint["steps"] / run["steps"]),
         "policy": renamed(checkpoint["pilot"]),
         "best": best and best | {"weights": renamed(best["weights"])},
         "history": {step: renamed(one) for step, one in checkpoint.get("history", {}).items()},

@@ -51,19 +51,44 @@ rules:
   # The critics learn the task quickest from plain images, and the styled ones are held to those.
   - when: {protocol: pixels}
     set:
-      steps: 48000
+      steps: 30000
+      updates_per_step: 0.375
+      # The second half of a whole episode shows only the same rest at the goal.
+      training_episode_steps: 30
+      near_start_share: 0.3
       image_size_px: 48
       encoder_layers: 4
       replay_capacity: 50000
+      validation_episodes: 0
+      keep: last
       next_action_encoder: target
       plain_episodes: true
       strong_share: 0
       nominal_share: 0.4
       # A run has only a thousand camera poses, and a tilted camera is mostly a shifted image.
       shift_px: 4
-  # Random actions seldom find the box's opening from afar.
   - when: {task: peg, protocol: pixels}
-    set: {near_start_share: 0.5}
+    set:
+      steps: 80000
+      training_episode_steps: 40
+      near_start_share: 0.5  # random actions seldom find the box's opening from afar
+      impact_cost: 2  # or the peg dives for the box, and slides in over the rim
+      target_entropy: -1.5
+  # On a GPU, a larger image, network and batch take no longer.
+  - when: {protocol: pixels, device: cuda}
+    set:
+      steps: 240000
+      envs: 12
+      image_size_px: 64
+      encoder_layers: 5
+      encoder_channels: 48
+      hidden_size: 256
+      batch_size: 256
+      updates_per_step: 0.125
+      warmup_steps: 1000
+      replay_capacity: 150000
+      checkpoint_every_s: 150
+      compile: never
 
   # Tasks with long episodes.
   - when: {world: [benchmark, gym]}

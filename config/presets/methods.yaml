@@ -26,16 +26,34 @@ rules:
       map_consistency_weight: 1
       auxiliary_batch_size: 32
       auxiliary_learning_rate: 0.002
+  - when: {method: t2rd, protocol: pixels}
+    set:
+      distil_share: 0.6
+      distil_muon_rate: 0.01
+      action_consistency_weight: 0.02
+      hidden_share: 0.15
+  - when: {method: t2rd, protocol: pixels, task: peg}
+    set: {distil_share: 0.45}
+  - when: {method: t2rd, protocol: pixels, device: cuda}
+    set: {auxiliary_batch_size: 256, strong_share: 0.125, overlay_probability: 1}
   - when: {method: t2rd, protocol: papers, preset: thorough}
     set: {<<: *two_phases, distil_share: 0.6}
   - when: {method: t2rd, protocol: papers, preset: thorough, task: peg}
     set: {distil_share: 0.3}
   - when: {method: t2rd, protocol: papers, preset: thorough, world: [benchmark, gym]}
-    set: {distil_share: 0.44, consistency_weight: 4}
+    set:
+      distil_share: 0.44
+      consistency_weight: 4
+      distil_muon_rate: 0.01
+      action_consistency_weight: 0.05
+  - when: {method: t2rd, preset: thorough, world: benchmark, device: cuda}
+    set: {auxiliary_batch_size: 128}
 
   # Where T2RD has two phases, SVEA gets the same start and the same augmentations.
   - when: {method: svea, protocol: pixels}
-    set: {clean_share: 0.5, overlay_probability: 0.5}
+    set: {clean_share: 0.4, overlay_probability: 0.5}
+  - when: {method: svea, protocol: pixels, task: peg}
+    set: {clean_share: 0.55}
   - when: {method: svea, protocol: papers, preset: thorough}
     set: {clean_share: 0.4, overlay_probability: 0.5}
   - when: {method: svea, protocol: papers, preset: thorough, task: peg}

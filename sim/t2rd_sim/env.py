@@ -40,7 +40,8 @@ class CellEnv(gymnasium.Env):
     """An action is the tool's velocity as a share of the top speed (docs/reference/tasks.md).
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
-    appearance. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
+    appearance. In `hidden_share` of those, `info["paired_shown"]` marks the tool or the goal as
+    left out. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
@@ -76,6 +77,7 @@ class CellEnv(gymnasium.Env):
         nominal_share: float = 0.0,
         for_imitation: bool = False,
         tolerant: bool = True,
+        hidden_share: float = 0.0,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(
@@ -103,7 +105,8 @@ class CellEnv(gymnasium.Env):
         self._yaw_limiter, self._for_imitation = self.robot.yaw_limiter(), for_imitation
         self._size_px, self._nominal_share = image_size_px, nominal_share
         self._near_start_share, self._impact_cost = near_start_share, impact_cost
-        self._proprio, self._paired, self._labels = proprio, paired, labels
+        self._proprio, self.paired, self._labels = proprio, paired, labels
+        self._hidden_share = hidden_share
         self._wrist_labels: dict[str, np.ndarray] = {}
         self._frames: dict[str, FrameStack] = defaultdict(partial(FrameStack, frames))
 
@@ -231,9 +234,8 @@ class CellEnv(gymnasium.Env):
             "error_m": float(self.cell.task.error_m(self.cell)),
             "peak_force_n": self.cell.take_peak_force_n(),
         }
-        if self._paired:
-            self._pair = self._next_pair()
-            info |= self._images(self._pair, self._pair_rng, prefix="paired_")
+        if self.paired:
+            info |= self._paired_view()
         if self._labels:
             info["state"] = self._state()
             places = self._camera.pinhole().project(self.cell.landmarks_m())
@@ -253,6 +255,18 @@ class CellEnv(gymnasium.Env):
             image = expose(prepare_image(drawn, self._size_px), appearance.sensor, rng)
             stacks[prefix + name] = self._frames[prefix + name].push(image)
         return stacks
+
+    def _paired_view(self) -> dict[str, np.ndarray]:
+        rng, self._pair = self._pair_rng, self._next_pair()
+        if not self._hidden_share:
+            return self._images(self._pair, rng, prefix="paired_")
+        appearance, part = self._pair, None
+        if rng.random() < self._hidden_share:
+            parts = ["goal"] * 3 + ["arm"] + ["peg"] * bool(self.cell.task.tool_length_m)
+            part = parts[rng.integers(len(parts))]
+            appearance = self._randomiser.hiding(appearance, part, rng)
+        shown = np.array([part in (None, "goal"), part != "goal"], np.float32)
+        return self._images(appearance, rng, prefix="paired_") | {"paired_shown": shown}
 
     def _next_pair(self) -> Appearance:
         """The table, which fills most of the image, is new; older tables move outwards."""

@@ -70,10 +70,11 @@ class Decision:
     other_images: Mapping[str, np.ndarray] = field(default_factory=dict)  # by their inputs
     yaw_rate_rad_s: float = 0.0
     opens: bool | None = None  # the gripper; None leaves it as it is
-    wrist_keypoints: np.ndarray | None = None  # these four as in `PolicyOutput`
+    wrist_keypoints: np.ndarray | None = None  # these five as in `PolicyOutput`
     offsets_m: np.ndarray | None = None
     offset_confidence: np.ndarray | None = None
     keypoint_confidence: np.ndarray | None = None
+    arrival: np.ndarray | None = None
 
 
 class Hand(NamedTuple):
@@ -191,6 +192,7 @@ class Perception(CameraView):
             answer.offsets,
             answer.offset_confidence,
             answer.keypoint_confidence,
+            answer.arrival,
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.held_part import HeldPart
 from t2rd_core.control.visibility import Seen, VisibilityMonitor
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import WRIST_IMAGE
+from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 
 _IDLE_S = 3.0
 _LASTING_FRAMES = 3  # since any single frame may be wrong
+_ARRIVAL_FRAMES = 6
 _DEPTH_MARGIN = 1.06  # for the error of the depth that is seen
 
 
@@ -49,6 +51,7 @@ class Judge:
         self._part = HeldPart(robot) if robot.seated_depth_m else None
         # Its row in the offsets, which begin with the goal's.
         self._carried = robot.things.index(robot.carried) - 1 if robot.carried else None
+        self._arrivals: deque[float] = deque(maxlen=_ARRIVAL_FRAMES)
         self.begin()
 
     @property
@@ -64,6 +67,7 @@ class Judge:
         # An object that is in the hand already was fetched by the run that this one carries on.
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
         self.has_delivered, self._idle_frames, self._frames_away = False, 0, 0
+        self._arrivals.clear()
         if self._part:
             self._part.begin()
 
@@ -73,6 +77,8 @@ class Judge:
 
     def note(self, decision: Decision, tool_m: np.ndarray | None, yaw_rad: float) -> None:
         """A frame in which the policy sees all that it needs."""
+        if decision.arrival is not None:
+            self._arrivals.append(float(decision.arrival[0]))
         image, keypoints = decision.other_images.get(WRIST_IMAGE), decision.wrist_keypoints
         if self._part and image is not None and keypoints is not None and tool_m is not None:
             self._part.note(image, keypoints, tool_m[2], yaw_rad)
@@ -119,6 +125,8 @@ class Judge:
         if not seen.is_clear:
             reason = "came to rest without a clear view of tool and goal"
             return Verdict("stalled", reason, seen.figures)
+        if len(self._arrivals) >= _LASTING_FRAMES:
+            return self._of_reward(seen)
         if goal is None or seen.offsets_m is None:
             return UNKNOWN._replace(figures=seen.figures)
         distance_m, height_m = self._distance_m(seen.offsets_m), seen.tool_height_m
@@ -136,6 +144,18 @@ class Judge:
         is_there = distance_m < goal.radius_m and is_deep
         figures = {**seen.figures, "goal_distance_m": distance_m, "tool_height_m": height_m}
         return Verdict("arrived" if is_there else "stalled", reason, figures)
+
+    def _of_reward(self, seen: Seen) -> Verdict:
+        """A policy with no labels sees no places, but knows the views that earned its reward."""
+        arrival, goal = float(np.median(self._arrivals)), self._robot.goal
+        figures = {**seen.figures, "arrival": arrival}
+        if not arrival >= IN_VIEW:
+            return Verdict("stalled", "came to rest, but does not see the task done", figures)
+        depth_m = self._robot.things[1].height_m - seen.tool_height_m
+        if goal and goal.depth_m and not depth_m > goal.depth_m:
+            reason = "sees the task done, but no joints show that the tool is low enough"
+            return Verdict("stalled", reason, figures)
+        return Verdict("arrived", "came to rest, and sees the task done", figures)
 
     def _of_depth(self, verdict: Verdict, part: HeldPart) -> Verdict:
         if (depth_m := part.depth_m()) is None:

@@ -37,12 +37,13 @@ def pick_device(name: str) -> torch.device:
 
 
 def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32, and small encoders gain little on a CPU."""
+    """Emulated bfloat16 is slower than float32, and on a CPU the smallest images gain little."""
     if settings.precision != "auto":
         return settings.precision == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return settings.encoder == "paper" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    gains = settings.encoder == "paper" or (settings.encoder == "small" and settings.window_px > 40)
+    return gains and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def compiles(settings: Settings, device: torch.device) -> bool:

@@ -50,6 +50,10 @@ class Sac(Protocol):
         """The actor's mean and spread before any squashing."""
         ...
 
+    def action_gaussian(self, mu: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and the log standard deviation of the action, before the squashing."""
+        ...
+
     def target_mu(self, images: Tensor) -> Tensor:
         """What the target critics read."""
         ...

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024) for convolutions that are followed by batch normalisation.
+"""Muon (Jordan et al., 2024) for layers whose scale a later normalisation takes out.
 
 torch's own Muon takes only matrices, and works in bfloat16, which most CPUs emulate slowly.
 """

@@ -82,14 +82,18 @@ class Actor(nn.Module):
         self.mean = linear(hidden, actions)
         self.spread = linear(hidden, actions)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A sampled action and its log-density."""
-        hidden = self.body(features)
-        log_std = -4 + 6 * self.spread(hidden).tanh()
-        noise = torch.randn_like(log_std)
-        action = torch.addcmul(self.mean(hidden), noise, log_std.exp()).tanh()
+        mean, log_std = self.gaussian(features)
+        noise = torch.randn_like(log_std) if noise is None else noise
+        action = torch.addcmul(mean, noise, log_std.exp()).tanh()
         gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
         return action, (gaussian - (1 + 1e-6 - action.square()).log()).sum(-1)
+
+    def gaussian(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Its mean and the logarithm of its standard deviation, before the squashing."""
+        hidden = self.body(features)
+        return self.mean(hidden), -4 + 6 * self.spread(hidden).tanh()
 
     def raw_outputs(self, features: Tensor) -> Tensor:
         hidden = self.body(features)

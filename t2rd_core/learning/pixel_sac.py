@@ -4,24 +4,38 @@ from __future__ import annotations
 
 import numpy as np
 from torch import Tensor
+from torch.optim import Optimizer
 
 from t2rd_core.learning.base_learner import Metrics
 from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.method import Method
+from t2rd_core.learning.muon import Muon
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.settings.schema import Settings
 
 
 class PixelSac(SacCore):
+    _progress = 0.0
+
     @staticmethod
     def labels(settings: Settings) -> list[str]:
         """An untaught keypoint encoder takes only their number from the true keypoints."""
         return ["keypoints"] if settings.network.encoder == "keypoint" else []
 
+    @property
+    def replay_columns(self) -> set[str]:
+        """Where the losses have a phase of their own, SAC's has no use for a paired view."""
+        if self.method.distil_share and self._is_in_first_phase:
+            return super().replay_columns - {"paired_image"}
+        status = {"paired_shown", "is_success"} if self.settings.learns_status else set()
+        return super().replay_columns | status
+
+    def schedule(self, steps: int) -> None:
+        super().schedule(steps)
+        self._progress = steps / self.settings.run.steps
+
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
-        settings = self.settings
-        updates = settings.run.steps * settings.updates.updates_per_step
-        in_first_phase = index < self.method.clean_share * updates
+        settings, in_first_phase = self.settings, self._is_in_first_phase
         if self.method.distil_share and not in_first_phase:
             return self._distil(replay, rng)
         batch = self._sample(replay, rng)
@@ -52,6 +66,17 @@ class PixelSac(SacCore):
     @property
     def _acts_on_target_encoder(self) -> bool:
         return self.settings.pixel.next_action_encoder == "target"
+
+    @property
+    def _is_in_first_phase(self) -> bool:
+        return self.method.clean_share > 0 and self._progress <= self.method.clean_share
+
+    def _make_encoder_optimisers(self) -> list[Optimizer]:
+        method, rate = self.method, self.settings.t2rd.distil_muon_rate
+        if not (rate and method.distil_share and self.settings.network.encoder == "small"):
+            return []
+        filters = [weight for weight in method.encoder.parameters() if weight.ndim == 4]
+        return [Muon([*filters, next(method.actor_head.parameters())], rate)]
 
     def _distil(self, replay: ReplayBuffer, rng: np.random.Generator) -> Metrics:
         """The target branch stays as SAC left it, so that the losses cannot collapse the code."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,7 @@ class Outputs(NamedTuple):
     offsets: Tensor | None = None
     offset_confidence: Tensor | None = None
     keypoint_confidence: Tensor | None = None
+    arrival: Tensor | None = None
 
 
 class OtherCameraEncoder(nn.Module):
@@ -72,6 +73,7 @@ class PolicyNetwork(nn.Module):
         # An untaught encoder's points are not the tool and the goal, so the node must not get them.
         is_taught = settings.labels.keypoint_weight > 0
         self._hides_keypoints = settings.network.encoder == "keypoint" and not is_taught
+        self._has_status = settings.learns_status
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
@@ -110,6 +112,9 @@ class PolicyNetwork(nn.Module):
         encoding = self._encoding(image, tool_position, **others)
         mu = self.head(encoding.z)
         action = self.actor.best_action(self.actor_input(mu, tool_position, **others))
+        if self._has_status:
+            status = cast(Any, self.head).status(encoding.z).sigmoid()
+            return Outputs(action, mu, None, status[:, :2], arrival=status[:, 2:])
         if self._hides_keypoints:
             return Outputs(action, mu, None, None)
         outputs = Outputs(action, mu, encoding.keypoints, encoding.confidence)

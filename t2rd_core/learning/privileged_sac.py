@@ -176,7 +176,7 @@ class PrivilegedSac(SacCore):
         self.offset_head = linear(self.settings.sac.mu_size, OFFSET_SIZE)
         return [self.offset_head]
 
-    def _make_keypoint_optimisers(self) -> list[Optimizer]:
+    def _make_encoder_optimisers(self) -> list[Optimizer]:
         settings, encoder = self.settings, self.method.encoder
         is_taught = settings.labels.keypoint_weight and not settings.keypoints.freeze_encoder
         if not (is_taught and isinstance(encoder, KeypointEncoder)):

@@ -52,6 +52,7 @@ class SacCore(Learner):
         actor_parts = [self.actor, *self._make_actor_extras()]
         self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._tune_for_hardware()
+        self._noise: Tensor | None = None
         self._by_loss = self._make_optimisers(actor_parts)
         self.optimisers = [optimiser for group in self._by_loss.values() for optimiser in group]
 
@@ -75,7 +76,8 @@ class SacCore(Learner):
         self.method.encoder.eval()
         z = self.policy.encode(given.pop(IMAGE), given.get(TOOL_POSITION))
         self.method.encoder.train()
-        action, _ = self.actor(self.policy.actor_input(self.method.actor_head(z), **given))
+        features = self.policy.actor_input(self.method.actor_head(z), **given)
+        action, _ = self.actor(features, self._exploration_noise(len(z)))
         return action.cpu().numpy(), z.cpu().numpy()
 
     def schedule(self, steps: int) -> None:
@@ -101,10 +103,22 @@ class SacCore(Learner):
     def actor_outputs(self, z: Tensor, batch: Batch) -> Tensor:
         return self.actor.raw_outputs(self._actor_input(self.method.actor_head(z), batch))
 
+    def action_gaussian(self, mu: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.actor.gaussian(self._actor_input(mu, batch))
+
     def target_mu(self, images: Tensor) -> Tensor:
         if not self._has_target_encoder:
             raise NotImplementedError("these critics read no images; set needs_pixel_critics")
         return self.target_head(self.target_encoder(images).z)
+
+    def _exploration_noise(self, envs: int) -> Tensor:
+        noise = torch.randn(envs, self.sizes.action, device=self.device)
+        hold_steps = self.settings.updates.exploration_hold_steps
+        if hold_steps > 1 and self._noise is not None:
+            is_held = torch.rand(envs, 1, device=self.device) > 1 / hold_steps
+            noise = torch.where(is_held, self._noise, noise)
+        self._noise = noise
+        return noise
 
     def _critic_batch(
         self, views: Views, image: Tensor, next_image: Tensor, needs_z: bool = True
@@ -203,7 +217,8 @@ class SacCore(Learner):
         """Networks of this learner's own that the actor's loss trains."""
         return []
 
-    def _make_keypoint_optimisers(self) -> list[Optimizer]:
+    def _make_encoder_optimisers(self) -> list[Optimizer]:
+        """For the weights that an auxiliary step does not train by its Adam."""
         return []
 
     def _make_optimisers(self, actor_parts: list[nn.Module]) -> dict[str, list[Optimizer]]:
@@ -216,13 +231,13 @@ class SacCore(Learner):
             actor_parts += [method.actor_head] * (method.actor_head is not method.critic_head)
         else:
             actor_parts += [method.actor_head, *encoders]
-        rate, supervised = settings.sac.temperature_learning_rate, self._make_keypoint_optimisers()
-        auxiliary = adam([method], settings.sac.auxiliary_learning_rate, supervised)
+        rate, of_encoder = settings.sac.temperature_learning_rate, self._make_encoder_optimisers()
+        auxiliary = adam([method], settings.sac.auxiliary_learning_rate, of_encoder)
         return {
             "critic": [adam(critic_parts, settings.updates.learning_rate)],
             "actor": [adam(actor_parts, settings.updates.learning_rate)],
             "temperature": [Adam([self.log_alpha], rate, (0.5, 0.999), fused=True)],
-            "auxiliary": [auxiliary, *supervised],
+            "auxiliary": [auxiliary, *of_encoder],
         }
 
     def _tune_for_hardware(self) -> None:

@@ -25,11 +25,13 @@ from t2rd_core.learning.networks import (
 from t2rd_core.learning.vision.encoders import Encoder
 from t2rd_core.settings.schema import Settings
 
+_STATUS_WEIGHT = 0.05  # brings its cross-entropy to the size of the normalised losses
+
 
 class DualHead(nn.Module):
     """The projection g. Calling it gives mu alone, which is all that a policy runs."""
 
-    def __init__(self, encoder: Encoder, mu_size: int) -> None:
+    def __init__(self, encoder: Encoder, mu_size: int, has_status: bool = False) -> None:
         super().__init__()
         self._content_size = encoder.content_size
         self._style_size = encoder.size - encoder.content_size
@@ -39,9 +41,15 @@ class DualHead(nn.Module):
         )
         self.content = bounded(width, mu_size)
         self.style = bounded(width + self._style_size, mu_size)
+        self.status_layer = nn.Linear(width, 3) if has_status else None
 
     def forward(self, z: Tensor) -> Tensor:
         return self.content(self.trunk(z[:, : self._content_size]))
+
+    def status(self, z: Tensor) -> Tensor:
+        """Three logits beside mu: the tool is in view, the goal is, and the task is done."""
+        assert self.status_layer is not None
+        return self.status_layer(self.trunk(z[:, : self._content_size]))
 
     def split(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """mu and epsilon."""
@@ -85,7 +93,7 @@ class T2rd(Method):
         return 0.0 if self.settings.uses_labels else self.settings.t2rd.distil_share
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:
-        shared = DualHead(self.encoder, self.settings.sac.mu_size)
+        shared = DualHead(self.encoder, self.settings.sac.mu_size, self.settings.learns_status)
         return shared, shared
 
     def auxiliary_losses(self, batch: AuxiliaryBatch) -> Losses:
@@ -95,17 +103,28 @@ class T2rd(Method):
             or weights.reconstruction_weight
             or weights.dynamics_weight
             or weights.map_consistency_weight
+            or weights.action_consistency_weight
+            or self.settings.learns_status
         ):
             return {}
-        content = self.predictor(self.actor_head(batch.augmented.z))
-        z = self._clean_target(batch.views)
+        styled_z = batch.augmented.z
+        mu = self.actor_head(styled_z)
+        if self.settings.learns_status:
+            losses["status"] = _STATUS_WEIGHT * self._status_loss(batch)
+            # What a view does not show, it could only be taught to imagine.
+            is_whole = batch.views.batch.now("paired_shown").bool().all(dim=1, keepdim=True)
+            styled_z, mu = (torch.where(is_whole, x, x.detach()) for x in (styled_z, mu))
+        content, z = self.predictor(mu), self._clean_target(batch.views)
+        clean_mu = self.target_head(z)
         if weight := weights.consistency_weight:
-            losses["consistency"] = weight * self._distance(content, self.target_head(z))
+            losses["consistency"] = weight * self._distance(content, clean_mu)
         if weight := weights.map_consistency_weight:
             # Summed over z and divided by mu's length, it is on the scale of the loss above.
             is_normalised = self.settings.target_branch.normalised_losses
             scale = z.shape[1] / self.settings.sac.mu_size if is_normalised else 1.0
-            losses["map_consistency"] = weight * scale * self._distance(batch.augmented.z, z)
+            losses["map_consistency"] = weight * scale * self._distance(styled_z, z)
+        if weight := weights.action_consistency_weight:
+            losses["action_consistency"] = weight * self._action_divergence(batch, mu, clean_mu)
         if weight := weights.reconstruction_weight:
             losses["reconstruction"] = weight * self._reconstruction_loss(batch, content, z)
         if weight := weights.dynamics_weight:
@@ -117,6 +136,21 @@ class T2rd(Method):
         follow(self.target_head, self.actor_head, self.settings.target_branch.ema_rate)
         if self._has_target_encoder:
             follow(self.target_encoder, self.encoder, self.settings.target_branch.ema_rate)
+
+    def _status_loss(self, batch: AuxiliaryBatch) -> Tensor:
+        shown, is_done = map(batch.views.batch.now, ("paired_shown", "is_success"))
+        wanted = torch.cat([shown, (is_done * shown.amin(dim=1))[:, None]], dim=1)
+        return F.binary_cross_entropy_with_logits(self.actor_head.status(batch.augmented.z), wanted)
+
+    def _action_divergence(self, batch: AuxiliaryBatch, mu: Tensor, clean_mu: Tensor) -> Tensor:
+        """KL(clean || augmented) of two Gaussians, which the squashing leaves as it is."""
+        with torch.no_grad():
+            clean_mean, clean_log_std = batch.sac.action_gaussian(clean_mu, batch.views.batch)
+        mean, log_std = batch.sac.action_gaussian(mu, batch.views.batch)
+        spread = (2 * clean_log_std).exp() + (clean_mean - mean).square()
+        divergence = log_std - clean_log_std + (spread * (-2 * log_std).exp() - 1) / 2
+        # A narrow Gaussian's divergence has no bound, and one image must not decide a step.
+        return divergence.mean(dim=1).log1p().mean()
 
     def _reconstruction_loss(self, batch: AuxiliaryBatch, content: Tensor, z: Tensor) -> Tensor:
         kind, views = self.settings.t2rd.reconstruction, batch.views

@@ -40,7 +40,7 @@ def _switched_off(s: Settings) -> Iterator[Rule]:
     of_detector = "pretrained pose_batch_size shifted_keypoint_share imitation_weight"
     is_plain = method in _NO_AUGMENTED_VIEW and not (taught or s.augmented_critic_share)
     has_no_loss, no_loss = method in _NO_AUXILIARY_LOSS, f"{method} has no auxiliary loss"
-    distils = method == "t2rd" and s.distil_share and not s.uses_labels
+    distils = method == "t2rd" and s.distils
     shifts = s.teaches_detector and s.shifted_keypoint_share and not s.proprio
 
     yield not is_own_method(method), "method_settings", "it is for a method in a file of your own"
@@ -51,6 +51,8 @@ def _switched_off(s: Settings) -> Iterator[Rule]:
     yield method == "soda", "normalised_losses", "SODA always compares unit vectors"
     yield s.uses_labels, "distil_share", "this run has labels"
     yield distils, "auxiliary_every clean_share", "distil_share gives the losses their own phase"
+    yield not (distils and s.paired), "hidden_share", "it needs distil_share, and paired"
+    yield not distils or s.encoder != "small", "distil_muon_rate", "no small encoder is distilled"
     yield not taught, of_keypoints, "keypoint_weight is 0"
     yield not s.teaches_detector, of_detector, "it needs the unet, and keypoint_weight"
     yield not shifts, "shifts_goal", "it needs shifted keypoints, and no proprio"

@@ -35,6 +35,9 @@ class T2rdSettings(Group):
     map_consistency_weight: float = Field(0.0, ge=0)
     """The weight of a consistency loss on the encoder's feature map z, which the paper does not
     have."""
+    action_consistency_weight: float = Field(0.0, ge=0)
+    """The weight of the KL divergence between the actions on the clean and on the augmented view,
+    which the paper does not have."""
     predictor: bool = False
     """Put the predictor h between mu and T2RD's losses."""
     reconstruction: Literal["cross", "alternative", "dual", "non_cross", "pixel"] = "cross"
@@ -49,6 +52,13 @@ class T2rdSettings(Group):
     distil_share: float = Field(0.0, ge=0, lt=1)
     """SAC learns alone at first. In this last share of the run, T2RD's losses train the encoder
     against a frozen target. With 0, both learn together."""
+    distil_muon_rate: float = Field(0.0, ge=0)
+    """Muon's learning rate in that phase, for the small encoder's convolutions and the layer after
+    them. With 0, Adam trains them too."""
+    hidden_share: float = Field(0.0, ge=0, lt=1)
+    """In this share of that phase's paired views, the goal or the tool is hidden. The policy learns
+    to tell them from the others, and which views earn the reward for success. With 0, its file has
+    neither confidence nor arrival."""
 
 
 class BitSettings(Group):

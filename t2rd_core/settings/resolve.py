@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from t2rd_core.arms.built_in import BUILT_IN_ARMS
 from t2rd_core.errors import InputError
 from t2rd_core.files import read_yaml, to_versioned_yaml, user_path
 from t2rd_core.migrations import CONFIG
@@ -21,14 +22,16 @@ from t2rd_core.typed import as_text
 
 FORMAT_VERSION = CONFIG.version
 # These do not change what the saved networks and replay mean.
-CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "validate_every", *PATHS}
+CHANGEABLE_ON_RESUME = INCIDENTAL | {"steps", "max_minutes", "validate_every", *PATHS}
 _IN_EVERY_RUN = INCIDENTAL | {"task", "method", "steps", "lag_s"}  # lag_s is a file's last line
 
 
 def resolve(given: dict[str, Any], source: str = "settings") -> Settings:
     """Lay the given values over their preset. Numbers may be text, as flags and `3e-4` are."""
     if "scene" in given:
-        given = given | {"scene": load_scene(given["scene"] or {}).given}
+        given = given | {
+            "scene": load_scene(given["scene"] or {}, as_text(given.get("robot"))).given
+        }
     choices = {key: value for key, value in given.items() if key in RunSettings.model_fields}
     run = RunSettings.checked(choices, source)
     preset = preset_values(run, given)
@@ -53,7 +56,8 @@ def laid_over(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]
         values = {k: value for k, value in values.items() if k != "learner"}  # it follows these
     if not (values.get("scene") and "scene" in changes):
         return values | changes
-    before, scene = load_scene(values["scene"]), load_scene(changes["scene"] or {})
+    before = load_scene(values["scene"], as_text(values.get("robot")))
+    scene = load_scene(changes["scene"] or {}, as_text((values | changes).get("robot")))
     if not scene.camera_fov_deg and scene.camera_on_wrist == before.camera_on_wrist:
         scene = scene.model_copy(update={"camera_fov_deg": before.camera_fov_deg})
     if before.guess_mesh_unit and _mesh_names(before) == _mesh_names(scene):  # as the run began
@@ -83,10 +87,12 @@ def check_files(settings: Settings, run: Path | None = None) -> None:
     for folder in filter(None, (settings.overlays, settings.textures)):
         find_images(folder)
     for name in PATHS:
-        if name == "robot" and has_kept_arm:
+        if name == "robot" and (has_kept_arm or settings.robot in BUILT_IN_ARMS):
             continue
         if (path := getattr(settings, name)) and not Path(path).exists():
-            raise InputError(f"{name} is {path}, which does not exist")
+            is_name = name == "robot" and not Path(path).suffix
+            hint = f"; the built-in arms are {', '.join(BUILT_IN_ARMS)}" if is_name else ""
+            raise InputError(f"{name} is {path}, which does not exist{hint}")
 
 
 def check_warm_up(settings: Settings, source: str = "settings") -> None:
@@ -103,6 +109,8 @@ def check_resumable(stored: Settings, wanted: Settings) -> None:
     # What training draws on may move, but not take the place of what is built in.
     drawn_on = ["overlays", "textures", "robot", *["videos"] * (stored.look in VIDEO_LOOKS)]
     fixed |= {k for k in drawn_on if bool(getattr(stored, k)) != bool(getattr(wanted, k))}
+    if stored.robot in BUILT_IN_ARMS or wanted.robot in BUILT_IN_ARMS:
+        fixed.add("robot")
     for name in sorted(fixed):
         if _but_for_paths(wanted, name) != _but_for_paths(stored, name):
             raise InputError(
@@ -121,6 +129,8 @@ def _but_for_paths(settings: Settings, name: str) -> Any:
 def with_absolute_paths(given: dict[str, Any]) -> dict[str, Any]:
     """So that a run can be resumed from any working directory."""
     names = {name: as_text(given.get(name)) for name in PATHS}
+    if isinstance(names["robot"], str) and names["robot"] in BUILT_IN_ARMS:
+        del names["robot"]
     paths = {k: user_path(v) for k, v in names.items() if v and isinstance(v, str | Path)}
     return given | {name: str(path.absolute()) for name, path in paths.items()}
 

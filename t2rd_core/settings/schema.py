@@ -85,6 +85,9 @@ class RunSettings(Group):
     policy every time."""
     steps: Count = Field(8_000, ge=1, le=10**10)
     """The number of actions to take, summed over all environments."""
+    max_minutes: float = Field(0.0, ge=0)
+    """Learning ends after this long even if steps are left, and its schedule then follows the
+    clock. The learner also updates while it waits for the simulators. With 0, there is no limit."""
     envs: int = Field(8, ge=1, le=256)
     """The number of environments that step side by side."""
     cores: int = Field(0, ge=0)
@@ -201,6 +204,16 @@ class Settings:
         return self.run.learner != "pixel_sac"
 
     @property
+    def distils(self) -> bool:
+        return bool(self.t2rd.distil_share) and not self.uses_labels
+
+    @property
+    def learns_status(self) -> bool:
+        """Whether a policy with no labels learns to tell that it is lost, or has arrived."""
+        has_hidden_views = self.in_cell and self.cell.paired and self.t2rd.hidden_share > 0
+        return self.run.method == "t2rd" and self.distils and has_hidden_views
+
+    @property
     def window_px(self) -> int:
         return self.network.crop_px or self.episodes.image_size_px
 
@@ -240,6 +253,8 @@ class Settings:
         if self.in_cell:
             own |= self.cell.model_dump(exclude={*OF_OWN_CELL})
             own |= {"variation": self.randomisation.model_dump(), "for_imitation": self.imitates}
+        if self.learns_status:
+            own["hidden_share"] = self.t2rd.hidden_share
         if steps := self.episodes.training_episode_steps:
             own["max_episode_steps"] = steps
         return self.policy_env | own

@@ -29,7 +29,8 @@ class CellSettings(Group):
     needs = {"world": ("cell",)}
 
     robot: str | None = None
-    """Your arm's URDF or MJCF file. The default is a Franka Panda. Expand a xacro file first."""
+    """A built-in arm (`panda`, `so101` or `ur5e`), or your arm's URDF or MJCF file. The default is
+    the Panda. Expand a xacro file first."""
     tool_frame: str | None = None
     """The link, body or site that carries the tool, such as tool0. Five or more revolute or
     prismatic joints must move it."""

@@ -40,6 +40,8 @@ OPSET, IR_VERSION = 17, 8
 ACTION_TOLERANCE = 1e-3  # and of every other output but mu
 _MU_TOLERANCE = 1e-2  # its logarithmic scales magnify rounding
 _CHECKED_FRAMES = 16
+# Most training images show the goal, and to move or to arrive by mistake is worse than to stop.
+_STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.7, "arrival": 0.6}
 Batch = dict[str, np.ndarray]
 Network = PolicyNetwork | PosePolicy
 
@@ -94,6 +96,7 @@ def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path
         known_case=KnownCase.of(action=outputs[ACTION][0], **cases[0]),
         robot=robot,
         spec=PolicySpec.of(_shapes(inputs), _shapes(outputs), robot),
+        thresholds=_STATUS_THRESHOLDS if settings.learns_status else {},
     )
     content = with_info(_trace(network, settings, every, outputs), info)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import asdict
@@ -23,10 +24,11 @@ from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings.schema import Settings
 
 _RECENT_EPISODES, _RECENT_LONG_EPISODES = 48, 8
+_MOST_FILLING_S = 1.0  # of a round, so that a simulator that hangs is still found out
 
 
 class Trainer:
-    """Learner and simulators meet once a round, so timing never changes what is learned."""
+    """Learner and simulators meet once a round, so only `max_minutes` lets timing matter."""
 
     def __init__(
         self,
@@ -39,6 +41,9 @@ class Trainer:
         self.settings = settings
         self.steps: int = saved["steps"] if saved else 0
         self.updates: int = saved["updates"] if saved else 0
+        self.time_share = 0.0  # of `max_minutes`, which the caller keeps up to date
+        # The point of the run at which the replay was begun, which decides its columns.
+        self._replay_began: float = saved["replay_began"] if saved else 0.0
         self._device = hardware.pick_device(settings.run.device)
         self._rng = np.random.default_rng([settings.run.seed, self.steps])
         torch.manual_seed(int(self._rng.integers(2**62)))
@@ -63,12 +68,19 @@ class Trainer:
             self.learner = make_learner(settings, sizes, self._device)
             if not saved:
                 self.learner.begin(self._step)
-            self.replay = self._make_replay()
+            self._schedule(self._replay_began)
+            self._random_action = np.zeros((settings.run.envs, action_size), np.float32)
+            self.replay = self._make_replay(self._with_actions(self._step))
             if saved:
                 self._restore(saved)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1, by the steps or by the clock, whichever is further."""
+        return min(1.0, max(self.steps / self.settings.run.steps, self.time_share))
 
     @property
     def recent_outcome(self) -> dict[str, float]:
@@ -78,14 +90,21 @@ class Trainer:
 
     def advance(self, interrupted: Callable[[], bool] = lambda: False) -> None:
         settings = self.settings
-        step = self._with_actions(self._step)
-        self._workers.send(step["action"])
+        self._schedule(self.progress)
+        step, columns = self._with_actions(self._step), self.learner.replay_columns
+        # A pair takes longer to draw than all the rest of a step.
+        pairs = (
+            {"paired": "paired_image" in columns} if settings.distils and settings.paired else {}
+        )
+        self._workers.send(step["action"], **pairs)
+        if self.replay.columns != columns and columns <= step.keys():  # a new phase has begun
+            del self.replay  # or both would have to fit in memory
+            self.replay, self._replay_began = self._make_replay(step), self.progress
         self.replay.add(step)
-        if self.steps >= settings.updates.warmup_steps:
-            self.learner.schedule(self.steps)
-            # The first time round, this is the burst that makes up for the warm-up.
-            due = self.steps * settings.updates.updates_per_step
-            while self.updates < due and not interrupted():
+        is_warm = min(self.steps, self.replay.added_steps) >= settings.updates.warmup_steps
+        if is_warm and self.replay.columns == columns:
+            began_s = time.monotonic()
+            while self._is_update_due(began_s) and not interrupted():
                 metrics = self.learner.update(self.replay, self.updates, self._rng)
                 for name, value in metrics.items():
                     self._sums[name].append(value)
@@ -109,6 +128,7 @@ class Trainer:
         return {
             "steps": self.steps,
             "updates": self.updates,
+            "replay_began": self._replay_began,
             "learner": self.learner.snapshot(),
             "replay": self.replay.state_dict(),
         }
@@ -120,6 +140,16 @@ class Trainer:
     def _on_gpu(self) -> bool:
         return self._device.type == "cuda"
 
+    def _schedule(self, progress: float) -> None:
+        self.learner.schedule(round(progress * self.settings.run.steps))
+
+    def _is_update_due(self, round_began_s: float) -> bool:
+        """The first time round, a burst of them makes up for the warm-up."""
+        if self.updates < self.steps * self.settings.updates.updates_per_step:
+            return True
+        may_fill = self.settings.run.max_minutes and not self._workers.are_done
+        return bool(may_fill) and time.monotonic() - round_began_s < _MOST_FILLING_S
+
     def _with_actions(self, step: Step) -> Step:
         action, z = self.learner.act(step)
         if not np.isfinite(action).all():
@@ -127,6 +157,9 @@ class Trainer:
             raise CheckFailed(f"an action is not finite at step {self.steps}")
         if self.steps < self.settings.updates.warmup_steps:
             action = self._rng.uniform(-1, 1, action.shape).astype(np.float32)
+            if (hold_steps := self.settings.updates.exploration_hold_steps) > 1:
+                is_held = self._rng.random((len(action), 1)) > 1 / hold_steps
+                action = self._random_action = np.where(is_held, self._random_action, action)
         return step | {"action": action, "features": z}
 
     def _restore(self, saved: dict[str, Any]) -> None:
@@ -139,12 +172,12 @@ class Trainer:
                 "undo your edit"
             ) from error
 
-    def _make_replay(self) -> ReplayBuffer:
+    def _make_replay(self, example: Step) -> ReplayBuffer:
         settings = self.settings
         # A short run needs no full ring. First images of episodes take places too.
         steps = max(settings.run.steps, self.steps)
         capacity = min(settings.updates.replay_capacity, 2 * steps + 1000 * settings.run.envs)
-        example, columns = self._with_actions(self._step), self.learner.replay_columns
+        columns = self.learner.replay_columns
         self.replay_bytes = replay_bytes(example, columns, capacity)
         free_bytes = hardware.free_memory_bytes(self._device)
         if self.replay_bytes > free_bytes:

@@ -111,10 +111,13 @@ class _Run:
         saved_at_s, stop = time.monotonic(), threading.Event()
         # A signal only raises a flag, so that no update is cut in half.
         with handling(lambda *_: stop.set(), signal.SIGINT, signal.SIGTERM):
-            while trainer.steps < settings.run.steps and not stop.is_set():
+            if trainer.steps:  # a run always gets its first checkpoint
+                self._read_clock()
+            while trainer.progress < 1 and not stop.is_set():
                 before = trainer.steps
                 self._keep_history()
                 trainer.advance(stop.is_set)
+                self._read_clock()
                 self._reporter.progress(trainer.steps, trainer.recent_outcome)
                 if _passed(LOG_EVERY_STEPS, before, trainer.steps):
                     self._write_metrics()
@@ -124,7 +127,7 @@ class _Run:
                     self._write_metrics()
                     self._write_scores(self._evaluator.test(self._weights(), trainer.learner.sizes))
                 is_due = time.monotonic() - saved_at_s >= settings.run.checkpoint_every_s
-                if is_due or stop.is_set() or trainer.steps >= settings.run.steps:
+                if is_due or stop.is_set() or trainer.progress == 1:
                     saved_at_s = time.monotonic()
                     self._save()
         if stop.is_set():
@@ -152,19 +155,23 @@ class _Run:
         folder.write_scores(scores)
         return scores
 
+    def _read_clock(self) -> None:
+        if minutes := self._settings.run.max_minutes:
+            self._trainer.time_share = self._elapsed_s() / (60 * minutes)
+
     def _keep_history(self) -> None:
         steps, to_come = self._trainer.steps, _HISTORY_SHARES[len(self._history) :]
-        if to_come and steps >= to_come[0] * self._settings.run.steps:
+        if to_come and self._trainer.progress >= to_come[0]:
             self._history[steps] = self._weights()
 
     def _test_is_due(self, before: int) -> bool:
         every, steps = self._settings.score.test_every, self._trainer.steps
-        return every > 0 and _passed(every, before, steps) and steps < self._settings.run.steps
+        return every > 0 and _passed(every, before, steps) and self._trainer.progress < 1
 
     def _validation_is_due(self, before: int) -> bool:
-        score, steps, last = self._settings.score, self._trainer.steps, self._settings.run.steps
-        is_due = _passed(score.validate_every, before, steps) or steps >= last
-        late_enough = steps >= score.validate_after_share * last
+        score, steps, progress = self._settings.score, self._trainer.steps, self._trainer.progress
+        is_due = _passed(score.validate_every, before, steps) or progress == 1
+        late_enough = progress >= score.validate_after_share
         return is_due and late_enough and score.validation_episodes > 0
 
     def _validate(self) -> None:

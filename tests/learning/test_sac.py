@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from synthetic import PAPER, SIZES, changed_parts, learner_and_replay
-from torch.distributions import Normal, TanhTransform, TransformedDistribution
+from torch.distributions import Normal, TanhTransform, TransformedDistribution, kl_divergence
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from t2rd_core.learning.learner import make_learner
@@ -77,6 +77,7 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
     teacher = learner.method.target_encoder
 
     def update(index):
+        learner.schedule(2 * index + 1)
         metrics, before = {}, copy.deepcopy(teacher.state_dict())
         changed = changed_parts(
             learner, lambda: metrics.update(learner.update(replay, index, rng()))
@@ -100,6 +101,43 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
     assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
 
 
+def test_a_view_that_hides_the_goal_teaches_the_status_and_nothing_else():
+    def hide_goal(step, index):
+        step["paired_shown"] = np.float32([[1, 0]] * 2)
+
+    learner, replay = learner_and_replay(protocol="pixels", edit=hide_goal, progress=0.5)
+    losses = learner.method.auxiliary_losses(auxiliary_batch(learner, replay))
+    weights = [*learner.method.encoder.parameters(), *learner.method.actor_head.parameters()]
+    for name, loss in losses.items():
+        slopes = torch.autograd.grad(loss, weights, retain_graph=True, allow_unused=True)
+        assert any(slope is not None and slope.any() for slope in slopes) == (name == "status")
+    with NoReadBack():
+        updates(learner, replay, 30)
+    outputs = learner.policy.outputs(replay.sample(4, rng()).now("paired_image"))
+    assert (outputs.confidence[:, 0] > 0.6).all() and (outputs.confidence[:, 1] < 0.4).all()
+    assert (outputs.arrival < 0.4).all()  # though these steps were successes
+
+
+def test_the_action_loss_grows_with_the_divergence_from_the_clean_views_action():
+    learner, replay = learner_and_replay(protocol="papers", action_consistency_weight=2)
+    batch, method = auxiliary_batch(learner, replay), learner.method
+    mus = (
+        method.actor_head(method.encoder(x).z) for x in (batch.views.clean, batch.views.augmented)
+    )
+    clean, styled = (Normal(mean, log.exp()) for mean, log in map(learner.actor.gaussian, mus))
+    expected = 2 * kl_divergence(clean, styled).mean(dim=1).log1p().mean().item()
+    loss = method.auxiliary_losses(batch)["action_consistency"]
+    assert expected > 0.01 and loss.item() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("hold_steps", [1, 4])
+def test_exploration_noise_is_held_for_as_long_as_is_asked(hold_steps):
+    learner, _ = learner_and_replay(protocol="papers", exploration_hold_steps=hold_steps)
+    step = {"image": np.zeros((2, 32, 32, 3), np.uint8)}
+    actions = np.array([learner.act(step)[0] for _ in range(200)])
+    assert np.diff(actions, axis=0).any(-1).mean() == pytest.approx(1 / hold_steps, abs=0.07)
+
+
 @pytest.mark.parametrize(
     ("method", "own_loss"), [("svea", "loss/augmented_critic"), ("t2rd", "loss/consistency")]
 )
@@ -107,7 +145,9 @@ def test_a_method_is_plain_sac_for_its_clean_share(method, own_loss):
     learner, replay = learner_and_replay(
         protocol="papers", method=method, clean_share=0.25, steps=8000
     )
+    learner.schedule(1999)
     assert own_loss not in learner.update(replay, 999, rng())
+    learner.schedule(2001)
     assert {"loss/critic", own_loss} <= learner.update(replay, 1001, rng()).keys()
 
 

@@ -169,6 +169,7 @@ def test_a_flat_name_is_its_groups_setting():
 def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
     files = sorted((Path(__file__).parents[2] / "config" / "presets").glob("*.yaml"))
     choices = {"task", "preset", "protocol", "method", "learner", "look", "world", "camera", "lens"}
+    choices |= {"device"}
     for rule in (rule for file in files for rule in read_yaml(file)["rules"]):
         assert rule.keys() <= {"when", "unless", "set"}
         assert (rule.get("when", {}) | rule.get("unless", {})).keys() <= choices
@@ -182,6 +183,7 @@ def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
     "run",
     [
         {"protocol": "pixels"},
+        {"protocol": "pixels", "task": "peg"},
         {"protocol": "papers", "preset": "thorough"},
         {"protocol": "papers", "preset": "thorough", "task": "peg"},
         {"preset": "thorough", "task": "cartpole-swingup"},

@@ -17,12 +17,14 @@ _SHAPES |= {"keypoints": (3, 2), "pose_keypoints": (3, 2), "keypoint_shifts": (4
 _SHAPES |= {"in_view": (3,), "pose_in_view": (3,)}
 
 
-def learner_and_replay(device="cpu", edit=lambda step, index: None, **given):
+def learner_and_replay(device="cpu", edit=lambda step, index: None, progress=0, **given):
     """The replay has the columns that it would have in a run. `edit` may change each step."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     settings = resolve(SMALL | {"compile": "never"} | given)
     learner = make_learner(settings, SIZES, torch.device(device))
+    if progress:
+        learner.schedule(progress * settings.steps)
     shape = (2, settings.image_size_px, settings.image_size_px, 3 * settings.frames)
 
     def step(index):
@@ -30,6 +32,8 @@ def learner_and_replay(device="cpu", edit=lambda step, index: None, **given):
         step["pose_image"] = step["image"][..., :3]
         step |= {name: rng.random((2, *size), np.float32) for name, size in _SHAPES.items()}
         step["action"], step["features"] = learner.act(step)
+        step["is_success"] = np.ones(2, np.float32)
+        step["paired_shown"] = np.ones((2, 2), np.float32)
         edit(step, index)
         return step | {"terminal": np.zeros(2, bool), "first": np.full(2, index == 0)}
 

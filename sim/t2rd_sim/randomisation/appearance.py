@@ -75,7 +75,7 @@ class Appearance:
     on_base: tuple[Clutter, ...] = ()  # in the base frame
     on_goal: tuple[Clutter, ...] = ()  # from the goal's centre
     arm_shifts_rgb: tuple[Triple, ...] = ()  # for the arm's materials in turn
-    hidden: tuple[str, ...] = ()  # "arm" with all that it holds, or "peg" alone
+    hidden: tuple[str, ...] = ()  # "arm" with all that it holds, "peg" alone, or "goal"
 
 
 def triple(values: np.ndarray) -> Triple:

@@ -24,7 +24,7 @@ from t2rd_sim.randomisation.textures import RED, dull_texture
 
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
 _PROMPT_SHARE = 0.2
-_COVERED_SHARE = 0.2
+_COVERED_SHARE, _BLOCKED_SHARE = 0.2, 0.25
 _MATERIALS = 8
 _CLUTTER_MARGIN_M = 0.14  # around the workspace
 
@@ -142,6 +142,13 @@ class Randomiser:
             clutter=props.clutter(count, self._clutter_xy_m, rng),
         )
         return self._with_props(self._with_finish(appearance, rng), rng)
+
+    def hiding(self, appearance: Appearance, part: str, rng: np.random.Generator) -> Appearance:
+        """With that part left out. A goal may instead lie under a block."""
+        if part == "goal" and rng.random() < _BLOCKED_SHARE:
+            cover = props.on_goal(1.0, self._goal.width_m, self._goal.top_m, rng)
+            return replace(appearance, on_goal=(cover,))
+        return replace(appearance, hidden=(part,), on_goal=())
 
     # Below, a factor of zero draws no number, so that a seed's episodes under the other factors
     # stay the ones that stored scores were measured on.

@@ -56,6 +56,7 @@ class Camera:
         self._parts = {
             "arm": model.body_rootid[model.geom_bodyid] == model.body("hand").rootid[0],
             "peg": model.geom_matid == model.material("peg").id,
+            "goal": model.geom_bodyid == model.body("goal").id,
         }
         self._object_scale = cell.errors.object_scale
         self._shown: Appearance | None = None

@@ -53,11 +53,20 @@ class ReplayBuffer:
             for name, values in _stored_parts(example, sorted(columns)).items()
         }
 
+    @property
+    def columns(self) -> set[str]:
+        return set(self._columns)
+
+    @property
+    def added_steps(self) -> int:
+        return self._added * self._envs
+
     def add(self, step: Step) -> None:
         slots, before = self._row_slots(self._added), self._row_slots(self._added - 1)
-        self._episode_step[slots] = np.where(step["first"], 0, self._episode_step[before] + 1)
+        begins = step["first"] | (self._added == 0)
+        self._episode_step[slots] = np.where(begins, 0, self._episode_step[before] + 1)
         for name, values in _stored_parts(step, self._columns).items():
-            self._columns[name][slots] = torch.as_tensor(values)
+            self._columns[name][slots].copy_(torch.as_tensor(values), non_blocking=True)
         self._added += 1
 
     def sample(

@@ -6,6 +6,7 @@ import multiprocessing
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import product
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -42,10 +43,16 @@ class Workers:
             self._pipes.append(ours)
             self._processes.append(process)
 
-    def send(self, actions: np.ndarray) -> None:
+    def send(self, actions: np.ndarray, **attributes: Any) -> None:
+        """`attributes` are set on each environment before its step."""
         for pipe, share in zip(self._pipes, self._shares, strict=True):
             with suppress(ConnectionError):  # `receive` reports a dead worker
-                pipe.send(actions[share])
+                pipe.send((actions[share], attributes))
+
+    @property
+    def are_done(self) -> bool:
+        """Whether `receive` would not have to wait."""
+        return all(pipe.poll() for pipe in self._pipes)
 
     def receive(self) -> Step:
         """Waits for the step that `send` began, or for the first observations."""
@@ -82,9 +89,12 @@ def _serve(pipe: Connection, make_env: Callable[[], gymnasium.Env], seeds: list[
             rows = [_first_row(env, seed) for env, seed in zip(envs, seeds, strict=True)]
             while True:
                 pipe.send(rows)
+                actions, attributes = pipe.recv()
+                for env, (name, value) in product(envs, attributes.items()):
+                    env.set_wrapper_attr(name, value)
                 rows = [
                     _first_row(env, None) if row["last"] else _row(*env.step(action))
-                    for env, row, action in zip(envs, rows, pipe.recv(), strict=True)
+                    for env, row, action in zip(envs, rows, actions, strict=True)
                 ]
         except T2rdError as error:
             pipe.send(error)
