@@ -12,7 +12,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -24,6 +24,7 @@ from bullet_world import URDF, Errors, World
 from mishap_report import SPEED_SCALES, Played, summary
 
 import t2rd
+from t2rd_core.control.outcome import Outcome
 from t2rd_core.cores import usable_cores
 from t2rd_core.runtime.limits import TICK_S
 
@@ -55,20 +56,30 @@ def play(task: str, errors: Errors, has_sensor: bool, speed_scale: float, seed: 
     world = World(robot, errors, rng)
     stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m}
     controller = t2rd.Controller(_policy(task), "franka", URDF, speed_scale=speed_scale, **stated)
-    controller.enable(0.0, wait=True)
-    target_rad = world.joints_rad
-    for tick in itertools.count():
-        image, wrist_image = (None, None) if tick % _TICKS_PER_IMAGE else world.images()
-        force_n = world.force_n() + rng.normal(0, 0.1, 3) if has_sensor else None
-        command = controller.step(tick * TICK_S, image, world.readings, force_n, wrist_image)
-        if command and command.joints_rad is not None:
-            target_rad = command.joints_rad
-        if command and command.gripper_position is not None:
-            world.move_fingers(command.gripper_position)
-        world.drive(target_rad, TICK_S)
-        if outcome := controller.outcome:
+    ticks = itertools.count()
+
+    def see_through(start: Callable[..., None]) -> Outcome | None:
+        start(next(ticks) * TICK_S, wait=True)
+        while controller.is_busy:
+            tick, target_rad = next(ticks), world.target_rad
+            image, wrist_image = (None, None) if tick % _TICKS_PER_IMAGE else world.images()
+            force_n = world.force_n() + rng.normal(0, 0.1, 3) if has_sensor else None
+            command = controller.step(tick * TICK_S, image, world.readings, force_n, wrist_image)
+            if command and command.joints_rad is not None:
+                target_rad = command.joints_rad
+            if command and command.gripper_position is not None:
+                world.move_fingers(command.gripper_position)
+            world.drive(target_rad, TICK_S)
+        world.drive(world.target_rad, _SETTLING_S)
+        return controller.outcome
+
+    outcome = see_through(controller.enable)
+    for done in range(1, errors.cubes + 1) if errors.cubes > 1 else ():
+        if outcome.name != "arrived" or world.cubes_in_bowl() != done:
             break
-    world.drive(target_rad, _SETTLING_S)
+        last = see_through(controller.home) or see_through(controller.enable)
+        # The run after the last cube must find nothing.
+        outcome = outcome if done == errors.cubes and last.name == "object_lost" else last
     left_n = math.hypot(*world.force_n())
     return Played(outcome.name, outcome.reason, world.has_succeeded(), world.peak_force_n, left_n)
 
@@ -90,6 +101,7 @@ def main() -> None:
     add("--table-mm", type=float, default=0, help="the table is this much higher than stated")
     add("--tool-mm", type=float, default=0, help="the part or peg is this much longer than stated")
     add("--cube-mm", type=float, default=40, help="the side of the cube")
+    add("--cubes", type=int, default=1, help="so many lie on the table, and each gets a run")
     add("--finger-mm", type=float, default=0, help="the fingers read this much too wide")
     add("--obstacle", choices=("none", "part", "chip", "deep-chip", "lid", "cube"), default="none")
     add("--rigid-grip", action="store_true", help="the part cannot slide in the fingers")
@@ -98,7 +110,7 @@ def main() -> None:
     add("--episodes", type=int, default=10)
     args = parser.parse_args()
     sizes_m = (mm / 1000 for mm in (args.table_mm, args.tool_mm, args.cube_mm, args.finger_mm))
-    case = (args.policy, Errors(*sizes_m, args.rigid_grip, args.obstacle), args.sensor)
+    case = (args.policy, Errors(*sizes_m, args.rigid_grip, args.obstacle, args.cubes), args.sensor)
     usual = SPEED_SCALES if args.policy == "all" else SPEED_SCALES[:1]
     scales = [args.speed_scale] if args.speed_scale else usual
     runs = list(itertools.product(scales, range(args.episodes)))

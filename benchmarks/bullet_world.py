@@ -6,6 +6,7 @@ cameras stand where the policy file says.
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,7 @@ _TORQUES_N_M = [87.0] * 4 + [12.0] * 3
 _GRIP_N, _FINGER_M_S, _PAD_FRICTION = 20.0, 0.05, 0.6
 _TABLE_TOP_M = 0.625  # of table.urdf, above its origin
 _RED, _GREEN, _BLUE = (0.7, 0.08, 0.08, 1), (0.55, 0.9, 0.55, 1), (0.1, 0.25, 0.85, 1)
+_CUBES_APART_M = 0.1  # which leaves room for an open finger
 _GREY = (0.3, 0.3, 0.3, 1)
 _DRAWN_PX, _IMAGE_PX = 240, 120
 
@@ -45,6 +47,7 @@ class Errors:
     finger_gap_m: float = 0.0  # the fingers read wider
     rigid_grip: bool = False  # the held part cannot slide
     obstacle: str = "none"  # in the goal: none, part, chip, deep-chip, lid or cube
+    cubes: int = 1  # on the table, for pick
 
 
 class World:
@@ -66,7 +69,7 @@ class World:
         self._half_gap_m = {"reach": 0.0, "peg": 0.02, "insert": 0.01, "pick": 0.04}[robot.task]
         self._desired_half_gap_m = 0.04 * (robot.task == "pick")
         self._pose_arm()
-        self._held = self._object = None
+        self._held, self._cubes = None, []
         getattr(self, f"_build_{robot.task}")()
         self._add_obstacle()
         self.peak_force_n = 0.0
@@ -101,7 +104,7 @@ class World:
 
     def drive(self, target_rad: np.ndarray, duration_s: float) -> None:
         """Straight from the last target to this one, as a trajectory controller goes."""
-        from_rad, self._target_rad = self._target_rad, target_rad
+        from_rad, self.target_rad = self.target_rad, target_rad
         for set_point_rad in np.linspace(from_rad, target_rad, round(duration_s / STEP_S) + 1)[1:]:
             pb.setJointMotorControlArray(
                 self._arm, _ARM, pb.POSITION_CONTROL, set_point_rad, forces=_TORQUES_N_M
@@ -130,21 +133,28 @@ class World:
         if task == "reach":
             return math.dist(self.flange.position_m[:2], self.goal_m[:2]) < 0.03
         if task == "pick":
-            x, y, z = pb.getBasePositionAndOrientation(self._object)[0] - self.goal_m
-            is_free = not pb.getContactPoints(self._object, self._arm)
-            return math.hypot(x, y) < 0.06 and z < 0.04 + self._errors.object_m and is_free
+            return self.cubes_in_bowl() == len(self._cubes)
         end = Pose.of(*pb.getBasePositionAndOrientation(self._held))
         x, y, z = end.shifted(np.array([0, 0, -self._half_length_m])).position_m - self.goal_m
         radius_m, top_m = (0.013, 0.03 - 0.025 * 2 / 3) if task == "insert" else (0.04, 0.04)
         return math.hypot(x, y) < radius_m and z < top_m
 
+    def cubes_in_bowl(self) -> int:
+        """Of those that lay on the table."""
+        count = 0
+        for cube in self._cubes:
+            x, y, z = pb.getBasePositionAndOrientation(cube)[0] - self.goal_m
+            is_free = not pb.getContactPoints(cube, self._arm)
+            count += math.hypot(x, y) < 0.06 and z < 0.04 + self._errors.object_m and is_free
+        return count
+
     def _pose_arm(self) -> None:
         robot = self._robot
-        self._target_rad = np.array(robot.start_joint_positions_rad)
-        self._target_rad[0] += self._rng.uniform(-0.2, 0.2)
-        self._target_rad[6] += self._target_rad[0]  # so that the hand keeps its yaw
+        self.target_rad = np.array(robot.start_joint_positions_rad)
+        self.target_rad[0] += self._rng.uniform(-0.2, 0.2)
+        self.target_rad[6] += self.target_rad[0]  # so that the hand keeps its yaw
         for joint, position in zip(
-            _ARM + _FINGERS, [*self._target_rad, *[self._half_gap_m] * 2], strict=True
+            _ARM + _FINGERS, [*self.target_rad, *[self._half_gap_m] * 2], strict=True
         ):
             pb.resetJointState(self._arm, joint, position)
         # The Franka Hand's fingers are geared to each other.
@@ -186,10 +196,13 @@ class World:
         ]
         floor = [((0.046, 0.019, 0.002), (0, 0, 0.002), (0, 0, n * math.pi / 4)) for n in range(4)]
         self._add_fixed(staves + floor)
-        place_m = self.goal_m[:2]
-        while math.dist(place_m, self.goal_m[:2]) < 0.155:
-            place_m = self._rng.uniform((0.45, -0.2), (0.65, 0.2))
-        self._object = self._add_cube(place_m, self._errors.object_m)
+        while True:  # there may be no room left for the last one, so all are drawn again
+            places_m = self._rng.uniform((0.45, -0.2), (0.65, 0.2), (self._errors.cubes, 2))
+            from_bowl_m = min(math.dist(place_m, self.goal_m[:2]) for place_m in places_m)
+            gaps_m = [math.dist(*pair) for pair in itertools.combinations(places_m, 2)]
+            if from_bowl_m >= 0.155 and min(gaps_m, default=1) >= _CUBES_APART_M:
+                break
+        self._cubes = [self._add_cube(place_m, self._errors.object_m) for place_m in places_m]
 
     def _add_cube(self, place_m: np.ndarray, side_m: float, raised_m: float = 0.0) -> int:
         turn = pb.getQuaternionFromEuler((0, 0, self._rng.uniform(-1, 1) * math.pi / 4))

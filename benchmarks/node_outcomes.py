@@ -22,8 +22,9 @@ from t2rd_sim.as_node import NodeEpisode, Setup, run_episode_as_node
 from t2rd_sim.env import CellEnv
 from t2rd_sim.factory import rebuild_env
 from t2rd_sim.randomisation import props
-from t2rd_sim.randomisation.appearance import random_direction, triple
+from t2rd_sim.randomisation.appearance import random_direction
 from t2rd_sim.rendering.visibility import goal_shape
+from t2rd_sim.shapes.clutter import triple
 
 BUMP_M, BUMP_DEG = (0.03, 0.15), (5.0, 15.0)
 

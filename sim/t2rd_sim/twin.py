@@ -14,11 +14,12 @@ from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
-from t2rd_sim.randomisation.appearance import Appearance, CameraError, triple
+from t2rd_sim.randomisation.appearance import Appearance, CameraError
 from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.rendering.camera import misplaced
 from t2rd_sim.rendering.visibility import goal_shape, in_view
+from t2rd_sim.shapes.clutter import triple
 
 _NO_GOAL_SHARE = 0.12
 _IN_FRONT_M = 5e-4  # of the empty cell; a disc is 2 mm thick

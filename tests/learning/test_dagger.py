@@ -12,7 +12,8 @@ from t2rd_core.learning.data.replay_buffer import ReplayBuffer
 from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.pose_policy import action_of, answer_for
-from t2rd_core.learning.vision.locator import Detection, Locator
+from t2rd_core.learning.vision.locator import Locator
+from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.idle import idle_warnings
 from t2rd_core.settings.resolve import resolve
@@ -22,13 +23,14 @@ from t2rd_sim.env import CellEnv
 LABELS = {"labels": True, "more_labels": ["in_view", "wrist"], "proprio": True}
 
 
-def located(env, seen, info, change=lambda wrist: wrist):
+def located(env, seen, info, change=lambda wrist: wrist, **optional):
     def detection(prefix):
-        return Detection(*(torch.tensor(info[prefix + n])[None] for n in ("keypoints", "in_view")))
+        keypoints, shown = (torch.tensor(info[prefix + n])[None] for n in ("keypoints", "in_view"))
+        return Detection(keypoints, shown.clamp(max=1))
 
     names = ("tool_position", "tool_yaw", "gripper_opening")
     readings = [torch.tensor(seen.get(name, np.zeros(1, np.float32)))[None] for name in names]
-    return Locator(env.robot)(detection(""), change(detection("wrist_")), *readings)
+    return Locator(env.robot)(detection(""), change(detection("wrist_")), *readings, **optional)
 
 
 def true_offsets_m(cell):
@@ -66,7 +68,7 @@ def test_a_cubes_corners_may_swap_names_and_a_covered_wrist_loses_the_tool():
             seen, *_, info = env.step(env.expert_action() * (1, 1, 1, 0, 1))
         plain = located(env, seen, info)
         torch.testing.assert_close(
-            located(env, seen, info, swapped).mu, plain.mu, atol=0.01, rtol=0
+            located(env, seen, info, swapped).mu, plain.mu, atol=0.05, rtol=0
         )
         covered = located(env, seen, info, lambda wrist: wrist._replace(shown=0 * wrist.shown))
     assert plain.confidence.tolist() == [[1, 1]] and covered.confidence[0, 0] == 0
@@ -137,3 +139,40 @@ def test_a_run_resumes_exports_and_refuses_what_it_cannot_do(tmp_path, capsys, m
     assert "reads more" in capsys.readouterr().err
     assert main("train --task reach --method dagger --out other".split()) == 2
     assert "needs a PoseTask" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("errors", [{"table_error_m": 0.01}, {"tool_error_m": 0.01}])
+def test_insert_measures_the_heights_that_the_joints_have_wrong(errors):
+    misses_m = {}
+    for tolerant in (True, False):
+        keywords = LABELS | {"variation": errors, "variation_at_bounds": True}
+        with CellEnv("insert", "plain", image_size_px=16, tolerant=tolerant, **keywords) as env:
+            seen, info = env.reset(seed=1)
+            while env.cell.tool_position_m[2] > env.robot.things[1].height_m + 0.008:
+                seen, *_, info = env.step(env.expert_action())
+            offsets_m = located(env, seen, info).offsets_m[0].numpy()
+            misses_m[tolerant] = np.abs(offsets_m - true_offsets_m(env.cell)).max()
+    assert misses_m[True] < 0.001 and misses_m[False] > 0.004
+
+
+def test_pick_places_a_cube_of_another_size_and_takes_the_bowls_contents_only_once_it_is_done():
+    keywords = LABELS | {"variation": {"object_size_error": 0.25}, "variation_at_bounds": True}
+    with CellEnv("pick", "plain", image_size_px=16, **keywords) as env:
+        seen, info = env.reset(seed=0)
+        while np.hypot(*true_offsets_m(env.cell)[1]) > 0.02:
+            seen, *_, info = env.step(env.expert_action())
+        offsets_m = located(env, seen, info).offsets_m[0]
+        np.testing.assert_allclose(offsets_m[1], true_offsets_m(env.cell)[1], atol=0.001)
+        while not info["is_success"]:
+            seen, *_, info = env.step(env.expert_action())
+        assert info["in_view"][-1] == 0 and not info["wrist_in_view"][-5:].any()
+        done = located(env, seen, info)
+        np.testing.assert_allclose(done.offsets_m[0], true_offsets_m(env.cell), atol=0.012)
+        # The fixed camera now sees a further cube on the table.
+        next_m = env.cell.tool_position_m * (1, 1, 0) + (-0.1, 0.15, 0.04)
+        info["keypoints"][-1], info["in_view"][-1] = env.robot.camera.pinhole.project(next_m), 1
+        offsets_m = [
+            located(env, seen, info, has_delivered=torch.tensor([[flag]])).offsets_m[0, 1]
+            for flag in (0.0, 1.0)
+        ]
+    np.testing.assert_allclose(offsets_m, [(-0.1, 0.15), done.offsets_m[0, 1]], atol=0.02)

@@ -21,9 +21,10 @@ from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import Labelled, PoseSampler
 from t2rd_sim.datasets.random_hands import random_hand_cell
 from t2rd_sim.randomisation import props
-from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, triple
+from t2rd_sim.randomisation.appearance import Appearance, CameraError
 from t2rd_sim.randomisation.textures import RED
 from t2rd_sim.rendering.visibility import UNSURE
+from t2rd_sim.shapes.clutter import Clutter, triple
 
 # Wider than a run's own bounds, since the cell is not known yet.
 _BOUNDS = {

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-Triple = tuple[float, float, float]
+from t2rd_sim.shapes.clutter import Clutter, Triple
 
 
 @dataclass(frozen=True)
@@ -44,19 +43,6 @@ class Sensor:
     glare: tuple[float, float, float, float] | None = None  # x, y, radius, and strength to 1
 
 
-class Clutter(NamedTuple):
-    """An object that is seen but not touched."""
-
-    shape: str  # "box", "cylinder" or "ellipsoid"
-    position_m: Triple
-    half_size_m: Triple
-    yaw_rad: float
-    rgb: Triple
-    roll_rad: float = 0.0  # about its own x axis
-    opacity: float = 1.0
-    emission: float = 0.0  # at 1 it shines in its colour, whatever the light
-
-
 @dataclass(frozen=True, eq=False)
 class Appearance:
     """Textures are square uint8 RGB arrays."""
@@ -76,11 +62,6 @@ class Appearance:
     on_goal: tuple[Clutter, ...] = ()  # from the goal's centre
     arm_shifts_rgb: tuple[Triple, ...] = ()  # for the arm's materials in turn
     hidden: tuple[str, ...] = ()  # "arm" with all that it holds, "peg" alone, or "goal"
-
-
-def triple(values: np.ndarray) -> Triple:
-    x, y, z = values.tolist()
-    return (x, y, z)
 
 
 def random_direction(rng: np.random.Generator, dimensions: int = 3) -> np.ndarray:

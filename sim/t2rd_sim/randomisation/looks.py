@@ -12,14 +12,9 @@ from t2rd_core.photos import find_images
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.settings.catalogue import CELL_LOOKS, FIXED_TEST_LOOKS, TABLE_LOOKS
 from t2rd_sim.randomisation import photos
-from t2rd_sim.randomisation.appearance import (
-    Appearance,
-    CameraError,
-    Light,
-    random_direction,
-    triple,
-)
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, Light, random_direction
 from t2rd_sim.randomisation.textures import RED, grained_texture, random_texture
+from t2rd_sim.shapes.clutter import triple
 
 # As in the paper, a fixed test look changes the table and tints the surroundings.
 _TINTS = ((1.0, 0.5, 1.0), (0.5, 0.9, 0.8), (0.5, 0.1, 0.1), (0.1, 0.5, 0.8))

@@ -7,7 +7,7 @@ from math import cos, pi, sin
 
 import numpy as np
 
-from t2rd_sim.randomisation.appearance import Clutter, Triple, triple
+from t2rd_sim.shapes.clutter import Clutter, Triple, triple
 
 _SHAPES = ("box", "cylinder", "ellipsoid")
 _HAND_MIN_M, _HAND_MAX_M = np.array([-0.05, -0.1, -0.15]), np.array([0.05, 0.1, -0.03])

@@ -13,14 +13,9 @@ from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell.bench_errors import BenchErrors
 from t2rd_sim.randomisation import props
-from t2rd_sim.randomisation.appearance import (
-    Appearance,
-    CameraError,
-    Sensor,
-    random_direction,
-    triple,
-)
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, Sensor, random_direction
 from t2rd_sim.randomisation.textures import RED, dull_texture
+from t2rd_sim.shapes.clutter import triple
 
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
 _PROMPT_SHARE = 0.2

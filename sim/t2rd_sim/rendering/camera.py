@@ -16,8 +16,9 @@ from t2rd_sim.cell.bench_errors import OBJECT_BODY, meshes_of
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.cell.model import TEXTURE_SLOTS
 from t2rd_sim.gl import mujoco
-from t2rd_sim.randomisation.appearance import Appearance, CameraError, Clutter, Light, triple
+from t2rd_sim.randomisation.appearance import Appearance, CameraError, Light
 from t2rd_sim.rendering.renderer import Renderer
+from t2rd_sim.shapes.clutter import Clutter, triple
 
 _SHAPES = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,

@@ -13,7 +13,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
-from t2rd_sim.randomisation.appearance import Clutter, triple
+from t2rd_sim.shapes.clutter import Clutter, triple
 from t2rd_sim.tasks.pose_task import Placement, PoseTask, about_z
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, closeness
 

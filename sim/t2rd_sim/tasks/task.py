@@ -12,7 +12,7 @@ import numpy as np
 from t2rd_core.runtime.robot import GoalCondition, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
-from t2rd_sim.randomisation.appearance import Clutter
+from t2rd_sim.shapes.clutter import Clutter
 
 if TYPE_CHECKING:
     from t2rd_sim.cell.cell import Cell

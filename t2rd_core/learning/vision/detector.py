@@ -88,7 +88,8 @@ class Detector(nn.Module):
         - -1: nothing is taught.
         """
         logits, places = self._read(maps)
-        miss = (self.locate(maps.detach())[0] - truth).norm(dim=-1) / self.right_within
+        allowed = max(self.right_within, self._cell_width / 2)
+        miss = (self.locate(maps.detach())[0] - truth).norm(dim=-1) / allowed
         is_right = torch.where(in_view > 1, 1.0, (2.5 - 2 * miss).clamp(0, 1))
         # A keypoint beyond the edge is still placed, from the rest of the object that it is on.
         is_labelled, placed, reach = in_view >= 0, in_view > 0, truth.abs().amax(-1)
