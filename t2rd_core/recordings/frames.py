@@ -50,7 +50,6 @@ class Frame:
     others: Mapping[str, Frame] = field(default_factory=dict)  # of further cameras, by input
     tool: Pose | None = None  # in the base frame
     every_joint: Mapping[str, float] = field(default_factory=dict)  # a gripper's among them
-    opening: float | None = None  # from -1 to 1, of a gripper that is not read by its joint
     episode: tuple[int, int] | None = None  # of a data set, with the frame's index in it
 
 
@@ -136,10 +135,10 @@ def _dataset_frames(
 ) -> Iterator[Frame]:
     for step in dataset.steps(camera, _decode_image):
         frame = Frame(step.time_s, step.decode, episode=(step.episode, step.frame_index))
-        positions, opening = joints.read(step.state) if joints and step.state else ({}, None)
+        positions = joints.read(step.state) if joints and step.state else {}
         if positions and positions.keys() >= set(joint_names):
             joints_rad = np.array([positions[name] for name in joint_names])
-            frame = replace(frame, joints_rad=joints_rad, every_joint=positions, opening=opening)
+            frame = replace(frame, joints_rad=joints_rad, every_joint=positions)
         yield _with_tool(frame, arm, kinematics)
 
 

@@ -18,8 +18,9 @@ from t2rd_core.files import user_path
 from t2rd_core.recordings.lerobot import INFO_PATH, Dataset
 
 _RAD_PER_UNIT = {"radians": 1.0, "degrees": math.pi / 180}
-_SERVO_ARMS = re.compile(r"(bi_)?(so[-_]|so10|koch|omx|lekiwi)")
-_GRIPPER = "gripper"
+_SO_ARMS = "(bi_)?(so[-_]|so10|lekiwi)"
+_SERVO_ARMS = f"{_SO_ARMS}|koch|omx"
+_GRIPPER, _SO_GRIPPER_RAD = "gripper", (-0.1745, 1.7453)  # its limits in the SO-101's URDF
 _TURN_COUNTS = 4095  # of those servos, as LeRobot reckons
 _NORMALISED_END = 100.0
 _MOST_RAD, _MOST_DEG = math.tau + 0.01, 361.0
@@ -44,7 +45,7 @@ class Joints:
         warn: Callable[[str], object],
     ) -> None:
         self._names, self._held = list(names), dataset.state_names
-        self._is_servo_arm = bool(_SERVO_ARMS.match(dataset.info.robot_type or ""))
+        self._kind = dataset.info.robot_type or ""
         states = dataset.states()[:, [self._held.index(name) for name in names]]
         readings = [np.unique(column[np.isfinite(column)]) for column in states.T]
         if unit := unit or _evident_unit(readings):
@@ -57,16 +58,15 @@ class Joints:
             )
         self._rad_per_unit, self._is_si = scales, unit == "radians"
 
-    def read(self, state: Sequence[float | None]) -> tuple[dict[str, float], float | None]:
-        """The positions whose unit is known, and a servo gripper's opening from -1 to 1."""
+    def read(self, state: Sequence[float | None]) -> dict[str, float]:
+        """The positions whose unit is known, by name."""
         given = dict(zip(self._held, np.array(state, float).tolist(), strict=True))
         joints_rad = self._rad_per_unit * np.array([given[name] for name in self._names])
-        known = dict(zip(self._names, joints_rad.tolist(), strict=True))
-        known = given if self._is_si else known
-        has_share = self._is_servo_arm and not self._is_si
-        share = given.get(_GRIPPER, math.nan) / _NORMALISED_END if has_share else math.nan
-        finite = {name: value for name, value in known.items() if math.isfinite(value)}
-        return finite, 2 * share - 1 if 0 <= share <= 1 else None
+        known = given if self._is_si else dict(zip(self._names, joints_rad.tolist(), strict=True))
+        if not self._is_si and _GRIPPER in given and re.match(_SO_ARMS, self._kind):
+            ends = (0, _NORMALISED_END)
+            known[_GRIPPER] = float(np.interp(given[_GRIPPER], ends, _SO_GRIPPER_RAD))
+        return {name: value for name, value in known.items() if math.isfinite(value)}
 
     def _calibrated(
         self, file: str, readings: list[np.ndarray], warn: Callable[[str], object]
@@ -84,7 +84,7 @@ class Joints:
     def _from_encoder_steps(self, readings: list[np.ndarray], dataset: Dataset) -> np.ndarray:
         ranges = [_range_counts(values) for values in readings]
         # Values that were rounded step alike in every joint.
-        if self._is_servo_arm and all(ranges) and len(set(ranges)) > 1:
+        if re.match(_SERVO_ARMS, self._kind) and all(ranges) and len(set(ranges)) > 1:
             return _rad_per_percent(np.array(ranges))
         raise InputError(
             f"the joints in {dataset.root} stay within ±100, so they may be normalised, and such "

@@ -159,8 +159,6 @@ def _hand(robot: RobotSpec, frame: Frame, gripper_joint: str | None) -> Hand | N
     yaw_rad = frame.tool.yaw_from(Pose.of((0, 0, 0), robot.flange_orientation_xyzw))
     if robot.jaws is None:
         return Hand(yaw_rad)
-    if frame.opening is not None:
-        return Hand(yaw_rad, frame.opening)
     position = frame.every_joint.get(gripper_joint or robot.jaws.joint)
     return None if position is None else Hand(yaw_rad, robot.jaws.opening(position))
 

@@ -87,7 +87,8 @@ def test_what_is_missing_or_damaged_is_named_and_the_rest_is_read(tmp_path):
 
 
 def so101(root, values, robot="so101_follower"):
-    states = np.column_stack([np.full(len(values), 75), values[:, ::-1]])
+    half_open = 50 if np.abs(values).max() > 7 else 0.7854
+    states = np.column_stack([np.full(len(values), half_open), values[:, ::-1]])
     names, cameras = ["gripper", *SO101[::-1]], {"front": greys([9] * len(values))}
     return write_dataset(root, cameras, states, names, robot=robot)
 
@@ -103,7 +104,7 @@ def test_the_unit_is_told_from_the_values(tmp_path, values):
     frames, said = read(so101(tmp_path, values), names=SO101)
     np.testing.assert_allclose([x.joints_rad for x in frames], np.radians(DEGREES), atol=1e-5)
     assert ("normalised" in said) == (values is NORMALISED)
-    assert frames[0].opening == (0.5 if abs(values).max() > 7 else None)
+    assert frames[0].every_joint["gripper"] == pytest.approx(0.7854, abs=1e-4)
 
 
 def test_normalised_values_that_hide_their_range_need_the_calibration(tmp_path):
