@@ -11,9 +11,11 @@ from t2rd_core.geometry.links import Joint, Link, arm_joints
 from t2rd_core.geometry.urdf import write_urdf
 from t2rd_sim.arms.arm import ArmOptions
 from t2rd_sim.arms.fingers import ON_THE_HAND
-from t2rd_sim.arms.grasp import Grasp, carrier_of, find_grasp
-from t2rd_sim.arms.own_arm import BARE_LINK_RADIUS_M, OwnArm
-from t2rd_sim.arms.resting_joints import finger_links, gripper_positions
+from t2rd_sim.arms.grasp import Grasp, find_grasp
+from t2rd_sim.arms.gripper import Gripper
+from t2rd_sim.arms.hand import HAND_HEIGHT_M, finger_links, hand_axes, measure_hand, without_markers
+from t2rd_sim.arms.own_arm import OwnArm
+from t2rd_sim.arms.resting_joints import gripper_positions
 from t2rd_sim.descriptions.description import Description, Shape
 from t2rd_sim.descriptions.units import size_warnings
 from t2rd_sim.meshes.face_budget import (
@@ -26,10 +28,6 @@ from t2rd_sim.meshes.face_budget import (
 )
 from t2rd_sim.meshes.parts import cached
 
-_HAND_HEIGHT_M = 0.06  # above the fingertips, where the hand's ends are taken
-_FINGER_RADIUS_M = 0.06  # what lies further from the tool's axis is no finger
-_PARALLEL = 0.99
-
 
 def build_arm(
     description: Description, source: str, base_frame: str, flange_frame: str, options: ArmOptions
@@ -41,20 +39,22 @@ def build_arm(
     steps_m = np.diff(origins_m, axis=0)
     chain = [replace(j, axis=poses[name][:3, :3] @ j.axis) for name, j in joints.items()]
     flange = translation_matrix(-origins_m[-1]) @ poses[flange_frame]
-    flange_in_hand = _hand_axes(flange, chain[-1].axis, steps_m[-1])
+    shapes, lost = description.read_shapes()
+    flange_in_hand = hand_axes(description, shapes, moved, flange_frame)
     hand_pose = flange.copy()
     hand_pose[:3, :3] = flange[:3, :3] @ flange_in_hand.T
 
-    shapes, lost = description.read_shapes()
     to_links = [translation_matrix(-origin_m) @ to_base for origin_m in origins_m]
     hand = np.linalg.inv(to_links[-1]) @ hand_pose
-    notices: list[str] = []
+    shapes, notices = without_markers(description, shapes, moved[-1], hand)
+    gripper = Gripper(description, shapes, moved[-1], hand)
     if options.fingers_move:
-        grasp = find_grasp(description, shapes, moved[-1], hand, options.finger_gap_m)
-        pieces = _pieces(description, shapes, moved, to_links, {}, grasp.links)
+        grasp, of_gripper = find_grasp(gripper, options.finger_gap_m), gripper.notices
+        pieces = _pieces(description, shapes, moved, to_links, {}, gripper)
     else:
-        positions, notices = gripper_positions(description, shapes, moved[-1], hand, options)
-        grasp, pieces = None, _pieces(description, shapes, moved, to_links, positions, [])
+        positions, of_gripper = gripper_positions(gripper, moved[-1], options)
+        grasp, pieces = None, _pieces(description, shapes, moved, to_links, positions, None)
+    notices += of_gripper
     on_hand = [shape for piece in pieces if piece.link == len(moved) for shape in piece.shapes]
     hand_length_m, hand_ends_m = measure_hand(on_hand, hand_pose)
     key = b"".join([str(options.faces).encode(), *fingerprint(pieces)])
@@ -93,16 +93,16 @@ def _pieces(
     moved: list[str],
     to_links: list[np.ndarray],
     positions: dict[str, float],
-    moving_fingers: list[str],
+    moving: Gripper | None,
 ) -> list[Piece]:
     """Every shape in the frame of the link, or of the moving finger, that carries it."""
     pieces, fingers = [], finger_links(description, moved[-1])
     for name, own in shapes.items():
         link = len(set(description.way_to(name)) & set(moved))
         pose = to_links[link] @ description.pose(name, positions)
-        if (finger := carrier_of(description, name, moving_fingers)) != ON_THE_HAND:
+        if moving and (finger := moving.carrier_of(name)) != ON_THE_HAND:
             link = len(moved) + 1 + finger
-            pose = np.linalg.inv(description.pose(moving_fingers[finger])) @ description.pose(name)
+            pose = np.linalg.inv(description.pose(moving.links[finger])) @ description.pose(name)
         weight = HAND_WEIGHT if link == len(moved) else ARM_WEIGHT
         placed = [shape.moved(pose) for shape in own]
         pieces.append(Piece(link, placed, FINGER_WEIGHT if name in fingers else weight))
@@ -123,7 +123,7 @@ def _with_grasp(arm: OwnArm, grasp: Grasp) -> OwnArm:
         jaws=grasp.jaws,
         overhang_m=grasp.overhang_m,
         fingertips_m=tuple(((grasp.between_m @ arm.flange_in_hand).round(4) + 0.0).tolist()),
-        hand_ends_m=grasp.between_m - (0, 0, _HAND_HEIGHT_M) + [-across_m, across_m],
+        hand_ends_m=grasp.between_m - (0, 0, HAND_HEIGHT_M) + [-across_m, across_m],
         notices=(*arm.notices, notice),
     )
 
@@ -136,24 +136,3 @@ def _links(
         links[f"moved_by_{joint.name}"] = Link(parent, translation_matrix(step_m), joint)
         parent = f"moved_by_{joint.name}"
     return links | {flange_frame: Link(parent, flange)}
-
-
-def _hand_axes(flange: np.ndarray, last_axis: np.ndarray, last_step_m: np.ndarray) -> np.ndarray:
-    """The tool points along the flange's z, unless the last joint rolls about another axis."""
-    last_axis = last_axis @ flange[:3, :3]
-    outwards_m = (last_step_m + flange[:3, 3]) @ flange[:3, :3]
-    along = int(np.abs(last_axis).argmax())
-    if abs(last_axis[along]) < _PARALLEL or abs(outwards_m[along]) <= abs(outwards_m[2]):
-        along = 2
-    axes = np.roll(np.eye(3), 2 - along, axis=0)
-    return axes * [[1], [-1], [-1]] if outwards_m[along] < -BARE_LINK_RADIUS_M else axes
-
-
-def measure_hand(shapes: list[Shape], hand_pose: np.ndarray) -> tuple[float, np.ndarray]:
-    """How far the hand reaches out of the flange, and two points across its widest way."""
-    points_m = np.vstack([hand_pose[:3, 3], *(shape.mesh.vertices for shape in shapes)])
-    points_m = (points_m - hand_pose[:3, 3]) @ hand_pose[:3, :3]
-    length_m = points_m[np.hypot(*points_m.T[:2]) < _FINGER_RADIUS_M, 2].max()
-    half_widths_m = np.maximum(np.ptp(points_m[:, :2], axis=0) / 2, BARE_LINK_RADIUS_M)
-    across_m = np.diag([*half_widths_m, 0])[half_widths_m.round(3).argmax()]
-    return length_m, np.array([-across_m, across_m]) + (0, 0, length_m - _HAND_HEIGHT_M)

@@ -11,6 +11,7 @@ from pathlib import Path
 from t2rd_core.arms.built_in import BUILT_IN_ARMS
 from t2rd_core.arms.settings import MIN_JOINTS
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.geometry.urdf import is_xacro, parse_xml
 from t2rd_sim.arms.arm import ArmOptions
 from t2rd_sim.arms.chain import build_arm
@@ -25,6 +26,7 @@ def load_own_arm(
 ) -> OwnArm:
     """From a URDF, an MJCF, or the copy that a run keeps."""
     path = Path(file).expanduser().absolute()
+    refuse_lfs_pointer(path)
     try:
         return _load(path, path.read_bytes(), tool_frame, base_frame, options)
     except OSError as error:
@@ -99,6 +101,8 @@ def _describe(path: Path, content: bytes) -> Description:
             "the arguments that it needs"
         )
     if root.tag == "mujoco":
+        for part in root.iter("include", "model"):
+            refuse_lfs_pointer(path.parent / part.get("file", ""))
         return read_mjcf(path)
     if root.tag != "robot":
         raise InputError(f"{path} holds <{root.tag}>; give a URDF (<robot>) or an MJCF (<mujoco>)")

@@ -69,11 +69,8 @@ class OwnArm(Arm):
     def save(self, path: Path) -> None:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}
         parts, facts["outfit"] = facts.pop("parts"), facts.pop("options")
-        del (
-            facts["highest_m"],
-            facts["wrist_camera"],
-            facts["drive"],
-        )  # only built-in arms have them
+        for name in ("highest_m", "wrist_camera", "drive"):  # only built-in arms have them
+            del facts[name]
         facts["jaws"] = astuple(self.jaws) if self.jaws else None
         plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in facts.items()}
         with replacing(path) as file:

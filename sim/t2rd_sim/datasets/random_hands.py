@@ -12,7 +12,7 @@ from trimesh.transformations import rotation_matrix
 
 from t2rd_core.errors import InputError
 from t2rd_sim.arms.arm import ArmOptions
-from t2rd_sim.arms.chain import measure_hand
+from t2rd_sim.arms.hand import measure_hand
 from t2rd_sim.arms.load import load_own_arm
 from t2rd_sim.arms.own_arm import OwnArm
 from t2rd_sim.assets import example_robots

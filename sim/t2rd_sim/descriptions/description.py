@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
@@ -47,10 +47,16 @@ class Description:
     # From some joints' positions to those and the positions of the joints that are tied to them.
     follow: Callable[[dict[str, float]], dict[str, float]] = dict
     notices: tuple[str, ...] = ()
+    leaders: Mapping[str, str] = field(default_factory=dict)  # the joint that each mimic names
 
     def way_to(self, link: str) -> list[str]:
         """The links from the root to this one."""
         return way_to(self.links, link)
+
+    def beyond(self, link: str) -> list[str]:
+        """This link and all that hang on it, each after its parent."""
+        ways = (way for name in self.links if link in (way := self.way_to(name)))
+        return [way[-1] for way in sorted(ways, key=len)]
 
     def pose(self, link: str, positions: Mapping[str, float] | None = None) -> np.ndarray:
         return pose_in_root(self.links, link, positions)

@@ -8,6 +8,8 @@ from typing import Any
 
 from lxml import etree
 
+from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.geometry.urdf import parse_xml
 from t2rd_sim.gl import mujoco
 
@@ -32,7 +34,8 @@ def compile_mjcf(path: Path) -> tuple[str, Any, list[str]]:
                 raise
             cause = "cannot find" if "opening file" in message else "MuJoCo cannot read"
             for asset in assets:
-                notices.append(f"{cause} {asset.file}; leaving it out.")
+                problem = _lfs_problem(spec, asset, path) or f"{cause} {asset.file}"
+                notices.append(f"{problem}; leaving it out.")
                 _leave_out(spec, asset)
 
 
@@ -48,6 +51,15 @@ def _blamed(assets: list[Any], message: str) -> list[Any]:
         if named:
             return named
     return []
+
+
+def _lfs_problem(spec: Any, asset: Any, path: Path) -> str | None:
+    folder = spec.meshdir if isinstance(asset, mujoco.MjsMesh) else spec.texturedir
+    try:
+        refuse_lfs_pointer(Path(path.parent, folder, asset.file))
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _leave_out(spec: Any, asset: Any) -> None:

@@ -11,6 +11,7 @@ import trimesh
 from PIL import Image
 
 from t2rd_core.errors import InputError
+from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.geometry.urdf import Element, numbers_of, origin_of, part_of, read_links, text_of
 from t2rd_sim.descriptions.description import PLAIN_RGB, Colour, Description, Shape, mean_colour
 from t2rd_sim.descriptions.meshes import GLTF_SUFFIXES, UnusableMesh, find_mesh, read_mesh
@@ -38,7 +39,8 @@ def read_urdf(robot: Element, path: Path) -> Description:
         notices.append(_GLTF_NOTICE)
     name = robot.get("name") or path.stem
     shapes = partial(_read_shapes, robot, palette, path)
-    return Description(name, links, base, shapes, partial(_follow, mimics), tuple(notices))
+    leaders = {joint: leader for joint, (leader, *_) in mimics.items()}
+    return Description(name, links, base, shapes, partial(_follow, mimics), tuple(notices), leaders)
 
 
 def _read_mimics(robot: Element) -> _Mimics:
@@ -69,9 +71,16 @@ def _read_palette(robot: Element, path: Path) -> tuple[_Palette, list[str]]:
     @cache
     def texture_rgb(file: str) -> Colour | None:
         try:
-            with Image.open(find_mesh(file, path)) as image:
+            refuse_lfs_pointer(found := find_mesh(file, path))
+            with Image.open(found) as image:
                 return mean_colour(image)
-        except (UnusableMesh, OSError, ValueError, Image.DecompressionBombError) as error:
+        except (
+            UnusableMesh,
+            InputError,
+            OSError,
+            ValueError,
+            Image.DecompressionBombError,
+        ) as error:
             notices.append(f"A texture is left out: {error}.")
             return None
 
