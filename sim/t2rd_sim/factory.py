@@ -143,7 +143,7 @@ def _stored_settings(
         raise InputError("the policy file's scene is damaged; export it again")
     settings = _with_kept_inputs(settings, folder)
     if scene is not None:
-        settings = settings | {"scene": _other_scene(info.robot, scene)}
+        settings = settings | {"scene": _other_scene(info.robot, scene, settings.get("robot"))}
     if info.robot is None or settings.get("robot", PANDA) in BUILT_IN_ARMS:
         if robot and robot != settings.get("robot", PANDA):
             raise InputError("this policy was not trained with --robot FILE, so it needs no file")
@@ -164,11 +164,11 @@ def _stored_settings(
     return settings | {"robot": str(path), "scene": chosen}
 
 
-def _other_scene(trained: RobotSpec | None, given: Any) -> dict[str, Any]:
+def _other_scene(trained: RobotSpec | None, given: Any, arm: str | None) -> dict[str, Any]:
     """The node crops a wider lens to the trained field of view, so only a narrower one counts."""
     if trained is None:
         raise InputError("this policy was not trained for an arm, so it takes no scene")
-    scene = load_scene(given)
+    scene = load_scene(given, arm)
     keys = {f"{CAMERA_PREFIXES[camera.name]}_fov_deg": camera.fov_deg for camera in trained.cameras}
     lenses = {key: min(getattr(scene, key) or deg, deg) for key, deg in keys.items()}
     return scene.given | lenses

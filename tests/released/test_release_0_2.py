@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,11 @@ from t2rd_core.settings.scene import load_scene
 from t2rd_core.training.run_folder import RunFolder
 
 MORE = "--resume --steps 64 --test-episodes 1 --test-looks plain".split()
+
+
+def as_of_0_2(robot):
+    """Without what files did not say then."""
+    return robot and replace(robot, hand_ends_m=None)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +51,8 @@ def test_a_run_scores_exports_and_resumes(t2rd, name):
     again = Policy("again.onnx", "cpu").info
     np.testing.assert_allclose(again.known_case.action, old.info.known_case.action, atol=0.01)
     assert t2rd("train", "--out", run, *MORE)["steps"] >= 64
-    assert Policy(run, "cpu").info.robot == again.robot == old.info.robot
+    assert Policy(run, "cpu").info.robot == again.robot
+    assert as_of_0_2(again.robot) == old.info.robot
 
 
 def test_a_run_whose_mesh_has_moved_is_told_where_and_then_keeps_a_copy(t2rd):
@@ -54,7 +61,7 @@ def test_a_run_whose_mesh_has_moved_is_told_where_and_then_keeps_a_copy(t2rd):
     t2rd("train", "--out", "runs/mesh", "--scene", "plug.yaml", *MORE)
     Path("plug.stl").unlink()
     assert t2rd("eval", "runs/mesh", "--episodes", "1")["episodes"] == 1
-    assert Policy("runs/mesh", "cpu").info.robot == old  # with its lens of 50 degrees
+    assert as_of_0_2(Policy("runs/mesh", "cpu").info.robot) == old  # with its lens of 50 degrees
 
 
 def test_a_run_with_no_copy_refuses_a_mesh_that_has_changed(capsys):

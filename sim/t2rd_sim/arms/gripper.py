@@ -67,7 +67,7 @@ class Gripper:
 
     @property
     def has_fingers(self) -> bool:
-        return bool(self._points_m.keys() - {ON_THE_HAND})
+        return bool(self._samples_m)
 
     @cached_property
     def ends(self) -> np.ndarray:
@@ -106,8 +106,8 @@ class Gripper:
 
     def surface_m(self, motors: Positions) -> np.ndarray:
         """Points all over the fingers, in the hand's frame."""
-        samples_m = {key: m for key, m in self._samples_m.items() if key != ON_THE_HAND}
-        return np.vstack([*self._in_hand_m(samples_m, self.description.follow(motors)).values()])
+        placed_m = self._in_hand_m(self._samples_m, self.description.follow(motors))
+        return np.vstack(list(placed_m.values()))
 
     def carrier_of(self, link: str) -> int:
         """The finger that this link is fixed to."""
@@ -207,29 +207,27 @@ class Gripper:
         return [self.description.follow(self._named(end)) for end in self.ends.T]
 
     @cached_property
-    def _meshes(self) -> dict[int, list[trimesh.Trimesh]]:
-        meshes: dict[int, list[trimesh.Trimesh]] = {}
+    def _points_m(self) -> dict[int, np.ndarray]:
+        return {key: np.vstack(clouds_m) for key, clouds_m in self._clouds_m.items()}
+
+    @cached_property
+    def _samples_m(self) -> dict[int, np.ndarray]:
+        """Of the fingers, and spread evenly, which a mesh's own corners are not."""
+        fingers = {key: m for key, m in self._clouds_m.items() if key != ON_THE_HAND}
+        return {key: np.vstack([m[:_SAMPLES] for m in own_m]) for key, own_m in fingers.items()}
+
+    @cached_property
+    def _clouds_m(self) -> dict[int, list[np.ndarray]]:
+        """For each shape, points on its surface and then its corners."""
+        clouds_m: dict[int, list[np.ndarray]] = {}
         for name in self._beyond:
             key = self.carrier_of(name)
             to_own = np.linalg.inv(self._pose(key, {})) @ self.description.pose(name)
             for shape in self._shapes.get(name, ()):
-                meshes.setdefault(key, []).append(shape.moved(to_own).mesh)
-        return meshes
-
-    @cached_property
-    def _samples_m(self) -> dict[int, np.ndarray]:
-        return {
-            key: np.vstack([trimesh.sample.sample_surface(m, _SAMPLES, seed=0)[0] for m in meshes])
-            for key, meshes in self._meshes.items()
-        }
-
-    @cached_property
-    def _points_m(self) -> dict[int, np.ndarray]:
-        """With the meshes' own corners."""
-        return {
-            key: np.vstack([self._samples_m[key], *(mesh.vertices for mesh in meshes)])
-            for key, meshes in self._meshes.items()
-        }
+                points_m = trimesh.sample.sample_surface(shape.mesh, _SAMPLES, seed=0)[0]
+                points_m = np.vstack([points_m, shape.mesh.vertices])
+                clouds_m.setdefault(key, []).append(trimesh.transform_points(points_m, to_own))
+        return clouds_m
 
     def _in_hand_m(
         self, points_m: dict[int, np.ndarray], positions: Positions

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA, over_scene_of
+from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.metadata import first_problem
@@ -62,8 +62,7 @@ class Cell:
         if drawing not in DRAWINGS:
             raise InputError(f"drawing {drawing!r} is not one of {DRAWINGS}; upgrade T2RD")
         self.drawing = drawing
-        keys = scene if isinstance(scene, dict) else load_scene(scene or {}).given
-        self.scene = load_scene(over_scene_of(robot if isinstance(robot, str) else None, keys))
+        self.scene = load_scene(scene or {}, robot if isinstance(robot, str) else None)
         self.task = make_task(task, self.scene)
         if tolerant:
             self.task.tolerate()
@@ -113,7 +112,7 @@ class Cell:
         try:
             self.robot = self._describe(name)
         except ValidationError as error:
-            cause = first_problem(error)
+            cause = " ".join(self.arm.warnings) or first_problem(error)
             raise InputError(f"a policy file cannot describe the task {name}: {cause}") from None
         listed = {point for thing in self.robot.things[2:] for point in thing.keypoint_names}
         if missing := listed - set(self.robot.keypoint_names):
@@ -391,6 +390,7 @@ class Cell:
             base_frame=self.arm.base_frame if is_own else None,
             flange_frame=self.arm.flange_frame if is_own else None,
             fingertips_m=self._fingertips_m,
+            hand_ends_m=tuple(map(_rounded, self.arm.hand_ends_m @ self.arm.flange_in_hand)),
             keypoint_names=tuple(self.task.keypoints_m(self)),
             extra_actions=(YAW,) * turns + (GRIPPER,) * self.task.has_gripper,
             max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,

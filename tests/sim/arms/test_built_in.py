@@ -7,6 +7,7 @@ from scripted import blind_env, play
 from t2rd_core.arms.built_in import over_scene_of
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.kinematics import Kinematics
+from t2rd_core.settings.scene import load_scene
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.random_hands import random_hand_cell
 from t2rd_sim.factory import keep_arm
@@ -41,6 +42,8 @@ def test_the_ur5e_follows_its_published_denavit_hartenberg_table():
 def test_the_users_keys_lie_over_the_arms_own():
     scene = Cell("pick", "so101", scene={"bowl_radius_m": 0.04}).scene
     assert (scene.bowl_radius_m, scene.object_size_m) == (0.04, (0.025,) * 3)
+    as_for_panda = load_scene({"object_size_m": [0.04] * 3}, "so101").given  # as a run stores it
+    assert load_scene(as_for_panda, "so101").object_size_m == (0.04,) * 3
     own = over_scene_of("so101", {"workspace_max_xy_m": [0.2, 0.1], "object_mesh": "a.stl"})
     assert not own.keys() & {"goal_max_xy_m", "camera_position_m", "object_size_m"}
     with pytest.raises(InputError, match="the built-in arms are panda, so101, ur5e"):

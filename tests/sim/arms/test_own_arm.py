@@ -95,7 +95,7 @@ def test_what_cannot_be_drawn_falls_back_with_a_notice(urdf):
         (meshes / f"link 3.{suffix}").unlink()
     first, second, third, _ = (cell := cell_of(urdf)).notices
     assert "cannot find package://" in first and "drawing its collision shape" in first
-    assert "link2: cannot read" in second and "drawing its collision shape" in second
+    assert "2.dae is a Git LFS pointer" in second and "drawing its collision shape" in second
     assert "leaving that shape out" in third
     assert cell.model.nmesh == 6  # five links, and the fingers
     assert "lost.stl" in cell_of(write_mjcf(urdf.parent)).notices[0]
