@@ -399,7 +399,6 @@ class Cell:
             things=self.task.things or self.task.tool_and_goal(),
             goal=self.task.goal_condition(),
             height_tolerance_m=self.task.height_tolerance_m,
-            hand_ends_m=tuple(map(_rounded, self.arm.hand_ends_m @ self.arm.flange_in_hand)),
         )
 
 
