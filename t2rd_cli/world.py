@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -98,5 +99,5 @@ def try_expert(settings: Settings, task_file: str | None) -> str | None:
     from t2rd_sim.trial import expert_failure
 
     keywords = settings.policy_env | {"look": "plain"}
-    with make_env(env_id_of(settings.task), task_file=task_file, **keywords) as env:
+    with closing(make_env(env_id_of(settings.task), task_file=task_file, **keywords)) as env:
         return expert_failure(cast("CellEnv", env.unwrapped))

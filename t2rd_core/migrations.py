@@ -52,7 +52,7 @@ def _policy_1_to_2(info: Content) -> Content:
 def _policy_2_to_3(info: Content) -> Content:
     if info.get("robot") is None:
         return info
-    settings = _meshes_2_to_3(info["env_settings"]) | {"tolerant": False}
+    settings: Content = _meshes_2_to_3(info["env_settings"]) | {"tolerant": False}
     robot = _robot_2_to_3(info["robot"], settings.get("scene", {}))
     return info | {"robot": robot, "env_settings": settings}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import trimesh
@@ -67,7 +67,9 @@ class MeshFile(NamedTuple):
     def _load(self) -> tuple[Trimesh, float | None]:
         refuse_lfs_pointer(self.path)
         suffix = self.path.suffix.lower()
-        options = {"tol_linear": _STEP_TOLERANCE_MM} if suffix in _STEP_SUFFIXES else {}
+        options: dict[str, Any] = (
+            {"tol_linear": _STEP_TOLERANCE_MM} if suffix in _STEP_SUFFIXES else {}
+        )
         try:
             # With no files beside it, since a run keeps a copy of this one alone.
             alone = trimesh.util.wrap_as_stream(self.path.read_bytes())

@@ -63,11 +63,13 @@ def find_seat(part: Trimesh, fixture: Trimesh, free_m: float, most_depth_m: floa
         return round(entry.gap_m, 4), not entry.has_face, -entry.rim_m, aside_m
 
     entries = sorted(search.entries(end), key=rank)
+    # A looser place is no stand-in for one that the hand cannot reach.
+    tightest = (entry for entry in entries if rank(entry)[0] == rank(entries[0])[0])
+    if not any(search.seat(entry, LEAST_DEPTH_M, 0.0) for entry in tightest):
+        raise InputError(f"fixture_mesh {_why_none(search, end, bool(entries))}")
     depths_m = np.linspace(most_depth_m, LEAST_DEPTH_M, _DEPTHS).tolist()
-    for steady_share, entry, depth_m in product((_STEADY_SHARE, 0.0), entries, depths_m):
-        if seat := search.seat(entry, depth_m, steady_share):
-            return seat
-    raise InputError(f"fixture_mesh {_why_none(search, end, bool(entries))}")
+    tries = product((_STEADY_SHARE, 0.0), entries, depths_m)
+    return next(filter(None, (search.seat(entry, z, share) for share, entry, z in tries)))
 
 
 def _why_none(search: _Search, end: Any, end_fits: bool) -> str:

@@ -109,6 +109,7 @@ def test_a_crank_must_be_turned_to_its_post(tmp_path):
     ("part", "fixture", "message"),
     [
         (BAR, stack((HOLED, 25), (box(-45, 14, 45, 18), 75)), "in the way .* of the fingers"),
+        (PLUG, stack((SLOTTED, 25), (PLATE - disc(44), 55)), "in the way"),
         (BAR, stack((PLATE - box(-10, -7, 10, 7), 25)), "no clearance"),
         (BAR, stack((PLATE - box(-8, -11, 8, 11), 25)), "quarter turn"),
         (PLUG, stack((PLATE - box(-6, 19, 6, 27), 25)), "no opening"),
