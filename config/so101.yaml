@@ -15,7 +15,7 @@ flange_frame: gripper_frame_link
 joint_names: [shoulder_pan, shoulder_lift, elbow_flex, wrist_flex, wrist_roll]
 speed_scale: 0.25
 # Its servos hang a centimetre or two below their commands, stick, and are too weak to press hard.
-max_lag_m: 0.04
+max_lag_m: 0.06
 contact_lag_m: 0.015
 # Only a policy that grasps uses these.
 gripper: parallel_gripper_command

@@ -9,11 +9,12 @@ PANDA, SO101, UR5E = BUILT_IN_ARMS = ("panda", "so101", "ur5e")
 
 _SCENES: dict[str, dict[str, Any]] = {
     SO101: {
-        "workspace_min_xy_m": [0.14, -0.105],
-        "workspace_max_xy_m": [0.245, 0.08],
+        # Beyond these, wrist_flex meets its limit with the tool raised and turned.
+        "workspace_min_xy_m": [0.15, -0.097],
+        "workspace_max_xy_m": [0.237, 0.078],
         # Further to the left, the wrist's roll has no 45 degrees left to turn by.
-        "goal_min_xy_m": [0.18, -0.1],
-        "goal_max_xy_m": [0.24, 0.05],
+        "goal_min_xy_m": [0.175, -0.095],
+        "goal_max_xy_m": [0.235, 0.048],
         "camera_position_m": [0.57, -0.01, 0.37],
         "camera_looks_at_m": [0.19, -0.01, 0.04],
         "disc_radius_m": 0.025,

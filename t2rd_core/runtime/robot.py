@@ -213,9 +213,9 @@ class RobotSpec:
     hand_ends_m: Annotated[tuple[Point, ...], Field(min_length=2, max_length=2)] | None = None
     """The positions of the hand's two keypoints in the flange's frame."""
     base_frame: str | None = None
-    """The base link, if the arm came from your own file."""
+    """The base link, unless the arm is the built-in Panda."""
     flange_frame: str | None = None
-    """The link that carries the tool, if the arm came from your own file."""
+    """The link that carries the tool, unless the arm is the built-in Panda."""
     keypoint_names: tuple[str, ...] = ()
     """The names of the first camera's keypoints, starting with the tool's tip."""
     extra_actions: tuple[str, ...] = ()

@@ -78,9 +78,10 @@ class Pick(PoseTask):
         self._grasp_m = max(self._grasp_m, arm.overhang_m + 0.004)
         if self._grasp_m - arm.overhang_m > height_m - 0.003:
             raise InputError(f"an object {1000 * height_m:.0f} mm high is too flat to be grasped")
-        self._hover_m = max(self._tallest_m, self._rim_m) + arm.overhang_m + 0.015
         ceiling_m = (arm.highest_m or inf) - self.scene.table_height_m
+        clear_m = max(self._tallest_m, self._rim_m) + arm.overhang_m
         over_rim_m = self._grasp_m + self._rim_m
+        self._hover_m = float(np.clip(ceiling_m - 0.012, clear_m + 0.008, clear_m + 0.015))
         self._carry_m = float(np.clip(ceiling_m - 0.01, over_rim_m + 0.01, over_rim_m + 0.03))
         # Open fingers may be wider than the bowl, so they stay above it.
         self._release_m = max(self._rim_m + arm.overhang_m - 0.004, self._grasp_m + 0.01)
