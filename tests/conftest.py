@@ -9,6 +9,7 @@ SIMULATOR_MODULES = [
     "t2rd_sim.factory",
     "t2rd_sim.env",
     "t2rd_sim.as_node",
+    "t2rd_sim.shapes.mating",
     "t2rd_core.evaluation",
     "t2rd_core.learning.data.workers",
 ]

@@ -1,15 +1,16 @@
 """One run goes through every mishap in turn, and is finished in the end."""
 
+import multiprocessing
 import os
-import resource
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
 import psutil
 import torch
-from runs import T2RD, TINY, has_ended, metrics, t2rd, t2rd_here, wait_for
+from runs import T2RD, TINY, full_disk, has_ended, metrics, t2rd_here, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.runtime.policy import Policy
@@ -52,6 +53,13 @@ def ending(process):
     return process.returncode, text
 
 
+def kill_a_simulator(folder, after_steps):
+    try:
+        wait_for(lambda: saved_steps(folder) > after_steps)
+    finally:  # or the run would go on
+        multiprocessing.active_children()[0].kill()
+
+
 def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
     with training(tmp_path, *TINY, *LONG) as process:
         assert main(["train", "--out", str(tmp_path), "--resume"]) == 2
@@ -67,20 +75,21 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
     with training(tmp_path, "--resume") as process:
         process.kill()
 
-    with training(tmp_path, "--resume") as process:
-        next(c for c in process.children() if "spawn_main" in " ".join(c.cmdline())).kill()
-        status, text = ending(process)
-    assert status == 1 and "simulator process died" in text and "--resume" in text
+    resume = ["train", "--out", tmp_path, "--resume"]
+    with ThreadPoolExecutor() as pool:
+        killed = pool.submit(kill_a_simulator, tmp_path, saved_steps(tmp_path))
+        text = t2rd_here(*resume, status=1).stderr
+        killed.result()
+    assert "simulator process died" in text and "--resume" in text
+    assert not multiprocessing.active_children()
 
-    # Writes fail past this size, as they do on a full disk.
     before = saved_steps(tmp_path)
-    limit = ((tmp_path / "checkpoint.pt").stat().st_size // 2,) * 2
-    full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}
-    assert "--resume" in t2rd("train", "--out", tmp_path, "--resume", status=1, **full).stderr
+    with full_disk((tmp_path / "checkpoint.pt").stat().st_size // 2):
+        assert "--resume" in t2rd_here(*resume, status=1).stderr
     assert saved_steps(tmp_path) == before
     assert not list(tmp_path.glob("*.partial*"))
 
-    t2rd_here("train", "--out", tmp_path, "--resume", "--steps", before + 50)
+    t2rd_here(*resume, "--steps", before + 50)
     saved, steps = RunFolder(tmp_path).load(), [record["step"] for record in metrics(tmp_path)]
     assert steps == sorted(steps) and steps[-1] >= before + 50
     assert 2 * saved["replay"]["added"] >= saved["steps"]  # the replay came along every time

@@ -2,16 +2,14 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
-from runs import has_ended, wait_for
+from runs import full_disk, has_ended, wait_for
 
 from t2rd_cli.main import main
 from t2rd_core.arms.template import write_arm_file
@@ -43,16 +41,6 @@ def refusal(capsys, tmp_path):
         return capsys.readouterr().err
 
     return refusal
-
-
-@contextmanager
-def full_disk():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_a_finished_run_without_its_checkpoint_does_not_start_again(run, refusal):

@@ -1,10 +1,11 @@
 """The real commands, as processes or in this one."""
 
 import json
+import resource
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 
 import psutil
@@ -33,6 +34,17 @@ def t2rd_here(*arguments, status=0):
         returned = main(list(map(str, arguments)))
     assert returned == status, stderr.getvalue()
     return subprocess.CompletedProcess(arguments, returned, stdout.getvalue(), stderr.getvalue())
+
+
+@contextmanager
+def full_disk(room_bytes=100):
+    """Writes fail past this size of a file, as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def metrics(folder):
