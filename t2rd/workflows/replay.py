@@ -13,7 +13,8 @@ from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
 from t2rd_core.recordings.frames import paired, read_frames
 from t2rd_core.recordings.replay import CSV_NAME, VIDEO_NAME, Given, replay
-from t2rd_core.runtime.policy import DEVICES, Policy
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.providers import DEVICES
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 

@@ -89,7 +89,7 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path, capsys):
     assert saved_steps(tmp_path) == before
     assert not list(tmp_path.glob("*.partial*"))
 
-    t2rd_here(*resume, "--steps", before + 50)
+    t2rd_here(*resume, "--steps", before + 50, "--checkpoint-every-s", 60)
     saved, steps = RunFolder(tmp_path).load(), [record["step"] for record in metrics(tmp_path)]
     assert steps == sorted(steps) and steps[-1] >= before + 50
     assert 2 * saved["replay"]["added"] >= saved["steps"]  # the replay came along every time
