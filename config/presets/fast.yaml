@@ -64,6 +64,7 @@ rules:
       next_action_encoder: target
       plain_episodes: true
       strong_share: 0
+      swap_share: 0.6
       nominal_share: 0.4
       # A run has only a thousand camera poses, and a tilted camera is mostly a shifted image.
       shift_px: 4

@@ -35,7 +35,7 @@ rules:
   - when: {method: t2rd, protocol: pixels, task: peg}
     set: {distil_share: 0.45}
   - when: {method: t2rd, protocol: pixels, device: cuda}
-    set: {auxiliary_batch_size: 256, strong_share: 0.125, overlay_probability: 1}
+    set: {auxiliary_batch_size: 256, swap_share: 0.75, strong_share: 0.125, overlay_probability: 1}
   - when: {method: t2rd, protocol: papers, preset: thorough}
     set: {<<: *two_phases, distil_share: 0.6}
   - when: {method: t2rd, protocol: papers, preset: thorough, task: peg}

@@ -203,3 +203,12 @@ def test_paste_replaces_the_still_scene_and_keeps_what_moves():
     changed = (views.augmented - views.clean).abs().amax(1)
     assert moves.sum() == 16 * 16 and changed[moves].max() < 1e-3
     assert changed[~moves].mean() > 40
+
+
+def test_swapped_backgrounds_leave_each_images_own_object_and_bring_no_other():
+    plain = torch.zeros(2, 3, 8, 8)
+    plain[0, :, 1, 1] = plain[1, :, 6, 6] = 200
+    styled = torch.where(plain > 0, plain, torch.tensor([10.0, 20.0]).view(2, 1, 1, 1))
+    swapped = swap_backgrounds(styled, plain)
+    assert torch.equal(swapped == 200, plain == 200)
+    assert swapped[:, 0, 1, 6].tolist() == [20, 10]

@@ -20,6 +20,7 @@ Restyle = Callable[[Tensor], Tensor]
 _GREY_SHARE = 0.3
 _CUTOUT_SIDES = (10 / 84, 30 / 84)  # as shares of the image's
 _JITTER = 0.4
+_SAME_LEVELS = 4.0
 
 
 class Augmenter:
@@ -56,6 +57,16 @@ def cut_windows(images: Tensor, corners_xy: Tensor, size_px: int) -> Tensor:
     pixels = (side * (first_row + rows))[:, :, None] + columns[:, None, :]
     windows = images.reshape(-1, channels).index_select(0, pixels.flatten())
     return windows.view(count, size_px, size_px, channels).permute(0, 3, 1, 2).float()
+
+
+def swap_backgrounds(styled: Tensor, plain: Tensor) -> Tensor:
+    """Each styled image takes its neighbour's pixels wherever their plain views agree.
+
+    The task stays where it is, so no mask is needed, and no background tells which state it is.
+    """
+    differs = (plain - plain.roll(1, 0)).abs().amax(dim=1, keepdim=True)
+    is_kept = F.max_pool2d(differs, 3, 1, 1) > _SAME_LEVELS  # a blur spreads the edges
+    return torch.where(is_kept, styled, styled.roll(1, 0))
 
 
 def random_convolution(count: int, device: torch.device) -> Restyle:

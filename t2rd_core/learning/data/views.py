@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from t2rd_core.learning.data.augment import Augmenter, Restyle, cut_windows
+from t2rd_core.learning.data.augment import Augmenter, Restyle, cut_windows, swap_backgrounds
 from t2rd_core.learning.data.replay_buffer import Batch
 from t2rd_core.settings.schema import Settings
 
@@ -36,14 +37,14 @@ class Views:
         """The paper's o': the same state in another style."""
         if not self.batch.has("paired_image"):
             return self._restyle(self.clean)
-        return self._paired(self.batch.now("paired_image"))
+        return self._paired(self.batch.now("paired_image"), lambda: self.clean)
 
     @cached_property
     def next_augmented(self) -> Tensor:
         """With the same overlay image or kernel as `augmented`."""
         if not self.batch.has("paired_image"):
             return self._restyle(self.next_clean)
-        return self._paired(self.batch.next("paired_image"))
+        return self._paired(self.batch.next("paired_image"), lambda: self.next_clean)
 
     def of_camera(self, name: str) -> Tensor:
         return self._cut(self.batch.now(name))
@@ -95,8 +96,11 @@ class Views:
         share = self._settings.augmentation.strong_share if self.batch.has("paired_image") else 1.0
         return round(len(self.batch) * share)
 
-    def _paired(self, stacks: Tensor) -> Tensor:
+    def _paired(self, stacks: Tensor, clean: Callable[[], Tensor]) -> Tensor:
         images = self._cut(stacks)
+        share = self._settings.augmentation.swap_share * self._settings.cell.plain_episodes
+        if count := round(len(images) * share):
+            images[-count:] = swap_backgrounds(images[-count:], clean()[-count:])
         if count := self._restyled_count:
             images[:count] = self._restyle(images[:count])
         return images
