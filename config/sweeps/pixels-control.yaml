@@ -11,7 +11,8 @@ variants:
     reconstruction_weight: 0
     dynamics_weight: 0
     map_consistency_weight: 0
+    action_consistency_weight: 0
     # SAC has the same start, and then takes half of each batch from the paired renders.
     distil_share: 0
-    clean_share: 0.5
+    clean_share: 0.4
     augmented_critic_share: 0.5

@@ -14,6 +14,7 @@ from t2rd_core.learning.data.augment import (
     cutout,
     greyscale,
     random_convolution,
+    swap_backgrounds,
 )
 from t2rd_core.learning.data.overlay import Overlay
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer, replay_bytes
