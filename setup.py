@@ -36,7 +36,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+        (f"share/{NAME}/launch", [*glob("launch/*.launch.py"), *glob("launch/*.rviz")]),
         (f"share/{NAME}/config", glob("config/*.yaml")),
         # ROS looks for executables here. Moving the console scripts would take them off PATH.
         (f"lib/{NAME}", glob("resource/*_node")),
@@ -93,6 +93,7 @@ setup(
             "ros-jazzy-std-srvs",
             "ros-jazzy-test-msgs",
             "ros-jazzy-trajectory-msgs",
+            "ros-jazzy-visualization-msgs",
         ],
         "dev": [
             "mkdocs>=1.6,<2",

@@ -25,7 +25,7 @@ from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.policy import Policy
 from t2rd_sim.arms import panda
 
-_APART_S = 5.0
+APART_S = 5.0
 
 
 def joints_rad(flange: Pose) -> np.ndarray:
@@ -42,7 +42,7 @@ def errors(policy: Policy, album: Album, photos: list[Photo]) -> dict[str, Any]:
     """Of the fingertips, by the true camera."""
     perception = Perception(policy)
     perception.lens, robot = album.lens, album.seen_by_its_camera(perception.robot)
-    seen = [perception.decide(p.rgb, _APART_S * n, p.tool_m) for n, p in enumerate(photos)]
+    seen = [perception.decide(p.rgb, APART_S * n, p.tool_m) for n, p in enumerate(photos)]
     pairs = zip(seen, photos, strict=True)
     errors_m = np.array([robot.seen_tool_error_m(one.keypoints, p.tool_m) for one, p in pairs])
     return {
@@ -69,7 +69,7 @@ def main() -> None:
     out, rows = args.out / f"half_{args.half}", {}
     if not (out / "bag").exists():
         out.mkdir(parents=True, exist_ok=True)
-        frames = ((_APART_S * n, joints_rad(p.flange), p.rgb) for n, p in enumerate(given))
+        frames = ((APART_S * n, joints_rad(p.flange), p.rgb) for n, p in enumerate(given))
         write_bag(out / "bag", frames, panda.JOINT_NAMES, album.lens)
     for name in args.rows:
         policy, figures = args.policy, {}

@@ -31,7 +31,7 @@ _TABLE_TOP_M = 0.625  # of table.urdf, above its origin
 _RED, _GREEN, _BLUE = (0.7, 0.08, 0.08, 1), (0.55, 0.9, 0.55, 1), (0.1, 0.25, 0.85, 1)
 _CUBES_APART_M = 0.1  # which leaves room for an open finger
 _GREY = (0.3, 0.3, 0.3, 1)
-_DRAWN_PX, _IMAGE_PX = 240, 120
+_DRAWN_PX, IMAGE_PX = 240, 120
 
 # Half sizes, and the middle's place. A third entry turns it, by roll, pitch and yaw.
 Box = tuple[tuple[float, ...], ...]
@@ -264,7 +264,7 @@ class World:
             flags=pb.ER_NO_SEGMENTATION_MASK,
         )[2]
         rgb = np.reshape(rgba, (_DRAWN_PX, _DRAWN_PX, 4))[..., :3].astype(np.float32)
-        rgb = cv2.resize(rgb, (_IMAGE_PX, _IMAGE_PX), interpolation=cv2.INTER_AREA)
+        rgb = cv2.resize(rgb, (IMAGE_PX, IMAGE_PX), interpolation=cv2.INTER_AREA)
         return (rgb + self._rng.normal(0, 1, rgb.shape)).clip(0, 255).astype(np.uint8)
 
 

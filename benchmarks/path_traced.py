@@ -46,6 +46,14 @@ BLENDER_PROBES = "/usr/share/blender/datafiles/studiolights/world"
 CAMERA_SHIFT_M = 0.02  # at most, as on `unseen`
 
 
+def copy_state(moving: Cell, drawn: Cell) -> None:
+    drawn.data.qpos, drawn.data.mocap_pos = moving.data.qpos, moving.data.mocap_pos
+    drawn.data.mocap_quat = moving.data.mocap_quat
+    # A part's place in the grip is the model's.
+    drawn.model.body_pos, drawn.model.body_quat = moving.model.body_pos, moving.model.body_quat
+    mujoco.mj_kinematics(drawn.model, drawn.data)
+
+
 class TracedActor:
     """Acts on the path tracer's image of the simulator's state, prepared as the node would."""
 
@@ -75,11 +83,7 @@ class TracedActor:
         self, image: np.ndarray, tool_position_m: np.ndarray | None = None, **others: np.ndarray
     ) -> np.ndarray:
         drawn, moving, robot = self._drawn, self._moving, self._perception.robot
-        drawn.data.qpos, drawn.data.mocap_pos = moving.data.qpos, moving.data.mocap_pos
-        drawn.data.mocap_quat = moving.data.mocap_quat
-        # A part's place in the grip is the model's.
-        drawn.model.body_pos, drawn.model.body_quat = moving.model.body_pos, moving.model.body_quat
-        mujoco.mj_kinematics(drawn.model, drawn.data)
+        copy_state(moving, drawn)
         if not self.decisions:
             self._set_out()
         time_s = len(self.decisions) / robot.control_rate_hz

@@ -10,7 +10,7 @@ Importing this loads neither torch, MuJoCo nor ROS.
 import importlib
 from typing import TYPE_CHECKING
 
-from t2rd.api import Run, adapt, align, evaluate, tolerance, train
+from t2rd.api import Run, adapt, align, calibrate, evaluate, tolerance, train
 from t2rd_core.errors import CheckFailed, InputError, Interrupted, T2rdError
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "T2rdError",
     "adapt",
     "align",
+    "calibrate",
     "evaluate",
     "tolerance",
     "train",

@@ -95,6 +95,14 @@ def align(policy: Place, **options: Any) -> dict[str, Any]:
     return workflow.align(workflow.AlignOptions.checked(_given(policy, options), "align"), _say)
 
 
+def calibrate(recording: Place | None = None, *, out: Place, **options: Any) -> dict[str, Any]:
+    """As `t2rd calibrate`, with its flags as keywords. It returns what `--json` prints."""
+    from t2rd.workflows import calibrate as workflow
+
+    given = _plain({"recording": recording, "out": out} | options)
+    return workflow.calibrate(workflow.CalibrateOptions.checked(given, "calibrate"), _say)
+
+
 def adapt(policy: Place, recording: Place, *, out: Place, **options: Any) -> dict[str, Any]:
     """As `t2rd adapt`, with its flags as keywords. It returns what `--json` prints."""
     from t2rd.workflows import adapt as workflow

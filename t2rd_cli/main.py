@@ -28,6 +28,7 @@ COMMANDS = {
     "tolerance": ("tolerance", "Find how much camera error, delay and blur a policy tolerates."),
     "preview": ("preview", "Show what a policy will see of your arm and scene."),
     "props": ("props", "Write the tasks' objects as files to print."),
+    "calibrate": ("calibrate", "Measure the cameras, the table and the tool from the moving arm."),
     "align": ("align", "Compare the real camera's pose with the trained one."),
     "sweep": ("sweep", "Train a grid of methods, tasks, settings and seeds."),
     "report": ("report", "Write tables and learning curves of many runs."),

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 
 from t2rd_core.arms.settings import COMMAND_TYPES, Topic
 from t2rd_core.cameras.perception import robot_of
+from t2rd_core.control.controller import Controller
 from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.validation import CheckedSettings
@@ -43,7 +44,7 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
         *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
-        *("wrist_camera_info_topic", "max_retries"),
+        *("wrist_camera_info_topic", "max_retries", "calibration"),
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
@@ -113,8 +114,11 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     if is_simulated and find_spec("mujoco") is None:
         raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
-    robot = robot_of(Policy(settings.model, "cpu"))
-    settings.load_arm(robot)
+    loaded = Policy(settings.model, "cpu")
+    robot = robot_of(loaded)
+    arm = settings.load_arm(robot)
+    if settings.calibration:
+        Controller(loaded, arm, calibration=settings.calibration)
     if robot.wrist_camera and camera != "sim":
         if "wrist_image_topic" not in inputs:
             raise InputError("this policy has a second camera; add wrist_image_topic:=TOPIC")

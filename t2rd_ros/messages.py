@@ -43,11 +43,15 @@ def servo_message(header: Header, command: Command) -> TwistStamped:
     return _twist_message(header, command.servo_twist[:3], command.servo_twist[3:])
 
 
+def point_message(position_m: np.ndarray) -> Point:
+    return Point(**_named("xyz", position_m))
+
+
 def pose_message(header: Header, command: Command) -> PoseStamped:
     pose = command.end_effector or command.flange
     assert pose is not None
     message = PoseStamped(header=header)
-    message.pose.position = Point(**_named("xyz", pose.position_m))
+    message.pose.position = point_message(pose.position_m)
     message.pose.orientation = Quaternion(**_named("xyzw", pose.orientation_xyzw))
     return message
 

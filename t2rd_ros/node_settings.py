@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from t2rd_core.arms.settings import ArmSettings, Metres, Newtons, Point, Topic, load_arm
+from t2rd_core.arms.settings import Metres, Newtons, Point, Topic
+from t2rd_core.control.arm_setup import ArmSetup
 from t2rd_core.control.run_settings import RunSettings
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.providers import Device
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.validation import CheckedSettings
 
@@ -23,13 +25,16 @@ class PolicySettings(RunSettings):
     """The parameters of `policy_node`, which runs a policy and commands the arm."""
 
     model: str = "reach"
-    """A policy file, a run folder, or a shipped policy: reach, peg, insert or pick."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the policy runs: auto, cpu or cuda. With auto, CUDA is used if it loads and passes its
-    warm-up. With cuda, the node fails if it does not."""
+    """A policy file, a run folder, or a shipped policy such as reach."""
+    device: Device = "auto"
+    """Where the policy runs. With auto, CUDA is used if it loads and passes its warm-up. With any
+    other choice, the node fails if that device does not load."""
     arm: str = "none"
-    """An arm file, a preset (franka, fr3, ur or xarm), sim or none. With none, the node publishes
-    only `~/twist`. A launch with the simulated camera defaults to sim."""
+    """An arm file, a preset (franka, fr3, so101, ur or xarm), sim or none. With none, the node
+    publishes only `~/twist`. A launch with the simulated camera defaults to sim."""
+    calibration: str | None = None
+    """A file that `t2rd calibrate` wrote. Without one, the cameras are taken to stand as in
+    training until `~/calibrate` is called."""
     table_height_m: Metres | None = None
     """The height of the table top in the base frame. It overrides the arm file."""
     tool_offset_m: Point | None = None
@@ -64,7 +69,7 @@ class PolicySettings(RunSettings):
     def of_run(self) -> dict[str, Any]:
         return self.model_dump(include=set(RunSettings.model_fields))
 
-    def load_arm(self, robot: RobotSpec) -> ArmSettings | None:
+    def load_arm(self, robot: RobotSpec) -> ArmSetup | None:
         overrides = self.model_dump(include=_ARM_OVERRIDES, exclude_none=True)
         if self.arm == "none":
             if unused := sorted(overrides.keys() - {"speed_scale"}):
@@ -72,11 +77,11 @@ class PolicySettings(RunSettings):
             return None
         if self.output:
             overrides["command_topic"] = f"arm/{self.output}"
-        arm = load_arm(self.arm, robot, overrides)
-        arm.check_gripper(robot)
-        if arm.max_force_n and not arm.wrench_topic:
+        setup = ArmSetup(self.arm, robot, overrides)
+        setup.settings.check_gripper(robot)
+        if setup.settings.max_force_n and not setup.settings.wrench_topic:
             raise InputError("max_force_n needs wrench_topic, where the arm's force is published")
-        return arm
+        return setup
 
 
 class SimSettings(CheckedSettings):

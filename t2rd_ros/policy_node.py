@@ -25,6 +25,7 @@ from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages
+from t2rd_ros.cell_topics import CellTopics
 from t2rd_ros.links.arm import ArmTopics
 from t2rd_ros.links.cameras import CameraTopics
 from t2rd_ros.node_settings import PolicySettings
@@ -46,8 +47,9 @@ class PolicyNode(T2rdNode):
         super().__init__("t2rd_policy")
         settings = self.declare_settings(PolicySettings, changeable={"speed_scale"})
         policy = Policy(settings.model, settings.device)
-        arm = settings.load_arm(robot_of(policy))
-        self._controller = controller = Controller(policy, arm, **settings.of_run)
+        setup = settings.load_arm(robot_of(policy))
+        controller = Controller(policy, setup, calibration=settings.calibration, **settings.of_run)
+        self._controller, arm = controller, controller.arm
         self.get_logger().info(f"running {policy.path} on {policy.provider}")
 
         self._base_frame = arm.base_frame if arm else "base_link"
@@ -55,6 +57,7 @@ class PolicyNode(T2rdNode):
         self._has_commanded = False
         self._runs: list[tuple[Future, Outcome | None]] = []  # callers of ~/run, and their answer
         self._reporter = Reporter(self, policy, controller.supervisor)
+        self._cell = CellTopics(self, controller, self._base_frame)
         self._arm = ArmTopics(self, arm, controller) if arm else None
         self._camera = CameraTopics(
             self,
@@ -68,6 +71,7 @@ class PolicyNode(T2rdNode):
         self.add_on_set_parameters_callback(self._on_parameters)
         self.create_service(SetBool, "~/enable", self._on_enable)
         self.create_service(Trigger, "~/home", self._on_home)
+        self.create_service(Trigger, "~/calibrate", self._on_calibrate)
         # In a group of its own, so that the other callbacks go on while it waits.
         self.create_service(Trigger, "~/run", self._on_run, callback_group=ReentrantCallbackGroup())
         self.every(TICK_S, self._on_timer)
@@ -118,6 +122,7 @@ class PolicyNode(T2rdNode):
             if command is not None and self._twist_publisher.get_subscription_count():
                 self._twist_publisher.publish(messages.twist_message(header, command))
             sent_s = time.monotonic()
+            self._cell.publish_if_changed()
             self._reporter.publish_state()
             self._runs = [(future, known or controller.outcome) for future, known in self._runs]
         return sent_s
@@ -139,6 +144,9 @@ class PolicyNode(T2rdNode):
 
     def _on_home(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         return self._answer(self._controller.home, response)
+
+    def _on_calibrate(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        return self._answer(self._controller.calibrate, response)
 
     async def _on_run(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         ending = Future()

@@ -23,9 +23,9 @@ from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import ArmSettings, kinematics_of
 from t2rd_core.cameras import image_checks
 from t2rd_core.cameras.encodings import IMAGE_TYPES, BadFrame, decode, encoding_of
+from t2rd_core.control.arm_setup import check_link_lengths
 from t2rd_core.control.diagnostics import ArmSnapshot, Endpoint, Snapshot, Topic
 from t2rd_core.errors import Problem
-from t2rd_core.motion.arm_motion import check_link_lengths
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, camera_info_topic
 from t2rd_ros import messages

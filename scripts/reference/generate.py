@@ -23,6 +23,7 @@ from t2rd_cli.commands import train
 from t2rd_cli.main import COMMANDS
 from t2rd_core import migrations
 from t2rd_core.arms.settings import PRESETS, ArmSettings
+from t2rd_core.calibration.result import CameraDetails, Details
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.settings.idle import idle_settings
 from t2rd_core.settings.resolve import resolve
@@ -78,7 +79,8 @@ def pages() -> dict[Path, str]:
             "sim_node": SimSettings,
             "camera_node": CameraSettings,
         },
-        "schemas": {"scene": Scene, "arm": ArmSettings, "sweep": SweepFile},
+        "schemas": {"scene": Scene, "arm": ArmSettings, "sweep": SweepFile}
+        | {"calibration": Details, "calibrated_camera": CameraDetails},
         "metadata": list(records(PolicyInfo)),
         "formats": migrations,
         "arm_presets": PRESETS,

@@ -15,7 +15,7 @@ from t2rd_core.arms.settings import load_arm
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.outcome import Outcome
-from t2rd_core.control.supervisor import Mode, Rules
+from t2rd_core.control.supervisor import Rules
 from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.limits import TICK_S
@@ -42,7 +42,7 @@ class Setup:
 
 
 class NodeEpisode(NamedTuple):
-    outcome: str  # what the node reports; `home` after a homing that succeeded
+    outcome: str  # what the node reports; `home` after a homing or calibration that succeeded
     reason: str
     success: bool  # the truth, once the arm stands
     final_error_m: float
@@ -94,6 +94,10 @@ class NodeBench:
         self.controller.home(self.now_s, wait=True)
         return self._see_through()
 
+    def calibrate(self) -> NodeEpisode:
+        self.controller.calibrate(self.now_s, wait=True)
+        return self._see_through()
+
     def meddle(self) -> None:
         """Called in every cycle of the arm."""
 
@@ -131,7 +135,7 @@ class NodeBench:
                 self.send(command)
         self.arm.cycle(now_s + CYCLE_S)
         self.cycles += 1
-        self.run_s += CYCLE_S * (controller.mode in (Mode.RUNNING, Mode.HOMING))
+        self.run_s += CYCLE_S * controller.supervisor.is_moving
 
     def _see_through(self) -> NodeEpisode:
         cell, controller = self.cell, self.controller

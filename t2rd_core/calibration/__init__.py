@@ -1,1 +1,1 @@
-"""Find a real camera from a printed sheet, and compare it with the trained one."""
+"""Measure a real cell: its cameras, its table and its tool, from the moving arm or from a sheet."""

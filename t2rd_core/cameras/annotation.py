@@ -26,6 +26,7 @@ def annotate(
     tool_position_m = robot.tool_as_seen_m(tool_position_m)
     ends_m = np.array([tool_position_m, tool_position_m + decision.velocity_m_s * _ARROW_S])
     figures = "{:+.2f} {:+.2f} {:+.2f} m/s".format(*decision.velocity_m_s)
+    figures *= bool(np.isfinite(decision.velocity_m_s).all())
     if decision.confidence is not None:
         figures += "  tool {:.2f} goal {:.2f}".format(*decision.confidence)
     for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):

@@ -74,7 +74,9 @@ def decode(message: Any) -> np.ndarray:
 def as_rgb(image: Any) -> np.ndarray:
     """Of an image message, or of an array that is a uint8 RGB image already."""
     if not isinstance(image, np.ndarray):
-        return decode(image)
+        if hasattr(image, "data") and (hasattr(image, "encoding") or hasattr(image, "format")):
+            return decode(image)
+        raise BadFrame(f"it is a {type(image).__name__}", "give a uint8 RGB array [H, W, 3]")
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
         raise BadFrame(f"it is {image.dtype} {list(image.shape)}", "give uint8 RGB [H, W, 3]")
     return image

@@ -13,7 +13,7 @@ from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.keypoint_memory import KeypointMemory
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.images import FrameStack, prepare_image
-from t2rd_core.runtime.lens import FOV_SLACK_DEG, Lens, narrow_lens_report, rectify
+from t2rd_core.runtime.lens import FOV_SLACK_DEG, STRAIGHT_AHEAD, Lens, narrow_lens_report, rectify
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import CameraSpec, RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
@@ -93,12 +93,26 @@ class Hand(NamedTuple):
 AT_THE_START = Hand()
 
 
+class Aim(NamedTuple):
+    """How a calibrated camera's frames are resampled to the camera that the policy is told of."""
+
+    turn: np.ndarray  # of that camera, in the real one's optical frame
+    fov_deg: float  # of the real one's central square, where no lens is known
+    lens: Lens | None = None
+    lens_is_fitted: bool = False  # then the pose is right only with this lens
+
+    def lens_for(self, rgb: np.ndarray, told: Lens | None) -> Lens:
+        lens = (None if self.lens_is_fitted else told) or self.lens
+        return lens or Lens.assumed(rgb, self.fov_deg)
+
+
 class CameraView:
     """The frames of one camera, as the policy takes them."""
 
     def __init__(self, policy: Policy, camera: CameraSpec) -> None:
         self.policy, self.camera = policy, camera
         self.lens: Lens | None = None
+        self.aim: Aim | None = None
         self._stack = FrameStack(policy.frames)
         self._previous_s = -np.inf
 
@@ -119,10 +133,12 @@ class CameraView:
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
         """The image as the policy was trained to see it."""
-        size_px = self.policy.image_size_px
-        if (lens := self.lens) is not None:
+        size_px, lens, turn = self.policy.image_size_px, self.lens, STRAIGHT_AHEAD
+        if aim := self.aim:
+            lens, turn = aim.lens_for(rgb, lens), aim.turn
+        if lens is not None:
             try:
-                rgb = rectify(rgb, lens, self.camera.fov_deg, size_px)
+                rgb = rectify(rgb, lens, self.camera.fov_deg, size_px, turn)
             except InputError as error:
                 raise BadFrame(self.camera.blamed(error)) from error
         return prepare_image(rgb, size_px)
@@ -147,6 +163,14 @@ class Perception(CameraView):
         self.views: dict[str, CameraView] = {IMAGE: self, **others}
         self.wrist = others.get(WRIST_IMAGE)
         self.memory = KeypointMemory(len(policy.spec.keypoints))
+
+    def use(self, robot: RobotSpec, aims: Mapping[str, Aim]) -> None:
+        """The cell with its calibrated cameras."""
+        self.robot = robot
+        for camera in robot.cameras:
+            view = self.views[camera.name]
+            view.camera, view.aim = camera, aims.get(camera.name)
+        self.memory.forget()
 
     def decide(
         self,

@@ -6,6 +6,7 @@ import copy
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -15,41 +16,30 @@ import numpy as np
 from t2rd_core.arms.competitors import Competitors
 from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.joints import JointTracker
-from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings, kinematics_of, load_arm
+from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings
+from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.encodings import BadFrame, as_rgb
-from t2rd_core.cameras.pairing import Pairer
-from t2rd_core.cameras.perception import (
-    Decision,
-    FreezeTimer,
-    Hand,
-    Perception,
-    RateLimiter,
-)
+from t2rd_core.cameras.perception import Decision, Hand, Perception, RateLimiter
+from t2rd_core.control.arm_setup import ArmSetup, read_urdf
+from t2rd_core.control.calibrating import CAUSE
 from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Judge
-from t2rd_core.control.outcome import Outcome
-from t2rd_core.control.run_settings import RunSettings
+from t2rd_core.control.outcome import Outcome, Refusal
+from t2rd_core.control.run_settings import RunSettings, check_needs
+from t2rd_core.control.sight import Sight
 from t2rd_core.control.supervisor import Mode, Supervisor
-from t2rd_core.control.visibility import VisibilityMonitor
 from t2rd_core.errors import InputError
-from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
+from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion, ToolPlace
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
-from t2rd_core.runtime.spec import (
-    GRIPPER_OPENING,
-    IMAGE,
-    IN_VIEW,
-    TOOL_POSITION,
-    TOOL_YAW,
-    WRIST_IMAGE,
-    as_inputs,
-)
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WRIST_IMAGE, as_inputs
 
 
 class Controller:
@@ -70,36 +60,35 @@ class Controller:
     def __init__(
         self,
         policy: str | PathLike[str] | Policy,
-        arm: str | Path | ArmSettings | None = None,
+        arm: str | Path | ArmSettings | ArmSetup | None = None,
         urdf: str | Path | None = None,
         *,
         device: str = "auto",
         lens: Lens | None = None,
+        calibration: str | PathLike[str] | Calibration | None = None,
         **settings: Any,
     ) -> None:
         self.policy = policy if isinstance(policy, Policy) else Policy(fspath(policy), device)
         self.perception = Perception(self.policy)
-        self.perception.lens = lens
-        self.robot = robot = self.perception.robot
-        _check_needs(self.policy, robot, has_arm=arm is not None)
+        self.perception.lens, robot = lens, self.robot
+        check_needs(self.policy, robot, settings, has_arm=arm is not None)
         if isinstance(arm, str | Path):
             keys = [key for key in settings if key in ArmSettings.model_fields]
-            arm = load_arm(str(arm), robot, {key: settings.pop(key) for key in keys})
-        self.arm, self._settings = arm, RunSettings.checked(settings, "Controller")
+            arm = ArmSetup(arm, robot, {key: settings.pop(key) for key in keys})
+        self._setup = ArmSetup(arm, robot, {}) if isinstance(arm, ArmSettings) else arm
+        arm, self._settings = self.arm, RunSettings.checked(settings, "Controller")
 
         self.lock = threading.RLock()
         self.rate_limiter = RateLimiter(robot.control_rate_hz)
         self.competitors = Competitors()
-        self._freeze_timers = {camera.name: FreezeTimer() for camera in robot.cameras}
-        self._pairer: Pairer[tuple[Any, float]] = Pairer(robot.cameras)
+        self.calibration: Calibration | None = None
+        self._sight = Sight(self.perception, arm)
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
         self._clock = ForwardClock(self._forget)
-        self._zone, self._visibility, self._gripper = ContactZone(robot), None, None
-        if self.policy.spec.confidence:
-            self._visibility = VisibilityMonitor(robot, arm.max_tool_error_m if arm else math.inf)
+        self._zone, self._gripper = ContactZone(robot, arm.contact_lag_m if arm else 0.0), None
         if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
             self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
-        self._judge = Judge(robot, self._visibility, self._gripper)
+        self._judge = Judge(robot, self._sight.visibility, self._gripper)
         force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
         if arm:
             limit_n = arm.max_force_n or USUAL_MAX_FORCE_N
@@ -116,10 +105,25 @@ class Controller:
         self._readings = self.supervisor.readings
         self._parameters: Mapping[str, Any] = {}
         self._downstream_fault: safety.Fault | None = None
-        self._late_fault: safety.Fault | None = None
-        self._ticked_s, self._image_age_s = math.inf, 0.0
+        self._ticked_s = math.inf
+        if calibration is not None:
+            if not isinstance(calibration, Calibration):
+                calibration = Calibration.load(calibration)
+            self._adopt(calibration)
+            if unfit := self._sight.unfit:
+                raise InputError(f"{self.policy.path} cannot use this calibration: {unfit.detail}")
         if urdf is not None:
-            self.describe(_read_urdf(urdf))
+            self.describe(read_urdf(urdf))
+
+    @property
+    def robot(self) -> RobotSpec:
+        """The policy's cell, with the calibrated cameras if there are any."""
+        return self.perception.robot
+
+    @property
+    def arm(self) -> ArmSettings | None:
+        """With the table and the tool as they were calibrated."""
+        return self._setup.settings if self._setup else None
 
     @property
     def mode(self) -> Mode:
@@ -132,25 +136,20 @@ class Controller:
 
     @property
     def is_busy(self) -> bool:
-        """Until a run or a homing is over, and the last command of its stop has been given."""
+        """Until a motion is over, and the last command of its stop has been given."""
         supervisor = self.supervisor
         return supervisor.mode is Mode.WAITING or supervisor.is_moving or supervisor.is_stopping
 
     @property
     def outcome(self) -> Outcome | None:
-        """How the last run ended, or why it or a homing failed. None while busy."""
+        """How the last run ended, or why another motion failed. None while busy."""
         return None if self.is_busy else self.supervisor.outcome
 
     @property
     def tool_position_m(self) -> np.ndarray | None:
         """By the joints, with z from the table top. None before the arm has told it."""
-        with self.lock:
-            motion = self.supervisor.motion
-            if not (self.arm and self._joints and self._joints.has_all):
-                return None
-            if not isinstance(motion, ArmMotion):
-                return None
-            return motion.measured().position_m - self.arm.table_origin_m
+        place = self._place_at()
+        return place.position_m if place else None
 
     def enable(self, now_s: float, wait: bool = False) -> None:
         """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead."""
@@ -160,7 +159,17 @@ class Controller:
     def home(self, now_s: float, wait: bool = False) -> None:
         """Start the slow move to the trained start pose, or raise `Refusal`."""
         with self.lock:
+            if not self.is_busy:
+                self._sight.homing_fault = None
             self.supervisor.home(self._review(now_s), wait)
+
+    def calibrate(self, now_s: float, wait: bool = False) -> None:
+        """Start the motion that measures the cell, or raise `Refusal`. It sets `calibration`."""
+        if self._setup is None or self.robot.camera.on_wrist:
+            raise Refusal("calibrating needs an arm, and a policy with a fixed camera")
+        with self.lock:
+            begin = partial(self._setup.begin_calibrating, self.policy)
+            self.supervisor.calibrate(self._review(now_s), wait, begin)
 
     def disable(self, reason: str = "on request") -> None:
         """Go on stepping while `is_busy`, so that the stop goes out."""
@@ -189,18 +198,17 @@ class Controller:
             kept = copy.copy(frame) if len(self.robot.cameras) > 1 else frame
             if frames := self.take_frame(kept, now_s, image_age_s, camera):
                 self.act_on(frames, now_s)
+        if calibrating := self.supervisor.calibrating:  # or a simulated clock would race ahead
+            calibrating.await_solver(TICK_S)
         return self.tick(now_s)
 
     def describe(self, urdf: str | bytes) -> None:
         """Give the arm's URDF text. Only the first that fits counts."""
-        if self.arm is None or self._joints is None:
+        if self._setup is None:
             raise InputError("a URDF is of no use without an arm; choose one with `arm`")
         if self.supervisor.motion is None:  # an arm's geometry must not change under a run
-            kinematics = kinematics_of(self.arm, urdf)
-            motion = ArmMotion(self.arm, self.robot, kinematics, self._joints, self._zone)
-            with self.lock:
-                self.supervisor.motion = motion
-                self.suit_controller(self._parameters)
+            self._setup.describe(urdf)
+            self._set_up_motion()
 
     def suit_controller(self, parameters: Mapping[str, Any]) -> None:
         """Give the ROS parameters of the arm's own controller: `downstream.PARAMETERS`."""
@@ -227,15 +235,9 @@ class Controller:
         age_s: float = 0.0,
     ) -> None:
         """Any joints by name, or all in the order of `joint_names`, and then any gripper's."""
-        if self._joints is None:
+        if self._setup is None or self._joints is None:
             raise InputError("joint readings are of no use without an arm; choose one with `arm`")
-        if not isinstance(positions_rad, Mapping):
-            names = self._joints.names
-            if self._gripper and len(positions_rad) > len(names):
-                names = (*names, self._gripper.joint)
-            if len(positions_rad) != len(names):
-                raise InputError(f"give one position in radians for each of {', '.join(names)}")
-            positions_rad = dict(zip(names, positions_rad, strict=True))
+        positions_rad = self._setup.by_name(positions_rad)
         with self.lock:
             now_s = self._clock.read(now_s)
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
@@ -262,22 +264,17 @@ class Controller:
         self, frame: Any, now_s: float, age_s: float = 0.0, camera: str = IMAGE
     ) -> dict[str, Any] | None:
         """`wants_image` for any of the cameras. It gives the frames to `act_on` now, if any."""
-        if camera not in self.perception.views:
-            inputs = " and ".join(self.perception.views)
-            raise InputError(f"{self.policy.path} takes no {camera}; it was trained with {inputs}")
         with self.lock:
-            if not (pair := self._pairer.add((frame, age_s), self._clock.read(now_s), camera)):
+            if not (frames := self._sight.take(frame, self._clock.read(now_s), age_s, camera)):
                 return None
-            frames, ages_s = zip(*pair.values(), strict=True)
-            self._image_age_s = pair[WRIST_IMAGE][1] if WRIST_IMAGE in pair else 0.0
-            is_wanted = self.wants_image(now_s, max(ages_s))
-            return dict(zip(pair, frames, strict=True)) if is_wanted else None
+            oldest_s = max(timing.age_s for timing in self._sight.timings.values())
+            return frames if self.wants_image(now_s, oldest_s) else None
 
     def wants_image(self, now_s: float, age_s: float = 0.0) -> bool:
         """Note that an image has come, and tell whether it is one to `act_on`."""
         with self.lock:
-            now_s = self._clock.read(now_s)
-            self._late_fault = safety.find_late_image_fault(age_s, self._settings.max_image_age_s)
+            now_s, most_s = self._clock.read(now_s), self._settings.max_image_age_s
+            self._readings.late_fault = safety.find_late_image_fault(age_s, most_s)
             is_dropping = self._readings.dropped_because is not None
             if not is_dropping:
                 self._readings.image_s = now_s
@@ -293,8 +290,10 @@ class Controller:
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
         `on_decision` is called as soon as a tick would follow the answer.
         """
-        readings, arrival_s = self._readings, self._clock.of(arrival_s)
-        tool_m, hand = self._arm_at(arrival_s - self._image_age_s)
+        readings, sight, arrival_s = self._readings, self._sight, self._clock.of(arrival_s)
+        # To a wrist camera, a height that is out of date looks sideways.
+        read_s = sight.taken_s(WRIST_IMAGE, arrival_s) if self.perception.wrist else arrival_s
+        tool_m, hand = self._arm_at(read_s)
         frames, rgbs = as_inputs(frames), {}
         try:
             for name, frame in frames.items():
@@ -313,31 +312,67 @@ class Controller:
             return None
         # The caller may fill its array again; a message is never written to.
         kept = {name: rgb.copy() if rgb is frames[name] else rgb for name, rgb in rgbs.items()}
-        timers = self._freeze_timers
-        unchanged_for_s = max(timers[name].unchanged_for_s(kept[name], arrival_s) for name in kept)
+        unchanged_for_s = sight.unchanged_for_s(kept, arrival_s)
         confidence = decision.confidence
         sees = confidence is None or all(level >= IN_VIEW for level in confidence.tolist())
         with self.lock:
             # A policy that does not see is not followed. Nor is one that saw the tool in the wrong
             # place a frame ago; to compare this frame first would delay the command.
-            sees &= not (self._visibility and self._visibility.is_misplaced)
+            sees &= not (sight.visibility and sight.visibility.is_misplaced)
             readings.note_decision(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
             readings.desired_rad_s = decision.yaw_rate_rad_s * sees
             readings.opens = decision.opens if sees else None
             on_decision()
-            if self._visibility and confidence is not None:
-                self._visibility.note(
-                    decision, self.tool_position_m, arrival_s, self.mode is Mode.RUNNING
-                )
-            if sees:
+            then, now_m = self._place_at(sight.taken_s(IMAGE, arrival_s)), self.tool_position_m
+            sight.note(decision, now_m, then, arrival_s, self.mode)
+            if self.mode is Mode.CALIBRATING and self.supervisor.calibrating:
+                sight.sample(self.supervisor.calibrating.samples, rgbs, arrival_s)
+            elif sees:
                 self._judge.note(decision, tool_m, hand.yaw_rad)
+        if not self.supervisor.is_moving:
+            sight.explain(decision, now_m, arrival_s)
         return decision
 
     def tick(self, now_s: float, clock_s: float | None = None) -> Command | None:
         """The command to send, if any. The arm moves in `clock_s`, such as simulated time."""
         with self.lock:
-            self._ticked_s = self._review(now_s)
-            return self.supervisor.tick(self._ticked_s, now_s if clock_s is None else clock_s)
+            self._ticked_s, supervisor = self._review(now_s), self.supervisor
+            command = supervisor.tick(self._ticked_s, now_s if clock_s is None else clock_s)
+            if (calibrating := supervisor.calibrating) and self._joints:
+                calibrating.samples.add_joints(self._joints.measured_s, self._joints.positions_rad)
+                if not (supervisor.is_moving or supervisor.is_stopping):
+                    self._end_calibrating(calibrating.result)
+            return command
+
+    def _end_calibrating(self, result: Calibration | None) -> None:
+        self.supervisor.calibrating = None
+        if result is None:
+            return
+        try:
+            self._adopt(result)
+        except InputError as error:
+            self.supervisor.fail(safety.Fault(CAUSE, str(error)))
+            return
+        self._set_up_motion()
+        if unfit := self._sight.unfit:
+            self.supervisor.fail(unfit)
+
+    def _adopt(self, calibration: Calibration) -> None:
+        if self._setup:
+            self._setup.correct(calibration)
+        self._sight.calibrate(calibration, self.arm)
+        self._judge = Judge(self.robot, self._sight.visibility, self._gripper)
+        self.calibration, self.supervisor.judge = calibration, self._judge
+
+    def _set_up_motion(self) -> None:
+        assert self._setup is not None and self._joints is not None
+        kinematics, before = self._setup.kinematics(), self.supervisor.motion
+        motion = ArmMotion(self._setup.settings, self.robot, kinematics, self._joints, self._zone)
+        if isinstance(before, ArmMotion):
+            motion.tracking = before.tracking  # which has learned the arm's delay
+        with self.lock:
+            self.supervisor.motion = motion
+            self.suit_controller(self._parameters)
 
     def _forget(self) -> None:
         """The clock has gone back, as when a simulator is reset, so anything may have changed."""
@@ -346,35 +381,39 @@ class Controller:
         if self._gripper:
             self._gripper.forget()
 
-    def _arm_at(self, time_s: float) -> tuple[np.ndarray | None, Hand]:
-        """What the policy reads. To a wrist camera, a height that is out of date looks sideways."""
+    def _place_at(self, time_s: float | None = None) -> ToolPlace | None:
         with self.lock:
-            motion, joints = self.supervisor.motion, self._joints
+            motion = self.supervisor.motion
+            return motion.place_at(time_s) if isinstance(motion, ArmMotion) else None
+
+    def _arm_at(self, time_s: float) -> tuple[np.ndarray | None, Hand]:
+        """What the policy reads."""
+        with self.lock:
             is_needed = self.policy.needs_tool_position or self.policy.takes_cameras
-            if not (is_needed and joints and joints.has_all and isinstance(motion, ArmMotion)):
+            if not (is_needed and (place := self._place_at(time_s))):
                 return None, Hand()
-            tool_m, yaw_rad = motion.placed_at(joints.positions_at(time_s))
-            if self._gripper is None:
-                return tool_m, Hand(yaw_rad)
-            if self._gripper.holds:  # the object is no longer where it lay
+            if (gripper := self._gripper) is None:
+                return place.position_m, Hand(place.yaw_rad)
+            if gripper.holds:  # the object is no longer where it lay
                 self.perception.memory.forget(slice(-1, None))
             has_delivered = self._judge.has_delivered and self.supervisor.purpose is Mode.RUNNING
-            return tool_m, Hand(yaw_rad, self._gripper.opening_for_policy, has_delivered)
+            return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
-        """Of the goal and any object on the table. Homing has no camera to tell."""
-        if self._visibility is None or self.mode is not Mode.RUNNING:
+        """Of the goal and any object on the table. Only a run trusts the camera for them."""
+        if (visibility := self._sight.visibility) is None or self.mode is not Mode.RUNNING:
             return []
         is_held = self._gripper is not None and self._gripper.holds
-        return [None if is_held and n else xy for n, xy in enumerate(self._visibility.places_m)]
+        return [None if is_held and n else xy for n, xy in enumerate(visibility.places_m)]
 
     def _review(self, given_s: float) -> float:
         """Bring the supervisor's readings up to the caller's time, and give our own."""
-        readings, joints, visibility = self._readings, self._joints, self._visibility
+        readings, joints, sight = self._readings, self._joints, self._sight
         now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
-        readings.view_fault = self._late_fault or (visibility.fault if visibility else None)
-        readings.pair_fault = self._pairer.find_fault(now_s)
-        readings.is_looking = visibility is not None and not visibility.is_sure
+        readings.view_fault, readings.homing_fault = sight.fault, sight.homing_fault
+        readings.pair_fault = sight.pairer.find_fault(now_s)
+        readings.is_looking = sight.is_looking
+        readings.unmeasured = self._setup.refusal if self._setup else None
         if joints is None:
             return now_s
         readings.stale_joints = joints.unheard_since(now_s - safety.JOINT_TIMEOUT_S)
@@ -388,27 +427,3 @@ class Controller:
             or joints.find_fault(now_s)
         )
         return now_s
-
-
-def _check_needs(policy: Policy, robot: RobotSpec, has_arm: bool) -> None:
-    known = {TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW, *(one.name for one in robot.cameras)}
-    known |= {GRIPPER} if robot.jaws else set()
-    needs = (*robot.extra_actions, *(item.name for item in policy.spec.inputs))
-    if extras := [name for name in needs if name not in known]:
-        raise InputError(
-            f"{policy.path} also needs {', '.join(extras)}, which the controller does not have "
-            "or the file does not describe"
-        )
-    if not has_arm and policy.needs_tool_position:
-        raise InputError(f"{policy.path} reads the tool's position, so it needs an arm")
-    if not has_arm and robot.extra_actions:
-        raise InputError(f"{policy.path} turns the tool or grasps, so it needs an arm")
-
-
-def _read_urdf(urdf: str | Path) -> str | bytes:
-    if isinstance(urdf, str) and urdf.lstrip("\ufeff").lstrip().startswith("<"):
-        return urdf
-    try:
-        return Path(urdf).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the URDF {urdf}: {error}") from error

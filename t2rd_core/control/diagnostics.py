@@ -90,7 +90,6 @@ class Snapshot:
     image_problem: Problem | str | None = None
     lens: Lens | None = None
     lens_problem: Problem | str | None = None
-    cuda_problem: str | None = None
     arm: ArmSnapshot | None = None
     confidence: np.ndarray | None = None  # these three of a policy that tells what it sees
     offset_confidence: np.ndarray | None = None
@@ -115,10 +114,6 @@ def examine(snapshot: Snapshot) -> list[Finding]:
         findings += [*_joints(snapshot.arm), *_description(snapshot.arm), *_listener(snapshot.arm)]
         findings += [*_wrench(snapshot.arm), *_gripper(snapshot.arm, snapshot.robot)]
     findings += _sight(snapshot)
-    if snapshot.cuda_problem:
-        findings.append(
-            Finding("cuda", "CUDA was demanded, and does not load", snapshot.cuda_problem)
-        )
     return findings
 
 
@@ -329,5 +324,5 @@ def _sight(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             "camera_moved",
             f"the policy sees the tool {1000 * error_m:.0f} mm from where the joints put it",
-            "move the camera back with `t2rd align`, and check table_height_m and base_frame",
+            "run `t2rd calibrate`, and check base_frame",
         )

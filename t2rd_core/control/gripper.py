@@ -16,6 +16,8 @@ _HELD_S = 0.15  # fingers that miss pass the object's width too, but do not stay
 _LEAP, _POSSIBLE_PER_S, _CONFIRMED_S = 0.1, 4.0, 0.1
 _NARROWEST, _WIDEST = 0.5, 1.5  # of the trained width, for what is in the hand to be the object
 _ODD_SHARE = 0.1
+# A reading beyond these is in another unit. A jaw that turns may open far wider than trained.
+_MOST_BEYOND, _LONGEST_SLIDE_M = 0.8, 0.2
 _NEARLY_CLOSED = 0.12  # above the trained opening: the policy then waits for the fingers
 
 
@@ -37,6 +39,7 @@ class Gripper:
         self._doubted_s: float | None = None
         self._rested = math.inf
         self._lateness = ""
+        self._impossible: float | None = None  # the last reading, if the joint cannot be there
         self._is_closing = False  # by the last goal, which may be of an earlier run
         self.begin()
 
@@ -102,8 +105,10 @@ class Gripper:
     def read(self, positions: Mapping[str, float], now_s: float, age_s: float = 0.0) -> None:
         if not math.isfinite(position := positions.get(self.joint, math.nan)):
             return
-        self._lateness = ""
-        if age_s > GRIPPER_TIMEOUT_S:
+        self._lateness, self._impossible = "", None
+        if not self._is_possible(position):
+            self._impossible = position
+        elif age_s > GRIPPER_TIMEOUT_S:
             self._lateness = f"; its readings arrive {age_s:.2f} s after their stamps"
         elif self._is_credible(opening := self._jaws.opening(position), now_s):
             self._opening, self._read_s = opening, now_s
@@ -122,6 +127,12 @@ class Gripper:
         self._review(now_s)
 
     def find_fault(self, now_s: float, is_running: bool) -> Fault | None:
+        if self._impossible is not None and now_s - self._read_s > 2 * _CONFIRMED_S:
+            return Fault(
+                "stale_gripper",
+                f"{self.joint} reads {self._impossible:g}, far outside its trained range of "
+                f"{self._jaws.closed:g} to {self._jaws.open:g}; give it in the URDF's unit",
+            )
         if self._reports_at_rest and now_s - self._read_s > GRIPPER_TIMEOUT_S:
             return Fault(
                 "stale_gripper",
@@ -135,6 +146,11 @@ class Gripper:
                 "s; check that its controller is active, and gripper_topic",
             )
         return None
+
+    def _is_possible(self, position: float) -> bool:
+        low, high = sorted((self._jaws.closed, self._jaws.open))
+        slack = _MOST_BEYOND * (high - low) if high - low < _LONGEST_SLIDE_M else math.pi / 2
+        return low - slack <= position <= high + slack
 
     def _is_credible(self, opening: float, now_s: float) -> bool:
         gap_s = now_s - self._read_s

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import fields
 
 from pydantic import Field
 
-from t2rd_core.arms.settings import SpeedScale
+from t2rd_core.arms.settings import ArmSettings, SpeedScale
 from t2rd_core.control.supervisor import Rules
+from t2rd_core.errors import InputError
+from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
+from t2rd_core.runtime.spec import GRIPPER_OPENING, TOOL_POSITION, TOOL_YAW
 from t2rd_core.validation import CheckedSettings
 
 
@@ -34,3 +39,22 @@ class RunSettings(CheckedSettings):
     @property
     def rules(self) -> Rules:
         return Rules(**self.model_dump(include={field.name for field in fields(Rules)}))
+
+
+def check_needs(policy: Policy, robot: RobotSpec, keys: Iterable[str], has_arm: bool) -> None:
+    """That the controller has all that the policy and these settings need."""
+    known = {TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING, YAW, *(one.name for one in robot.cameras)}
+    known |= {GRIPPER} if robot.jaws else set()
+    needs = (*robot.extra_actions, *(item.name for item in policy.spec.inputs))
+    if extras := [name for name in needs if name not in known]:
+        raise InputError(
+            f"{policy.path} also needs {', '.join(extras)}, which the controller does not have "
+            "or the file does not describe"
+        )
+    if not has_arm and policy.needs_tool_position:
+        raise InputError(f"{policy.path} reads the tool's position, so it needs an arm")
+    if not has_arm and robot.extra_actions:
+        raise InputError(f"{policy.path} turns the tool or grasps, so it needs an arm")
+    of_arm = ArmSettings.model_fields.keys() - RunSettings.model_fields.keys()
+    if not has_arm and (unused := [key for key in keys if key in of_arm]):
+        raise InputError(f"{unused[0]} has no effect without an arm; choose one with `arm`")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
 
+from t2rd_core.control.calibrating import Calibrating
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import UNKNOWN, Judge, Verdict
 from t2rd_core.control.outcome import Outcome, Refusal
@@ -24,6 +26,7 @@ MAX_STEP_S = 0.1
 # Controllers may subscribe best effort, so one stop could be lost.
 STOP_REPEATS = 3
 MAX_HOMING_S = 120.0
+_LAST_CAUSE_S = 0.7
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
 _ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
 
@@ -33,8 +36,16 @@ class Mode(str, Enum):
     WAITING = "waiting"
     RUNNING = "running"
     HOMING = "homing"
+    CALIBRATING = "calibrating"
     FINISHED = "finished"
     FAULT = "fault"
+
+
+_DOINGS = {
+    Mode.RUNNING: "following the policy",
+    Mode.HOMING: "moving slowly to the trained start pose",
+    Mode.CALIBRATING: "moving slowly above the workspace",
+}
 
 
 @dataclass(frozen=True)
@@ -72,11 +83,12 @@ class Supervisor:
         self.outcome: Outcome | None = None  # of the last run, until the next motion is asked for
         self.last_stop = ""
         self.faults = 0
-        self._rules, self._judge = rules, judge
-        self._control_period_s = 1 / robot.control_rate_hz
+        self._rules, self._robot, self.judge = rules, robot, judge
+        self.calibrating: Calibrating | None = None  # the last one, until its owner takes it
         self._clock_s: float | None = None
         self._now_s = self._elapsed_s = self._travel_m = 0.0
         self._awaited_mode, self._give_up_s = Mode.RUNNING, math.inf
+        self._awaited_fault: safety.Fault | None = None
         self._trail: deque[tuple[float, list[float]]] = deque()
         self._stops_left = 0
 
@@ -86,7 +98,7 @@ class Supervisor:
 
     @property
     def is_moving(self) -> bool:
-        return self.mode in (Mode.RUNNING, Mode.HOMING)
+        return self.mode in _DOINGS
 
     @property
     def is_stopping(self) -> bool:
@@ -101,8 +113,7 @@ class Supervisor:
         """With `wait`, an input that is missing or faulty is waited for instead of refused."""
         if self.mode is Mode.RUNNING:
             return
-        if self.purpose is Mode.HOMING:
-            raise Refusal("the arm is homing; wait for it, or disable first")
+        self._check_is_free(Mode.RUNNING)
         try:
             if not wait:
                 self._check(now_s, Mode.RUNNING)
@@ -118,18 +129,15 @@ class Supervisor:
         self._await(Mode.RUNNING, math.inf)
 
     def home(self, now_s: float, wait: bool = False) -> None:
-        if isinstance(self.motion, FreeMotion):
-            raise Refusal("no arm is configured")
-        if self.purpose is Mode.RUNNING:
-            raise Refusal("the policy is enabled; disable it first")
-        if self.purpose is not Mode.HOMING:
-            if not wait:
-                self._check(now_s, Mode.HOMING)
-            self._await(Mode.HOMING, now_s + self._rules.max_wait_s)
-            self._start_if_ready(now_s)
+        self._ask_for(Mode.HOMING, now_s, wait)
+
+    def calibrate(self, now_s: float, wait: bool, make: Callable[[], Calibrating]) -> None:
+        """`make` is called once the arm is known and the motion begins."""
+        self._make_calibrating = make
+        self._ask_for(Mode.CALIBRATING, now_s, wait)
 
     def disable(self, reason: str) -> None:
-        if self.purpose is Mode.RUNNING:
+        if self.purpose in (Mode.RUNNING, Mode.CALIBRATING):
             self._conclude("disabled", reason)
         self._stop(Mode.DISABLED, reason)
 
@@ -157,17 +165,33 @@ class Supervisor:
         self._stops_left = STOP_REPEATS if self.motion.is_settling else self._stops_left - 1
         return command
 
+    def _ask_for(self, mode: Mode, now_s: float, wait: bool) -> None:
+        if isinstance(self.motion, FreeMotion):
+            raise Refusal("no arm is configured")
+        self._check_is_free(mode)
+        if self.purpose is not mode:
+            if not wait:
+                self._check(now_s, mode)
+            self._await(mode, now_s + self._rules.max_wait_s)
+            self._start_if_ready(now_s)
+
+    def _check_is_free(self, mode: Mode) -> None:
+        if self.purpose is Mode.RUNNING is not mode:
+            raise Refusal("the policy is enabled; disable it first")
+        if self.purpose in _DOINGS and self.purpose is not mode:
+            raise Refusal(f"the arm is {self.purpose.value}; wait for it, or disable first")
+
     def _interrupt(self, fault: safety.Fault, now_s: float) -> None:
         self.faults += 1
         if fault.cause == "lag" and isinstance(self.motion, ArmMotion):
             self.motion.distrust_command()
         if self._contact.has_given_up:
-            self._fail(fault)  # backing off has cleared it, so carrying on would hammer
+            self.fail(fault)  # backing off has cleared it, so carrying on would hammer
         elif self.mode is Mode.RUNNING and not self._rules.latch_faults:
             self._stop(Mode.WAITING, str(fault))
             self._give_up_s = now_s + self._rules.max_wait_s
         else:
-            self._fail(fault)
+            self.fail(fault)
 
     def _read_clock(self, now_s: float, clock_s: float) -> float:
         # Simulated time is zero until /clock speaks, and its first word is no step.
@@ -181,21 +205,25 @@ class Supervisor:
     def _find_fault(self, now_s: float, mode: Mode) -> safety.Fault | None:
         fault = safety.find_arm_fault(now_s, self.readings) or self.force.find_fault(now_s)
         if not (fault or self.is_moving):
-            fault = self.force.find_start_fault(mode is Mode.HOMING)
+            fault = self.force.find_start_fault(mode is not Mode.RUNNING)
         # Backing off needs no camera, and must not end with the tool still on the obstacle.
         if fault or mode is Mode.HOMING or (self.is_moving and self._contact.is_backing_off):
             return fault
-        if self.gripper and (fault := self.gripper.find_fault(now_s, self.is_moving)):
-            return fault
-        period_s, refuse_frozen = self._control_period_s, self._rules.refuse_frozen
-        return safety.find_policy_fault(now_s, self.readings, period_s, refuse_frozen)
+        period_s, refuse_frozen = 1 / self._robot.control_rate_hz, self._rules.refuse_frozen
+        of_images = safety.find_policy_fault(now_s, self.readings, period_s, refuse_frozen)
+        if mode is Mode.CALIBRATING:
+            return of_images
+        of_gripper = self.gripper.find_fault(now_s, self.is_moving) if self.gripper else None
+        return of_gripper or of_images or self.readings.view_fault
 
     def _check(self, now_s: float, mode: Mode) -> None:
         if self.motion is None:
             raise Refusal("no usable robot_description has come")
+        if self.readings.unmeasured and mode is not Mode.CALIBRATING:
+            raise Refusal(self.readings.unmeasured)
         if fault := self._find_fault(now_s, mode):
             raise Refusal(fault)
-        if mode is Mode.HOMING and self.readings.clock_advanced_s is None:
+        if mode is not Mode.RUNNING and self.readings.clock_advanced_s is None:
             raise Refusal("the ROS clock has not started")
         if refusal := self._start_refusal(mode):
             raise Refusal(refusal)
@@ -207,29 +235,35 @@ class Supervisor:
 
     def _await(self, mode: Mode, give_up_s: float) -> None:
         self.mode, self.reason = Mode.WAITING, "for the first image"
-        self._awaited_mode, self._give_up_s = mode, give_up_s
+        self._awaited_mode, self._give_up_s, self._awaited_fault = mode, give_up_s, None
         self.outcome, self._elapsed_s, self._travel_m = None, 0.0, 0.0
         self._contact.begin()
         if self.gripper:
             self.gripper.begin()
-        if self._judge:
-            self._judge.begin()
+        if self.judge:
+            self.judge.begin()
 
     def _start_if_ready(self, now_s: float) -> None:
         mode, fault = self._awaited_mode, self._find_fault(now_s, self._awaited_mode)
         missing = self._missing(mode, fault)
-        if now_s > self._give_up_s:
+        # One odd frame at the end must not hide why the motion never began.
+        if fault or now_s < self._give_up_s - _LAST_CAUSE_S:
+            self._awaited_fault = fault
+        if self.readings.unmeasured and mode is not Mode.CALIBRATING:
+            self._refuse(self.readings.unmeasured)
+        elif now_s > self._give_up_s:
             waited = f"waited {self._rules.max_wait_s:g} s {missing or 'to start'}"
-            self._fail(fault or safety.Fault("timed_out", waited))
+            self.fail(self._awaited_fault or safety.Fault("timed_out", waited))
         elif missing:
             self.reason = missing
         elif refusal := self._start_refusal(mode):
-            self._conclude("refused", refusal)
-            self._stop(Mode.DISABLED, refusal)
-        elif mode is Mode.HOMING:
-            self._begin(mode, "moving slowly to the trained start pose")
+            self._refuse(refusal)
         else:
-            self._begin(mode, "following the policy")
+            self._begin(mode)
+
+    def _refuse(self, reason: str) -> None:
+        self._conclude("refused", reason)
+        self._stop(Mode.DISABLED, reason)
 
     def _missing(self, mode: Mode, fault: safety.Fault | None) -> str | None:
         readings = self.readings
@@ -239,7 +273,7 @@ class Supervisor:
             return "for the ROS clock"
         if fault or readings.awaited:
             return str(fault or readings.awaited)
-        if mode is Mode.RUNNING and readings.decided_s is None:
+        if mode is not Mode.HOMING and readings.decided_s is None:
             return "for the first image"
         if mode is Mode.RUNNING and readings.is_looking:
             return "to see the tool and the goal"
@@ -248,18 +282,19 @@ class Supervisor:
         needs_still_arm = isinstance(self.motion, ArmMotion) and self.motion.needs_still_arm
         return "for the arm to stand still" if needs_still_arm and readings.arm_is_moving else None
 
-    def _begin(self, mode: Mode, reason: str) -> None:
+    def _begin(self, mode: Mode) -> None:
         assert self.motion is not None
         self.motion.begin()
-        self.force.begin(mode is Mode.HOMING)
+        self.force.begin(mode is not Mode.RUNNING)
         self._contact.resume()
         if self.gripper:
             self.gripper.resume()
-        self.mode, self.reason = mode, reason
+        self.calibrating = self._make_calibrating() if mode is Mode.CALIBRATING else None
+        self.mode, self.reason = mode, _DOINGS[mode]
         self._trail = deque([(self._elapsed_s, [0.0] * 4)])
 
     def _move(self, dt_s: float) -> Command | None:
-        """The next command, or None when the run or the homing has just ended."""
+        """The next command, or None when the motion has just ended."""
         assert self.motion is not None
         self._elapsed_s += dt_s
         if isinstance(self.motion, ArmMotion) and (command := self._back_off(self.motion, dt_s)):
@@ -270,8 +305,15 @@ class Supervisor:
             if command := self.motion.go_home(dt_s):
                 return command
             struck = f"; {self._contact.history()}" if self._contact.count else ""
-            self._stop(Mode.DISABLED, f"at the start pose{struck}")
             self.force.take_new_zero()
+            if self.readings.homing_fault:
+                raise self.readings.homing_fault
+            self._stop(Mode.DISABLED, f"at the start pose{struck}")
+        elif self.calibrating and isinstance(self.motion, ArmMotion):
+            speed_m_s = self.speed_scale * self._robot.max_speed_m_s
+            if command := self.calibrating.step(self.motion, speed_m_s, dt_s):
+                return command
+            self._stop(Mode.DISABLED, f"calibrated: {self.calibrating.result}")
         elif self._elapsed_s > self._rules.max_run_s:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)
@@ -285,7 +327,7 @@ class Supervisor:
 
     def _back_off(self, motion: ArmMotion, dt_s: float) -> Command | None:
         is_running = self.mode is Mode.RUNNING
-        has_slipped = is_running and self._judge is not None and self._judge.has_slipped
+        has_slipped = is_running and self.judge is not None and self.judge.has_slipped
         command = self._contact.step(motion, self._now_s, dt_s, is_running, has_slipped)
         if command is None:
             return None
@@ -316,10 +358,10 @@ class Supervisor:
         return replace(command, gripper_position=self.gripper.position)
 
     def _verdict(self) -> Verdict:
-        return self._judge.verdict() if self._judge else UNKNOWN
+        return self.judge.verdict() if self.judge else UNKNOWN
 
     def _verdict_at_rest(self) -> Verdict | None:
-        if self._judge and self._judge.has_nothing_to_fetch:
+        if self.judge and self.judge.has_nothing_to_fetch:
             return self._verdict()
         if not safety.has_come_to_rest(self._trail, safety.REST_AT_GOAL_M):
             return None
@@ -345,7 +387,7 @@ class Supervisor:
             reason = f"{reason}; {self._contact.history()}"
         self.outcome = Outcome(name, reason, {**figures, **verdict.figures})
 
-    def _fail(self, fault: safety.Fault) -> None:
+    def fail(self, fault: safety.Fault) -> None:
         self._conclude(fault.cause, fault.detail)
         self._stop(Mode.FAULT, str(fault))
 

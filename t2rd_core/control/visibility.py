@@ -79,6 +79,8 @@ class VisibilityMonitor:
         for name, is_seen in zip(CONFIDENCE_NAMES, seen, strict=True):
             if self._has_lasted(name, not is_seen, time_s, LOST_S):
                 self.fault = loss_of(name, self._robot, decision.offset_confidence)
+                if name == "tool":  # or two odd frames would count as a lasting error
+                    self._since_s.pop("misplaced", None)
         if seen.all() and tool_m is not None and offsets_m is not None:
             self.places_m = list(tool_m[:2] + offsets_m)
         self.is_misplaced = False
@@ -135,7 +137,7 @@ class VisibilityMonitor:
             return Fault(
                 "camera_moved",
                 f"the policy sees the tool {1000 * error_m:.0f} mm from where the joints put it "
-                f"(max_tool_error_m is {self._max_tool_error_m:g}); realign the camera",
+                f"(max_tool_error_m is {self._max_tool_error_m:g}); call ~/calibrate",
             )
         if self._usual_error_m is None:
             return None

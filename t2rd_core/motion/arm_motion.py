@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import ArmSettings
-from t2rd_core.errors import Problem
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.motion.contact_zone import ContactZone, contact_speed_m_s
+from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.gate import Bounds, Place
 from t2rd_core.motion.stopping import EASING_M_S, Hold, Retreat
 from t2rd_core.motion.targets import Command, PositionTarget, TwistTarget
+from t2rd_core.motion.tour import TOUR_SPEED_M_S, Tour
 from t2rd_core.motion.tracking import TrackingMonitor
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import VelocityLimiter
@@ -36,8 +37,13 @@ _START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
 # Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
 _HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 1.8
 _BACK_OFF_M = 0.003  # behind the tool's place of contact
-_SAME_ARM_M = 0.02  # a calibrated arm differs from its model by far less
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
+
+
+class ToolPlace(NamedTuple):
+    position_m: np.ndarray  # with z from the table top
+    yaw_rad: float
+    is_upright: bool
 
 
 class FreeMotion:
@@ -77,7 +83,6 @@ class ArmMotion:
         zone: ContactZone,
     ) -> None:
         self._arm, self._robot, self.kinematics, self._joints = arm, robot, kinematics, joints
-        check_link_lengths(arm, robot, kinematics)
         self.tracking, self._zone = TrackingMonitor(arm.contact_lag_m), zone
         self.pace = 1.0  # the share of the policy's speed that the nearness of contact leaves
         self._retreat = Retreat(np.zeros(3))
@@ -94,6 +99,7 @@ class ArmMotion:
         )
         # Homing starts outside the workspace, and its path only rises until it is above the start.
         self._home_limiter = VelocityLimiter(HOME_SPEED_M_S, acceleration, *_ANYWHERE)
+        self._tour_limiter = VelocityLimiter(TOUR_SPEED_M_S, acceleration, *_ANYWHERE)
         self._turn_limiter = VelocityLimiter(
             _TURN_SPEED_RAD_S, _TURN_ACCELERATION_RAD_S2, *_ANYWHERE
         )
@@ -125,10 +131,16 @@ class ArmMotion:
     def measured(self) -> Pose:
         return self.kinematics.tool_pose(self._joints.positions_rad)
 
-    def placed_at(self, joints_rad: np.ndarray) -> tuple[np.ndarray, float]:
-        """The tool's position, with z from the table top, and its yaw."""
+    def place_at(self, time_s: float | None = None) -> ToolPlace | None:
+        """By the newest joints, or by those of a moment ago. None before the arm has told them."""
+        if not (joints := self._joints).has_all:
+            return None
+        joints_rad = joints.positions_rad if time_s is None else joints.positions_at(time_s)
         pose = self.kinematics.tool_pose(joints_rad)
-        return pose.position_m - self._arm.table_origin_m, pose.yaw_from(self._start)
+        is_upright = math.hypot(*self._tilt_to_start_rad(pose)) < _START_SLACK_RAD
+        return ToolPlace(
+            pose.position_m - self._arm.table_origin_m, pose.yaw_from(self._start), is_upright
+        )
 
     def start_refusal(self) -> str | None:
         pose, arm = self.measured(), self._arm
@@ -156,6 +168,7 @@ class ArmMotion:
             self._target.begin()
         self.tracking.begin()
         self._zone.touched_m.clear()
+        self._table_origin_m = self._arm.table_origin_m  # from which the contact zone counts
         # The trained height, and not the present one, which would sink with every sag.
         self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
         self._reset_limiters()
@@ -217,7 +230,7 @@ class ArmMotion:
         elif way_m[2] > -_HOME_SLACK_M:
             return None
         delay_s, tool_m = self.tracking.delay_s, now.position_m - self._arm.table_origin_m
-        across_m_s = min(HOME_SPEED_M_S, _SOFTER_SIDEWAYS * contact_speed_m_s(delay_s))
+        across_m_s = min(HOME_SPEED_M_S, _SOFTER_SIDEWAYS * self._zone.contact_speed_m_s(delay_s))
         velocity_m_s = _towards(way_m, across_m_s if way_m[:2].any() else HOME_SPEED_M_S)
         floor_m = self._robot.start_position_m[2] + _HOMING_CLUTTER_M
         velocity_m_s *= self._zone.pace(tool_m, velocity_m_s, 0.0, delay_s, floor_m)
@@ -228,10 +241,38 @@ class ArmMotion:
             reading, self._home_limiter, turn_rad_s, self._homing, dt_s, posture_rad
         )
 
+    def begin_tour(self, knows_table: bool) -> Tour:
+        """The calibration motion, from where the tool is."""
+        assert self._target is not None
+        arm, robot, (now, joints_rad) = self._arm, self._robot, self._target.origin(self._reading())
+        table_m = arm.table_height_m if knows_table else None
+        box_m = (self._workspace_m[0], np.append(self._workspace_m[1][:2], arm.workspace_max_m[2]))
+        tour = Tour(self.kinematics, joints_rad, box_m, table_m, self._zone.top_m)
+        has_yaw = arm.is_trained_arm(robot) or robot.max_yaw_rad
+        upright = self._start if has_yaw else None
+        tour.sweep(self._tilt_to_start_rad(now), upright, twice=robot.wrist_camera is None)
+        return tour
+
+    def take_tour(self, tour: Tour, speed_m_s: float, dt_s: float) -> tuple[Command, bool]:
+        """The next command, and whether the tour has nothing left to do."""
+        assert self._target is not None
+        reading, start_m = self._reading(), tour.start.position_m
+        now, self._table_origin_m = self._target.origin(reading)[0], np.array([0, 0, tour.table_m])
+        ahead = tour.twist(now, reading.tool, speed_m_s)
+        twist = np.zeros(6) if ahead is None else ahead
+        if not tour.is_over_start(now):  # it came up that way
+            tool_m = now.position_m - self._table_origin_m
+            twist = twist * self._zone.pace(tool_m, twist[:3], 0.0, self.tracking.delay_s)
+        self._tour_limiter.step(twist[:3], None, dt_s)
+        low_m, high_m = np.array(self._arm.workspace_min_m), np.array(self._arm.workspace_max_m)
+        low_m[2] = start_m[2]
+        bounds = Bounds(TOUR_SPEED_M_S, self._homing.turn_rad_s, low_m, high_m)
+        return self._advance(reading, self._tour_limiter, twist[3:], bounds, dt_s), ahead is None
+
     def begin_backing_off(self, lifts: bool) -> None:
         """From a contact. With `lifts`, up to the start height, for the policy to line up."""
         tool_m = self.measured().position_m
-        self._zone.touched_m.append(tool_m - self._arm.table_origin_m)
+        self._zone.touched_m.append(tool_m - self._table_origin_m)
         lift_m = max(0.0, self._start.position_m[2] - tool_m[2]) * lifts
         self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
         self.tracking.is_learning = False
@@ -254,7 +295,7 @@ class ArmMotion:
         if joints_are_fresh and target is not None:
             reading = self._reading()
             if self._hold is None:
-                tool_m = reading.tool.position_m - self._arm.table_origin_m
+                tool_m = reading.tool.position_m - self._table_origin_m
                 self._hold = Hold(self.tracking, may_touch=self._zone.distance_m(tool_m) == 0)
             hold, gap_m = self._hold, target.due_m - reading.tool.position_m
             twist = np.append(hold.velocity_m_s(gap_m, is_loaded, dt_s), [0.0] * 3)
@@ -284,8 +325,9 @@ class ArmMotion:
             self._target = self._hold = None
 
     def _reset_limiters(self) -> None:
-        for limiter in (self._run_limiter, self._home_limiter, self._turn_limiter):
+        for limiter in (self._run_limiter, self._home_limiter, self._tour_limiter):
             limiter.reset()
+        self._turn_limiter.reset()
         self._yaw_limiter.reset()
 
     def _reading(self) -> Place:
@@ -344,21 +386,6 @@ class ArmMotion:
         sine = float(np.linalg.norm(axis))
         direction = axis / sine if sine > 1e-9 else pose.rotation[:, 0]
         return direction * math.atan2(sine, now @ goal)
-
-
-def check_link_lengths(arm: ArmSettings, robot: RobotSpec, kinematics: Kinematics) -> None:
-    """A UR3 has the very joints and frames of a UR10."""
-    if robot.flange_frame is None or arm.allow_other_arm:
-        return
-    tool = kinematics.tool_pose(np.array(robot.start_joint_positions_rad))
-    as_trained_m = tool.shifted(robot.tool_offset_m - kinematics.tool_offset_m).position_m
-    apart_m = math.dist(as_trained_m, robot.start_position_m + (0, 0, robot.table_height_m))
-    if apart_m > _SAME_ARM_M:
-        raise Problem(
-            f"robot_description is not the {robot.arm} that the policy was trained with: the start "
-            f"pose puts its tool {apart_m:.2f} m elsewhere",
-            "set allow_other_arm to true to try it",
-        )
 
 
 def _towards(error: np.ndarray, max_speed: float) -> np.ndarray:

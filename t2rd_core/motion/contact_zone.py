@@ -30,10 +30,17 @@ class Obstacle(NamedTuple):
 class ContactZone:
     """Places are in the policy's frame. What has not been seen may be anywhere on the table."""
 
-    def __init__(self, robot: RobotSpec) -> None:
+    def __init__(self, robot: RobotSpec, contact_lag_m: float = 0.0) -> None:
+        # An arm that gives by centimetres presses no harder for a longer overshoot.
+        self._overshoot_m = max(_OVERSHOOT_M, contact_lag_m / 3)
         self._obstacles = _obstacles(robot)
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
+
+    @property
+    def top_m(self) -> float:
+        """Above this height, the tool touches nothing of the task's."""
+        return max([_MARGIN_M, *(obstacle.top_m for obstacle in self._obstacles)])
 
     def distance_m(self, tool_m: np.ndarray) -> float:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
@@ -57,13 +64,12 @@ class ContactZone:
         sinking_m_s = max(0.0, -velocity_m_s[2])  # rising does not count
         speed_m_s = math.hypot(*velocity_m_s[:2], sinking_m_s, _LEVER_M * yaw_rate_rad_s)
         near = ((speed_m_s, self.distance_m(tool_m)), (sinking_m_s, max(0.0, tool_m[2] - floor_m)))
-        at_contact_m_s = contact_speed_m_s(delay_s)
+        at_contact_m_s = self.contact_speed_m_s(delay_s)
         return 1 / max(1.0, *(v / (at_contact_m_s + _APPROACH_PER_S * gap_m) for v, gap_m in near))
 
-
-def contact_speed_m_s(delay_s: float) -> float:
-    """For an arm that trails its commands by this long."""
-    return _OVERSHOOT_M / (delay_s + _REACTION_S)
+    def contact_speed_m_s(self, delay_s: float) -> float:
+        """For an arm that trails its commands by this long."""
+        return self._overshoot_m / (delay_s + _REACTION_S)
 
 
 def _obstacles(robot: RobotSpec) -> list[Obstacle]:

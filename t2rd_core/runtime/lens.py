@@ -17,6 +17,7 @@ from t2rd_core.geometry import intrinsics
 FOV_SLACK_DEG = 1.0
 _ASPECT_SLACK = 0.02
 _OVERSAMPLING = 2  # as the simulator renders
+STRAIGHT_AHEAD = np.eye(3)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Lens:
         focal_px = height_px / 2 / math.tan(math.radians(vertical_fov_deg) / 2)
         centre_px = ((width_px - 1) / 2, (height_px - 1) / 2)
         return cls(width_px, height_px, (focal_px, focal_px), centre_px)
+
+    @classmethod
+    def assumed(cls, rgb: np.ndarray, fov_deg: float) -> Lens:
+        """The ideal lens that gives this field of view to the image's central square."""
+        height_px, width_px = rgb.shape[:2]
+        lens = cls.ideal(width_px, height_px, fov_deg)
+        return lens.zoomed(min(width_px, height_px) / height_px)
 
     @classmethod
     def from_camera_info(cls, info: Any, image_topic: str) -> Lens | None:
@@ -87,6 +95,14 @@ class Lens:
     def halved(self) -> Lens:
         return self._scaled(0.5, self.width_px // 2, self.height_px // 2)
 
+    def zoomed(self, factor: float) -> Lens:
+        return replace(self, focal_px=(self.focal_px[0] * factor, self.focal_px[1] * factor))
+
+    def shows(self, rays: np.ndarray) -> np.ndarray:
+        """Whether each of [..., 2] rays, at a depth of 1, is in the image, distortion aside."""
+        pixels = rays * self.focal_px + self.centre_px
+        return ((pixels > 0) & (pixels < (self.width_px - 1, self.height_px - 1))).all(axis=-1)
+
     def span_px(self, fov_deg: float) -> float:
         """How many rows this field of view takes up, leaving distortion aside."""
         return 2 * self.focal_px[1] * math.tan(math.radians(fov_deg) / 2)
@@ -105,9 +121,12 @@ class Lens:
         return cv2.fisheye if self.model == "equidistant" else cv2
 
 
-def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.ndarray:
+def rectify(
+    rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int, turn: np.ndarray = STRAIGHT_AHEAD
+) -> np.ndarray:
     """The square image of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
 
+    `turn` is the orientation of that ideal camera in the optical frame of the real one.
     Where the real lens is too narrow its edge is repeated, so that things keep their trained size.
     """
     lens = lens.resized(rgb.shape[1], rgb.shape[0])
@@ -116,12 +135,14 @@ def rectify(rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int) -> np.nda
         lens = lens.halved()
         even = rgb[: 2 * lens.height_px, : 2 * lens.width_px]
         rgb = cv2.resize(even, (lens.width_px, lens.height_px), interpolation=cv2.INTER_AREA)
-    maps = _maps(lens, fov_deg, size_px)
+    maps = _maps(lens, fov_deg, size_px, tuple(turn.flat))
     return cv2.remap(rgb, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(maxsize=2)
-def _maps(lens: Lens, fov_deg: float, size_px: int) -> tuple[np.ndarray, np.ndarray]:
+def _maps(
+    lens: Lens, fov_deg: float, size_px: int, turn: tuple[float, ...]
+) -> tuple[np.ndarray, np.ndarray]:
     # A whole multiple of `size_px`, for which the area mean is much faster.
     multiple = round(min(lens.span_px(fov_deg), lens.height_px) / size_px)
     side_px = size_px * min(max(1, multiple), _OVERSAMPLING)
@@ -129,7 +150,7 @@ def _maps(lens: Lens, fov_deg: float, size_px: int) -> tuple[np.ndarray, np.ndar
     return lens.opencv.initUndistortRectifyMap(
         lens.matrix,
         np.array(lens.distortion),
-        np.eye(3),
+        np.reshape(turn, (3, 3)).T,
         ideal.matrix,
         (side_px,) * 2,
         cv2.CV_16SC2,

@@ -58,7 +58,10 @@ class Readings:
     arm_fault: Fault | None = None  # the readings are false, or the arm is not ours to command
     joints_are_overdue: bool = False
     arm_is_moving: bool = False
-    view_fault: Fault | None = None  # the images are late, or do not show what they must
+    late_fault: Fault | None = None  # of the images
+    view_fault: Fault | None = None  # the images do not show what they must
+    homing_fault: Fault | None = None  # what the camera showed during the last homing
+    unmeasured: str | None = None  # why the arm may only calibrate
     pair_fault: Fault | None = None  # of two cameras, one is lost
     awaited: str | None = None  # what else a motion has to wait for
     is_looking: bool = False  # tool and goal have not been in view for long enough to start
@@ -92,11 +95,13 @@ def find_arm_fault(now_s: float, readings: Readings) -> Fault | None:
 def find_policy_fault(
     now_s: float, readings: Readings, control_period_s: float, refuse_frozen: bool
 ) -> Fault | None:
-    """What forbids following the policy. Waiting for the first image is no fault."""
+    """What forbids using the images. Waiting for the first one is no fault."""
     if readings.inference_error is not None:
         return Fault("inference_failed", readings.inference_error)
     if readings.pair_fault:
         return readings.pair_fault
+    if readings.image_s is None and readings.dropped_because:
+        return Fault("no_image", f"no image that can be used: {readings.dropped_because}")
     if _older(readings.image_s, now_s, IMAGE_TIMEOUT_S):
         dropped = f" that can be used: {readings.dropped_because}" * bool(readings.dropped_because)
         return Fault("no_image", f"no image for {IMAGE_TIMEOUT_S} s{dropped}")
@@ -108,7 +113,7 @@ def find_policy_fault(
         return Fault("non_finite", f"the policy asked to turn at {readings.desired_rad_s} rad/s")
     if refuse_frozen and readings.image_unchanged_for_s > FROZEN_AFTER_S:
         return Fault("frozen_image", "the camera repeats one image, without even noise")
-    return readings.view_fault
+    return readings.late_fault
 
 
 def find_pause_fault(gap_s: float) -> Fault | None:

@@ -100,7 +100,7 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"image_topic": "/image_raw"}, "go together"),
         ({"camera_device": "0"}, "needs camera:=device"),
         ({"camera": "device", "episodes": "3"}, "episodes needs the simulated arm"),
-        ({"camera": "device", "arm": "franka"}, "table_height_m must be given"),
+        ({"camera": "device", "arm": "franka", "calibration": "gone.yaml"}, "cannot read gone"),
         ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
         ({"camera": "device", "wrench_topic": "wrench"}, "no effect without an arm"),

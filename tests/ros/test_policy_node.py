@@ -144,7 +144,7 @@ def test_a_video_file_serves_as_a_camera(rig):
     ("executable", "parameters", "cause"),
     [
         ("policy_node", {"model": "absent.onnx"}, "no policy file at absent.onnx"),
-        ("policy_node", {"arm": "franka"}, "table_height_m must be given"),
+        ("policy_node", {"arm": "franka", "calibration": "gone.yaml"}, "cannot read gone.yaml"),
         ("policy_node", {"device": "cuda"}, "pip install 'onnxruntime-gpu"),
         ("policy_node", {"tool_offset_m": [0, 0, 0.1]}, "tool_offset_m"),  # ROS: mixed types
         ("camera_node", {"camera_device": "absent.mp4"}, "cannot open camera_device absent.mp4"),

@@ -26,7 +26,7 @@ class Puppet(Policy):
             names = self.info.robot.keypoint_names
             self.spec = replace(self.spec, keypoints=names, confidence=CONFIDENCE_NAMES)
 
-    def observe(self, image, tool_position_m=None):
+    def observe(self, image, tool_position_m=None, **others):
         return self.answer()
 
 

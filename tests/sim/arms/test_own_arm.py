@@ -5,9 +5,9 @@ import pytest
 from own_arms import BLUE, JOINTS, edit, write_mjcf, write_urdf
 
 from t2rd_core.arms.settings import kinematics_of, load_arm
+from t2rd_core.control.arm_setup import check_link_lengths
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.kinematics import Kinematics
-from t2rd_core.motion.arm_motion import check_link_lengths
 from t2rd_sim import CELL_IDS
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import make_env

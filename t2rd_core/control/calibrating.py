@@ -1,0 +1,71 @@
+"""One calibration as it happens: the tour, the samples that it yields, and the solver's thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from t2rd_core.calibration.result import Calibration
+from t2rd_core.calibration.samples import Samples
+from t2rd_core.calibration.solver import Solver
+from t2rd_core.motion.arm_motion import ArmMotion
+from t2rd_core.motion.targets import Command
+from t2rd_core.motion.tour import TOUR_SPEED_M_S, Tour
+from t2rd_core.runtime.safety import Fault
+
+CAUSE = "not_calibrated"
+_MAX_TOUR_S = 120.0  # at its full speed
+
+
+class Calibrating:
+    """The arm stands still while the solver works, and the ticks go on."""
+
+    def __init__(self, solver: Solver, knows_table: bool) -> None:
+        self._solver, self._knows_table = solver, knows_table
+        self.samples = Samples()
+        self.result: Calibration | None = None
+        self._tour: Tour | None = None
+        self._script = self._stages()
+        self._job: Future[Any] | None = None
+        self._toured_s = 0.0
+
+    def step(self, motion: ArmMotion, speed_m_s: float, dt_s: float) -> Command | None:
+        """The next command, or None once there is a `result`. Raises `Fault`."""
+        speed_m_s = min(speed_m_s, TOUR_SPEED_M_S)
+        if self._tour is None:
+            self._tour = motion.begin_tour(self._knows_table)
+        command, is_idle = motion.take_tour(self._tour, speed_m_s, dt_s)
+        if is_idle:
+            next(self._script, None)
+        else:
+            self._toured_s += dt_s * speed_m_s / TOUR_SPEED_M_S
+        if self._toured_s > _MAX_TOUR_S:
+            raise Fault(CAUSE, "the arm does not get to the end of the calibration motion")
+        return None if self.result else command
+
+    def await_solver(self, patience_s: float) -> None:
+        if job := self._job:
+            wait([job], patience_s)
+
+    def _stages(self) -> Generator[None, None, None]:
+        """Runs on whenever the tour has nothing left to do."""
+        assert self._tour is not None
+        survey = yield from self._solve(self._solver.survey)
+        if not survey.exception() and (goal_m := survey.result()) is not None:
+            self._tour.close_up(goal_m)
+            yield
+        self._tour.go_back()  # also after a failure, or each new try would start higher
+        yield
+        last = survey if survey.exception() else (yield from self._solve(self._solver.finish))
+        if error := last.exception():
+            raise Fault(CAUSE, " ".join(str(error).split()) or repr(error))
+        self.result = last.result()
+
+    def _solve(self, work: Callable[[Samples], Any]) -> Generator[None, None, Future[Any]]:
+        executor = ThreadPoolExecutor(1, "calibration")
+        self._job = job = executor.submit(work, self.samples.snapshot())
+        executor.shutdown(wait=False)
+        while not job.done():
+            yield
+        return job
