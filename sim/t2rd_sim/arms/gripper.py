@@ -102,7 +102,7 @@ class Gripper:
 
     def joints_at(self, share: float) -> Positions:
         """Each joint moves evenly between its two positions, as it does in the simulation."""
-        return _between(*self._extremes, share)
+        return _between(self._extremes[0], self._extremes[1], share)
 
     def surface_m(self, motors: Positions) -> np.ndarray:
         """Points all over the fingers, in the hand's frame."""
@@ -162,8 +162,8 @@ class Gripper:
         widest, reach = _SLIDE_M if motor.slides else _HINGE_RAD
         if motor.upper - motor.lower < widest:
             return motor.lower, motor.upper
-        turned_m = (self.surface_m({motor.name: zero + turn}) for turn in (0, tau))
-        if not (motor.slides or np.allclose(*turned_m, atol=1e-3)):
+        first_m, turned_m = (self.surface_m({motor.name: zero + turn}) for turn in (0, tau))
+        if not (motor.slides or np.allclose(first_m, turned_m, atol=1e-3)):
             return motor.lower, motor.upper  # a pinion or a screw may make many turns
         return max(motor.lower, zero - reach), min(motor.upper, zero + reach)
 

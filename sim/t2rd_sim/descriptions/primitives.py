@@ -16,7 +16,7 @@ MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])  # from one finger to the other
 def plate(outline_m: Sequence[Xz] | np.ndarray, depth_m: float, rgb: Colour) -> Shape:
     """A convex outline, `depth_m` thick along y."""
     corners_m = [(x, side * depth_m / 2, z) for x, z in outline_m for side in (-1, 1)]
-    return Shape(trimesh.convex.convex_hull(corners_m), rgb)
+    return Shape(trimesh.convex.convex_hull(np.array(corners_m)), rgb)
 
 
 def bar(
@@ -31,7 +31,7 @@ def bar(
         for side in (-1, 1)
         for face in (-1, 1)
     ]
-    return Shape(trimesh.convex.convex_hull(corners_m), rgb)
+    return Shape(trimesh.convex.convex_hull(np.array(corners_m)), rgb)
 
 
 def drum(radius_m: float, from_z_m: float, to_z_m: float, rgb: Colour) -> Shape:
