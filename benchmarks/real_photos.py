@@ -6,7 +6,8 @@ python benchmarks/real_photos.py runs/photos FOLDER [--sheet sheet.png] [--json]
 
 FOLDER holds photographs from one fixed camera, and labels.json. That file has `K`, the 3x3
 intrinsics with no distortion; `base_from_camera`, the 4x4 pose of the optical frame; and `frames`,
-with each photograph's `file`, `flange_m`, `flange_xyzw` and `tcp_m`. The table is at z = 0. Our
+with each photograph's `file`, `flange_m`, `flange_xyzw` and `tcp_m`; an upright hand may have
+`hand_yaw_deg` in place of its flange. The table is at z = 0. Our
 figures are on camera 0 of perception/sandbox/eyehandcal/tests/caldata_jpeg.pkl in
 facebookresearch/fairo, with the camera's pose fitted to its marker pixels.
 
@@ -54,6 +55,7 @@ NEAR_M = 0.03  # for the fingertips, and reach's own radius of success
 START_M, STARTS = 0.10, 8  # from the hand, in evenly spread directions
 MOST_TURN_DEG, MOST_HEIGHT_M = 15.0, 0.15  # of a hand that stands as in training
 _SUBPIXEL_BITS = 4
+_UPRIGHT_XYZW, _TCP_M = (0.92388, -0.38268, 0, 0), np.array([0, 0, 0.1034])  # of the flange
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,12 @@ def _read_photo(folder: Path, frame: dict[str, Any]) -> Photo:
     bgr = cv2.imread(str(folder / frame["file"]))
     if bgr is None:
         raise ValueError(f"{frame['file']} is missing or is no image")
-    flange = Pose.of(frame["flange_m"], frame["flange_xyzw"])
+    if "flange_m" in frame:
+        flange = Pose.of(frame["flange_m"], frame["flange_xyzw"])
+    else:
+        yaw_rad = np.radians(frame["hand_yaw_deg"])
+        tool = Pose.of(frame["tcp_m"], _UPRIGHT_XYZW).moved(np.array([0, 0, 0, 0, 0, yaw_rad]))
+        flange = tool.shifted(-_TCP_M)
     rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     return Photo(frame["file"], rgb, flange, np.array(frame["tcp_m"]))
 

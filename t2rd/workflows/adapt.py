@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from t2rd.workflows.options import MAX_SEED, PolicyOptions, Report, Say, UserPath, option
 from t2rd.workflows.recording import RecordingOptions
-from t2rd_core.arms.settings import load_arm
 from t2rd_core.calibration.advice import Correction
 from t2rd_core.cameras.perception import robot_of
+from t2rd_core.control.arm_setup import ArmSetup
 from t2rd_core.errors import InputError
 from t2rd_core.files import write_whole
 from t2rd_core.runtime.policy import Policy
@@ -96,7 +96,7 @@ def _tune(policy: Policy, options: AdaptOptions, stack: ExitStack, say: Say, war
 
     stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller keeps its random state
     network, robot = Network(policy), robot_of(policy)
-    names = load_arm(options.arm, robot).joint_names if options.arm else robot.joint_names
+    names = (ArmSetup(options.arm, robot, {}).settings if options.arm else robot).joint_names
     frames = read_frames(
         options.recording,
         options.topic,

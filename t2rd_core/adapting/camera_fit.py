@@ -1,4 +1,7 @@
-"""Find the camera from a recording with joints: extrinsic calibration with no printed sheet."""
+"""Find the camera of a recording: by calibration, and then exactly by the arm's outline.
+
+Calibration inherits the detector's errors, which are what adapting is to remove.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from t2rd_core.adapting.camera_search import guess_views
-from t2rd_core.adapting.footage import Footage
+from t2rd_core.adapting.footage import DETAIL_PX, Footage
 from t2rd_core.adapting.outline import Outline
 from t2rd_core.adapting.twin import Twin
+from t2rd_core.calibration.detection import GOAL, TOOL, Detector
+from t2rd_core.calibration.samples import Samples
+from t2rd_core.cameras.perception import robot_of
+from t2rd_core.control.arm_setup import ArmSetup
+from t2rd_core.errors import CheckFailed
 from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE
 
 LEAST_MATCH = 0.06
-_FRAMES_TO_GUESS, _FRAMES_TO_CHOOSE, _FRAMES_TO_FINISH = 40, 16, 60
+_FRAMES_TO_CHOOSE, _FRAMES_TO_FINISH = 16, 60
 _COARSE_PX, _FINE_PX = (3.0, 1.5), (1.2, 0.5)
 _LAGS_S = (0.0, 0.04, 0.08, 0.12, 0.16, 0.2)
 
@@ -26,9 +35,7 @@ class CameraFit:
     match: float  # of the arm's outline; under LEAST_MATCH the view is not to be trusted
 
 
-def fit_camera(
-    policy: Policy, twin: Twin, trained: Pinhole, footage: Footage, rng: np.random.Generator
-) -> CameraFit:
+def fit_camera(policy: Policy, twin: Twin, footage: Footage) -> CameraFit:
     """With no calibration in the recording, the field of view is fitted as well."""
     background = footage.background
 
@@ -41,11 +48,8 @@ def fit_camera(
             view = outline(view, _FRAMES_TO_CHOOSE).refined(blurs_px, fits_lens=False)
         return outline(view, _FRAMES_TO_CHOOSE)
 
-    few = footage.spread(_FRAMES_TO_GUESS)
-    skeletons_m = np.array([twin.skeleton_m(pose_rad) for pose_rad in few.joints_rad()])
-    keypoints = detect(policy, few.images)[0]
-    guesses = guess_views(trained, skeletons_m, keypoints, few.moving(background), rng)
-    view = max(map(settled, [trained, *guesses]), key=lambda found: found.match).view
+    guesses = filter(None, (robot_of(policy).camera.pinhole, _calibrated(policy, twin, footage)))
+    view = max(map(settled, guesses), key=lambda found: found.match).view
     lag_s = max(_LAGS_S, key=lambda lag_s: outline(view, _FRAMES_TO_CHOOSE, lag_s).match)
     for _ in range(3):
         found = outline(view, _FRAMES_TO_FINISH, lag_s)
@@ -54,6 +58,34 @@ def fit_camera(
 
 
 def detect(policy: Policy, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keypoints and confidences. Neither depends on the tool's position, so any will do."""
-    seen = [policy.observe(np.tile(image, policy.frames), np.zeros(3)) for image in images]
-    return np.array([one.keypoints for one in seen]), np.array([one.confidence for one in seen])
+    """The fixed camera's keypoints, and its confidences of the tool and the goal."""
+    detector, keypoints, confidences = Detector(policy), [], []
+    for image in images:
+        seen = detector.see(IMAGE, image, TOOL)
+        assert seen.confidence is not None
+        of_goal = detector.look(IMAGE, image, GOAL)[1] if detector.has_wrist else seen.confidence[1]
+        keypoints.append(seen.keypoints)
+        confidences.append((seen.confidence[0], of_goal))
+    return np.array(keypoints), np.array(confidences)
+
+
+def _calibrated(policy: Policy, twin: Twin, footage: Footage) -> Pinhole | None:
+    """With z from the table top. None if the policy does not find the hand."""
+    robot, samples = robot_of(policy), Samples()
+    lens = Lens.ideal(DETAIL_PX, DETAIL_PX, robot.camera.fov_deg) if footage.has_lens else None
+    poses_rad = footage.joints_rad()[:, : len(robot.joint_names)]
+    for time_s, joints_rad, image in zip(footage.times_s, poses_rad, footage.details, strict=True):
+        samples.add_joints(time_s, joints_rad)
+        if samples.wants_image(IMAGE, time_s):
+            samples.add_image(IMAGE, time_s, image, lens)
+    arm = ArmSetup("sim", robot, {})
+    arm.describe(twin.urdf)
+    solver = arm.solver(policy, knows_table=True)
+    try:
+        solver.survey(samples)
+    except CheckFailed:
+        return None
+    found = solver.camera
+    return Pinhole(
+        found.pose.moved(np.array([0, 0, -robot.table_height_m, 0, 0, 0])), found.fov_deg
+    )

@@ -23,8 +23,8 @@ class Picks(NamedTuple):
 
 
 def pick_tables(tips: np.ndarray, tables: Layers, rng: np.random.Generator) -> np.ndarray:
-    """One for each place of the tool's tip, often with its goal close by."""
-    goals = tables.keypoints[:, GOAL].mean(1)
+    """One for each place of the tool's tip, often with its goal or its object close by."""
+    goals = tables.centres[:, rng.integers(GOAL.start, tables.centres.shape[1])]
     nearest = np.linalg.norm(goals - tips[:, None], axis=2).argsort(1)
     is_near = rng.random(len(tips)) < _NEAR_GOAL_SHARE
     ranks = rng.integers(np.where(is_near, min(_NEAR_GOALS, len(goals)), len(goals)))
@@ -78,9 +78,10 @@ def _furnished(
     keypoints, in_view = tables.keypoints[picks.tables], tables.in_view[picks.tables]
     keypoints[:, TOOL], in_view[:, TOOL] = arms.keypoints[picks.frames][:, TOOL], 1.0
     window = (2 * round(_AROUND_GOAL * side_px) + 1,) * 2
-    for index, centre in enumerate(keypoints[:, GOAL].mean(1).clip(-1, 1)):
-        centre_px = ((centre + 1) / 2 * (side_px - 1)).tolist()
-        share = cv2.getRectSubPix(arms.cover[picks.frames[index]], window, centre_px).mean()
-        most = 0.0 if share > 0.97 else 0.5 if share > 0.7 else 1.0
-        in_view[index, GOAL] = in_view[index, GOAL].clip(max=most)
+    for index, centres in enumerate(tables.centres[picks.tables].clip(-1, 1)):
+        for keypoint in range(GOAL.start, len(centres)):
+            centre_px = ((centres[keypoint] + 1) / 2 * (side_px - 1)).tolist()
+            share = cv2.getRectSubPix(arms.cover[picks.frames[index]], window, centre_px).mean()
+            most = 0.0 if share > 0.97 else 0.5 if share > 0.7 else 1.0
+            in_view[index, keypoint] = min(in_view[index, keypoint], most)
     return Images(images.clip(0, 255).astype(np.uint8), keypoints, in_view)

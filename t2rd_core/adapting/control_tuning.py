@@ -1,4 +1,4 @@
-"""Teach mu's head and the actor a camera that has moved.
+"""Teach mu's head and the actor a camera that has moved, if the camera is no input of theirs.
 
 They read keypoints alone, so this needs no image: given a state's keypoints from the new camera,
 they learn to do what they did with its keypoints from the trained one.
@@ -32,6 +32,7 @@ def tune_control(
     rng: np.random.Generator,
 ) -> None:
     """`robot` has the trained camera."""
+    assert network.actor is not None
     landmarks_m = _draw_states_m(twin, robot, _CAMERAS * _STATES_EACH, rng)
     tool_m = torch.from_numpy(landmarks_m[:, 0]).float()
     with torch.no_grad():

@@ -17,6 +17,7 @@ from t2rd_core.recordings.frames import Frame
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import rectify
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.robot import RobotSpec
 
 DETAIL_PX = 160  # outlines need finer images than a policy does
 MOVING_LEVELS = 25.0  # from the background, well above a camera's noise
@@ -53,7 +54,7 @@ class Footage:
         return self.only(~held_out), self.only(held_out)
 
     def joints_rad(self, lag_s: float = 0.0) -> np.ndarray:
-        """For each frame, where its image came `lag_s` later than the joint states."""
+        """For each frame, if its image came `lag_s` late. Any gripper's opening comes last."""
         assert self.joint_log is not None
         times_s, joints_rad = self.joint_log
         return np.column_stack([np.interp(self.times_s - lag_s, times_s, j) for j in joints_rad.T])
@@ -93,7 +94,7 @@ def collect(policy: Policy, frames: Iterable[Frame]) -> Footage:
     last, fresh, stride = None, 0, 1
     for frame in frames:
         if frame.joints_rad is not None:
-            log[frame.time_s] = frame.joints_rad
+            log[frame.time_s] = _with_opening(frame, perception.robot)
         if not (frame.name or rate_limiter.accepts(frame.time_s)):
             continue
         perception.lens = frame.lens
@@ -124,3 +125,11 @@ def collect(policy: Policy, frames: Iterable[Frame]) -> Footage:
     images, details, times_s, _ = map(np.array, zip(*kept, strict=True))
     joint_log = (np.array(list(log)), np.array(list(log.values()))) if log else None
     return Footage(images, details, times_s, has_lens, joint_log, dict(skipped))
+
+
+def _with_opening(frame: Frame, robot: RobotSpec) -> np.ndarray:
+    """A gripper that was not recorded is taken to be open."""
+    assert frame.joints_rad is not None
+    if (jaws := robot.jaws) is None:
+        return frame.joints_rad
+    return np.append(frame.joints_rad, jaws.opening(frame.every_joint.get(jaws.joint, jaws.open)))

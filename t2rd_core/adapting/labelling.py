@@ -9,7 +9,7 @@ import numpy as np
 
 from t2rd_core.adapting.camera_fit import detect
 from t2rd_core.adapting.footage import Footage
-from t2rd_core.adapting.twin import GOAL, TOOL, Layers
+from t2rd_core.adapting.twin import GOAL, TOOL, Layers, Twin
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IN_VIEW
@@ -60,31 +60,37 @@ def on_motion(keypoints: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return (near[np.arange(count), y, x] > _EDGE_COVER).all(0)
 
 
-def without_goals(
-    policy: Policy, real: RealFrames, view: Pinhole, goal_width_m: float
-) -> RealFrames:
-    """Paint over whatever may be the real goal, which has no label and would be unlearned."""
+def without_goals(policy: Policy, real: RealFrames, view: Pinhole, twin: Twin) -> RealFrames:
+    """Paint over whatever may be the real goal or object, which would be unlearned."""
     robot, side_px = policy.info.robot, policy.image_size_px
     assert robot is not None
-    middle_m = np.add(robot.workspace_min_m, robot.workspace_max_m) / 2
-    width_px = goal_width_m / view.half_width_m(middle_m).clip(0.05) * side_px / 2
+    px_per_m = side_px / 2 / view.half_width_m(robot.middle_m).clip(0.05)
+    of_goal = slice(GOAL.start, GOAL.start + len(robot.things[1].keypoint_names))
     images = []
     for image, cover, keypoints, confidence in zip(
         real.image, real.cover, *detect(policy, real.image), strict=True
     ):
-        coloured = _has_hue(image, np.array(robot.goal_rgb))
-        _, patches, statistics, _ = cv2.connectedComponentsWithStats(coloured.astype(np.uint8))
-        areas = statistics[:, cv2.CC_STAT_AREA] / width_px**2
-        coloured &= ((areas > _GOAL_AREAS[0]) & (areas < _GOAL_AREAS[1]))[patches]
+        patches = [_patches(image, rgb, width_m * px_per_m) for rgb, width_m in twin.colours]
+        coloured = np.any(patches, axis=0)
         mask = coloured.astype(np.uint8)
         if confidence[1] >= IN_VIEW:
-            centre_px = ((keypoints[GOAL].mean(0) + 1) / 2 * side_px).astype(int)
-            cv2.circle(mask, centre_px.tolist(), round(0.6 * width_px), (1,), -1)
+            centre_px = ((keypoints[of_goal].mean(0) + 1) / 2 * side_px).astype(int)
+            cv2.circle(
+                mask, centre_px.tolist(), round(0.6 * twin.colours[0][1] * px_per_m), (1,), -1
+            )
         # What moves may be the arm, unless it has the goal's colour and no joints say that it is.
         is_arm = (cover > 0.5) & (real.depth_m.any() | ~coloured)
         mask = cv2.dilate(mask, np.ones((3, 3), np.uint8)) * ~is_arm
         images.append(cv2.inpaint(image, mask, 2, cv2.INPAINT_TELEA))
     return real._replace(image=np.array(images))
+
+
+def _patches(image: np.ndarray, rgb: tuple[float, ...], width_px: float) -> np.ndarray:
+    """Those of about this colour and size."""
+    coloured = _has_hue(image, np.array(rgb))
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(coloured.astype(np.uint8))
+    areas = statistics[:, cv2.CC_STAT_AREA] / width_px**2
+    return coloured & ((areas > _GOAL_AREAS[0]) & (areas < _GOAL_AREAS[1]))[patches]
 
 
 def _has_hue(image: np.ndarray, rgb: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def adapt(
     camera = scene = None
     if footage.joint_log:
         say("Finding the camera.")
-        camera = fit_camera(policy, twin, view, learned, rng)
+        camera = fit_camera(policy, twin, learned)
         if camera.match < LEAST_MATCH:
             camera = None
             warnings.append(
@@ -99,8 +99,12 @@ def adapt(
     if camera:
         view = camera.view
         scene = with_camera(twin.scene, view.pose, view.fov_deg)
-        info = _with_camera(info, view, scene)
-        if _has_moved(view, robot.camera.pinhole):
+        has_moved = _has_moved(view, robot.camera.pinhole)
+        if policy.takes_cameras or network.actor:
+            info = _with_camera(info, view, scene)
+        elif has_moved:
+            warnings.append("this policy knows one camera pose, and the camera stands elsewhere")
+        if network.actor and has_moved:
             tune_control(network, twin, robot, view, _CONTROL_STEPS * options.steps, rng)
 
     say("Rendering.")
@@ -177,12 +181,12 @@ class _Labeller:
         if self._camera:
             joints_rad = footage.joints_rad(self._camera.lag_s)
             arms = twin.arms(joints_rad, self._view)
-            tool_m = np.array([twin.skeleton_m(pose_rad)[0] for pose_rad in joints_rad])
+            tool_m = np.array([twin.tool_m(pose_rad) for pose_rad in joints_rad])
             real = labelling.by_joints(footage, arms)
         else:
             real = labelling.by_policy(self._policy, footage, self._detailed_background)
         if self._options.may_show_goal:
-            real = labelling.without_goals(self._policy, real, self._view, twin.goal_width_m)
+            real = labelling.without_goals(self._policy, real, self._view, twin)
         return real, arms, tool_m
 
     def _count(self, for_each_step: float) -> int:
@@ -199,5 +203,5 @@ def _with_camera(info: PolicyInfo, view: Pinhole, scene: Scene) -> PolicyInfo:
     assert info.robot and scene.camera_orientation_xyzw and scene.camera_fov_deg
     position_m = tuple(view.pose.position_m.round(4).tolist())
     camera = CameraSpec(IMAGE, position_m, scene.camera_orientation_xyzw, scene.camera_fov_deg)
-    robot = replace(info.robot, cameras=(camera,))
+    robot = replace(info.robot, cameras=(camera, *info.robot.cameras[1:]))
     return replace(info, robot=robot, env_settings=info.env_settings | {"scene": scene.given})

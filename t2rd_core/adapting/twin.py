@@ -9,7 +9,7 @@ import numpy as np
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.settings.scene import Scene
 
-TOOL, GOAL = slice(0, 3), slice(3, None)  # of a policy's keypoints
+TOOL, GOAL = slice(0, 3), slice(3, None)  # of a policy's keypoints; any object's are in GOAL
 
 
 class Images(NamedTuple):
@@ -27,15 +27,17 @@ class Layers(NamedTuple):
     cutout: np.ndarray  # the subject's colours, already multiplied by `cover`
     cover: np.ndarray  # [N, H, W], from 0 to 1
     depth_m: np.ndarray  # [N, H, W], infinite beside the subject
+    centres: np.ndarray  # [N, K, 2]: for each keypoint, the middle of the thing that it is of
 
 
 class Twin(Protocol):
     scene: Scene
-    goal_width_m: float
+    urdf: str
+    colours: list[tuple[tuple[float, ...], float]]  # of the goal and any object, with its width
     landmarks_m: np.ndarray  # [K, 3]: the tool's from its tip, then the goal's from its centre
 
-    def skeleton_m(self, joints_rad: np.ndarray) -> np.ndarray:
-        """Points inside the arm. The tool's keypoints come first."""
+    def tool_m(self, joints_rad: np.ndarray) -> np.ndarray:
+        """Here and below, a gripper's opening may follow the joints."""
         ...
 
     def arm_depths_m(self, joints_rad: np.ndarray, view: Pinhole, side_px: int) -> np.ndarray:
@@ -53,7 +55,7 @@ class Twin(Protocol):
         ...
 
     def tables(self, count: int, view: Pinhole) -> Layers:
-        """A goal and clutter, with no arm."""
+        """A goal, any object and clutter, with no arm."""
         ...
 
     def images(self, count: int, view: Pinhole) -> Images:

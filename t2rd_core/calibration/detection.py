@@ -18,7 +18,7 @@ from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.lens import Lens, rectify
-from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.policy import Policy, PolicyOutput
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, TOOL_POSITION, WRIST_IMAGE
 
 TOOL, GOAL = 0, 1
@@ -57,11 +57,14 @@ class Detector:
         if (blank := self._blank.get(WRIST_IMAGE)) is not None:
             self.has_wrist = self.look(WRIST_IMAGE, blank[..., -3:], GOAL)[0] is not None
 
-    def look(self, camera: str, image: np.ndarray, thing: int) -> tuple[np.ndarray | None, float]:
-        """The keypoints in one camera's square image, and the confidence of the tool or goal."""
+    def see(self, camera: str, image: np.ndarray, thing: int) -> PolicyOutput:
         inputs = self._blank if thing == GOAL else self._stored
         inputs = inputs | {camera: np.tile(image, self.policy.frames)}
-        seen = self.policy.observe(inputs.pop(IMAGE), inputs.pop(TOOL_POSITION), **inputs)
+        return self.policy.observe(inputs.pop(IMAGE), inputs.pop(TOOL_POSITION), **inputs)
+
+    def look(self, camera: str, image: np.ndarray, thing: int) -> tuple[np.ndarray | None, float]:
+        """The keypoints in one camera's square image, and the confidence of the tool or goal."""
+        seen = self.see(camera, image, thing)
         assert seen.confidence is not None
         of_goal = (
             seen.confidence[1] if seen.offset_confidence is None else seen.offset_confidence[0]

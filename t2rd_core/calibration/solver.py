@@ -58,6 +58,11 @@ class Solver:
         self._kinematics, self._knows_table = kinematics, knows_table
         self._table_m = arm.table_height_m  # the best guess so far
 
+    @property
+    def camera(self) -> Pinhole:
+        """The fixed camera in the base frame, as it is known after `survey`."""
+        return Pinhole(self._fixed.pose, self._fixed.lens.fov_deg)
+
     def survey(self, samples: Samples) -> np.ndarray | None:
         """Finds the fixed camera. Gives the goal's foot, if a wrist camera should look at it."""
         policy, robot = self._policy, self._robot

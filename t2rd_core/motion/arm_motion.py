@@ -271,9 +271,13 @@ class ArmMotion:
 
     def begin_backing_off(self, lifts: bool) -> None:
         """From a contact. With `lifts`, up to the start height, for the policy to line up."""
+        assert self._target is not None
         tool_m = self.measured().position_m
         self._zone.touched_m.append(tool_m - self._table_origin_m)
-        lift_m = max(0.0, self._start.position_m[2] - tool_m[2]) * lifts
+        height_m = max(
+            tool_m[2], self._target.due_m[2]
+        )  # the command of an arm that sags is higher
+        lift_m = max(0.0, self._start.position_m[2] - height_m) * lifts
         self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
         self.tracking.is_learning = False
         self._reset_limiters()

@@ -25,6 +25,7 @@ _SLACK_FACTOR = 3.0
 # The stiffest arms give only hundredths of a millimetre, but they also sink very evenly. So a
 # shortfall is compared with the largest over this stretch of the same descent.
 _EVEN_STRETCH_M, _EVEN_SINCE_M, _FINE_SHARE = (0.002, 0.012), 0.006, 1 / 20
+_STIFF_LAG_M = 0.005
 _STUCK_SHARE, _RECENT_READINGS = 0.25, 50  # of the way that was due
 _DELAY_ERROR = 0.1  # as a share of the learned delay
 _TRAIL_STEP_M, _TRAIL_POINTS = 0.0005, 200
@@ -91,6 +92,8 @@ class TrackingMonitor:
 
     def sinks_unevenly(self) -> bool:
         descent = self._descent
+        if self._contact_lag_m > _STIFF_LAG_M:  # a hobby servo sinks in steps
+            return False
         if not descent or descent[0].height_m - descent[-1].height_m < _EVEN_SINCE_M:
             return False
         nearest_m = descent[-1].height_m + _EVEN_STRETCH_M[0]

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,22 @@ from PIL import Image
 import t2rd
 from t2rd_cli.main import main
 from t2rd_core.adapting import procedure
+from t2rd_core.adapting.camera_fit import detect
+from t2rd_core.adapting.detector_tuning import TrainingSet, tune_detector
+from t2rd_core.adapting.footage import collect
+from t2rd_core.adapting.labelling import by_joints, without_goals
+from t2rd_core.adapting.network import Network
+from t2rd_core.recordings.frames import Frame
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.scene import load_scene
 from t2rd_core.training.run_folder import RunFolder
+from t2rd_sim.datasets.free_poses import photograph
+from t2rd_sim.factory import rebuild_cell
+from t2rd_sim.randomisation.looks import Look
+from t2rd_sim.rendering.camera import Camera
+from t2rd_sim.twin import CellTwin
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
 
@@ -86,3 +99,39 @@ def test_two_commands_cannot_share_a_folder(adapt, lab, tmp_path):
     with RunFolder(tmp_path / "out").claim(resume=False):
         status, printed = adapt(tmp_path / "bag", "--steps", 1)
     assert status == 2 and "another run is using" in printed.err
+
+
+@pytest.mark.parametrize("task", ["insert", "pick"])
+def test_a_policy_with_two_cameras_has_only_its_fixed_one_tuned(task, tmp_path):
+    given, rng, frames = Policy(task, "cpu"), np.random.default_rng(0), []
+    cell = rebuild_cell(given.info)
+    cell.start_episode(rng)
+    with closing(Camera(cell)) as camera:
+        for index in range(12):
+            cell.place_tool(rng.uniform((0.35, -0.2, 0.1), (0.6, 0.2, 0.2)))
+            image = photograph(camera, Look("plain").sample(rng), 160, rng)
+            frames.append(Frame(2.0 * index, image.copy, joints_rad=cell.joint_positions_rad))
+    recorded, network = collect(given, frames), Network(given)
+    with closing(CellTwin(cell, Variation(), given.image_size_px, 0)) as twin:
+        view = given.info.robot.camera.pinhole
+        arms, tables = twin.arms(recorded.joints_rad(), view), twin.tables(12, view)
+        real = without_goals(given, by_joints(recorded, arms), view, twin)
+        simulated = twin.images(4, view)
+    blues = [(x[..., 2] > 2.0 * x[..., 0] + 30).sum() for x in (real.image, recorded.images)]
+    assert (
+        blues[0] <= blues[1] / 10
+        and np.abs(arms.keypoints[:, 0] - detect(given, recorded.images)[0][:, 0]).mean() < 0.05
+    )
+    background = np.median(real.image, axis=0).astype(np.float32)
+    tool_m = np.zeros((len(recorded), 3))
+    tune_detector(
+        network, TrainingSet(real, background, arms, tool_m, tables, simulated), 2, True, rng, print
+    )
+    (tmp_path / "policy.onnx").write_bytes(network.to_file(given.info))
+    case = given.info.known_case
+    inputs = (case.image(given.image_shape), np.array(case.tool_position_m))
+    before, after = (
+        x.observe(*inputs, **case.others(given.spec)) for x in (given, Policy(tmp_path))
+    )
+    assert np.array_equal(before.wrist_keypoints, after.wrist_keypoints)
+    assert not np.array_equal(before.keypoints, after.keypoints)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -46,7 +48,8 @@ def test_the_names_of_a_files_weights_do_not_matter(reach, tmp_path):
     network.go_half_way_back()
     votes, given_votes = network.encoder.detector.votes, given.encoder.detector.votes
     assert torch.allclose(votes.bias, given_votes.bias + 0.25, atol=1e-5)
-    assert torch.allclose(network.actor.mean.bias, given.actor.mean.bias + 0.5, atol=1e-5)
+    if network.actor:
+        assert torch.allclose(network.actor.mean.bias, given.actor.mean.bias + 0.5, atol=1e-5)
 
 
 def test_a_long_recording_is_thinned_evenly_and_held_out_in_stretches(reach, lab, monkeypatch):
@@ -71,7 +74,7 @@ def test_the_real_goal_makes_way_for_a_painted_one_with_a_label(reach, twin, lab
         return images[..., 0] > 2.0 * images[..., 1] + 30
 
     real = labelling.by_joints(recorded, twin.arms(recorded.joints_rad(), lab.view))
-    cleared = labelling.without_goals(reach, real, lab.view, twin.goal_width_m)
+    cleared = labelling.without_goals(reach, real, lab.view, twin)
     assert redness(cleared.image).sum() < 0.02 * redness(real.image).sum()
     assert (cleared.image == real.image)[real.cover == 1].all()
 
@@ -80,7 +83,9 @@ def test_the_real_goal_makes_way_for_a_painted_one_with_a_label(reach, twin, lab
     painted = real_images(cleared, tables, *given)
     shows = painted.in_view[:, 3] == 1
     centres_px = [np.argwhere(red).mean(0)[::-1] + 0.5 for red in redness(painted.image[shows])]
-    misses_px = np.linalg.norm(centres_px - 40 * (painted.keypoints[shows, 3] + 1), axis=1)
+    misses_px = np.linalg.norm(
+        centres_px - reach.image_size_px / 2 * (painted.keypoints[shows, 3] + 1), axis=1
+    )
     assert shows.sum() > 10
     assert np.median(misses_px) < 0.5
 
@@ -98,7 +103,8 @@ def test_with_no_joints_only_a_tool_that_moves_is_believed(reach, twin, lab):
     assert not labelling.by_policy(reach, still, still.background).is_labelled.any()
 
 
-def test_the_actor_learns_a_camera_on_the_other_side_from_keypoints_alone(reach, twin):
+def test_the_actor_learns_a_camera_on_the_other_side_from_keypoints_alone(twin):
+    reach = Policy(Path(__file__).with_name("one_view_reach.onnx"), "cpu")
     network, robot = Network(reach), reach.info.robot
     trained, middle_m = robot.camera.pinhole, np.array([0.5, 0.0, 0.0])
     turn = Pose(np.zeros(3), np.eye(3)).moved(np.array([0, 0, 0, 0, 0, np.pi / 2])).rotation
