@@ -132,16 +132,16 @@ def _warped(
 
 def _degraded(windows: Tensor) -> Tensor:
     """In new tones and sharpness, so that an image that comes round again is not the same."""
-    count = len(windows)
     # Some come from smaller images, which a policy file enlarges.
-    if len(few := windows[::14]):
-        small = F.interpolate(few, _WINDOW_PX // 2, mode="area")
-        few.copy_(F.interpolate(small, _WINDOW_PX, mode="bilinear"))
-    sharpening, greying = torch.rand(2, count, 1, 1, 1, device=windows.device)
-    detail = windows - F.avg_pool2d(windows, 3, 1, 1, count_include_pad=False)
-    windows = (windows + (1.3 * sharpening**2 - 0.2) * detail).clamp(0, 255)
-    windows = torch.lerp(windows, windows.mean(1, keepdim=True), 0.35 * greying**3)
-    return retoned(windows).clamp(0, 255)
+    small = F.interpolate(windows[::14], _WINDOW_PX // 2, mode="area")
+    windows[::14] = F.interpolate(small, _WINDOW_PX, mode="bilinear")
+    sharpened, greyed = windows[1::5], windows[2::5]
+    strengths = torch.rand(len(windows), 1, 1, 1, device=windows.device)
+    detail = sharpened - F.avg_pool2d(sharpened, 3, 1, 1, count_include_pad=False)
+    sharpened.add_(1.2 * strengths[1::5] * detail).clamp_(0, 255)
+    greyed.lerp_(greyed.mean(1, keepdim=True), 0.4 * strengths[2::5])
+    windows[::2] = retoned(windows[::2]).clamp(0, 255)
+    return windows
 
 
 def retoned(windows: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ _BOUNDS = {
     "blur_px": 0.8,
     "noise_levels": 5,
     "light_tilt_deg": 70,
-    "shadow_share": 0.5,
+    "shadow_share": 0.3,
     "arm_shade": 0.45,
     "goal_shade": 0.22,
     "clutter": 4,
