@@ -31,6 +31,7 @@ _GRIP_THRESHOLD = 0.3
 _ROUNDING_M = 1e-6
 # A view shows this share of the workspace's width, up to this share of it above its top.
 _VIEWED_SHARE, _VIEWED_HEADROOM = 0.84, 0.15
+_LEAST_VIEWED_HALF_M = 0.1  # a small arm's hand and goal stick far out of its workspace
 
 
 def _of_length_1(quaternion: tuple[float, ...]) -> tuple[float, ...]:
@@ -334,6 +335,7 @@ class RobotSpec:
     def view_from(self, position_m: np.ndarray) -> Pinhole:
         """The level camera at this position whose image the workspace just fills."""
         half_m = _VIEWED_SHARE * (self.workspace_max_m - self.middle_m)[:2]
+        half_m = half_m.clip(min=_LEAST_VIEWED_HALF_M)
         top_m = self.workspace_max_m[2] + 2 * _VIEWED_HEADROOM * half_m.max()
         corners_m = np.array(list(product(*zip(-half_m, half_m, strict=True), (0, top_m))))
         corners_m[:, :2] += self.middle_m[:2]
