@@ -91,10 +91,10 @@ class Gripper:
     @property
     def notices(self) -> list[str]:
         return [
-            f"The limits of {motor.name} pass the closed position, which by the fingers' shapes is "
-            f"{closed:.3g}."
-            for motor, (closed, _) in zip(self.motors, self.ends, strict=True)
-            if closed not in (motor.lower, motor.upper)
+            f"The limits of {motor.name} cannot be the fingers' real travel. By their shapes, they "
+            f"are closed at {ends[0]:.3g}."
+            for motor, ends in zip(self.motors, self.ends.tolist(), strict=True)
+            if sorted(ends) != [motor.lower, motor.upper]
         ]
 
     def motors_at(self, share: float) -> Positions:

@@ -57,6 +57,7 @@ def load(tmp_path):
         ("revolute", (-3.14, 3.14), 0, 0, 0.664),
         ("revolute", (-0.8, 0.8), 0, 0, 0.664),
         ("prismatic", (-0.05, 0.05), 0, 0, 0.0425),
+        ("prismatic", (0, 50), 0, 0, 0.0425),  # in millimetres
         ("prismatic", (-1, 1), 0.03, -0.03, 0.0125),
         ("prismatic", (-0.1, 0), 0.04, -0.04, 0),  # open at zero, with more room when crossed
     ],
@@ -67,8 +68,25 @@ def test_limits_that_pass_the_closed_position_end_there(
     parts = jaws(kind, limits, apart_m=apart_m)
     arm = load(parts)
     assert (arm.jaws.closed, arm.jaws.open) == pytest.approx((closed, opened), abs=0.002)
-    assert ("pass the closed position" in arm.notices[0]) == (closed not in limits)
+    assert ("cannot be the fingers' real travel" in arm.notices[0]) == (limits != (0, 0.8))
     assert load(parts, REACH).fingertips_m == pytest.approx((0, 0, 0.12), abs=5e-4)
+
+
+def test_an_mjcf_gripper_with_such_limits_and_a_marker_is_read_alike(tmp_path):
+    body = """<site name="tool0"/><geom pos="0 0 0.115" size="0.004"/>"""
+    for name, side in (("left", 1), ("right", -1)):
+        body += f"""<body pos="0 {0.02 * side} 0.03">
+          <joint name="{name}" axis="{-side} 0 0" range="-180 180" damping="0.01"/>
+          <geom type="box" size="0.01 0.005 0.045" pos="0 {-0.015 * side} 0.045"/></body>"""
+    for xyz, axis, *_ in reversed(six_joints()):
+        body = f'<body pos="{xyz}"><joint axis="{axis}"/><geom size="0.03"/>{body}</body>'
+    (path := tmp_path / "arm.xml").write_text(
+        f"""<mujoco><worldbody>{body}</worldbody><actuator><position joint="left"/></actuator>
+        <equality><joint joint1="right" joint2="left"/></equality></mujoco>"""
+    )
+    arm = load_own_arm(str(path), "tool0", None, PICK)
+    assert (arm.jaws.closed, arm.jaws.open) == pytest.approx((0, 0.664), abs=0.005)  # a soft tie
+    assert arm.fingertips_m[1] == pytest.approx(0, abs=1e-3) and "marker" in arm.notices[0]
 
 
 @pytest.mark.parametrize("leader", ["gripper", "right", "palm", "j6"])
