@@ -21,7 +21,7 @@ from t2rd_core.runtime.robot import RobotSpec
 _CAMERA, _MOUNT = (0.5,) * 3 + (0.5,) * 3, (0.03,) * 3 + (0.3,) * 3
 _LENS, _DELAY_S, _GOAL_M, _HAND_M = 0.4, 0.15, (0.1,) * 3, (0.01, 0.01, 0.05)
 _TOOL_LENGTH_M, _JOINT_OFFSET_RAD, _KNOWN_HAND_M = 0.03, 0.035, (0.002,) * 3
-# A detector goes partly by the wrist, so what it finds seems to tilt about another point.
+# A detector expects an upright tool, so what it finds seems to tilt about another point.
 _PIVOT_M = 0.012
 _TIP_ASIDE_M, _HELD_ASIDE_M = 0.0007, 0.002  # a held part is never quite centred
 _HAND_ABOVE_FINGERTIPS_M = 0.06
@@ -37,7 +37,7 @@ class Flanges(NamedTuple):
         return self.positions_m + self.rotations @ point_m
 
     def see(self, point_m: np.ndarray) -> np.ndarray:
-        """[N, 3] in the flange's frame, of a point in the base frame."""
+        """[N, 3] in the flange's frame, of one point in the base frame, or of one for each."""
         return np.einsum("ni,nij->nj", point_m - self.positions_m, self.rotations)
 
 
@@ -84,8 +84,8 @@ class Bundle:
     """Its values are corrections to these guesses.
 
     The first joint's offset looks like another place of the camera, and the last one's like another
-    mount, so both stay zero. The tool's length looks like another height of the camera, until the
-    hand is known or the tool is tilted.
+    mount, so both stay zero. The tool's length looks like another height of the camera, unless the
+    hand is known. Tilting the tool shows only a gross error of it.
     """
 
     arm: MovingArm
@@ -110,7 +110,7 @@ class Bundle:
         }
         if wrist:
             spreads |= {"mount": _MOUNT, "wrist_lens": _LENS * wrist.fits_lens}
-            spreads |= {"wrist_delay_s": delay_s, "goal_m": _GOAL_M}
+            spreads |= {"wrist_delay_s": delay_s, "goal_m": _GOAL_M, "wrist_pivot_m": _PIVOT_M}
         return fit(self._misses(), spreads)
 
     def _misses(self) -> Callable[[Values], Misses]:
@@ -142,7 +142,8 @@ class Bundle:
                 return found
             poses = flanges(True, *values["wrist_delay_s"], *values["offsets_rad"])
             mount, lens = wrist.pose.moved(values["mount"]), values["wrist_lens"]
-            goals = rays_to(poses.see(self.goal_m + values["goal_m"]), mount, lens)
+            bias_m = values["wrist_pivot_m"] * (poses.rotations @ upright[:, 2] - (0, 0, 1))
+            goals = rays_to(poses.see(self.goal_m + values["goal_m"] + bias_m), mount, lens)
             near_m = float(np.linalg.norm(arm.tip_m - wrist.pose.position_m))
             seen_goals, seen_tips = wrist.sightings.rays.swapaxes(0, 1)
             found["goal"] = near_m * (goals - seen_goals)

@@ -138,7 +138,7 @@ class Calibration:
             parts.append(f"the table is at {_in_mm(self.table_height_m, errors[TABLE])}")
         if TOOL_LENGTH in errors and details.tool_offset_m:
             length_m = math.hypot(*details.tool_offset_m)
-            parts.append(f"the tool's length is {_in_mm(length_m, errors[TOOL_LENGTH])}")
+            parts.append(f"the tip is {_in_mm(length_m, errors[TOOL_LENGTH])} from the flange")
         if offsets_rad := list(details.joint_offsets_rad.values()):
             parts.append(f"joint zeros are up to {np.degrees(np.abs(offsets_rad).max()):.1f}° off")
         return "; ".join([*parts, *details.notes])

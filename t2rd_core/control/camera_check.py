@@ -24,7 +24,7 @@ _FOLLOWED_M, _MOST_FOLLOWED_M = 0.01, 0.06
 # A camera that has gone round the table may show the tip where it belongs, but not the hand.
 _MOST_HEADING_RAD, _MOST_ACROSS_M = math.radians(22), 0.055
 _AROUND_WORKSPACE_M = 0.12  # further out, or with the tool not upright, no detector is sure
-_SEEN_WELL_M = 0.08
+_SEEN_WELL_M, _WIDE_HAND_M = 0.08, 0.12
 _EXPLAIN_EVERY_S = 1.0
 
 
@@ -155,4 +155,5 @@ def _heading_of_hand_rad(robot: RobotSpec) -> float | None:
         return math.pi / 2 if robot.flange_frame is None else None
     upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
     x, y, _ = upright @ np.diff(robot.hand_ends_m, axis=0)[0]
-    return math.atan2(y, x)
+    # A narrow hand may be round, and then its keypoints may be found anywhere around it.
+    return math.atan2(y, x) if robot.max_yaw_rad or math.hypot(x, y) > _WIDE_HAND_M else None

@@ -40,7 +40,7 @@ _CLOSE_UP = (
     (0, 1, 1, 0.0, 0.0),
 )
 _SWEPT_SHARES = np.array([0.52, 0.6])  # of the workspace's sides
-_LOWEST_SHARE, _HEIGHT_SHARE = 0.19, 0.25  # of its longer side
+_LOWEST_SHARE, _HIGHEST_SHARE, _LEAST_RISE_SHARE = 0.19, 0.44, 0.13  # of its longer side
 _MARGIN_SHARE = 0.04
 _CLOSE_UP_M, _USUAL_SIZE_M = np.array([0.04, 0.04, 0.06]), 0.52
 _ABOVE_START_M, _ARRIVED_M, _ARRIVED_RAD = 0.01, 0.002, 0.02
@@ -75,6 +75,9 @@ class Tour:
         self._size_m = float(self._sides_m.max())
         self._clear_m = clear_m + _MARGIN_SHARE * self._size_m
         self._low_m = self._above(self.table_m, max(self._clear_m, _LOWEST_SHARE * self._size_m))
+        # The higher the hand, the more likely it is to leave the image.
+        top_m = -math.inf if table_m is None else table_m + _HIGHEST_SHARE * self._size_m
+        self._rise_m = max(top_m - self._low_m, _LEAST_RISE_SHARE * self._size_m)
         self._poses: deque[Pose] = deque()
         self._stops: deque[tuple[np.ndarray, np.ndarray, float, float]] = deque()
         self._opening: list[Pose] = []
@@ -94,7 +97,7 @@ class Tour:
         self._opening = [self.start, *self._poses]
         self._upright = (upright or self._end).rotation
         centre_m = np.append(np.mean(self._workspace_m, axis=0)[:2], self._low_m)
-        ranges_m = np.append(_SWEPT_SHARES * self._sides_m / 2, _HEIGHT_SHARE * self._size_m)
+        ranges_m = np.append(_SWEPT_SHARES * self._sides_m / 2, self._rise_m)
         self._visit(centre_m, ranges_m, _SWEEP + _SECOND_SWEEP * twice)
 
     def close_up(self, goal_foot_m: np.ndarray) -> None:

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from bags import write_bag
+from desk import Desk
 from dots import HEIGHT_PX, WIDTH_PX, DotBench, DotPolicy, camera_at, moved
 
 import t2rd
@@ -120,6 +121,25 @@ def test_calibrating_stops_for_a_lost_camera_and_on_request():
     assert bench.controller.calibration is None
     with pytest.raises(t2rd.Refusal, match="needs an arm"):
         t2rd.Controller("reach").calibrate(0.0)
+
+
+@pytest.mark.parametrize("output", ["twist", "pose"])
+def test_every_output_tours_above_its_start_and_a_blocked_arm_stops(tmp_path, output):
+    desk = Desk(tmp_path, output)  # its policy has no keypoints, so the shipped reach looks
+    start_m, heights_m = desk.tool_m, []
+    desk.controller.calibrate(desk.now_s, wait=True)
+    while desk.controller.is_busy:
+        desk.tick()
+        heights_m.append(desk.tool_m[2])
+    assert "finds the tool in only 0" in desk.controller.outcome.reason
+    assert min(heights_m) > start_m[2] - 0.001 and max(heights_m) > start_m[2] + 0.15
+    assert math.dist(desk.tool_m, start_m) < 0.004
+
+    desk.controller.calibrate(desk.now_s, wait=True)
+    desk.run(3.0)
+    desk.is_blocked = True
+    desk.run(3.0)
+    assert desk.outcome in ("blocked", "lag")
 
 
 def scene_of(camera, path):
