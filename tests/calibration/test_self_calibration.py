@@ -34,7 +34,7 @@ def test_a_preset_alone_measures_the_bench_from_the_side_and_then_runs(tmp_path)
 
     assert bench.do("calibrate") is None and bench.controller.state.startswith("disabled: calib")
     path_m, found = np.array(bench.path_m), bench.controller.calibration
-    assert len(path_m) * TICK_S < 60 and np.abs(np.diff(path_m, axis=0)).max() < 0.0625 * TICK_S
+    assert bench.moved_s < 50 and np.abs(np.diff(path_m, axis=0)).max() < 0.0625 * TICK_S
     assert path_m[:, 2].min() > path_m[0, 2] - 1e-4 and math.dist(*path_m[[0, -1]]) < 0.003
     assert apart(found.poses["image"], camera.pose) < (8, 1)
     assert found.fovs_deg["image"] == pytest.approx(52, abs=0.6)
@@ -58,7 +58,7 @@ def test_a_wrist_camera_gives_its_mount_and_the_table():
     bench = DotBench(policy, camera_at(policy.info.robot, 40, 30))
     bench.goal_m += (0.04, -0.1, 0.008)
     bench.wrist, bench.delay_ticks = moved(bench.wrist, (0.006, -0.004, 0.005), (2, -1, 3)), 3
-    assert bench.do("calibrate") is None and len(bench.path_m) * TICK_S < 60
+    assert bench.do("calibrate") is None and bench.moved_s < 50
     found = bench.controller.calibration
     assert apart(found.poses["wrist_image"], bench.wrist.pose) < (1, 0.3)
     assert found.camera("wrist_image").delay_s == pytest.approx(0.06, abs=0.01)
@@ -76,7 +76,7 @@ def test_an_arm_with_five_joints_gets_its_joint_zeros():
     policy = DotPolicy("pick", "so101")
     bench = DotBench(policy, camera_at(policy.info.robot, 50, 40), contact_lag_m=0.015)
     bench.zeros_rad = np.radians([0, 3, -2, 2.5, 0])
-    assert bench.do("calibrate") is None and len(bench.path_m) * TICK_S < 60
+    assert bench.do("calibrate") is None and bench.moved_s < 50
     assert np.array(bench.path_m)[:, 2].min() > bench.path_m[0][2] - 0.001
     offsets_rad = bench.controller.calibration.details.joint_offsets_rad
     assert list(offsets_rad.values()) == pytest.approx(-bench.zeros_rad[1:4], abs=0.01)

@@ -127,6 +127,11 @@ class DotBench:
     def flange(self):
         return self._flange.tool_pose(self.joints_rad - self.zeros_rad)
 
+    @property
+    def moved_s(self):
+        """Without the pauses for the solver, which depend on the computer."""
+        return TICK_S * (np.abs(np.diff(self.path_m, axis=0)).max(axis=1) > 1e-6).sum()
+
     def do(self, motion, during=lambda seconds: None):
         """Sees `calibrate`, `home` or `enable` through, and gives the outcome."""
         getattr(self.controller, motion)(self.ticks * TICK_S, wait=True)
