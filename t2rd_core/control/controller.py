@@ -329,7 +329,7 @@ class Controller:
                 sight.sample(self.supervisor.calibrating.samples, rgbs, arrival_s)
             elif sees:
                 self._judge.note(decision, tool_m, hand.yaw_rad)
-        if not self.supervisor.is_moving:
+        if not (self.supervisor.is_moving or self.supervisor.calibrating):
             sight.explain(decision, now_m, arrival_s)
         return decision
 
@@ -340,7 +340,7 @@ class Controller:
             command = supervisor.tick(self._ticked_s, now_s if clock_s is None else clock_s)
             if (calibrating := supervisor.calibrating) and self._joints:
                 calibrating.samples.add_joints(self._joints.measured_s, self._joints.positions_rad)
-                if not (supervisor.is_moving or supervisor.is_stopping):
+                if supervisor.purpose is not Mode.CALIBRATING:
                     self._end_calibrating(calibrating.result)
             return command
 

@@ -147,7 +147,7 @@ class Supervisor:
         steady_dt_s, self._now_s = min(max(now_s - self._now_s, 0.0), MAX_STEP_S), now_s
         if self.motion and not (self.is_moving or self.is_stopping):
             self.motion.watch(self.readings.is_arm_known)
-        if self.mode is Mode.WAITING and not self.is_stopping:
+        if self.mode is Mode.WAITING and not (self.is_stopping or self._awaits_solver(now_s)):
             self._start_if_ready(now_s)
         if isinstance(self.motion, ArmMotion) and (self.is_moving or self.is_stopping):
             self.motion.track(now_s - steady_dt_s)
@@ -236,12 +236,26 @@ class Supervisor:
     def _await(self, mode: Mode, give_up_s: float) -> None:
         self.mode, self.reason = Mode.WAITING, "for the first image"
         self._awaited_mode, self._give_up_s, self._awaited_fault = mode, give_up_s, None
-        self.outcome, self._elapsed_s, self._travel_m = None, 0.0, 0.0
+        self.outcome, self._elapsed_s, self._travel_m, self.calibrating = None, 0.0, 0.0, None
         self._contact.begin()
         if self.gripper:
             self.gripper.begin()
         if self.judge:
             self.judge.begin()
+
+    def _awaits_solver(self, now_s: float) -> bool:
+        """Or has just ended the calibration with the solver's answer."""
+        if (calibrating := self.calibrating) is None:
+            return False
+        if calibrating.is_solving:
+            self._give_up_s = now_s + self._rules.max_wait_s
+        elif not calibrating.has_returned:
+            return False
+        elif fault := calibrating.conclude():
+            self.fail(fault)
+        else:
+            self._stop(Mode.DISABLED, f"calibrated: {calibrating.result}")
+        return True
 
     def _start_if_ready(self, now_s: float) -> None:
         mode, fault = self._awaited_mode, self._find_fault(now_s, self._awaited_mode)
@@ -289,7 +303,8 @@ class Supervisor:
         self._contact.resume()
         if self.gripper:
             self.gripper.resume()
-        self.calibrating = self._make_calibrating() if mode is Mode.CALIBRATING else None
+        if mode is Mode.CALIBRATING and self.calibrating is None:
+            self.calibrating = self._make_calibrating()
         self.mode, self.reason = mode, _DOINGS[mode]
         self._trail = deque([(self._elapsed_s, [0.0] * 4)])
 
@@ -313,7 +328,8 @@ class Supervisor:
             speed_m_s = self.speed_scale * self._robot.max_speed_m_s
             if command := self.calibrating.step(self.motion, speed_m_s, dt_s):
                 return command
-            self._stop(Mode.DISABLED, f"calibrated: {self.calibrating.result}")
+            self._stop(Mode.WAITING, "for the calibration's solver")
+            self._give_up_s = self._now_s + self._rules.max_wait_s
         elif self._elapsed_s > self._rules.max_run_s:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)

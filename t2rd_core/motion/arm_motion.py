@@ -37,6 +37,7 @@ _START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
 # Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
 _HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 1.8
 _BACK_OFF_M = 0.003  # behind the tool's place of contact
+_LEFT_CONTACT_M = 0.04
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 
 
@@ -86,7 +87,7 @@ class ArmMotion:
         self.tracking, self._zone = TrackingMonitor(arm.contact_lag_m), zone
         self.pace = 1.0  # the share of the policy's speed that the nearness of contact leaves
         self._retreat = Retreat(np.zeros(3))
-        self._tracked_s, self._is_astray = -math.inf, False
+        self._tracked_s, self._is_astray, self.is_touring = -math.inf, False, False
         self._downstream = DownstreamController()
         self._target: PositionTarget | TwistTarget | None = None
         self._hold: Hold | None = None
@@ -123,6 +124,12 @@ class ArmMotion:
     def needs_still_arm(self) -> bool:
         """The next motion starts from a reading, and a moving arm has left that place already."""
         return self._arm.output != "twist" and self._target is None
+
+    @property
+    def has_left_contact(self) -> bool:
+        """The tool has got well away from where it last met something."""
+        touched_m, tool_m = self._zone.touched_m, self.measured().position_m - self._table_origin_m
+        return bool(touched_m) and math.dist(tool_m, touched_m[-1]) > _LEFT_CONTACT_M
 
     def use(self, downstream: DownstreamController) -> None:
         self._downstream = downstream
@@ -168,6 +175,7 @@ class ArmMotion:
             self._target.begin()
         self.tracking.begin()
         self._zone.touched_m.clear()
+        self.is_touring = False
         self._table_origin_m = self._arm.table_origin_m  # from which the contact zone counts
         # The trained height, and not the present one, which would sink with every sag.
         self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
@@ -256,7 +264,7 @@ class ArmMotion:
     def take_tour(self, tour: Tour, speed_m_s: float, dt_s: float) -> tuple[Command, bool]:
         """The next command, and whether the tour has nothing left to do."""
         assert self._target is not None
-        reading, start_m = self._reading(), tour.start.position_m
+        reading, start_m, self.is_touring = self._reading(), tour.start.position_m, True
         now, self._table_origin_m = self._target.origin(reading)[0], np.array([0, 0, tour.table_m])
         ahead = tour.twist(now, reading.tool, speed_m_s)
         twist = np.zeros(6) if ahead is None else ahead

@@ -37,6 +37,8 @@ class ContactGuard:
         """A command that backs off, or None if the motion may go on. Raises `Fault` to end it."""
         excess_n = self._force.take_excess_n()
         if not self.is_backing_off:
+            if motion.is_touring and motion.has_left_contact:  # so there was no obstacle
+                self.count = 0
             if not (has_slipped or self._notice(motion, now_s, excess_n)):
                 return None
             self.is_backing_off, self._is_free = True, False
@@ -67,7 +69,9 @@ class ContactGuard:
         if force.is_responding(now_s):
             is_held_back = tracking.is_held_back(_BESIDE_A_SENSOR_M)
         else:
-            is_held_back = tracking.is_held_back() or tracking.sinks_unevenly()
+            # The finer test needs a steady descent, and a tour has none.
+            is_uneven = not motion.is_touring and tracking.sinks_unevenly()
+            is_held_back = tracking.is_held_back() or is_uneven
         if excess_n:
             self._sign = f"it met {excess_n:.0f} N"
         elif is_held_back:

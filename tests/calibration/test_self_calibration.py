@@ -142,6 +142,19 @@ def test_every_output_tours_above_its_start_and_a_blocked_arm_stops(tmp_path, ou
     assert desk.outcome in ("blocked", "lag")
 
 
+def test_brief_hitches_far_apart_do_not_end_the_tour(tmp_path):
+    desk = Desk(tmp_path)
+    desk.controller.calibrate(desk.now_s, wait=True)
+    for _ in range(4):
+        desk.run(4.0)
+        desk.is_blocked = True
+        desk.run(0.16)
+        desk.is_blocked = False
+    desk.run(1.0)
+    assert desk.controller.mode.value == "calibrating"
+    assert len(desk.controller.supervisor.motion._zone.touched_m) > 2
+
+
 def scene_of(camera, path):
     Calibration.from_dict(
         {
