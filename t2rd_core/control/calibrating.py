@@ -16,6 +16,7 @@ from t2rd_core.runtime.safety import Fault
 
 CAUSE = "not_calibrated"
 _MAX_TOUR_S = 120.0  # at its full speed
+_MOST_INTERRUPTIONS = 20
 
 
 class Calibrating:
@@ -29,7 +30,7 @@ class Calibrating:
         self._tour: Tour | None = None
         self._script = self._stages()
         self._job: Future[Any] | None = None
-        self._toured_s = 0.0
+        self._toured_s, self._interruptions = 0.0, 0
 
     @property
     def is_solving(self) -> bool:
@@ -45,6 +46,12 @@ class Calibrating:
             self._tour = motion.begin_tour(self._knows_table)
         command, is_idle = motion.take_tour(self._tour, speed_m_s, dt_s)
         return None if is_idle and not next(self._script) else command
+
+    def may_resume(self, fault: Fault) -> bool:
+        """For a controller that carries on once a fault has passed."""
+        self._interruptions += 1
+        has_begun = self._tour is not None
+        return has_begun and fault.cause != CAUSE and self._interruptions <= _MOST_INTERRUPTIONS
 
     def conclude(self) -> Fault | None:
         """Sets `result`, or says why not. Call it once the tool has returned and all is solved."""

@@ -187,7 +187,9 @@ class Supervisor:
             self.motion.distrust_command()
         if self._contact.has_given_up:
             self.fail(fault)  # backing off has cleared it, so carrying on would hammer
-        elif self.mode is Mode.RUNNING and not self._rules.latch_faults:
+        elif not self._rules.latch_faults and (
+            self.calibrating.may_resume(fault) if self.calibrating else self.mode is Mode.RUNNING
+        ):
             self._stop(Mode.WAITING, str(fault))
             self._give_up_s = now_s + self._rules.max_wait_s
         else:

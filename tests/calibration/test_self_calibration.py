@@ -109,16 +109,17 @@ def test_calibrating_stops_for_a_lost_camera_and_on_request():
     bench = DotBench(DotPolicy())
     bench.meddle = lambda images: images if bench.ticks < 100 else {}
     assert bench.do("calibrate").name == "no_image"
-    bench.meddle = lambda images: images
+    bench.restart(latch_faults=False)  # this one carries on after a gap
+    bench.meddle = lambda images: {} if 150 < bench.ticks < 180 else images
 
     def interfere(seconds):
-        if seconds > 1 and bench.controller.mode.value == "calibrating":
+        if seconds > 2 and bench.controller.mode.value == "calibrating":
             with pytest.raises(t2rd.Refusal, match="calibrating"):
                 bench.controller.enable(bench.ticks * TICK_S)
             bench.controller.disable()
 
     assert bench.do("calibrate", interfere).name == "disabled"
-    assert bench.controller.calibration is None
+    assert bench.controller.calibration is None and bench.controller.supervisor.faults == 1
     with pytest.raises(t2rd.Refusal, match="needs an arm"):
         t2rd.Controller("reach").calibrate(0.0)
 
