@@ -10,6 +10,7 @@ import numpy as np
 
 from t2rd_core.calibration.views import flange_at_start
 from t2rd_core.motion.targets import Command
+from t2rd_core.photos import find_files
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
@@ -80,7 +81,7 @@ class TracedWorld(OwnWorld):
         self._drawn = Cell(robot.task, scene=cell.scene.given, faces=path_traced.ALL_FACES)
         mount_cameras(self._drawn, robot)
         self._traced = {x: path_traced_camera.TracedCamera(self._drawn, x) for x in cell.mounts}
-        self._probes = sorted(Path(path_traced.BLENDER_PROBES).glob("*.exr"))
+        self._probes = find_files(path_traced.BLENDER_PROBES, (".exr",), "probes of blender-data")
         self.side_px = path_traced_camera.SIDE_PX
 
     def reset(self, seed: int) -> None:

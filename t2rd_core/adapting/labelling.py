@@ -90,7 +90,9 @@ def _patches(image: np.ndarray, rgb: tuple[float, ...], width_px: float) -> np.n
     coloured = _has_hue(image, np.array(rgb))
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(coloured.astype(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] / width_px**2
-    return coloured & ((areas > _GOAL_AREAS[0]) & (areas < _GOAL_AREAS[1]))[patches]
+    return coloured & ((areas > _GOAL_AREAS[0]) & (areas < _GOAL_AREAS[1])).take(
+        patches.astype(int)
+    )
 
 
 def _has_hue(image: np.ndarray, rgb: np.ndarray) -> np.ndarray:
