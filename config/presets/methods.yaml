@@ -33,7 +33,7 @@ rules:
       action_consistency_weight: 0.02
       hidden_share: 0.15
   - when: {method: t2rd, protocol: pixels, task: peg}
-    set: {distil_share: 0.45}
+    set: {distil_share: 0.35}
   - when: {method: t2rd, protocol: pixels, device: cuda}
     set: {auxiliary_batch_size: 256, swap_share: 0.75, strong_share: 0.125, overlay_probability: 1}
   - when: {method: t2rd, protocol: papers, preset: thorough}
@@ -53,7 +53,7 @@ rules:
   - when: {method: svea, protocol: pixels}
     set: {clean_share: 0.4, overlay_probability: 0.5}
   - when: {method: svea, protocol: pixels, task: peg}
-    set: {clean_share: 0.55}
+    set: {clean_share: 0.65}
   - when: {method: svea, protocol: papers, preset: thorough}
     set: {clean_share: 0.4, overlay_probability: 0.5}
   - when: {method: svea, protocol: papers, preset: thorough, task: peg}

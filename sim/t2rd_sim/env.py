@@ -182,7 +182,7 @@ class CellEnv(gymnasium.Env):
             self.appearance = self._randomiser.style(self._look.after(self.appearance, rng), rng)
         observation, info = self.observe()
         reward = float(task.reward(self.cell, action))
-        reward -= self._impact_cost * min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
+        reward -= float(info.get("impact_cost", 0.0))
         self._successful_steps += self._for_imitation and info["is_success"]
         is_over = self._steps >= task.episode_steps or self._successful_steps > _STEPS_AFTER_SUCCESS
         return observation, reward, False, is_over, info
@@ -234,6 +234,9 @@ class CellEnv(gymnasium.Env):
             "error_m": float(self.cell.task.error_m(self.cell)),
             "peak_force_n": self.cell.take_peak_force_n(),
         }
+        if self._impact_cost:
+            share = min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
+            info["impact_cost"] = np.array(self._impact_cost * share, np.float32)
         if self.paired:
             info |= self._paired_view()
         if self._labels:

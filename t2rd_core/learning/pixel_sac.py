@@ -25,10 +25,11 @@ class PixelSac(SacCore):
     @property
     def replay_columns(self) -> set[str]:
         """Where the losses have a phase of their own, SAC's has no use for a paired view."""
+        columns = super().replay_columns | ({"impact_cost"} if self._defers_impacts else set())
         if self.method.distil_share and self._is_in_first_phase:
-            return super().replay_columns - {"paired_image"}
+            return columns - {"paired_image"}
         status = {"paired_shown", "is_success"} if self.settings.learns_status else set()
-        return super().replay_columns | status
+        return columns | status
 
     def schedule(self, steps: int) -> None:
         super().schedule(steps)
@@ -70,6 +71,20 @@ class PixelSac(SacCore):
     @property
     def _is_in_first_phase(self) -> bool:
         return self.method.clean_share > 0 and self._progress <= self.method.clean_share
+
+    @property
+    def _defers_impacts(self) -> bool:
+        settings = self.settings
+        return bool(settings.in_cell and settings.impact_cost and settings.impact_free_share)
+
+    def _return(self, batch: Batch) -> Tensor:
+        """A policy that pays for contact from the start learns only to keep away from the goal."""
+        if not self._defers_impacts:
+            return super()._return(batch)
+        free_share = self.settings.pixel.impact_free_share
+        waived = np.interp(self._progress, (free_share, 1.5 * free_share), (1.0, 0.0))
+        costs = batch.discounted_return(self.settings.sac.discount, "impact_cost")
+        return super()._return(batch) + float(waived) * costs
 
     def _make_encoder_optimisers(self) -> list[Optimizer]:
         method, rate = self.method, self.settings.t2rd.distil_muon_rate

@@ -147,8 +147,11 @@ class SacCore(Learner):
         action, log_density = self.actor(self._actor_input(self.method.actor_head(next_z), ends))
         value = self.target_critic(critic_input, action).amin(dim=0)
         soft_value = value - self.log_alpha.exp() * log_density
-        rewards = self.settings.sac.reward_scale * batch.discounted_return(discount)
+        rewards = self.settings.sac.reward_scale * self._return(batch)
         return rewards + batch.end_discount(discount) * ~ends.now("terminal") * soft_value
+
+    def _return(self, batch: Batch) -> Tensor:
+        return batch.discounted_return(self.settings.sac.discount)
 
     def _actor_loss(self, batch: Batch, z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""

@@ -135,5 +135,8 @@ class PixelSettings(Group):
     next_action_encoder: Literal["online", "target"] = "online"
     """The encoder that gives the next action in the critics' targets. Choosing target saves one
     encoder pass in each update."""
+    impact_free_share: float = Field(0.0, ge=0, lt=1)
+    """The critics ignore `impact_cost` in this first share of the run. It then fades in over half
+    as long again."""
     clean_share: float = Field(0.0, ge=0, lt=1)
     """During this first share of the run, every method is plain SAC on shifted images."""

@@ -140,6 +140,18 @@ def test_a_policy_without_confidence_never_claims_to_have_arrived(tmp_path):
     assert desk.outcome == "stalled" and "cannot tell" in desk.controller.outcome.reason
 
 
+@pytest.mark.parametrize(
+    ("task", "aside_m", "arrival", "outcome"),
+    [("reach", 0, 0.9, "arrived"), ("reach", 0, 0.3, "stalled"), ("peg", 0.075, 0.9, "stalled")],
+)
+def test_a_policy_with_no_labels_arrives_by_its_own_word_unless_the_joints_deny_it(
+    tmp_path, task, aside_m, arrival, outcome
+):
+    seer, sure = Seer(tmp_path, task), np.array([0.9, 0.9])
+    seer.answer = lambda: PolicyOutput(seer._act(seer.env.cell), None, sure, arrival=[arrival])
+    assert seer.run(aside_m=np.array([0, 0, aside_m])).outcome == outcome
+
+
 def test_humbles_servo_makes_a_third_of_a_twist_and_is_refused(tmp_path):
     arm = DrivenArm(Cell("reach"), "humble", "speed_units", lag_s=0.03)
     arm.active, start_m = arm.controllers["twist"], arm.cell.tool_position_m

@@ -118,6 +118,20 @@ def test_a_view_that_hides_the_goal_teaches_the_status_and_nothing_else():
     assert (outputs.arrival < 0.4).all()  # though these steps were successes
 
 
+def test_the_cost_of_contact_fades_into_the_critics_targets():
+    def strike(step, index):
+        step["impact_cost"] = np.full(2, 2, np.float32)
+
+    given = {"task": "peg", "protocol": "pixels", "impact_free_share": 0.2, "return_steps": 1}
+    learner, replay = learner_and_replay(edit=strike, **given)
+    targets = []
+    for progress in (0.1, 0.25, 0.4):
+        learner.schedule(progress * learner.settings.steps)
+        torch.manual_seed(0)
+        targets.append(learner.critic_batch(replay.sample(4, rng())).target.mean().item())
+    assert np.subtract(targets, targets[-1]) == pytest.approx([2, 1, 0], abs=1e-4)
+
+
 def test_the_action_loss_grows_with_the_divergence_from_the_clean_views_action():
     learner, replay = learner_and_replay(protocol="papers", action_consistency_weight=2)
     batch, method = auxiliary_batch(learner, replay), learner.method

@@ -14,7 +14,7 @@ SMALL |= {"tlda_grid": 2, "trp_horizon": 3, "pose_batch_size": 2}
 PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48, "shift_px": 0}
 _SHAPES = {"tool_position": (3,), "state": (6,), "reward": (), "expert_action": (2,)}
 _SHAPES |= {"keypoints": (3, 2), "pose_keypoints": (3, 2), "keypoint_shifts": (4, 3, 2)}
-_SHAPES |= {"in_view": (3,), "pose_in_view": (3,)}
+_SHAPES |= {"in_view": (3,), "pose_in_view": (3,), "impact_cost": ()}
 
 
 def learner_and_replay(device="cpu", edit=lambda step, index: None, progress=0, **given):

@@ -190,10 +190,10 @@ class Batch:
         """[B, steps, A]."""
         return self._along("action", first=0)
 
-    def discounted_return(self, discount: float) -> Tensor:
+    def discounted_return(self, discount: float, name: str = "reward") -> Tensor:
         if self.steps == 1:
-            return self.next("reward")
-        rewards = self._along("reward", first=1)
+            return self.next(name)
+        rewards = self._along(name, first=1)
         laters = torch.arange(self.steps, device=rewards.device)
         if self._lengths is not None:
             rewards = rewards * (laters < self._lengths_beside(rewards)[:, None])
