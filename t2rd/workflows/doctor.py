@@ -10,10 +10,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from t2rd.workflows.options import CommandOptions, Report, one_of, option
-from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, load_arm
+from t2rd.workflows.options import CommandOptions, Report, UserPath, one_of, option
+from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic
+from t2rd_core.calibration.result import Calibration
+from t2rd_core.calibration.views import apply_calibration
 from t2rd_core.cameras.perception import Hand, Perception, robot_of
 from t2rd_core.control import diagnostics
+from t2rd_core.control.arm_setup import ArmSetup
 from t2rd_core.errors import InputError, T2rdError
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.providers import DEVICES, PROVIDERS, is_installed
@@ -34,6 +37,7 @@ class DoctorOptions(CommandOptions):
         "The image topic of a second camera. The default is wrist/image.", None, "TOPIC"
     )
     arm: str | None = option(f"An arm file, or one of the presets {', '.join(PRESETS)}.")
+    calibration: UserPath | None = option("A file that `t2rd calibrate` wrote.", None, "FILE")
     device: Annotated[str, one_of(*DEVICES)] = option(
         "Where the policy runs.", "auto", "|".join(DEVICES)
     )
@@ -61,10 +65,15 @@ def doctor(options: DoctorOptions) -> Report:
     except InputError as error:
         provider, problem = "none", f"the device {options.device} was demanded, and does not load"
         findings.append(diagnostics.Finding(options.device, problem, str(error)))
-    settings = _load_arm(options.arm, robot) if options.arm else None
+    calibration = Calibration.load(options.calibration) if options.calibration else None
+    settings = _load_arm(options.arm, robot, calibration) if options.arm else None
+    perception = Perception(policy)
+    if calibration and (unfit := apply_calibration(perception, calibration, settings)):
+        remedy = "after moving the camera, run `t2rd calibrate` again"
+        findings.append(diagnostics.Finding("calibration", unfit, remedy))
     listening = (options.seconds, options.namespace or "/", options.use_sim_time)
     survey(snapshot, settings, *listening)
-    _look(snapshot, policy)
+    _look(snapshot, perception)
 
     findings = diagnostics.examine(snapshot) + findings
     chosen, times_ms = _time_devices(policy)
@@ -108,18 +117,21 @@ def _time_devices(policy: Policy) -> tuple[str, dict[str, float]]:
     return chosen, times_ms
 
 
-def _load_arm(name: str, robot: RobotSpec) -> ArmSettings:
-    # What a preset leaves to the user is taken to be as in training.
-    rest = {"table_height_m": robot.table_height_m, "tool_offset_m": robot.tool_offset_m}
-    rest |= {"allow_other_arm": True}
-    return load_arm(name, robot, rest if name in PRESETS else None)
+def _load_arm(name: str, robot: RobotSpec, calibration: Calibration | None) -> ArmSettings:
+    """What a preset leaves to the user is taken to be as in training."""
+    setup = ArmSetup(name, robot, {"allow_other_arm": True} if name in PRESETS else {})
+    if calibration:
+        setup.correct(calibration)
+    if setup.refusal and name not in PRESETS:
+        raise InputError(f"{name}: {setup.refusal}")
+    return setup.settings
 
 
-def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
+def _look(snapshot: diagnostics.Snapshot, perception: Perception) -> None:
     """Run the policy on the newest image."""
-    if snapshot.rgb is None or snapshot.lens_problem or not _recognises(policy):
+    robot, spec = perception.robot, perception.policy.spec
+    if snapshot.rgb is None or snapshot.lens_problem or not (spec.keypoints or spec.confidence):
         return
-    robot, perception = snapshot.robot, Perception(policy)
     perception.lens = snapshot.lens
     tool_m = snapshot.arm.tool_position_m if snapshot.arm else None
     decision = perception.look(snapshot.rgb, robot.start_position_m if tool_m is None else tool_m)
@@ -129,10 +141,6 @@ def _look(snapshot: diagnostics.Snapshot, policy: Policy) -> None:
     )
     if tool_m is not None and decision.keypoints is not None:
         snapshot.seen_tool_error_m = robot.seen_tool_error_m(decision.keypoints, tool_m)
-
-
-def _recognises(policy: Policy) -> bool:
-    return bool(policy.spec.keypoints or policy.spec.confidence)
 
 
 def _inference_ms(policy: Policy) -> float:
