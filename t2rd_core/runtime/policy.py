@@ -31,7 +31,7 @@ from t2rd_core.runtime.spec import (
     PolicySpec,
 )
 
-SHIPPED = ("reach", "peg", "insert", "pick")
+SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels")
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
 # How protobuf writes a tensor's `external_data` entry with the key `location`.

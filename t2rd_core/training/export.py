@@ -41,7 +41,7 @@ ACTION_TOLERANCE = 1e-3  # and of every other output but mu
 _MU_TOLERANCE = 1e-2  # its logarithmic scales magnify rounding
 _CHECKED_FRAMES = 16
 # Most training images show the goal, and to move or to arrive by mistake is worse than to stop.
-_STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.7, "arrival": 0.6}
+_STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.7, "arrival": 0.75}
 Batch = dict[str, np.ndarray]
 Network = PolicyNetwork | PosePolicy
 
