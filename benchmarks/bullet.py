@@ -27,6 +27,7 @@ import t2rd
 from t2rd_core.control.outcome import Outcome
 from t2rd_core.cores import usable_cores
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.policy import SHIPPED
 
 _TICKS_PER_IMAGE, _SETTLING_S = 5, 1.0
 _OF_INSERT = [
@@ -97,7 +98,7 @@ def _every_case(pool: ProcessPoolExecutor, runs: list[tuple[float, int]]) -> Ite
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("policy", choices=("reach", "peg", "insert", "pick", "all"))
+    add("policy", choices=(*SHIPPED, "all"))
     add("--table-mm", type=float, default=0, help="the table is this much higher than stated")
     add("--tool-mm", type=float, default=0, help="the part or peg is this much longer than stated")
     add("--cube-mm", type=float, default=40, help="the side of the cube")
