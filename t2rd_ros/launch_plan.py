@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from t2rd_core.arms.settings import COMMAND_TYPES, Topic
+from t2rd_core.arms.settings import COMMAND_TYPES, Topic, policy_for
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.controller import Controller
 from t2rd_core.errors import InputError, T2rdError
@@ -114,7 +114,7 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     if is_simulated and find_spec("mujoco") is None:
         raise InputError("the simulated arm needs the full install; or choose camera:=topic")
     settings = PolicySettings.checked(policy, "launch")
-    loaded = Policy(settings.model, "cpu")
+    loaded = Policy(policy_for(settings.model, settings.arm), "cpu")
     robot = robot_of(loaded)
     arm = settings.load_arm(robot)
     if settings.calibration:

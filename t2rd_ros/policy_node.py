@@ -15,6 +15,7 @@ from rclpy.parameter import Parameter
 from rclpy.task import Future
 from std_srvs.srv import SetBool, Trigger
 
+from t2rd_core.arms.settings import policy_for
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.outcome import Outcome, Refusal
@@ -46,7 +47,7 @@ class PolicyNode(T2rdNode):
     def __init__(self) -> None:
         super().__init__("t2rd_policy")
         settings = self.declare_settings(PolicySettings, changeable={"speed_scale"})
-        policy = Policy(settings.model, settings.device)
+        policy = Policy(policy_for(settings.model, settings.arm), settings.device)
         setup = settings.load_arm(robot_of(policy))
         controller = Controller(policy, setup, calibration=settings.calibration, **settings.of_run)
         self._controller, arm = controller, controller.arm

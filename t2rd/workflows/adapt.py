@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from t2rd.workflows.options import MAX_SEED, PolicyOptions, Report, Say, UserPath, option
 from t2rd.workflows.recording import RecordingOptions
+from t2rd_core.arms.settings import policy_for
 from t2rd_core.calibration.advice import Correction
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.arm_setup import ArmSetup
@@ -70,7 +71,8 @@ def adapt(options: AdaptOptions, say: Say) -> Report:
     started_s, folder = time.monotonic(), options.out
     if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds something already; choose another folder with --out")
-    policy, warn = Policy(options.policy, "cpu"), cache(lambda text: say(f"Warning: {text}."))
+    policy = Policy(policy_for(str(options.policy), options.arm), "cpu")
+    warn = cache(lambda text: say(f"Warning: {text}."))
     with ExitStack() as until_written:
         adapted = _tune(policy, options, until_written, say, warn)
         elapsed_s = round(time.monotonic() - started_s)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from t2rd.workflows.options import Report, Say, UserPath, option
 from t2rd.workflows.recording import RecordingOptions, urdf_for
-from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic
+from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, policy_for
 from t2rd_core.calibration.result import TABLE, Calibration, calibration_path
 from t2rd_core.calibration.samples import Samples
 from t2rd_core.cameras.encodings import BadFrame
@@ -83,7 +83,8 @@ def _from_node(options: CalibrateOptions, path: Path, say: Say) -> tuple[Calibra
 def _from_recording(options: CalibrateOptions, recording: Path, say: Say) -> Calibration:
     from t2rd_core.recordings.frames import read_frames
 
-    policy, warn = Policy(options.model, "cpu"), cache(lambda text: say(f"Warning: {text}."))
+    policy = Policy(policy_for(str(options.model), options.arm), "cpu")
+    warn = cache(lambda text: say(f"Warning: {text}."))
     robot = robot_of(policy)
     if robot.camera.on_wrist:
         raise InputError(f"calibrating needs a fixed camera, and {policy.path} has none")

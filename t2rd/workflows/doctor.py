@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from t2rd.workflows.options import CommandOptions, Report, UserPath, one_of, option
-from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic
+from t2rd_core.arms.settings import PRESETS, ArmSettings, Topic, policy_for
 from t2rd_core.calibration.result import Calibration
 from t2rd_core.calibration.views import apply_calibration
 from t2rd_core.cameras.perception import Hand, Perception, robot_of
@@ -51,7 +51,7 @@ def doctor(options: DoctorOptions) -> Report:
         raise InputError("doctor needs ROS 2; run `source /opt/ros/$ROS_DISTRO/setup.bash` first")
     from t2rd_ros.survey import survey
 
-    policy = Policy(options.model, "cpu")
+    policy = Policy(policy_for(str(options.model), options.arm), "cpu")
     robot = robot_of(policy)
     if options.wrist_image_topic and not robot.wrist_camera:
         raise InputError("--wrist-image-topic is for a second camera, and this policy has only one")
@@ -60,7 +60,7 @@ def doctor(options: DoctorOptions) -> Report:
     )
     findings = []
     try:
-        policy = Policy(options.model, options.device)
+        policy = Policy(policy.path, options.device)
         provider = policy.provider
     except InputError as error:
         provider, problem = "none", f"the device {options.device} was demanded, and does not load"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from t2rd.workflows.options import Report, Say, UserPath, one_of, option
 from t2rd.workflows.recording import RecordingOptions, urdf_for
-from t2rd_core.arms.settings import load_arm
+from t2rd_core.arms.settings import load_arm, policy_for
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
 from t2rd_core.recordings.frames import paired, read_frames
@@ -59,7 +59,8 @@ class ReplayOptions(RecordingOptions):
 
 
 def replay_recording(options: ReplayOptions, say: Say) -> Report:
-    policy, recording = Policy(options.policy, options.device), options.recording
+    policy = Policy(policy_for(str(options.policy), options.arm), options.device)
+    recording = options.recording
     robot = robot_of(policy)
     arm = load_arm(options.arm, robot) if options.arm else None
     given = Given(_cameras(options, policy), arm is not None, arm.gripper_joint if arm else None)

@@ -17,6 +17,7 @@ from t2rd_core.errors import InputError, Problem
 from t2rd_core.files import read_yaml, user_path
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.migrations import ARM
+from t2rd_core.runtime.policy import SHIPPED_FOR_OTHER_ARMS
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import JOINT_TIMEOUT_S
 from t2rd_core.validation import CheckedSettings
@@ -236,9 +237,16 @@ def load_arm(
     return arm
 
 
-def built_in_arm_of(name: str) -> str | None:
-    """Of an arm's file or preset, which can be asked before any policy is loaded."""
-    return _over_preset(name).get("built_in_arm")
+def policy_for(name: str, arm: str | Path | ArmSettings | None) -> str:
+    """This arm's version of a shipped policy, if there is one. Any other name stays as it is."""
+    if arm is None or arm == "none":
+        return name
+    built_in = (
+        arm.built_in_arm
+        if isinstance(arm, ArmSettings)
+        else _over_preset(str(arm)).get("built_in_arm")
+    )
+    return own if (own := f"{name}-{built_in}") in SHIPPED_FOR_OTHER_ARMS else name
 
 
 def arm_values(

@@ -16,7 +16,7 @@ import numpy as np
 from t2rd_core.arms.competitors import Competitors
 from t2rd_core.arms.downstream import DownstreamController
 from t2rd_core.arms.joints import JointTracker
-from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings
+from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings, policy_for
 from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.encodings import BadFrame, as_rgb
 from t2rd_core.cameras.perception import Decision, Hand, Perception, RateLimiter
@@ -68,7 +68,10 @@ class Controller:
         calibration: str | PathLike[str] | Calibration | None = None,
         **settings: Any,
     ) -> None:
-        self.policy = policy if isinstance(policy, Policy) else Policy(fspath(policy), device)
+        if not isinstance(policy, Policy):
+            named = arm.settings if isinstance(arm, ArmSetup) else arm
+            policy = Policy(policy_for(fspath(policy), named), device)
+        self.policy = policy
         self.perception = Perception(self.policy)
         self.perception.lens, robot = lens, self.robot
         check_needs(self.policy, robot, settings, has_arm=arm is not None)

@@ -32,6 +32,7 @@ from t2rd_core.runtime.spec import (
 )
 
 SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels")
+SHIPPED_FOR_OTHER_ARMS = ("reach-ur5e", "pick-ur5e", "reach-so101", "pick-so101")
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
 # How protobuf writes a tensor's `external_data` entry with the key `location`.
@@ -57,7 +58,7 @@ class PolicyOutput:
 
 def find_policy(name: str | Path) -> Path:
     """The file that a path, or the name of a shipped policy, stands for."""
-    if name in SHIPPED:
+    if name in (*SHIPPED, *SHIPPED_FOR_OTHER_ARMS):
         return Path(str(resources.files("t2rd_models") / f"{name}.onnx"))
     path = user_path(name)
     if path.is_dir():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from stand_ins import robot
 
-from t2rd_core.arms.settings import built_in_arm_of, load_arm
+from t2rd_core.arms.settings import load_arm, policy_for
 from t2rd_core.arms.template import write_arm_file
 from t2rd_core.errors import InputError
 from t2rd_sim.cell.cell import Cell
@@ -140,7 +140,9 @@ def test_a_presets_force_sensor_is_optional_until_the_user_names_one(preset):
 def test_a_built_in_arm_has_a_preset_that_picks(tmp_path, preset, built_in):
     trained, path = Cell("pick", built_in).robot, tmp_path / "arm.yaml"
     write_arm_file(trained, path)
-    assert f"preset: {preset} " in path.read_text() and built_in_arm_of(str(path)) == built_in
+    assert f"preset: {preset} " in path.read_text()
+    assert policy_for("pick", path) == f"pick-{built_in}".removesuffix("-panda")
+    assert [policy_for(name, path) for name in ("peg", "pick.onnx")] == ["peg", "pick.onnx"]
     measured = {"table_height_m": 0, "tool_offset_m": trained.tool_offset_m}
     load_arm(str(path), trained, measured).check_gripper(trained)
 
