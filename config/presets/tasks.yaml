@@ -29,6 +29,11 @@ rules:
       delay_s: 0.2
       speed_error: 0.25
       lag_s: 0.08
+  # How the bench is built. Only a policy with keypoints can measure it.
+  - when: {task: [peg, insert], learner: [privileged_sac, dagger]}
+    set: {table_error_m: 0.011, tool_error_m: 0.01}
+  - when: {task: pick, learner: [privileged_sac, dagger]}
+    set: {table_error_m: 0.008, object_size_error: 0.27, finger_error_m: 0.002}
   # A bracket holds a camera closer to its place than a tripod, and more would put it in the hand.
   - when: {world: cell, protocol: [deployment, pixels], camera: wrist}
     set: {camera_shift_m: 0.025}
