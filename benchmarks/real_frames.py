@@ -70,7 +70,9 @@ def measure(task: str, policy: Policy, folder: Path) -> tuple[dict[str, Counter]
                 name = label.removesuffix("_px")
                 if label == "tip_px":
                     name += f", {gripper}, {frame['hand']}"
-                confidence = float(decision.keypoint_confidence[index])
+                # The controller goes by the tool's confidence, which may count the whole hand.
+                of = decision.keypoint_confidence if index else decision.confidence
+                confidence = float(of[index])
                 counts[name].update(judged(frame, label, decision.keypoints[index], confidence))
         images.append(_marked(crop, decision, KEYPOINTS[task]))
     return counts, images

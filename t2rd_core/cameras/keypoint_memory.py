@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
 
-_CLEARLY_SEEN = 0.95
+_SEEN, _SEEN_BESIDE_THE_ARM = 0.6, 0.95  # a keypoint that is partly covered is often misplaced
+_MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
-_HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.11, 0.16, 0.3, 0.75
+_HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
 _ALONG = np.linspace(0, 1, 8)[:, None]
 
 
@@ -21,6 +23,7 @@ class KeypointMemory:
 
     def __init__(self, count: int) -> None:
         self._places = np.full((count, 2), np.nan)
+        self._missing = np.zeros(count, int)  # frames in a row, while in plain view
         self.hidden = np.zeros((count, 3), np.float32)  # the policy's next `hidden_keypoints`
 
     def note(
@@ -30,36 +33,45 @@ class KeypointMemory:
         confidence: np.ndarray,
         tool_m: np.ndarray | None,
     ) -> None:
-        is_seen = confidence >= _CLEARLY_SEEN
+        tip_m = _tip_m(robot, keypoints[0], confidence[0], tool_m)
+        needed = np.where(_is_behind_arm(robot, keypoints, tip_m), _SEEN_BESIDE_THE_ARM, _SEEN)
+        is_seen = confidence >= np.where(np.isnan(self._places[:, 0]), _SEEN, needed)
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
-        is_hidden = _is_behind_arm(robot, self._places, keypoints, tool_m)
-        self._places[~is_hidden & (confidence < IN_VIEW)] = np.nan  # it has been taken away
+        is_hidden = _is_behind_arm(robot, self._places, tip_m)
+        self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
+        self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
 
     def forget(self, keypoints: slice = slice(None)) -> None:
         self._places[keypoints], self.hidden[keypoints] = np.nan, 0
 
 
-def _is_behind_arm(
-    robot: RobotSpec, places: np.ndarray, keypoints: np.ndarray, tool_m: np.ndarray | None
+def _tip_m(
+    robot: RobotSpec, tip: np.ndarray, confidence: float, tool_m: np.ndarray | None
 ) -> np.ndarray:
+    """As the camera sees it if it does, since the camera may stand a little off."""
+    if tool_m is not None and confidence < _SEEN:
+        return tool_m
+    height_m = (robot.start_position_m if tool_m is None else tool_m)[2]
+    return np.append(robot.camera.pinhole.on_plane_m(tip, height_m), height_m)
+
+
+def _is_behind_arm(robot: RobotSpec, places: np.ndarray, tip_m: np.ndarray) -> np.ndarray:
     """The arm is taken for a chain of balls: along the hand, up from it, and over to the base."""
     pinhole, reach_m = robot.camera.pinhole, float(np.hypot(*robot.middle_m[:2]))
-    height_m = (robot.start_position_m if tool_m is None else tool_m)[2]
-    tip_m = np.append(pinhole.on_plane_m(keypoints[0], height_m), height_m)
+    upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
+    ends_m = np.subtract(robot.hand_ends_m or np.zeros((2, 3)), robot.tool_offset_m) @ upright.T
+    hand_m = _between(*(tip_m + ends_m))
+    if robot.held_length_m:
+        hand_m = np.vstack([hand_m, _between(tip_m, hand_m.mean(0))])
     wrist_m = tip_m + (0, 0, robot.held_length_m + _WRIST_HEIGHT * reach_m)
     elbow_m = tip_m + (0, 0, _ELBOW_HEIGHT * reach_m)
     arm_m = np.vstack([_between(wrist_m, elbow_m), _between(elbow_m, elbow_m * (0, 0, 1))])
-    hand = _between(*keypoints[1:TOOL_KEYPOINTS])
-    if robot.held_length_m:
-        hand = np.vstack([hand, _between(keypoints[0], hand.mean(0))])
-    centres = np.vstack([hand, pinhole.project(arm_m)])
-    radii = np.append(
-        np.full(len(hand), _HAND_RADIUS / pinhole.half_width_m(tip_m)),
-        _ARM_RADIUS / pinhole.half_width_m(arm_m),
-    )
-    return (np.linalg.norm(places[:, None] - centres, axis=2) < radii * reach_m).any(axis=1)
+    centres_m = np.vstack([hand_m, arm_m])
+    radii_m = reach_m * np.repeat((_HAND_RADIUS, _ARM_RADIUS), (len(hand_m), len(arm_m)))
+    distances = np.linalg.norm(places[:, None] - pinhole.project(centres_m), axis=2)
+    return (distances * pinhole.half_width_m(centres_m).clip(0.01) < radii_m).any(axis=1)
 
 
 def _between(start: np.ndarray, end: np.ndarray) -> np.ndarray:

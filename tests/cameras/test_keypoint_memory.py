@@ -25,12 +25,14 @@ def test_a_goal_under_the_hand_is_remembered_from_the_side_where_the_hand_covers
         memory = KeypointMemory(4)
         place = note(memory, cell, camera_m, (0.35, -0.1), SEEN)
         assert not memory.hidden[:, 2].any()
-        note(memory, cell, camera_m, GOAL_M, UNSEEN)
+        for _ in range(4):
+            note(memory, cell, camera_m, GOAL_M, UNSEEN)
         assert memory.hidden[3].tolist() == pytest.approx([*place, 1] if is_remembered else [0] * 3)
 
 
 def test_a_goal_that_was_taken_away_in_plain_view_does_not_return_behind_the_hand(cell):
     memory, camera_m = KeypointMemory(4), (0.5, 0.55, 0.6)
-    for tool_xy_m, confidence in (((0.35, -0.1), SEEN), ((0.35, -0.1), UNSEEN), (GOAL_M, UNSEEN)):
-        note(memory, cell, camera_m, tool_xy_m, confidence)
+    for confidence in (SEEN, *[UNSEEN] * 4):
+        note(memory, cell, camera_m, (0.35, -0.1), confidence)
+    note(memory, cell, camera_m, GOAL_M, UNSEEN)
     assert not memory.hidden.any()

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from t2rd_core.learning.vision.rays import Detection, Rays, length, ramp
+from t2rd_core.learning.vision.rays import Detection, Rays, length, ramp, trust_in
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec, Thing
 from t2rd_core.runtime.spec import HAS_DELIVERED, HIDDEN_KEYPOINTS
 
@@ -94,7 +94,7 @@ class Locator(nn.Module):
         rays = Rays(self.trained_cameras[1:] if wrist_camera is None else wrist_camera)
         fixed, z, goal = seen.completed(hidden_keypoints), tool_m[:, 2:], self._things[1]
         seen_tip_m = far.places_m(fixed.keypoints[:, :1], z)[:, 0]
-        tip_m = torch.lerp(tool_m[:, :2], seen_tip_m, _trust(fixed.shown[:, :1]))
+        tip_m = torch.lerp(tool_m[:, :2], seen_tip_m, trust_in(fixed.shown[:, :1]))
         close = list(map(Detection, *(part.split(self._counts, dim=1) for part in wrist)))
         end_m, top_m = self._heights_m(rays, close[0], close[1], z)
         tool = _sighting(rays, self._things[0], close[0], end_m)
@@ -106,11 +106,11 @@ class Locator(nn.Module):
         for index, (thing, near) in enumerate(zip(self._things[1:], close[1:], strict=True)):
             own = slice(TOOL_KEYPOINTS + index, TOOL_KEYPOINTS + index + 1)
             far_m = far.places_m(fixed.keypoints[:, own], thing.height_m)[:, 0]
-            far_m, far_trust = turned(far_m - tip_m, -yaw_rad), _trust(fixed.shown[:, own])
+            far_m, far_trust = turned(far_m - tip_m, -yaw_rad), trust_in(fixed.shown[:, own])
             sighting = _sighting(
                 rays, thing, near, _top_m(rays, thing, near, -z) if index else top_m
             )
-            near_m, trust = sighting.centre_m - tool.centre_m, _trust(near.shown[:, :1])
+            near_m, trust = sighting.centre_m - tool.centre_m, trust_in(near.shown[:, :1])
             if not (thing.is_carried and goal.holds_several):  # of several, either will do
                 # If the two places lie far apart, the less sure camera has found a look-alike.
                 is_surer = ramp(seen.shown[:, own] - near.shown[:, :1], *_SURER)
@@ -121,8 +121,8 @@ class Locator(nn.Module):
             if thing.is_carried and goal.holds_several:
                 spot_m, contents_m = _inside_m(rays, close[1], goal, thing, z, tool.centre_m)
                 has_contents = close[1].shown[:, 2:]
-                mu += [*_described(offsets_m[0] + spot_m), _trust(has_contents)]
-                share = _trust(has_contents) * _is_over(
+                mu += [*_described(offsets_m[0] + spot_m), trust_in(has_contents)]
+                share = trust_in(has_contents) * _is_over(
                     length(offset_m - offsets_m[0]) - goal.half_size_m[0], chance, has_delivered
                 )
                 offset_m = torch.lerp(offset_m, contents_m, share)
@@ -146,7 +146,9 @@ class Locator(nn.Module):
             mu += [opening, 2 * symlog(opening - self._held_opening, _FINE_OPENING)]
 
         # Both cameras must show the tool: without it the wrist camera is covered or knocked away.
-        of_tool = torch.minimum(fixed.shown[:, :1], wrist.shown[:, :1])
+        # Any part of the hand will do, since it may hide its own tip from the fixed camera.
+        of_hand = fixed.shown[:, :TOOL_KEYPOINTS].amax(1, keepdim=True)
+        of_tool = torch.minimum(of_hand, wrist.shown[:, :1])
         of_others = torch.cat(chances, dim=1)
         confidence = torch.cat([of_tool, of_others.amin(1, keepdim=True)], dim=1)
         in_base_m = turned(torch.stack(offsets_m, dim=1), yaw_rad[:, None])
@@ -219,7 +221,7 @@ def _inside_m(
 ) -> tuple[Tensor, Tensor]:
     """From a container's centre to its free spot, and from the tool to its contents."""
     centre_m, spot_m = rays.places_m(seen.keypoints[:, :2], goal.height_m - z).unbind(1)
-    trust = _trust(seen.shown[:, :2].amin(1, keepdim=True))
+    trust = trust_in(seen.shown[:, :2].amin(1, keepdim=True))
     contents_m = rays.places_m(seen.keypoints[:, 2:], carried.height_m - z)[:, 0]
     return trust * (spot_m - centre_m), contents_m - tool_m
 
@@ -237,10 +239,6 @@ def _described(offset_m: Tensor) -> list[Tensor]:
     length_m = length(offset_m)
     size = symlog(length_m, _FINE_M)
     return [offset_m / length_m * size, size]
-
-
-def _trust(shown: Tensor) -> Tensor:
-    return ramp(shown, 0.4, 0.8)
 
 
 def _unit(vectors: Tensor) -> Tensor:

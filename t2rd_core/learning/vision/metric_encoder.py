@@ -10,7 +10,7 @@ from torch import Tensor
 
 from t2rd_core.learning.vision.encoders import Encoding
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
-from t2rd_core.learning.vision.rays import Detection, Rays, length
+from t2rd_core.learning.vision.rays import Detection, Rays, length, trust_in
 from t2rd_core.runtime.robot import CAMERA, TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import HIDDEN_KEYPOINTS, TOOL_POSITION, UNKNOWN_POSITION_M
 from t2rd_core.settings.schema import Settings
@@ -57,7 +57,12 @@ class MetricEncoder(KeypointEncoder):
         in_image = Detection(seen.keypoints * self._window_share, seen.shown)
         known = in_image.completed(hidden_keypoints)
         content, offset_m = self._content(known, tool_position, camera)
-        confidence = self._confidence(known.shown)
+        shown = known.shown
+        if tool_position is not None and self._reads_height and not self._moves_up:
+            # The hand may hide its own fingertips, and the joints then stand in for them.
+            of_hand = _is_told(tool_position) * shown[:, :TOOL_KEYPOINTS].amax(1, keepdim=True)
+            shown = torch.cat([torch.maximum(shown[:, :1], of_hand), shown[:, 1:]], dim=1)
+        confidence = self._confidence(shown)
         assert confidence is not None
         z = torch.cat([content, style], dim=1)
         return Encoding(z, maps, seen.keypoints, confidence, seen.shown, offset_m[:, None])
@@ -73,12 +78,15 @@ class MetricEncoder(KeypointEncoder):
         rays, zero = Rays(self.trained_camera if camera is None else camera), 0 * seen.shown[:, :1]
         is_told = raised_m = zero
         if tool_m is not None and self._reads_height:
-            is_told = zero + (tool_m[:, 2:] > UNKNOWN_POSITION_M[2] / 2)
+            is_told = zero + _is_told(tool_m)
             raised_m = is_told * (tool_m[:, 2:] - self._usual_height_m)
         tool, goal = seen.keypoints[:, :TOOL_KEYPOINTS], seen.keypoints[:, TOOL_KEYPOINTS:]
         of_tool_m = rays.places_m(tool, self._usual_height_m + raised_m)
         of_goal_m = rays.places_m(goal, self._goal.height_m)
-        offset_m = self._centre_m(of_goal_m, seen.shown[:, TOOL_KEYPOINTS:]) - of_tool_m[:, 0]
+        tip_m = of_tool_m[:, 0]
+        if tool_m is not None:
+            tip_m = tip_m + is_told * (1 - trust_in(seen.shown[:, :1])) * (tool_m[:, :2] - tip_m)
+        offset_m = self._centre_m(of_goal_m, seen.shown[:, TOOL_KEYPOINTS:]) - tip_m
         content = [offset_m / _OFFSET_M]
         if self._moves_up:
             others_m = torch.cat([of_tool_m[:, 1:], of_goal_m], dim=1) - of_tool_m[:, :1]
@@ -95,3 +103,7 @@ class MetricEncoder(KeypointEncoder):
         sureness = (shown[:, :, None, None] * shown[:, None, :, None] + 1e-3).log()
         weights = (sureness - (misfit / _OF_DIAGONAL).square() / 2).flatten(1, 2).softmax(1)
         return (weights * (first_m + second_m).flatten(1, 2) / 2).sum(1)
+
+
+def _is_told(tool_m: Tensor) -> Tensor:
+    return (tool_m[:, 2:] > UNKNOWN_POSITION_M[2] / 2).float()

@@ -50,3 +50,8 @@ def length(vectors: Tensor) -> Tensor:
 
 def ramp(values: Tensor, low: float, high: float) -> Tensor:
     return ((values - low) / (high - low)).clamp(0, 1)
+
+
+def trust_in(shown: Tensor) -> Tensor:
+    """How far to go by a keypoint that has this confidence, from 0 to 1."""
+    return ramp(shown, 0.4, 0.8)
