@@ -12,6 +12,9 @@ rules:
   # With keypoints. Only these two tasks' experts are known to be worth imitating.
   - when: {task: reach, learner: [privileged_sac, dagger]}
     set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}
+  # In metres the actor has little left to learn, and every camera looks the same to it.
+  - when: {task: reach, learner: privileged_sac, camera: fixed, preset: fast}
+    set: {steps: 3200, updates_per_step: 0.5, training_episode_steps: 25, validate_every: 3200}
   - when: {task: peg, learner: [privileged_sac, dagger]}
     set:
       steps: 20000

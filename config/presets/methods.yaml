@@ -59,7 +59,8 @@ rules:
 
   - when: {method: dagger}
     set:
-      steps: 30000
+      steps: 14000
+      image_size_px: 96  # at which the wrist camera's detector is pretrained
       proprio: true
       paired: false
       near_start_share: 0.6
@@ -69,9 +70,9 @@ rules:
       auxiliary_batch_size: 8
       pose_batch_size: 16
       replay_capacity: 3000
-      replay_newest_share: 0.6
-      muon_learning_rate: 0.012
-      keypoint_learning_rate: 0.004
+      replay_newest_share: 0.8
+      muon_learning_rate: 0.006
+      keypoint_learning_rate: 0.002
       validation_episodes: 0
       keep: last
   - when: {method: dagger, preset: thorough}

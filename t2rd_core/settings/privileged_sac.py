@@ -10,7 +10,6 @@ from t2rd_core.settings.groups import MAX_BATCH_SIZE, SAC_LEARNERS, Group
 
 SHIPPED, NOTHING = "shipped", "none"
 PRETRAINED_CHANNELS, PRETRAINED_PX = 32, 80
-SHIPPED_ENCODERS = {48: "encoder-48.safetensors", 32: "encoder.safetensors"}  # by their channels
 NO_LABELS = {
     "critic_input": "mu",
     "stored_features": False,

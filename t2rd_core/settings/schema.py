@@ -20,7 +20,7 @@ from t2rd_core.settings.catalogue import (
 )
 from t2rd_core.settings.groups import MAX_EPISODES, Count, Group, Mapping, Names
 from t2rd_core.settings.method_registry import is_own_method
-from t2rd_core.settings.privileged_sac import NOTHING, SHIPPED, SHIPPED_ENCODERS
+from t2rd_core.settings.privileged_sac import NOTHING, PRETRAINED_CHANNELS, SHIPPED
 from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.sac import (
     AugmentationSettings,
@@ -235,7 +235,7 @@ class Settings:
     def starts_pretrained(self) -> bool:
         """Whoever asks for other channels than the shipped encoder's trains from nothing."""
         weights, channels = self.keypoints.pretrained, self.network.encoder_channels
-        fits = weights != SHIPPED or channels in SHIPPED_ENCODERS
+        fits = weights != SHIPPED or channels == PRETRAINED_CHANNELS
         return self.teaches_detector and weights != NOTHING and fits
 
     @property

@@ -14,7 +14,7 @@ from stand_ins import write_policy
 
 from t2rd.workflows.doctor import device_advice
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.policy import SHIPPED, Policy, find_policy
+from t2rd_core.runtime.policy import SHIPPED, SHIPPED_FOR_OTHER_ARMS, Policy, find_policy
 from t2rd_core.runtime.providers import CPU, WEBGPU, is_installed
 
 SOFTWARE_VULKAN = Path(sys.prefix, "vulkan", "icd.json")  # from scripts/setup
@@ -28,8 +28,6 @@ ON_CUDA_AND_TENSORRT = """
     ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Shape Sigmoid
     Sign Sin Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where
 """
-# CUDA has no kernel for it. These two files predate the locator that does without.
-LEFT_TO_THE_CPU = {"insert": {"Atan"}, "pick": {"Atan"}}
 
 
 def answers(policy):
@@ -71,13 +69,13 @@ def test_webgpu_gives_the_cpus_outputs_for_every_shipped_policy():
                 np.testing.assert_allclose(ours[output], wanted[output], atol=1e-3, err_msg=name)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", SHIPPED + SHIPPED_FOR_OTHER_ARMS)
 def test_a_shipped_graph_suits_cuda_and_tensorrt(name):
     model = onnx.shape_inference.infer_shapes(onnx.load(find_policy(name)))
     graph, kinds = model.graph, onnx.TensorProto
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]
     others = {node.op_type for node in graph.node} - set(ON_CUDA_AND_TENSORRT.split())
-    assert others <= LEFT_TO_THE_CPU.get(name, set())
+    assert not others
     inside = {value.type.tensor_type.elem_type for value in graph.value_info}
     assert inside <= {kinds.FLOAT, kinds.INT64, kinds.BOOL}
     # TensorRT takes uint8 only as an input that is cast at once.

@@ -19,7 +19,7 @@ from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.migrations import ENCODER, VERSION_KEY
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
-from t2rd_core.settings.privileged_sac import SHIPPED, SHIPPED_ENCODERS
+from t2rd_core.settings.privileged_sac import SHIPPED
 
 Weights = dict[str, Tensor]
 # Tool and goal are in most images of a run, so its detector gives them the benefit of the doubt.
@@ -127,7 +127,7 @@ def read_weights(name: str, channels: int, camera: str = IMAGE) -> Weights:
 
     A file may have no detector for the wrist camera. That one then starts from the other.
     """
-    shipped = resources.files("t2rd_models") / SHIPPED_ENCODERS.get(channels, "")
+    shipped = resources.files("t2rd_models") / "encoder.safetensors"
     path = Path(str(shipped) if name == SHIPPED else name).expanduser()
     refuse_lfs_pointer(path)
     try:
