@@ -11,6 +11,7 @@ from t2rd_core.settings.resolve import resolve
 SIZES = Sizes(action=2, state=6, keypoints=3)
 SMALL = {"batch_size": 4, "auxiliary_batch_size": 4, "encoder_channels": 8, "hidden_size": 16}
 SMALL |= {"tlda_grid": 2, "trp_horizon": 3, "pose_batch_size": 2}
+SMALL |= {"in_metres": False}  # random keypoints belong to no cell
 PAPER = {"preset": "paper", "image_size_px": 52, "crop_px": 48, "shift_px": 0}
 _SHAPES = {"tool_position": (3,), "state": (6,), "reward": (), "expert_action": (2,)}
 _SHAPES |= {"keypoints": (3, 2), "pose_keypoints": (3, 2), "keypoint_shifts": (4, 3, 2)}
