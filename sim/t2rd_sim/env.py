@@ -77,6 +77,7 @@ class CellEnv(gymnasium.Env):
         nominal_share: float = 0.0,
         for_imitation: bool = False,
         tolerant: bool = True,
+        any_camera_share: float = 0.0,
         hidden_share: float = 0.0,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
@@ -99,7 +100,7 @@ class CellEnv(gymnasium.Env):
             self.cell,
             self._camera,
             self._randomiser,
-            lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px),
+            lambda: PoseSampler(make_cell(), bounds, self._look, image_size_px, any_camera_share),
         )
         self._limiter = self.robot.limiter()
         self._yaw_limiter, self._for_imitation = self.robot.yaw_limiter(), for_imitation

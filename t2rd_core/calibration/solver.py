@@ -36,6 +36,7 @@ _MOST_MISFIT_M, _MOST_WRIST_MISFIT_M, _MOST_DRIFT_M, _MOST_TABLE_POINT_M = 0.015
 _SHOTS_OF_A_STRETCH = 10
 # What a detector gets wrong in every image alike, which no fit can show.
 _TIP_BIAS_M, _GOAL_BIAS_M = 0.0015, 0.0007
+_LENGTH_BIAS_M = 0.006  # the hand often hides its fingertips, which are then placed too high
 # A stated value stands unless it is this many standard errors from the measured one.
 _CONTRADICTED, _MOST_ERROR_M = 2.2, 0.012
 # A disc of another size looks like a table at another height, so it may correct only this much.
@@ -175,7 +176,7 @@ class Solver:
             has_five = len(self._settings.joint_names) == 5
             if np.mean(shares) < (_WORTH_OFFSETS_OF_FIVE if has_five else _WORTH_OFFSETS):
                 fit, with_offsets = other, True
-        error_m = math.hypot(fit.error("longer_m"), _TIP_BIAS_M)
+        error_m = math.hypot(fit.error("longer_m"), _LENGTH_BIAS_M)
         is_contradicted = abs(fit.values["longer_m"].item()) > _CONTRADICTED * error_m
         errors = {TOOL_LENGTH: error_m} if is_contradicted or error_m < _MOST_ERROR_M else {}
         if not is_contradicted:

@@ -57,6 +57,9 @@ class CellSettings(Group):
     """The share of the tables, floors and walls that show one of those photos."""
     near_start_share: float = Field(0.0, ge=0, le=1)
     """The share of training episodes that start close to the goal. Test episodes never do."""
+    any_camera_share: float = Field(0.0, ge=0, le=1)
+    """The share of the free poses that are seen from anywhere around the table, so that the
+    fine-tuned encoder still serves other cameras. It does not suit peg."""
     impact_cost: float = Field(0.0, ge=0)
     """This is subtracted from a training step's reward if a contact in that step reaches 30 N."""
     proprio: bool = False

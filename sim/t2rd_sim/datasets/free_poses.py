@@ -18,6 +18,7 @@ from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
+from t2rd_sim.datasets.viewpoints import calibrated_view, seen_from
 from t2rd_sim.gl import mujoco
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.appearance import Appearance, CameraError
@@ -59,12 +60,20 @@ def photograph(
 class PoseSampler:
     """Moves `cell` about, so give it one of its own."""
 
-    def __init__(self, cell: Cell, variation: Variation, look: str | Look, size_px: int) -> None:
+    def __init__(
+        self,
+        cell: Cell,
+        variation: Variation,
+        look: str | Look,
+        size_px: int,
+        any_camera_share: float = 0.0,
+    ) -> None:
         self.cell, self.camera = cell, Camera(cell)
         self._goal = goal_shape(cell)
         self._randomiser = Randomiser(variation, cell.scene, goal=self._goal)
         self._look = Look(look, goal_rgb=cell.robot.goal_rgb) if isinstance(look, str) else look
         self._size_px = size_px
+        self._any_camera_share = any_camera_share * (not cell.robot.camera.on_wrist)
         self._last: Appearance | None = None
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 
@@ -87,7 +96,8 @@ class PoseSampler:
             cover = props.on_goal(1.0, self._goal.width_m, self._goal.top_m, rng)
             appearance = replace(appearance, on_goal=(cover,))
 
-        appearance = self.dress(appearance, rng)
+        camera, appearance = appearance.camera, self.dress(appearance, rng)
+        self._is_lifelike &= appearance.camera == camera  # the policy is not told of another
         self.cell.task.scatter(self.cell, rng, on_table="peg" not in appearance.hidden)
         image = photograph(self.camera, appearance, self._size_px, rng)
         shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
@@ -103,7 +113,9 @@ class PoseSampler:
         return self._holds_peg and self.cell.task.visibilities(self.cell).get("object") != 0
 
     def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
-        """For a subclass to vary more, once all is in place."""
+        """The last changes, once all is in place."""
+        if self._any_camera_share and rng.random() < self._any_camera_share:
+            return seen_from(calibrated_view(self.cell.robot, rng), appearance, self.cell, rng)
         return appearance
 
     def from_wrist(self, rng: np.random.Generator) -> Labelled:

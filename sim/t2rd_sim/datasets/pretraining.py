@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from math import cos, pi, radians, sin, tan
+from math import pi, radians, tan
 from typing import Any, NamedTuple
 
 import cv2
@@ -20,8 +20,9 @@ from t2rd_sim.assets import example_robots
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.free_poses import Labelled, PoseSampler
 from t2rd_sim.datasets.random_hands import random_hand_cell
+from t2rd_sim.datasets.viewpoints import calibrated_view, direction, seen_from, size_of_m
 from t2rd_sim.randomisation import props
-from t2rd_sim.randomisation.appearance import Appearance, CameraError
+from t2rd_sim.randomisation.appearance import Appearance
 from t2rd_sim.randomisation.textures import RED
 from t2rd_sim.rendering.visibility import UNSURE
 from t2rd_sim.shapes.clutter import Clutter, triple
@@ -84,7 +85,6 @@ _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _NOT_TAUGHT = 0.1, -1
-_LEAST_SIZE_M = 0.27  # a camera stands no closer to a small arm than to a workspace of this size
 _BLUE = (0.1, 0.25, 0.85)
 
 
@@ -192,8 +192,7 @@ class _Sampler(PoseSampler):
     def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
         cell = self.cell
         if not cell.robot.camera.on_wrist:
-            camera = replace(_random_camera(cell, rng), of_wrist=appearance.camera.of_wrist)
-            appearance = replace(appearance, camera=camera)
+            appearance = seen_from(_random_view(cell, rng), appearance, cell, rng)
         if cell.robot.carried and self.may_hide_peg() and rng.random() < _NO_OBJECT_SHARE:
             appearance = replace(appearance, hidden=(*appearance.hidden, "peg"))
         # Real paint is often darker than the colour that a scene file gives.
@@ -245,34 +244,20 @@ def _relisted(sample: Labelled, cell: Cell, camera: str) -> Labelled:
     return Labelled(sample.image, keypoints, in_view)
 
 
-def _random_camera(cell: Cell, rng: np.random.Generator) -> CameraError:
-    mount, view = cell.mounts[IMAGE], _random_view(cell, rng)
-    turn_rad = cv2.Rodrigues(mount.rotation.T @ view.pose.rotation)[0].ravel()
-    turn_rad += rng.normal(0, radians(1.5), 3)
-    shift_m = view.pose.position_m - mount.position_m
-    return CameraError(triple(shift_m), triple(turn_rad), view.fov_deg - cell.robot.camera.fov_deg)
-
-
 def _random_view(cell: Cell, rng: np.random.Generator) -> Pinhole:
     """Anywhere but behind the arm, with any lens, and with about the workspace in view."""
     robot, kind = cell.robot, rng.random()
-    size_m = max(np.subtract(robot.workspace_max_m, robot.workspace_min_m).max(), _LEAST_SIZE_M)
-    if kind < _CALIBRATED_SHARE:  # as the controller resamples a calibrated camera's image
-        back = _direction(radians(rng.uniform(-100, 100)), radians(rng.uniform(20, 70)))
-        view = robot.view_from(robot.middle_m + back * size_m * rng.triangular(1.1, 1.5, 3))
-        return Pinhole(view.pose, view.fov_deg * rng.uniform(1.0, 1.14))
+    size_m = size_of_m(robot)
+    if kind < _CALIBRATED_SHARE:
+        return calibrated_view(robot, rng)
     if kind < _CALIBRATED_SHARE + _USUAL_STAND_SHARE:
-        back = _direction(radians(rng.normal(0, 8)), radians(rng.normal(42, 5)))
+        back = direction(radians(rng.normal(0, 8)), radians(rng.normal(42, 5)))
         fov_deg, span_m = rng.uniform(38, 54), size_m * rng.uniform(1.1, 1.6)
     else:
-        back = _direction(rng.uniform(-0.62 * pi, 0.62 * pi), radians(rng.triangular(5, 32, 85)))
+        back = direction(rng.uniform(-0.62 * pi, 0.62 * pi), radians(rng.triangular(5, 32, 85)))
         fov_deg, span_m = rng.uniform(35, 75), size_m * rng.triangular(0.8, 1.3, 2.4)
     target_m = robot.middle_m + size_m * rng.normal((-0.1, 0, 0.07), 0.1)
     position_m = target_m + back * max(span_m / 2 / tan(radians(fov_deg) / 2), 1.1 * size_m)
     position_m[2] = max(position_m[2], 0.1 * size_m)
     down = np.array([*rng.normal(0, 0.05, 2), -1])
     return Pinhole(Pose.looking_at(position_m, target_m, down), fov_deg)
-
-
-def _direction(around_rad: float, up_rad: float) -> np.ndarray:
-    return np.array([cos(up_rad) * cos(around_rad), cos(up_rad) * sin(around_rad), sin(up_rad)])

@@ -48,6 +48,7 @@ class KeypointEncoder(Encoder):
     """z is where the keypoints are (the content) and what the image averages to (the style)."""
 
     detector_kind = Detector
+    doubt: tuple[float, float] = _DOUBT
 
     def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
         super().__init__()
@@ -118,7 +119,7 @@ class KeypointEncoder(Encoder):
         # The clearer half of the goal's keypoints, since a box may reach beyond the image's edge.
         half = (self._keypoints - TOOL_KEYPOINTS + 1) // 2
         goal = shown[:, TOOL_KEYPOINTS:].topk(half, dim=1).values.mean(1)
-        chances = zip((shown[:, 0], goal), (1, 1) if self._is_frozen else _DOUBT, strict=True)
+        chances = zip((shown[:, 0], goal), self.doubt, strict=True)
         return torch.stack([p / (p + doubt * (1 - p)) for p, doubt in chances], dim=1)
 
 

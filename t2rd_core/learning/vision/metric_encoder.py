@@ -27,6 +27,7 @@ class MetricEncoder(KeypointEncoder):
     """
 
     trained_camera: Tensor
+    doubt = (0.7, 0.5)  # its detector is also unsure of what it may misplace; chosen on validation
 
     def __init__(self, settings: Settings, robot: RobotSpec) -> None:
         count, network = len(robot.keypoint_names), settings.network
