@@ -37,7 +37,8 @@ def test_the_weights_come_out_of_a_file_and_go_back_unchanged(reach, recorded, t
     assert in_training == pytest.approx(keypoints, abs=0.01)
 
 
-def test_the_names_of_a_files_weights_do_not_matter(reach, tmp_path):
+def test_the_names_of_a_files_weights_do_not_matter(tmp_path):
+    reach = Policy(Path(__file__).with_name("one_view_reach.onnx"))  # its actor is tuned too
     model = onnx.compose.add_prefix(
         onnx.load(reach.path), "other/", rename_inputs=False, rename_outputs=False
     )
@@ -48,8 +49,7 @@ def test_the_names_of_a_files_weights_do_not_matter(reach, tmp_path):
     network.go_half_way_back()
     votes, given_votes = network.encoder.detector.votes, given.encoder.detector.votes
     assert torch.allclose(votes.bias, given_votes.bias + 0.25, atol=1e-5)
-    if network.actor:
-        assert torch.allclose(network.actor.mean.bias, given.actor.mean.bias + 0.5, atol=1e-5)
+    assert torch.allclose(network.actor.mean.bias, given.actor.mean.bias + 0.5, atol=1e-5)
 
 
 def test_a_long_recording_is_thinned_evenly_and_held_out_in_stretches(reach, lab, monkeypatch):

@@ -30,7 +30,7 @@ def test_a_tool_that_slows_down_on_its_way_has_struck_nothing(task, speed_scale)
 @pytest.mark.parametrize(
     "name",
     [
-        "insert, occupied, rigid",
+        "insert, chip at the rim, rigid",
         "insert, chip 10 mm down, rigid",
         "peg, lid",
         "pick, cube beside the bowl",
@@ -41,6 +41,11 @@ def test_a_tool_that_slows_down_on_its_way_has_struck_nothing(task, speed_scale)
 def test_a_blocked_tool_tries_three_times_gently(name, has_sensor):
     episode = play(name, has_sensor=has_sensor)
     assert episode.outcome == "blocked" and "3 times" in episode.reason
+
+
+def test_a_part_that_stands_in_the_hole_ends_the_run_gently():
+    """The fixed camera may take that part for the held one, which looks like a moved camera."""
+    assert play("insert, occupied, rigid").outcome in ("blocked", "camera_moved")
 
 
 @pytest.mark.parametrize("output", ["twist", "pose"])

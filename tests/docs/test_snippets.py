@@ -43,7 +43,7 @@ def test_the_quickstart_runs_from_top_to_bottom(capsys):
     (snippet,) = blocks("index.md", "python")
     exec(snippet, {})
     printed = capsys.readouterr().out
-    assert "1 blocked" in printed and "of 1 episodes succeeded" in printed
+    assert "1 arrived" in printed and "of 1 episodes succeeded" in printed
     assert Path("runs/reach/policy.onnx").is_file() and Path("runs/reach/video.mp4").is_file()
 
 

@@ -85,6 +85,7 @@ def test_dagger_learns_the_keypoints_and_the_experts_moves_in_the_states_that_it
     torch.manual_seed(0)
     small = {"image_size_px": 32, "encoder_channels": 8, "shift_px": 0, "steps": 60}
     small |= {"batch_size": 32, "auxiliary_batch_size": 12, "pose_batch_size": 2}
+    small |= {"muon_learning_rate": 0.012, "keypoint_learning_rate": 0.004}  # from scratch
     settings = resolve({"task": "insert", "replay_newest_share": 0.1, "pretrained": "none"} | small)
     with CellEnv("insert", "plain", **settings.policy_env, **label_keywords(settings)) as env:
         rows = [seen | info for seen, info in (env.reset(seed=seed) for seed in range(8))]

@@ -66,11 +66,11 @@ def test_the_trainer_teaches_an_encoder_where_a_dot_is_and_whether_there_is_one(
 @pytest.mark.parametrize("env_id", ["t2rd/Reach-v0", "t2rd/PegInBox-v0"])
 def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_any_training(env_id):
     scene = {"camera_position_m": [0.7, -0.65, 0.6], "camera_fov_deg": 48}
-    with gymnasium.make(env_id, image_size_px=80, labels=True, scene=scene, frames=2) as env:
+    with gymnasium.make(env_id, image_size_px=96, labels=True, scene=scene, frames=2) as env:
         stacks, infos = zip(*(env.reset(seed=seed) for seed in range(24)), strict=True)
     images = torch.tensor(np.array(stacks)).permute(0, 3, 1, 2).float()
     truth = torch.tensor(np.array([info["keypoints"] for info in infos]))
-    encoder = KeypointEncoder(2, 32, 80, truth.shape[1]).eval()
+    encoder = KeypointEncoder(2, 32, 96, truth.shape[1]).eval()
     weights = read_weights("shipped", 32)
     encoder.start_from(
         weights, Labelled(images[:12, 3:], truth[:12], torch.ones(12, truth.shape[1]))

@@ -58,6 +58,7 @@ def test_the_fingers_read_wrongly_for_the_policy_and_for_the_node():
     with env_with("pick", finger_error_m=0.004) as env:
         env.reset(seed=0)
         env.cell.grip.place(0.0)
+        env.cell.set_gripper(1.0)  # or the policy would be told that the fingers are still closing
         gap_m = 0.04 + env.cell.errors.finger_gap_m
         assert abs(gap_m - 0.04) == pytest.approx(0.004)
         assert 0.04 * (env.observe()[0]["gripper_opening"][0] + 1) == pytest.approx(gap_m)

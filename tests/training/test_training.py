@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
@@ -130,8 +131,9 @@ def test_a_replay_beyond_the_machine_is_refused_at_the_start(tmp_path):
 @pytest.mark.parametrize("given", [{}, {"preset": "paper"}, {"preset": "paper", "method": "sac"}])
 def test_the_file_holds_the_encoder_the_mu_head_and_the_actors_mean_only(tmp_path, given):
     settings, path = resolve(given), tmp_path / "policy.onnx"
-    network = make_policy_network(settings, Sizes(action=2, keypoints=4))
     with make_env(ENV_IDS["reach"], **settings.policy_env) as env:
+        sizes = Sizes(action=2, keypoints=4, robot=asdict(env.get_wrapper_attr("robot")))
+        network = make_policy_network(settings, sizes)
         export.export_policy(network, settings, env, path)
     model = onnx.load(path)
     onnx.checker.check_model(model)
@@ -157,7 +159,7 @@ class Restless(torch.nn.Module):
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_an_export_that_disagrees_with_torch_is_not_written(tmp_path):
-    settings = resolve({})
+    settings = resolve({"in_metres": False})
     network = make_policy_network(settings, Sizes(action=2, keypoints=4))
     network.head = Restless()
     with make_env(ENV_IDS["reach"]) as env, pytest.raises(CheckFailed):

@@ -248,7 +248,10 @@ class Pick(PoseTask):
         release_m = self._release_m
         if self._in_bowl:
             release_m = max(release_m, self._grasp_m + self._tallest_m - self.BOWL_FLOOR_M)
-        if aside < (0.25 if self.things[1].holds_several else 0.35) and z < release_m + 0.014:
+        # No camera sees the free spot exactly, and a learner that had to hit it would never let go.
+        if self.things[1].holds_several and self.error_m(cell) < 0.7 * self.goal_radius_m:
+            aside = max(0.0, aside - 0.25)
+        if aside < 0.35 and z < release_m + 0.014:
             return np.append(self.action(cell, np.zeros(2), 0.0, 0.0), _OPEN)
         height_m = np.interp(aside, (0.2, 0.5), (release_m, self._carry_m + 0.01))
         lift_m = z - self._grasp_m

@@ -228,7 +228,7 @@ def _inside_m(
 
 def _is_over(beside_goal_m: Tensor, chance: Tensor, has_delivered: Tensor | None) -> Tensor:
     """Whether the goal's contents are this run's object: no other is seen, or it is the next's."""
-    is_missing = 1 - ramp(chance, 0.3, 0.5)
+    is_missing = 1 - ramp(chance, 0.55, 0.7)
     if has_delivered is None:
         return is_missing
     return torch.maximum(is_missing, has_delivered * ramp(beside_goal_m, *_BESIDE_GOAL_M))
