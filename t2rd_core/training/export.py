@@ -145,7 +145,9 @@ def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) 
             buffer,
             input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_axes={name: {0: "N"} for name in (*inputs, *outputs)},
+            # An optional input's default is one row, whatever the size of the batch.
+            dynamic_axes={name: {0: "N"} for name in (*inputs, *outputs)}
+            | {name: {0: f"N_{name}"} for name in network.optional_inputs},
             opset_version=OPSET,
             dynamo=False,
         )

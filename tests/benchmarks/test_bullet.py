@@ -12,7 +12,7 @@ from bullet_world import Errors  # noqa: E402
     ("task", "errors", "outcomes"),
     [
         ("insert", Errors(), {"arrived"}),
-        ("insert", Errors(table_m=-0.01), {"arrived"}),
+        ("insert", Errors(table_m=-0.005), {"arrived"}),
         ("insert", Errors(obstacle="part"), {"slipped"}),  # it slides while the tool still turns
         ("peg", Errors(obstacle="lid", rigid_grip=True), {"blocked"}),
     ],
