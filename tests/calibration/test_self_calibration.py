@@ -28,7 +28,7 @@ def test_a_preset_alone_measures_the_bench_from_the_side_and_then_runs(tmp_path)
     policy = DotPolicy()
     camera = camera_at(policy.info.robot, -80, 50, turn_deg=(0, 0, 178))  # upside down, too
     bench = DotBench(policy, camera, "franka", tells_lens=False)
-    bench.goal_m[2], bench.delay_ticks, bench.tool_m[2] = -0.02, 5, 0.1134
+    bench.goal_m[2], bench.delay_ticks, bench.tool_m[2] = -0.02, 5, 0.1234
     for motion in ("enable", "home"):
         assert "table_height_m and tool_offset_m must be" in bench.do(motion).reason
 
@@ -40,7 +40,7 @@ def test_a_preset_alone_measures_the_bench_from_the_side_and_then_runs(tmp_path)
     assert found.fovs_deg["image"] == pytest.approx(52, abs=0.6)
     assert found.camera("image").delay_s == pytest.approx(0.1, abs=0.01)
     assert found.table_height_m == pytest.approx(-0.02, abs=0.003)
-    assert found.details.tool_offset_m == pytest.approx((0, 0, 0.1134), abs=0.003)
+    assert found.details.tool_offset_m == pytest.approx((0, 0, 0.1234), abs=0.003)
     assert not found.details.joint_offsets_rad and not found.details.notes
 
     found.save(tmp_path / "cell.yaml")

@@ -201,8 +201,8 @@ class Pick(PoseTask):
         ]
 
     def is_success(self, cell: Cell) -> bool:
-        """It lies in the bowl, and the fingers have let go."""
-        height_m = self._height_m * cell.errors.object_scale
+        """It lies in the bowl or on what is in there, and the fingers have let go."""
+        height_m = self._height_m * (cell.errors.object_scale + self.things[1].holds_several)
         is_low = self.placements(cell)[2].position_m[2] < height_m + self._rim_m / 2
         is_free = cell.opening > (self._opening_on_object(cell) + 1) / 2
         return bool(is_low and is_free and self.error_m(cell) < self.goal_radius_m)
