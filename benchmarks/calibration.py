@@ -114,7 +114,7 @@ def one_placement(policy: t2rd.Policy, args: argparse.Namespace, seed: int) -> d
     if args.joint_deg:
         cell.set_errors(BenchErrors(joint_zeros_rad=tuple(zeros_rad), sag_m=args.sag_mm / 1000))
     if len(true.joint_names) == 5:
-        stated["contact_lag_m"] = 0.015
+        stated |= {"contact_lag_m": 0.015, "max_lag_m": 0.06}  # as in the preset so101
 
     with closing(WORLDS[args.world](cell, true, args.look)) as world:
         lenses = {x.name: Lens.ideal(world.side_px, world.side_px, x.fov_deg) for x in true.cameras}

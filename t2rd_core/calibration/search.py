@@ -188,9 +188,17 @@ def _resect(arm: MovingArm, seen: Sightings) -> tuple[int, Pose | None]:
     rays = np.vstack([seen.rays[:, 0], seen.rays[:, 1:].mean(axis=1)])
     if rays[: len(seen.rays)].std(axis=0).max() < _AGREES:  # any camera far away would fit
         return 0, None
-    is_found, turn, shift, inliers = cv2.solvePnPRansac(
-        points_m, rays, np.eye(3), np.zeros(5), reprojectionError=_AGREES, flags=cv2.SOLVEPNP_SQPNP
-    )
+    try:
+        is_found, turn, shift, inliers = cv2.solvePnPRansac(
+            points_m,
+            rays,
+            np.eye(3),
+            np.zeros(5),
+            reprojectionError=_AGREES,
+            flags=cv2.SOLVEPNP_SQPNP,
+        )
+    except cv2.error:  # the few points that agree lie on one spot
+        return 0, None
     if not is_found:
         return 0, None
     pose = Pose(shift.ravel(), cv2.Rodrigues(turn)[0]).inverse()

@@ -75,6 +75,7 @@ class PoseSampler:
         self._size_px = size_px
         self._any_camera_share = any_camera_share * (not cell.robot.camera.on_wrist)
         self._last: Appearance | None = None
+        self._is_lifelike = False
         self._holds_peg = bool((cell.model.geom_matid == cell.model.material("peg").id).any())
 
     def sample(self, rng: np.random.Generator) -> Labelled:
