@@ -148,7 +148,10 @@ class Locator(nn.Module):
         # Both cameras must show the tool: without it the wrist camera is covered or knocked away.
         # Any part of the hand will do, since it may hide its own tip from the fixed camera.
         of_hand = fixed.shown[:, :TOOL_KEYPOINTS].amax(1, keepdim=True)
-        of_tool = torch.minimum(of_hand, wrist.shown[:, :1])
+        from_wrist = wrist.shown[:, :1]
+        if self._things[-1].is_carried:  # it hides the fingertips, but shows that the camera works
+            from_wrist = torch.maximum(from_wrist, close[-1].shown[:, :1])
+        of_tool = torch.minimum(of_hand, from_wrist)
         of_others = torch.cat(chances, dim=1)
         confidence = torch.cat([of_tool, of_others.amin(1, keepdim=True)], dim=1)
         in_base_m = turned(torch.stack(offsets_m, dim=1), yaw_rad[:, None])
