@@ -93,4 +93,15 @@ def test_no_arrival_is_false_and_no_contact_is_hard(task, output):
     for _ in range(EVENTS):
         bench.disturb()
         bench.wait(bench.rng.uniform(1.5, 5))
+    if not bench.controller.supervisor.faults:  # pick meets few by chance, so its fingers go silent
+        bench.spoil_finger, bench.spoil_force, bench.cycles = float, np.array, 0
+        bench.controller.disable()
+        bench.wait(1)
+        bench.env.reset(seed=0)
+        bench.arm.reset()
+        bench.wait(1)
+        bench.controller.enable(bench.now_s, wait=True)
+        bench.wait(1.5)
+        bench.spoil_finger = lambda _: math.nan
+        bench.wait(2)
     assert bench.arrivals and bench.controller.supervisor.faults
