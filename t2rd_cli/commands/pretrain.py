@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,6 @@ from pydantic import Field
 
 from t2rd.workflows.options import CommandOptions, UserPath, one_of, option
 from t2rd_cli import output
-from t2rd_core.cores import usable_cores
 from t2rd_core.files import check_new_file
 from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS
 
@@ -23,13 +23,14 @@ class Options(CommandOptions):
         "The weights file to write, which must not exist yet.", Path("encoder.safetensors"), "FILE"
     )
     pictures: Size = option(
-        "The largest number of poses to render. Each takes about 50 kB of memory, and briefly "
-        "twice that.",
+        "The largest number of poses to render. Each takes about 65 kB of the device's memory.",
         49_000,
         "N",
     )
     render_s: Size = option(
-        "Rendering ends after this time, even if there are fewer images.", 3600, "SECONDS"
+        "Rendering runs beside the training, and ends after this time even with fewer images.",
+        3600,
+        "SECONDS",
     )
     train_s: Size = option(
         "The time to spend on training. The learning rates follow the clock, so a run does not "
@@ -52,22 +53,17 @@ def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
     from t2rd_core.training import pretraining
+    from t2rd_core.training.rendered_set import RenderedSet
     from t2rd_sim.datasets.pretraining import draw_images
 
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s = time.monotonic()
-    draw = partial(draw_images, faces=options.faces)
-    drawn = pretraining.collect(draw, options.pictures, options.render_s, usable_cores(), say)
+    draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces)
     hardware.keep_freed_memory()
-    detectors, passes = {}, 0
-    for camera, examples in drawn.items():
-        say(f"Training the detector for {camera} on {len(examples.images)} images.")
-        detectors[camera], more = pretraining.fit(
-            examples, camera, options.channels, options.train_s, device, say
-        )
-        passes += more
+    with closing(RenderedSet(draw, options.pictures, options.render_s, device)) as drawn:
+        detectors, passes = pretraining.fit(drawn, options.channels, options.train_s, device, say)
     pretraining.write_weights(detectors, options.out)
-    images = sum(len(examples.images) for examples in drawn.values())
+    images = sum(drawn.counts.values())
     elapsed_s = round(time.monotonic() - started_s)
     output.stdout.print(
         f"Wrote {options.out} after {elapsed_s} s, from {images} images, each seen "

@@ -15,9 +15,9 @@ from t2rd_core.adapting.labelling import RealFrames
 from t2rd_core.adapting.network import Network
 from t2rd_core.adapting.pair_losses import PairLosses
 from t2rd_core.adapting.twin import TOOL, Images, Layers
+from t2rd_core.learning.data.photometric import retoned
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.keypoint_encoder import content_of
-from t2rd_core.training.pretraining import retoned
 
 _REAL, _TWINS, _SIMULATED = 14, 6, 12  # in a batch, in this order
 _MUON_RATE, _ADAM_RATE, _WARM_UP_SHARE = 0.005, 1.5e-3, 0.05

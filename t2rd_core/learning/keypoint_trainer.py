@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +35,14 @@ def warm_start(
     is_allowed = torch.tensor([[name in group for name in PRETRAINED[camera]] for group in alike])
     weights = read_weights(settings.keypoints.pretrained, settings.encoder_channels, camera)
     encoder.start_from(weights, examples, is_allowed)
+
+
+def shares_of(seconds: float) -> Iterator[float]:
+    """The progress of a training that lasts this long."""
+    yield 0.0  # on a GPU, the first step takes seconds to choose its kernels
+    started_s = time.monotonic()
+    while (done := (time.monotonic() - started_s) / seconds) < 1:
+        yield done
 
 
 class KeypointTrainer:

@@ -3,102 +3,75 @@
 from __future__ import annotations
 
 import math
-import multiprocessing
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor
 
 from t2rd_core.files import replacing
-from t2rd_core.learning.keypoint_trainer import KeypointTrainer
+from t2rd_core.learning.data.photometric import degraded
+from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
 from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP, Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
 from t2rd_core.migrations import ENCODER, VERSION_KEY
-from t2rd_core.runtime.keypoints import mirrored
+from t2rd_core.runtime.keypoints import PRETRAINED, mirrored
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+from t2rd_core.training.rendered_set import RenderedSet
 
 _WINDOW_PX = 96
 IMAGE_PX = _WINDOW_PX + 8  # so that each window of it is another image
-_IMAGES_PER_CELL = 250
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
-_REPORTS = 10
-_TIME_SHARES = {IMAGE: 0.64, WRIST_IMAGE: 0.36}
+_REPORTS = 20
+_BATCH_SIZES, _TIMES_ON_GPU = {IMAGE: 48, WRIST_IMAGE: 28}, 20
 # The largest zoom and turn of a window. A wrist camera's distance and roll hardly vary.
 _WARPS = {IMAGE: (0.25, math.radians(8)), WRIST_IMAGE: (0.05, math.radians(1))}
 
-# From a seed, a count and a size in pixels to each camera's images, keypoints and what is in view.
-# It must be picklable.
-Draw = Callable[[int, int, int], Mapping[str, Sequence[np.ndarray]]]
-Say = Callable[[str], None]
-
-
-def collect(draw: Draw, most: int, seconds: float, processes: int, say: Say) -> dict[str, Labelled]:
-    """For each camera, as many images as the time allows, and up to `most`."""
-    count, deadline_s = min(most, _IMAGES_PER_CELL), time.monotonic() + seconds
-    parts: dict[str, list[Labelled]] = defaultdict(list)
-    # Spawned, because a GL display does not survive a fork.
-    with multiprocessing.get_context("spawn").Pool(processes) as pool:
-        jobs = [(draw, seed, count, IMAGE_PX) for seed in range(math.ceil(most / count))]
-        results = pool.imap_unordered(_call, jobs)
-        with suppress(StopIteration, multiprocessing.TimeoutError):
-            while not parts or time.monotonic() < deadline_s:
-                drawn = results.next(max(0, deadline_s - time.monotonic()) if parts else None)
-                for camera, columns in drawn.items():
-                    parts[camera].append(Labelled(*map(torch.from_numpy, columns)))
-                if len(parts[IMAGE]) % 200 == 0:
-                    say(f"Rendered {len(parts[IMAGE]) * count} poses.")
-    return {camera: Labelled.joined(parts.pop(camera)) for camera in list(parts)}
-
-
-def _call(job: tuple[Draw, int, int, int]) -> Mapping[str, Sequence[np.ndarray]]:
-    return job[0](*job[1:])
-
 
 def fit(
-    examples: Labelled, camera: str, channels: int, seconds: float, device: torch.device, say: Say
-) -> tuple[Detector, int]:
-    """This camera's detector, and how many images it passed over. Rates follow the clock.
-
-    It takes its share of `seconds`, which are for both cameras.
-    """
-    images, keypoints, in_view = (column.to(device) for column in examples)
-    on_gpu = device.type == "cuda"
+    examples: RenderedSet,
+    channels: int,
+    seconds: float,
+    device: torch.device,
+    say: Callable[[str], None],
+) -> tuple[dict[str, Detector], int]:
+    """Each camera's detector, and how many images they passed over. Rates follow the clock."""
+    examples.wait_for(PRETRAINED)
+    on_gpu, encoders = device.type == "cuda", {}
     torch.backends.cudnn.benchmark = True
-    batch_size = min(len(images), 768 if on_gpu else 48)
-    encoder = KeypointEncoder(1, channels, _WINDOW_PX, keypoints.shape[1])
-    encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    if camera == WRIST_IMAGE:
-        encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
-    twins, across = (torch.tensor(x, device=device) for x in (mirrored(camera), (-1, 1)))
+    for camera in examples.counts:
+        encoders[camera] = encoder = KeypointEncoder(
+            1, channels, _WINDOW_PX, len(PRETRAINED[camera])
+        )
+        encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        if camera == WRIST_IMAGE:
+            encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
+    sizes = {name: _BATCH_SIZES[name] * (_TIMES_ON_GPU if on_gpu else 1) for name in encoders}
+    twins = {name: torch.tensor(mirrored(name), device=device) for name in encoders}
 
-    def next_loss() -> Tensor:
-        chosen = torch.randint(len(images), (batch_size,), device=device)
-        windows, truth = _warped(images[chosen], keypoints[chosen], *_WARPS[camera])
-        shown, half = in_view[chosen], batch_size // 2
-        windows[:half], truth[:half] = windows[:half].flip(-1), truth[:half, twins] * across
-        shown[:half] = shown[:half, twins]
-        windows = _degraded(windows).contiguous(memory_format=torch.channels_last)
-        return encoder.loss(Labelled(windows, truth, shown))
+    def loss_of(camera: str) -> Tensor:
+        images, keypoints, shown = examples.sample(camera, sizes[camera])
+        windows, truth = _warped(images, keypoints, *_WARPS[camera])
+        half = slice(len(images) // 2)
+        windows[half], truth[half] = windows[half].flip(-1), truth[half, twins[camera]]
+        truth[half, :, 0] *= -1
+        shown[half] = shown[half, twins[camera]]
+        windows = degraded(windows).contiguous(memory_format=torch.channels_last)
+        return encoders[camera].loss(Labelled(windows, truth, shown))
 
-    trainer = KeypointTrainer([encoder], _MUON_RATE * (0.5 if on_gpu else 1), _ADAM_RATE)
-    progress = _shares_of(seconds * _TIME_SHARES[camera])
-    steps = trainer.fit(next_loss, progress, _WARM_UP, _REPORTS, say)
-    return encoder.detector.eval(), steps * batch_size
-
-
-def _shares_of(seconds: float) -> Iterator[float]:
-    yield 0.0  # on a GPU, the first step takes seconds to choose its kernels
-    started_s = time.monotonic()
-    while (done := (time.monotonic() - started_s) / seconds) < 1:
-        yield done
+    trainer = KeypointTrainer([*encoders.values()], _MUON_RATE * (0.5 if on_gpu else 1), _ADAM_RATE)
+    steps = trainer.fit(
+        lambda: torch.stack(list(map(loss_of, encoders))).sum(),
+        shares_of(seconds),
+        _WARM_UP,
+        _REPORTS,
+        lambda line: say(f"{line}, {examples.counts[IMAGE]} poses"),
+    )
+    detectors = {camera: encoder.detector.eval() for camera, encoder in encoders.items()}
+    return detectors, steps * sum(sizes.values())
 
 
 def write_weights(detectors: Mapping[str, Detector], path: Path) -> None:
@@ -128,26 +101,3 @@ def _warped(
     # Its edges repeat, as they do where a real lens is too narrow.
     windows = F.grid_sample(images.permute(0, 3, 1, 2).float(), grid, "bilinear", "border", False)
     return windows, (keypoints - centres) @ turning / side[:, None, None]
-
-
-def _degraded(windows: Tensor) -> Tensor:
-    """In new tones and sharpness, so that an image that comes round again is not the same."""
-    # Some come from smaller images, which a policy file enlarges.
-    small = F.interpolate(windows[::14], _WINDOW_PX // 2, mode="area")
-    windows[::14] = F.interpolate(small, _WINDOW_PX, mode="bilinear")
-    sharpened, greyed = windows[1::5], windows[2::5]
-    strengths = torch.rand(len(windows), 1, 1, 1, device=windows.device)
-    detail = sharpened - F.avg_pool2d(sharpened, 3, 1, 1, count_include_pad=False)
-    sharpened.add_(1.2 * strengths[1::5] * detail).clamp_(0, 255)
-    greyed.lerp_(greyed.mean(1, keepdim=True), 0.4 * strengths[2::5])
-    windows[::2] = retoned(windows[::2]).clamp(0, 255)
-    return windows
-
-
-def retoned(windows: Tensor) -> Tensor:
-    """Float images with another gamma, gain, tint, black level and noise each. Not clamped."""
-    count, device = len(windows), windows.device
-    gamma, gain, lift, noise = torch.rand(4, count, 1, 1, 1, device=device)
-    tint = 1 + 0.04 * torch.randn(count, 3, 1, 1, device=device)
-    windows = 255 * (windows / 255) ** (0.8 + 0.45 * gamma) * (0.75 + 0.4 * gain) * tint
-    return windows + 25 * lift**3 + 4 * noise**2 * torch.randn_like(windows)

@@ -1,3 +1,6 @@
+from contextlib import closing
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.training import pretraining
+from t2rd_core.training.rendered_set import RenderedSet
 from t2rd_sim.datasets.pretraining import draw_images
 
 
@@ -81,12 +85,11 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
 
 
 def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):
-    drawn = draw_images(4, 6, pretraining.IMAGE_PX, 7000)
-    detectors, path = {}, tmp_path / "encoder.safetensors"
-    for camera, columns in drawn.items():
-        examples, cpu = Labelled(*map(torch.from_numpy, columns)), torch.device("cpu")
-        detectors[camera], passes = pretraining.fit(examples, camera, 32, 0.1, cpu, print)
-        assert passes >= 6
+    draw, cpu = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=7000), torch.device("cpu")
+    with closing(RenderedSet(draw, 6, 60, cpu)) as drawn:
+        detectors, passes = pretraining.fit(drawn, 32, 0.1, cpu, print)
+    assert drawn.counts == {"image": 6, "wrist_image": 6} and passes >= 12
+    path = tmp_path / "encoder.safetensors"
     pretraining.write_weights(detectors, path)
     for camera in ("image", "wrist_image"):
         votes = read_weights(str(path), 32, camera)["votes.weight"]

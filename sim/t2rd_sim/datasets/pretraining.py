@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from math import pi, radians, tan
+from math import dist, pi, radians, tan
 from typing import Any, NamedTuple
 
 import cv2
@@ -24,7 +24,7 @@ from t2rd_sim.datasets.viewpoints import calibrated_view, direction, seen_from, 
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.appearance import Appearance
 from t2rd_sim.randomisation.textures import RED
-from t2rd_sim.rendering.visibility import UNSURE
+from t2rd_sim.rendering.visibility import NOT_TAUGHT, UNSURE, top_in_view
 from t2rd_sim.shapes.clutter import Clutter, triple
 
 # Wider than a run's own bounds, since the cell is not known yet.
@@ -63,17 +63,17 @@ _OF_TASK: dict[str, dict[str, float]] = {
 # A task, its arm and its share of the cells. None is the Panda.
 _OTHER, _RANDOM_HAND = "other", "random hand"
 _CELLS = (
-    ("reach", None, 0.16),
-    ("reach", "ur5e", 0.03),
+    ("reach", None, 0.15),
+    ("reach", "ur5e", 0.05),
     ("reach", "so101", 0.04),
     ("reach", _OTHER, 0.02),
     ("reach", _RANDOM_HAND, 0.09),
-    ("peg", None, 0.12),
+    ("peg", None, 0.11),
     ("peg", _OTHER, 0.01),
     ("insert", None, 0.18),
-    ("pick", None, 0.21),
-    ("pick", "ur5e", 0.06),
-    ("pick", "so101", 0.08),
+    ("pick", None, 0.18),
+    ("pick", "ur5e", 0.08),
+    ("pick", "so101", 0.09),
 )
 # Only a few for each gripper, since a description is decimated anew for each.
 _OPENINGS = {
@@ -84,8 +84,9 @@ _OPENINGS = {
 _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
-_STRICT_SHARE, _NOT_TAUGHT = 0.1, -1
-_BLUE = (0.1, 0.25, 0.85)
+_STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
+_CLEAR_OF_GOAL_M = 0.1
+_BLUE, _NO_BLUE = (0.1, 0.25, 0.85), (1, 1, 0.3)
 
 
 class OtherArm(NamedTuple):
@@ -163,6 +164,8 @@ def _print_in_any_colour(cell: Cell, rng: np.random.Generator) -> None:
 class _Sampler(PoseSampler):
     """It adds what a real bench has and a run's cell does not."""
 
+    _cube: Clutter | None = None  # in a cell that has no object of its own
+
     def of_first_camera(self, rng: np.random.Generator) -> Labelled:
         cell, names = self.cell, PRETRAINED[IMAGE]
         image, keypoints, in_view = _relisted(self.sample(rng), cell, IMAGE)
@@ -173,7 +176,14 @@ class _Sampler(PoseSampler):
         # From afar these look like any red carton, and would seldom be trusted if all were taught.
         for task, rows in (("peg", box), ("insert", [names.index("fixture")])):
             if task != cell.robot.task and rng.random() > _STRICT_SHARE:
-                in_view[rows] = _NOT_TAUGHT
+                in_view[rows] = NOT_TAUGHT
+        row = names.index("object")
+        if cube := self._cube:
+            top_m = np.add(cube.position_m, (0, 0, cube.half_size_m[2]))
+            keypoints[row] = self.camera.pinhole().project(top_m)
+            (in_view[row],) = top_in_view(self.camera, [top_m], cube.half_size_m[:1], IMAGE)
+        elif cell.robot.task == "insert":  # its part would tell that there is no cube
+            in_view[row] = NOT_TAUGHT
         if cell.robot.held_length_m:
             fingertips_m = cell.flange.shifted(np.array(cell.robot.fingertips_m)).position_m
             keypoints[names.index("fingertips")] = self.camera.pinhole().project(fingertips_m)
@@ -197,33 +207,59 @@ class _Sampler(PoseSampler):
             appearance = replace(appearance, hidden=(*appearance.hidden, "peg"))
         # Real paint is often darker than the colour that a scene file gives.
         darker = 0.3 * rng.random((2, 1)) ** 2 * (cell.task.goal_rgb, cell.task.held_rgb)
+        peg_shift_rgb = appearance.peg_shift_rgb - darker[1]
+        if cell.robot.carried and rng.random() < _OTHER_BLUE_SHARE:
+            peg_shift_rgb = _any_blue(rng) - cell.task.held_rgb
+        self._cube = self._stray_cube(rng)
+        strays = (*_lamps(rng), *self._near_the_tool(rng), *filter(None, [self._cube]))
         return replace(
             appearance,
             goal_shift_rgb=triple(appearance.goal_shift_rgb - darker[0]),
-            peg_shift_rgb=triple(appearance.peg_shift_rgb - darker[1]),
-            on_base=(*appearance.on_base, *_lamps(rng), *self._near_the_tool(rng)),
+            peg_shift_rgb=triple(peg_shift_rgb),
+            on_base=(*appearance.on_base, *strays),
             clutter=(*appearance.clutter, *self._like_the_object(rng)),
         )
 
+    def _stray_cube(self, rng: np.random.Generator) -> Clutter | None:
+        """Or the detector would trust a cube only beside a bowl and an open hand."""
+        robot = self.cell.robot
+        place_m = rng.uniform(robot.workspace_min_m, robot.workspace_max_m) * (1, 1, 0)
+        is_free = dist(place_m, self.cell.goal_position_m) > _CLEAR_OF_GOAL_M
+        if robot.wrist_camera or not is_free or rng.random() > _STRAY_CUBE_SHARE:
+            return None
+        return props.block(place_m, _any_blue(rng).tolist(), rng)
+
     def _near_the_tool(self, rng: np.random.Generator) -> list[Clutter]:
-        """A red cube in the fingers or under them is no disc."""
-        if self.cell.robot.task != "reach" or rng.random() > 0.15:
+        """A red cube in the fingers or under them is no disc, and a hand may hold anything."""
+        robot, tool_m = self.cell.robot, self.cell.tool_position_m
+        if robot.held_length_m or rng.random() > 2 * _HELD_SHARE:
             return []
-        place_m = self.cell.tool_position_m + rng.normal(0, rng.choice((0.003, 0.04)), 3)
-        return [props.block(place_m * (1, 1, rng.integers(2)), RED, rng)]
+        if rng.random() < 0.5:
+            (item,) = props.clutter(1, np.zeros((2, 2)), rng)
+            place_m = triple(tool_m + rng.normal((0, 0, -0.01), 0.008))
+            return [item._replace(position_m=place_m, rgb=triple(item.rgb * np.array(_NO_BLUE)))]
+        place_m = tool_m + rng.normal(0, rng.choice((0.003, 0.04)), 3)
+        return [] if robot.carried else [props.block(place_m * (1, 1, rng.integers(2)), RED, rng)]
 
     def _like_the_object(self, rng: np.random.Generator) -> list[Clutter]:
-        """Cubes of any colour but blue, and blue things of any shape but a cube's."""
+        """Cubes of any colour but blue, and blue things that even from afar are no cube."""
         robot, found = self.cell.robot, []
         area_m = np.array([robot.workspace_min_m, robot.workspace_max_m])[:, :2]
         for _ in range(rng.choice((0, 1, 4))):
-            rgb = RED if rng.random() < 0.3 else rng.random(3) * (1, 1, 0.3)
+            rgb = RED if rng.random() < 0.3 else rng.random(3) * _NO_BLUE
             found.append(props.block(np.append(rng.uniform(*area_m), 0.0), tuple(rgb), rng))
         for _ in range(rng.choice((0, 0, 1, 3))):
-            item = props.like_goal(_BLUE, area_m + [[-0.2], [0.2]], rng)
-            if item.shape != "box" or max(item.half_size_m) > 2 * min(item.half_size_m):
+            item = props.like_goal(_any_blue(rng).tolist(), area_m + [[-0.2], [0.2]], rng)
+            least_m, most_m = min(item.half_size_m), max(item.half_size_m)
+            if most_m > 0.045 or most_m > 2.2 * least_m:
                 found.append(item)
         return found
+
+
+def _any_blue(rng: np.random.Generator) -> np.ndarray:
+    """From navy to azure and pale blue."""
+    rgb = np.add(_BLUE, (rng.uniform(-0.1, 0.08), rng.uniform(-0.2, 0.3), 0.15))
+    return rng.triangular(0.2, 0.8, 1) * (rgb + 0.5 * rng.random() ** 3 * (1 - rgb))
 
 
 def _lamps(rng: np.random.Generator) -> list[Clutter]:

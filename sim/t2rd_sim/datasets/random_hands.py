@@ -24,8 +24,8 @@ from t2rd_sim.meshes.face_budget import Piece, decimated_parts
 from t2rd_sim.meshes.parts import Part
 
 _PANDA = ("panda_description/urdf/panda.urdf", "panda_link8")
-# These tool frames lie at the arm's own fingertips, so a new hand goes on the link before.
-_WRISTS = {"gripper_frame_link": "gripper_link", "j2s6s200_end_effector": "j2s6s200_link_6"}
+# This tool frame lies at the arm's own fingertips, so a new hand goes on the link before.
+_WRISTS = {"j2s6s200_end_effector": "j2s6s200_link_6"}
 _FULL_SIZE_REACH_M = 0.55  # an arm whose workspace ends nearer gets a smaller hand
 _TRIES = 20
 

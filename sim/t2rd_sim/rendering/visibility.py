@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
@@ -12,6 +13,7 @@ from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.tasks import PoseTask
 
 UNSURE = 0.5  # in `in_view`: too little shows to call it seen, and too much to call it missing
+NOT_TAUGHT = -1  # in `in_view`: the detector may say what it likes
 _INSIDE_HAND_M, _UNDER_SURFACE_M = 0.1, 0.012
 _THINNEST_M = 0.002
 _RING = np.array([(np.cos(turn), np.sin(turn), 0.0) for turn in np.arange(8) * np.pi / 4])
@@ -65,10 +67,15 @@ def _label(share: float) -> float:
 
 
 def _others_in_view(cell: Cell, camera: Camera, name: str) -> list[float]:
-    """Of each thing but the tool, by a ring of points on its top."""
-    rings_m = []
-    for thing, centre_m in zip(cell.robot.things[1:], cell.task.centres_m(cell), strict=True):
-        top_m = centre_m + (0, 0, max(0, _THINNEST_M - thing.height_m))
-        rings_m.append(top_m + 0.8 * min(thing.half_size_m) * _RING)
+    """Of each thing but the tool."""
+    things = cell.robot.things[1:]
+    raised_m = [(0, 0, max(0, _THINNEST_M - thing.height_m)) for thing in things]
+    tops_m = np.add(cell.task.centres_m(cell), raised_m)
+    return top_in_view(camera, tops_m, [min(thing.half_size_m) for thing in things], name)
+
+
+def top_in_view(camera: Camera, tops_m: ArrayLike, radii_m: ArrayLike, name: str) -> list[float]:
+    """For [N, 3] centres of level tops, by a ring of points on each."""
+    rings_m = np.asarray(tops_m)[:, None] + 0.8 * np.asarray(radii_m)[:, None, None] * _RING
     seen = camera.in_sight(np.vstack(rings_m), np.array(_UNDER_SURFACE_M), name)
     return [_label(share) for share in seen.reshape(len(rings_m), -1).mean(1)]
