@@ -35,7 +35,7 @@ COMMANDS = {
     "analyze": ("analyze", "Draw figures of what a run's encoder has learned."),
     "replay": ("replay", "Run a policy over a bag, a LeRobot data set, a video or images."),
     "adapt": ("adapt", "Fit a policy to a recording of your own cell."),
-    "pretrain": ("pretrain", "Pretrain the keypoint encoder on many cameras and arms."),
+    "pretrain": ("pretrain", "Pretrain the keypoint encoder, or the outliner of pick-any."),
     "doctor": ("doctor", "Read the live ROS graph and say what would go wrong."),
 }
 

@@ -176,6 +176,7 @@ POLICY = Format(_policy_1_to_2, _policy_2_to_3)  # the metadata in policy.onnx
 CONFIG = Format(_config_1_to_2, _config_2_to_3)  # a run's config.yaml
 CHECKPOINT = Format(_checkpoint_1_to_2, _checkpoint_2_to_3)  # given with its run's `settings`
 ENCODER = Format()  # what `t2rd pretrain` writes
+OUTLINER = Format()  # and what it writes with `--network outliner`
 SCORES = Format()
 SCENE = Format()
 ARM = Format()

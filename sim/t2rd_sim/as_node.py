@@ -87,7 +87,7 @@ class NodeBench:
         return self.cycles * CYCLE_S
 
     def run(self) -> NodeEpisode:
-        self.controller.enable(self.now_s, wait=True)
+        self.controller.enable(self.now_s, wait=True, **self.env.points())
         return self._see_through()
 
     def home(self) -> NodeEpisode:
@@ -148,10 +148,11 @@ class NodeBench:
             travel_m = max(travel_m, math.dist(cell.tool_position_m, start_m))
             idle_s += CYCLE_S * (not controller.is_busy)
         outcome = controller.outcome or Outcome("home", controller.supervisor.reason)
+        has_goal = cell.goal_position_m[2] > -1  # a hidden one is underground
         return NodeEpisode(
             outcome.name,
             outcome.reason,
-            cell.succeeded() and bool(cell.goal_position_m[2] > -1),  # a hidden one is underground
+            cell.succeeded() and bool(has_goal or cell.robot.fingers),
             float(cell.task.error_m(cell)),
             max(self._peak_force_n, cell.take_peak_force_n()),
             travel_m,

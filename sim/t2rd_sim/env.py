@@ -28,6 +28,7 @@ from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
 from t2rd_sim.rendering.visibility import goal_shape
 from t2rd_sim.tasks import Task
+from t2rd_sim.tasks.pick_any import PickAny
 
 TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
@@ -104,6 +105,7 @@ class CellEnv(gymnasium.Env):
         )
         self._limiter = self.robot.limiter()
         self._yaw_limiter, self._for_imitation = self.robot.yaw_limiter(), for_imitation
+        image_size_px = max(image_size_px, self.cell.task.least_image_px)
         self._size_px, self._nominal_share = image_size_px, nominal_share
         self._near_start_share, self._impact_cost = near_start_share, impact_cost
         self._proprio, self.paired, self._labels = proprio, paired, labels
@@ -210,6 +212,19 @@ class CellEnv(gymnasium.Env):
         """What a scripted controller that knows the true state would do."""
         return np.asarray(self.cell.task.expert(self.cell), np.float32)
 
+    def points(self) -> dict[str, Any]:
+        """What a user would click for pick-any, as `Controller.enable` takes it."""
+        if not isinstance(task := self.cell.task, PickAny):
+            return {}
+        body, place_m = task.pointed_at()
+        self._camera.show(self.appearance)
+        self._camera.render(self._size_px, self._size_px)
+        points = {"object_px": self._camera.pixel_on(body)}
+        if place_m is not None:
+            place = self._camera.pinhole().project(place_m)
+            points["goal_px"] = ((place + 1) * self._size_px - 1) / 2
+        return points
+
     def _tick(self, desired_m_s: np.ndarray, desired_rad_s: float, opens: bool | None) -> None:
         cell, gain = self.cell, self.response.speed_gain
         if opens is not None:
@@ -251,7 +266,10 @@ class CellEnv(gymnasium.Env):
         self, appearance: Appearance, rng: np.random.Generator, prefix: str = ""
     ) -> dict[str, np.ndarray]:
         self._camera.show(appearance)
-        side_px, stacks = self._size_px * SUPERSAMPLING, {}
+        side_px, stacks = (
+            self._size_px * (1 if self.cell.task.least_image_px else SUPERSAMPLING),
+            {},
+        )
         for name in reversed(self.cell.mounts):  # labels go by the last one
             drawn = self._camera.render(side_px, side_px, name)
             if name == WRIST_IMAGE:

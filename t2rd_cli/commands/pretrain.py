@@ -22,8 +22,14 @@ class Options(CommandOptions):
     out: UserPath = option(
         "The weights file to write, which must not exist yet.", Path("encoder.safetensors"), "FILE"
     )
+    network: Annotated[str, one_of("encoder", "outliner")] = option(
+        "What to train: the keypoint encoder, or the outliner of pick-any.",
+        "encoder",
+        "encoder|outliner",
+    )
     pictures: Size = option(
-        "The largest number of poses to render. Each takes about 65 kB of the device's memory.",
+        "The largest number of poses to render. Each takes 65 kB of the device's memory, or 300 kB "
+        "for the outliner.",
         49_000,
         "N",
     )
@@ -45,29 +51,40 @@ class Options(CommandOptions):
     )
     faces: Size = option("The number of mesh faces with which each arm is drawn.", 12_000, "N")
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = option(
-        "Where the encoder is trained.", "auto", "auto|cpu|cuda"
+        "Where the network is trained.", "auto", "auto|cpu|cuda"
     )
 
 
 def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
-    from t2rd_core.training import pretraining
+    from t2rd_core.training import outlining, pretraining
     from t2rd_core.training.rendered_set import RenderedSet
     from t2rd_sim.datasets.pretraining import draw_images
+    from t2rd_sim.datasets.tabletops import draw_tabletops
 
     device, say = hardware.pick_device(options.device), output.stderr.print
-    started_s = time.monotonic()
-    draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces)
+    started_s, is_encoder = time.monotonic(), options.network == "encoder"
+    draw = partial(
+        draw_images if is_encoder else draw_tabletops,
+        size_px=pretraining.IMAGE_PX if is_encoder else outlining.IMAGE_PX,
+        faces=options.faces,
+    )
     hardware.keep_freed_memory()
     with closing(RenderedSet(draw, options.pictures, options.render_s, device)) as drawn:
-        detectors, passes = pretraining.fit(drawn, options.channels, options.train_s, device, say)
-    pretraining.write_weights(detectors, options.out)
-    images = sum(drawn.counts.values())
-    elapsed_s = round(time.monotonic() - started_s)
+        if is_encoder:
+            detectors, passes = pretraining.fit(
+                drawn, options.channels, options.train_s, device, say
+            )
+            pretraining.write_weights(detectors, options.out)
+        else:
+            outliner, passes = outlining.fit(drawn, options.train_s, device, say)
+            outlining.write_weights(outliner, options.out)
+    images, elapsed_s = sum(drawn.counts.values()), round(time.monotonic() - started_s)
+    use = "t2rd-train --pretrained" if is_encoder else "t2rd export pick-any --outliner"
     output.stdout.print(
         f"Wrote {options.out} after {elapsed_s} s, from {images} images, each seen "
-        f"{passes / images:.1f} times. Train with it by `t2rd-train --pretrained {options.out}`."
+        f"{passes / images:.1f} times. Use it by `{use} {options.out}`."
     )
     cost = {"pictures": images, "passes": passes, "elapsed_s": elapsed_s}
-    return output.Result({"encoder": str(options.out)} | cost)
+    return output.Result({options.network: str(options.out)} | cost)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.cameras.perception import Decision
+from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 
@@ -44,7 +45,21 @@ def annotate(
     if decision.wrist_keypoints is not None and np.isfinite(decision.wrist_keypoints).all():
         for place_px in _pixels(decision.wrist_keypoints):
             cv2.circle(others[WRIST_IMAGE], place_px, 3, KEYPOINT_RGB, 1, cv2.LINE_AA)
-    return np.hstack([canvas, *others.values()])
+    windows = [draw_outline(decision.outline)] if robot.fingers else []
+    return np.hstack([canvas, *others.values(), *windows])
+
+
+def draw_outline(outline: Outline | None) -> np.ndarray:
+    """The window that pick-any last looked through, with the object that it found there."""
+    if outline is None:
+        return np.zeros((SIDE_PX, SIDE_PX, 3), np.uint8)
+    canvas: np.ndarray = cv2.resize(outline.image, (SIDE_PX, SIDE_PX))
+    mask = cv2.resize(outline.mask * np.float32(outline.is_found), (SIDE_PX, SIDE_PX)) > 0.5
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    for colour, thickness in (((0, 0, 0), 4), (ARROW_RGB, 2)):
+        cv2.drawContours(canvas, contours, -1, colour, thickness, cv2.LINE_AA)
+    cv2.drawMarker(canvas, (SIDE_PX // 2,) * 2, KEYPOINT_RGB, cv2.MARKER_CROSS, 12, 2)
+    return canvas
 
 
 def _draw_keypoints(canvas: np.ndarray, decision: Decision) -> None:

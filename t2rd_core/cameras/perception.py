@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.keypoint_memory import KeypointMemory
 from t2rd_core.errors import InputError
+from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, STRAIGHT_AHEAD, Lens, narrow_lens_report, rectify
 from t2rd_core.runtime.policy import Policy
@@ -70,11 +72,14 @@ class Decision:
     other_images: Mapping[str, np.ndarray] = field(default_factory=dict)  # by their inputs
     yaw_rate_rad_s: float = 0.0
     opens: bool | None = None  # the gripper; None leaves it as it is
-    wrist_keypoints: np.ndarray | None = None  # these five as in `PolicyOutput`
+    wrist_keypoints: np.ndarray | None = None  # these seven as in `PolicyOutput`
     offsets_m: np.ndarray | None = None
     offset_confidence: np.ndarray | None = None
     keypoint_confidence: np.ndarray | None = None
     arrival: np.ndarray | None = None
+    outline_maps: np.ndarray | None = None
+    presence: np.ndarray | None = None
+    outline: Outline | None = None  # the newest of a run of pick-any
 
 
 class Hand(NamedTuple):
@@ -115,6 +120,7 @@ class CameraView:
         self.aim: Aim | None = None
         self._stack = FrameStack(policy.frames)
         self._previous_s = -np.inf
+        self._blank = np.empty((0, 0))  # of the last frame's size
 
     def lens_warning(self) -> str | None:
         if self.lens is None:
@@ -133,15 +139,40 @@ class CameraView:
 
     def view(self, rgb: np.ndarray) -> np.ndarray:
         """The image as the policy was trained to see it."""
-        size_px, lens, turn = self.policy.image_size_px, self.lens, STRAIGHT_AHEAD
-        if aim := self.aim:
-            lens, turn = aim.lens_for(rgb, lens), aim.turn
-        if lens is not None:
-            try:
-                rgb = rectify(rgb, lens, self.camera.fov_deg, size_px, turn)
-            except InputError as error:
-                raise BadFrame(self.camera.blamed(error)) from error
+        size_px, self._blank = self.policy.image_size_px, np.broadcast_to(0, rgb.shape)
+        if self.lens or self.aim:
+            rgb = self._rectified(rgb, STRAIGHT_AHEAD, self.camera.fov_deg, size_px)
         return prepare_image(rgb, size_px)
+
+    def window(self, rgb: np.ndarray, turn: np.ndarray, fov_deg: float, size_px: int) -> np.ndarray:
+        """Of a camera that is turned from that of `view`. Beyond the frame's edge it is black."""
+        return prepare_image(
+            self._rectified(rgb, turn, fov_deg, size_px, cv2.BORDER_CONSTANT), size_px
+        )
+
+    def place_of(self, pixel: Sequence[float]) -> np.ndarray:
+        """Where a pixel of the last frame lies in `view`, whose edges are at -1 and 1."""
+        lens, turn = self._optics(self._blank)
+        return self.camera.pinhole.places_of(lens.ray_of(pixel) @ turn)
+
+    def pixel_of(self, place: Sequence[float]) -> np.ndarray:
+        """The inverse of `place_of`."""
+        lens, turn = self._optics(self._blank)
+        return lens.pixel_of(turn @ np.append(np.multiply(place, self.camera.pinhole.half_view), 1))
+
+    def _optics(self, rgb: np.ndarray) -> tuple[Lens, np.ndarray]:
+        """The real lens at this frame's size, and how `view` is turned from the real camera."""
+        aim = self.aim or Aim(STRAIGHT_AHEAD, self.camera.fov_deg)
+        try:
+            return aim.lens_for(rgb, self.lens).resized(rgb.shape[1], rgb.shape[0]), aim.turn
+        except InputError as error:
+            raise BadFrame(self.camera.blamed(error)) from error
+
+    def _rectified(
+        self, rgb: np.ndarray, turn: np.ndarray, fov_deg: float, size_px: int, *border: int
+    ) -> np.ndarray:
+        lens, own_turn = self._optics(rgb)
+        return rectify(rgb, lens, fov_deg, size_px, own_turn @ turn, *border)
 
     def stacked(self, image: np.ndarray, time_s: float) -> np.ndarray:
         if time_s - self._previous_s > IMAGE_TIMEOUT_S:
@@ -178,28 +209,32 @@ class Perception(CameraView):
         time_s: float,
         tool_position_m: np.ndarray | None = None,
         hand: Hand = AT_THE_START,
+        **others: np.ndarray,
     ) -> Decision:
         """For the only camera's frame, or for each camera's by its input."""
         images = {name: self.views[name].view(rgb) for name, rgb in as_inputs(rgbs).items()}
-        return self._decide(images, time_s, tool_position_m, hand)
+        return self._decide(images, time_s, tool_position_m, hand.inputs | others)
 
     def look(self, rgb: np.ndarray, tool_position_m: np.ndarray) -> Decision:
         """For what the first camera shows. Any others give the file's images of a start."""
         stored = self.policy.info.known_case.others(self.policy.spec)
         images = {name: stored[name][..., -3:] for name in self.views if name in stored}
-        return self._decide(images | {IMAGE: self.view(rgb)}, 0.0, tool_position_m, AT_THE_START)
+        return self._decide(
+            images | {IMAGE: self.view(rgb)}, 0.0, tool_position_m, AT_THE_START.inputs
+        )
 
     def _decide(
         self,
         images: dict[str, np.ndarray],
         time_s: float,
         tool_position_m: np.ndarray | None,
-        hand: Hand,
+        others: dict[str, np.ndarray],
     ) -> Decision:
         inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
-        inputs |= hand.inputs | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
+        inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
-        if answer.keypoints is not None and answer.keypoint_confidence is not None:
+        remembers = HIDDEN_KEYPOINTS in self.policy.optional_inputs
+        if remembers and answer.keypoints is not None and answer.keypoint_confidence is not None:
             seen = (answer.keypoints, answer.keypoint_confidence)
             self.memory.note(self.robot, *seen, tool_position_m)
         # Scaling clips, which would pass an infinite action off as full speed.
@@ -217,6 +252,8 @@ class Perception(CameraView):
             answer.offset_confidence,
             answer.keypoint_confidence,
             answer.arrival,
+            answer.outline,
+            answer.presence,
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -59,6 +60,19 @@ class ArmSetup:
             "~/calibrate"
         )
 
+    def for_robot(self, robot: RobotSpec) -> ArmSetup:
+        """The same arm under another policy, whose tool ends as far out as what it holds."""
+        other, longer_m = (
+            copy.copy(self),
+            np.subtract(robot.tool_offset_m, self._robot.tool_offset_m),
+        )
+        tool_m = tuple((self.settings.tool_offset_m + longer_m).round(6).tolist())
+        other._robot, other.settings = robot, self.settings.model_copy(update={TOOL: tool_m})
+        other.settings.check_suits(robot)
+        if self._urdf is not None:
+            other.describe(self._urdf)
+        return other
+
     def describe(self, urdf: str | bytes) -> None:
         check_link_lengths(self.settings, self._robot, kinematics_of(self.settings, urdf))
         self._urdf = urdf
@@ -80,11 +94,11 @@ class ArmSetup:
         return kinematics
 
     def by_name(
-        self, positions_rad: Mapping[str, float] | Sequence[float] | np.ndarray
+        self, positions_rad: Mapping[str, float] | Sequence[float] | np.ndarray, gripper: str | None
     ) -> dict[str, float]:
         """A sequence has the order of `joint_names`, and then any gripper's. None becomes NaN."""
         if not isinstance(positions_rad, Mapping):
-            names, gripper = self.settings.joint_names, self.settings.gripper_joint_for(self._robot)
+            names = self.settings.joint_names
             if gripper and len(positions_rad) > len(names):
                 names = (*names, gripper)
             if len(positions_rad) != len(names):

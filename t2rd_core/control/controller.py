@@ -19,13 +19,14 @@ from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import USUAL_MAX_FORCE_N, ArmSettings, policy_for
 from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.encodings import BadFrame, as_rgb
-from t2rd_core.cameras.perception import Decision, Hand, Perception, RateLimiter
+from t2rd_core.cameras.perception import Decision, Hand, Perception, RateLimiter, robot_of
 from t2rd_core.control.arm_setup import ArmSetup, read_urdf
 from t2rd_core.control.calibrating import CAUSE
 from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Judge
 from t2rd_core.control.outcome import Outcome, Refusal
+from t2rd_core.control.pointed_runs import Moment, PointedRuns
 from t2rd_core.control.run_settings import RunSettings, check_needs
 from t2rd_core.control.sight import Sight
 from t2rd_core.control.supervisor import Mode, Supervisor
@@ -34,6 +35,8 @@ from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion, ToolPlace
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
+from t2rd_core.picking.places import Load
+from t2rd_core.picking.pointing import Pointing
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
@@ -71,10 +74,8 @@ class Controller:
         if not isinstance(policy, Policy):
             named = arm.settings if isinstance(arm, ArmSetup) else arm
             policy = Policy(policy_for(fspath(policy), named), device)
-        self.policy = policy
-        self.perception = Perception(self.policy)
-        self.perception.lens, robot = lens, self.robot
-        check_needs(self.policy, robot, settings, has_arm=arm is not None)
+        robot, self._device = robot_of(policy), device
+        check_needs(policy, robot, settings, has_arm=arm is not None)
         if isinstance(arm, str | Path):
             keys = [key for key in settings if key in ArmSettings.model_fields]
             arm = ArmSetup(arm, robot, {key: settings.pop(key) for key in keys})
@@ -82,33 +83,23 @@ class Controller:
         arm, self._settings = self.arm, RunSettings.checked(settings, "Controller")
 
         self.lock = threading.RLock()
-        self.rate_limiter = RateLimiter(robot.control_rate_hz)
         self.competitors = Competitors()
         self.calibration: Calibration | None = None
-        self._sight = Sight(self.perception, arm)
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
         self._clock = ForwardClock(self._forget)
-        self._zone, self._gripper = ContactZone(robot, arm.contact_lag_m if arm else 0.0), None
-        if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
-            self._gripper = Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
-        self._judge = Judge(robot, self._sight.visibility, self._gripper)
-        force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
+        self._force = ForceGuard(USUAL_MAX_FORCE_N, is_required=False)
         if arm:
             limit_n = arm.max_force_n or USUAL_MAX_FORCE_N
-            force = ForceGuard(limit_n, arm.needs_wrench, arm.max_joint_age_s)
-        self.supervisor = Supervisor(
-            robot,
-            None if arm else FreeMotion(robot),
-            self._settings.rules,
-            self._settings.speed_scale or (arm.speed_scale if arm else 1.0),
-            force,
-            self._judge,
-            self._gripper,
-        )
-        self._readings = self.supervisor.readings
+            self._force = ForceGuard(limit_n, arm.needs_wrench, arm.max_joint_age_s)
+        # These two outlast a policy that has no use for them, since the hand may hold something.
+        self._fingers: Gripper | None = None
+        self._load: Load | None = None
         self._parameters: Mapping[str, Any] = {}
         self._downstream_fault: safety.Fault | None = None
         self._ticked_s = math.inf
+        perception = Perception(policy)
+        perception.lens = lens
+        self._take(perception, Sight(perception, arm))
         if calibration is not None:
             if not isinstance(calibration, Calibration):
                 calibration = Calibration.load(calibration)
@@ -154,10 +145,59 @@ class Controller:
         place = self._place_at()
         return place.position_m if place else None
 
-    def enable(self, now_s: float, wait: bool = False) -> None:
-        """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead."""
+    @property
+    def seen_m(self) -> dict[str, np.ndarray]:
+        """Where the goal and any object were last seen, by their names and in the base frame."""
         with self.lock:
+            if self.arm is None or (visibility := self._sight.visibility) is None:
+                return {}
+            things = zip(self.robot.things[1:], visibility.places_m, strict=False)
+            seen_m = {thing.name: np.append(xy_m, thing.height_m) for thing, xy_m in things}
+            seen_m = self._pointed.seen_m if self._pointed else seen_m
+            return {name: place_m + self.arm.table_origin_m for name, place_m in seen_m.items()}
+
+    def enable(self, now_s: float, wait: bool = False, **points: Any) -> None:
+        """Start a run, or raise `Refusal`. With `wait`, faults get `max_wait_s` to pass instead.
+
+        `points` are for pick-any: `object_px` or `object_m`, `goal_px` or `goal_m`, and
+        `grasp_height_m`.
+        """
+        pointing = Pointing.checked(points, "enable")
+        with self.lock:
+            if self._pointed is None and pointing != Pointing():
+                raise InputError(f"{self.policy.path} cannot be pointed at things; use pick-any")
+            if self._pointed and pointing.is_empty:
+                raise Refusal("point at an object first, with object_px or object_m")
+            if self._pointed and self.supervisor.purpose is Mode.RUNNING:
+                raise Refusal("a run is under way; wait for it, or disable first")
             self.supervisor.enable(self._review(now_s), wait)
+            if self._pointed:
+                self._pointed.ask(pointing)
+
+    def switch(self, policy: str | PathLike[str] | Policy) -> None:
+        """Take another policy while idle. The arm, the calibration and what the hand holds stay."""
+        if not isinstance(policy, Policy):
+            policy = Policy(policy_for(fspath(policy), self.arm), self._device)
+        perception = Perception(policy)
+        check_needs(policy, perception.robot, (), has_arm=self._setup is not None)
+        with self.lock:
+            if self.is_busy:
+                raise Refusal("the arm is busy; wait for it, or disable first")
+            setup = self._setup.for_robot(perception.robot) if self._setup else None
+            sight = Sight(perception, arm := setup.settings if setup else None)
+            for name in perception.views.keys() & self.perception.views.keys():
+                perception.views[name].lens = self.perception.views[name].lens
+            if self.calibration:
+                sight.calibrate(self.calibration, arm)
+            if sight.unfit:
+                raise InputError(f"{policy.path} cannot use the calibration: {sight.unfit.detail}")
+            before, self._setup = self.supervisor, setup
+            self._load = self._pointed.load if self._pointed else self._load
+            self._take(perception, sight)
+            self._readings.awaited, self.supervisor.faults = before.readings.awaited, before.faults
+            if isinstance(before.motion, ArmMotion):
+                self.supervisor.motion = before.motion
+                self._set_up_motion()
 
     def home(self, now_s: float, wait: bool = False) -> None:
         """Start the slow move to the trained start pose, or raise `Refusal`."""
@@ -240,12 +280,13 @@ class Controller:
         """Any joints by name, or all in the order of `joint_names`, and then any gripper's."""
         if self._setup is None or self._joints is None:
             raise InputError("joint readings are of no use without an arm; choose one with `arm`")
-        positions_rad = self._setup.by_name(positions_rad)
+        gripper_joint = self._fingers.joint if self._fingers else None
+        positions_rad = self._setup.by_name(positions_rad, gripper_joint)
         with self.lock:
             now_s = self._clock.read(now_s)
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
-            if self._gripper:
-                self._gripper.read(positions_rad, now_s, age_s)
+            if self._fingers:
+                self._fingers.read(positions_rad, now_s, age_s)
 
     def read_force(
         self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
@@ -296,7 +337,9 @@ class Controller:
         readings, sight, arrival_s = self._readings, self._sight, self._clock.of(arrival_s)
         # To a wrist camera, a height that is out of date looks sideways.
         read_s = sight.taken_s(WRIST_IMAGE, arrival_s) if self.perception.wrist else arrival_s
-        tool_m, hand = self._arm_at(read_s)
+        (tool_m, hand), pointed = self._arm_at(read_s), self._pointed
+        if moment := self._moment(read_s):  # its servo goes by the joints, and not by the images
+            tool_m, hand = moment.now.position_m, Hand(moment.now.yaw_rad)
         frames, rgbs = as_inputs(frames), {}
         try:
             for name, frame in frames.items():
@@ -304,7 +347,10 @@ class Controller:
                     rgbs[name] = as_rgb(frame)
             if self.policy.needs_tool_position and tool_m is None:
                 return None
-            decision = self.perception.decide(rgbs, arrival_s, tool_m, hand)
+            others = pointed.inputs(rgbs, moment) if pointed and moment else {}
+            decision = self.perception.decide(rgbs, arrival_s, tool_m, hand, **others)
+            if pointed and moment:
+                decision = pointed.take(decision, rgbs, moment)
         except BadFrame as error:
             with self.lock:
                 readings.dropped_because, readings.image_s = str(error), readings.decided_s
@@ -330,6 +376,8 @@ class Controller:
             sight.note(decision, now_m, then, arrival_s, self.mode)
             if self.mode is Mode.CALIBRATING and self.supervisor.calibrating:
                 sight.sample(self.supervisor.calibrating.samples, rgbs, arrival_s)
+            elif pointed and self.supervisor.purpose is Mode.RUNNING:
+                self._judge.ending = pointed.ending
             elif sees:
                 self._judge.note(decision, tool_m, hand.yaw_rad)
         if not (self.supervisor.is_moving or self.supervisor.calibrating):
@@ -346,6 +394,28 @@ class Controller:
                 if supervisor.purpose is not Mode.CALIBRATING:
                     self._end_calibrating(calibrating.result)
             return command
+
+    def _take(self, perception: Perception, sight: Sight) -> None:
+        """Set up all that depends on the policy, but for the arm's motion."""
+        self.policy, self.perception, self._sight = perception.policy, perception, sight
+        arm, robot = self.arm, self.robot
+        self.rate_limiter = RateLimiter(robot.control_rate_hz)
+        self._zone = ContactZone(robot, arm.contact_lag_m if arm else 0.0)
+        self._gripper: Gripper | None = None
+        if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
+            self._fingers = self._fingers or Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
+            self._fingers.suit(robot.jaws, takes_any_width=robot.fingers is not None)
+            self._gripper = self._fingers
+        self._judge = Judge(robot, sight.visibility, self._gripper)
+        speed_scale = self._settings.speed_scale or (arm.speed_scale if arm else 1.0)
+        motion, rules = None if arm else FreeMotion(robot), self._settings.rules
+        self.supervisor = Supervisor(
+            robot, motion, rules, speed_scale, self._force, self._judge, self._gripper
+        )
+        self._readings = self.supervisor.readings
+        self._pointed: PointedRuns | None = None
+        if arm and self._gripper and robot.fingers:
+            self._pointed = PointedRuns(perception, arm, self._gripper, self._load)
 
     def _end_calibrating(self, result: Calibration | None) -> None:
         self.supervisor.calibrating = None
@@ -364,6 +434,10 @@ class Controller:
         if self._setup:
             self._setup.correct(calibration)
         self._sight.calibrate(calibration, self.arm)
+        if self._pointed and self._gripper and self.arm:
+            self._pointed = PointedRuns(
+                self.perception, self.arm, self._gripper, self._pointed.load
+            )
         self._judge = Judge(self.robot, self._sight.visibility, self._gripper)
         self.calibration, self.supervisor.judge = calibration, self._judge
 
@@ -381,8 +455,8 @@ class Controller:
         """The clock has gone back, as when a simulator is reset, so anything may have changed."""
         self._judge.forget()
         self.perception.memory.forget()
-        if self._gripper:
-            self._gripper.forget()
+        if self._fingers:
+            self._fingers.forget()
 
     def _place_at(self, time_s: float | None = None) -> ToolPlace | None:
         with self.lock:
@@ -402,10 +476,20 @@ class Controller:
             has_delivered = self._judge.has_delivered and self.supervisor.purpose is Mode.RUNNING
             return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
 
+    def _moment(self, image_s: float) -> Moment | None:
+        with self.lock:
+            if not (self._pointed and (now := self._place_at())):
+                return None
+            supervisor, then = self.supervisor, self._place_at(image_s) or now
+            speed_scale = supervisor.speed_scale * supervisor.is_following
+            return Moment(now, then, supervisor.contacts, speed_scale)
+
     def _seen_places_m(self) -> list[np.ndarray | None]:
         """Of the goal and any object on the table. Only a run trusts the camera for them."""
         if (visibility := self._sight.visibility) is None or self.mode is not Mode.RUNNING:
             return []
+        if self._pointed:
+            return [None]
         is_held = self._gripper is not None and self._gripper.holds
         return [None if is_held and n else xy for n, xy in enumerate(visibility.places_m)]
 
@@ -413,6 +497,8 @@ class Controller:
         """Bring the supervisor's readings up to the caller's time, and give our own."""
         readings, joints, sight = self._readings, self._joints, self._sight
         now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
+        is_picking = self._pointed and self.mode is Mode.RUNNING
+        self._zone.clutter_m = self._pointed.touches_below_m if self._pointed and is_picking else 0
         readings.view_fault, readings.homing_fault = sight.fault, sight.homing_fault
         readings.pair_fault = sight.pairer.find_fault(now_s)
         readings.is_looking = sight.is_looking

@@ -16,6 +16,7 @@ _HELD_S = 0.15  # fingers that miss pass the object's width too, but do not stay
 _LEAP, _POSSIBLE_PER_S, _CONFIRMED_S = 0.1, 4.0, 0.1
 _NARROWEST, _WIDEST = 0.5, 1.5  # of the trained width, for what is in the hand to be the object
 _ODD_SHARE = 0.1
+_ON_NOTHING = -0.9  # an opening, where objects may have any width
 # A reading beyond these is in another unit. A jaw that turns may open far wider than trained.
 _MOST_BEYOND, _LONGEST_SLIDE_M = 0.8, 0.2
 _NEARLY_CLOSED = 0.12  # above the trained opening: the policy then waits for the fingers
@@ -31,8 +32,8 @@ class Gripper:
     """An opening goes from -1 (closed) to 1 (open)."""
 
     def __init__(self, jaws: Jaws, joint: str, reports_at_rest: bool = True) -> None:
-        self._jaws, self.joint, self._reports_at_rest = jaws, joint, reports_at_rest
-        self._trained = jaws.opening(jaws.holding)
+        self.joint, self._reports_at_rest = joint, reports_at_rest
+        self.suit(jaws, takes_any_width=False)
         self.holds = False  # it was told to close, and has stopped at about the object's width
         self._opening = 1.0
         self._read_s = self._told_s = self._moved_s = -math.inf
@@ -42,6 +43,11 @@ class Gripper:
         self._impossible: float | None = None  # the last reading, if the joint cannot be there
         self._is_closing = False  # by the last goal, which may be of an earlier run
         self.begin()
+
+    def suit(self, jaws: Jaws, takes_any_width: bool) -> None:
+        """For another policy, which may go on with what this one holds."""
+        self._jaws, self._takes_any_width = jaws, takes_any_width
+        self._trained = jaws.opening(jaws.holding)
 
     def begin(self) -> None:
         self.grasps, self.has_held = 0, self.holds
@@ -68,7 +74,18 @@ class Gripper:
     def is_on_object(self) -> bool:
         """It was last told to close, and the fingers are about the object's width apart."""
         is_open = self._opening > 1 - _STILL
-        return self._is_closing and not is_open and _NARROWEST < self._width_share < _WIDEST
+        fits = _NARROWEST < self._width_share < _WIDEST
+        fits = self._opening > _ON_NOTHING if self._takes_any_width else fits
+        return self._is_closing and not is_open and fits
+
+    @property
+    def opening(self) -> float:
+        return self._opening
+
+    @property
+    def is_empty(self) -> bool:
+        """It has closed on nothing."""
+        return self._is_closing and self._opening <= _ON_NOTHING
 
     @property
     def is_grasping(self) -> bool:
@@ -94,6 +111,8 @@ class Gripper:
         """What may explain a run that failed."""
         if self._stopped_share is None or abs(self._stopped_share - 1) < _ODD_SHARE:
             return None
+        if self._takes_any_width:
+            return None
         return (
             f"the fingers last stopped at {self._stopped_share:.0%} of the object's trained width"
         )
@@ -113,7 +132,8 @@ class Gripper:
         elif self._is_credible(opening := self._jaws.opening(position), now_s):
             self._opening, self._read_s = opening, now_s
             if self._is_awaited:
-                self._is_awaited = opening < 1 - _MOVED if self._opens else opening > 1 - _MOVED
+                closing_from = 1 - (_STILL if self._takes_any_width else _MOVED)
+                self._is_awaited = opening < 1 - _MOVED if self._opens else opening > closing_from
             if abs(opening - self._rested) > _STILL:
                 self._rested, self._moved_s = opening, now_s
             self._review(now_s)

@@ -59,15 +59,16 @@ class Judge:
         return self._part is not None and self._part.has_slid
 
     @property
-    def has_nothing_to_fetch(self) -> bool:
-        """The policy takes an object that already lay in the goal for its own, and only drifts."""
-        return self._idle_frames > _IDLE_S * self._robot.control_rate_hz
+    def is_over(self) -> bool:
+        """The picker says so, or the policy only drifts, with an object that lay in the goal."""
+        return bool(self.ending) or self._idle_frames > _IDLE_S * self._robot.control_rate_hz
 
     def begin(self) -> None:
         # An object that is in the hand already was fetched by the run that this one carries on.
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
         self.has_delivered, self._idle_frames, self._frames_away = False, 0, 0
         self._arrivals.clear()
+        self.ending: Verdict | None = None  # of pick-any, which gathers its own evidence
         if self._part:
             self._part.begin()
 
@@ -100,6 +101,8 @@ class Judge:
 
     def verdict(self) -> Verdict:
         """For a tool that stands still."""
+        if self.ending:
+            return self.ending
         verdict = self._of_places(self._visibility.recent() if self._visibility else None)
         if not verdict.arrived:
             return verdict

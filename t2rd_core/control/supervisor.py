@@ -105,6 +105,15 @@ class Supervisor:
         return self._stops_left > 0
 
     @property
+    def is_following(self) -> bool:
+        """The policy moves the arm, which does not back off from a contact."""
+        return self.mode is Mode.RUNNING and not self._contact.is_backing_off
+
+    @property
+    def contacts(self) -> int:
+        return self._contact.count
+
+    @property
     def purpose(self) -> Mode:
         """The mode, or the one that is waited for."""
         return self._awaited_mode if self.mode is Mode.WAITING else self.mode
@@ -338,7 +347,9 @@ class Supervisor:
             self._stop(Mode.FINISHED, f"{reason}; disabled")
         elif verdict := self._verdict_at_rest():
             self._conclude(verdict.name, verdict.reason)
-            self._stop(Mode.FINISHED, "the policy has come to rest; disabled")
+            has_ended = self.judge and self.judge.ending
+            reason = verdict.reason if has_ended else "the policy has come to rest"
+            self._stop(Mode.FINISHED, f"{reason}; disabled")
         else:
             return self._follow(self.motion, dt_s)
         return None
@@ -379,7 +390,7 @@ class Supervisor:
         return self.judge.verdict() if self.judge else UNKNOWN
 
     def _verdict_at_rest(self) -> Verdict | None:
-        if self.judge and self.judge.has_nothing_to_fetch:
+        if self.judge and self.judge.is_over:
             return self._verdict()
         if not safety.has_come_to_rest(self._trail, safety.REST_AT_GOAL_M):
             return None

@@ -10,6 +10,11 @@ import numpy as np
 import pinocchio as pin
 
 
+def about_z(yaw_rad: float) -> np.ndarray:
+    c, s = math.cos(yaw_rad), math.sin(yaw_rad)
+    return np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]])
+
+
 @dataclass(frozen=True)
 class Pose:
     """In the arm's base frame."""

@@ -50,13 +50,13 @@ class KeypointTrainer:
 
     def __init__(
         self,
-        encoders: Sequence[KeypointEncoder],
+        encoders: Sequence[nn.Module],
         muon_rate: float,
         adam_rate: float,
         other_parts: Iterable[nn.Module] = (),
     ) -> None:
-        self._encoders = encoders
-        filters = [weight for one in encoders for weight in one.detector.normalised_filters()]
+        layers = nn.ModuleList(encoders).modules()
+        filters = [one.weight for one in layers if isinstance(one, nn.Conv2d) and one.bias is None]
         muon = [Muon(filters, muon_rate)] if muon_rate else []
         self.optimisers: list[Optimizer] = [*muon, adam([*encoders, *other_parts], adam_rate, muon)]
 

@@ -35,6 +35,8 @@ class Outputs(NamedTuple):
     offset_confidence: Tensor | None = None
     keypoint_confidence: Tensor | None = None
     arrival: Tensor | None = None
+    outline: Tensor | None = None
+    presence: Tensor | None = None
 
 
 class OtherCameraEncoder(nn.Module):

@@ -36,6 +36,7 @@ class ContactZone:
         self._obstacles = _obstacles(robot)
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
+        self.clutter_m = 0.0  # from this height down, the tool may touch something anywhere
 
     @property
     def top_m(self) -> float:
@@ -45,6 +46,7 @@ class ContactZone:
     def distance_m(self, tool_m: np.ndarray) -> float:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
         distances_m = [math.dist(tool_m, place_m) - _MARGIN_M for place_m in self.touched_m]
+        distances_m += [tool_m[2] - self.clutter_m] * bool(self.clutter_m)
         for index, radius_m, top_m in self._obstacles:
             place_m = self.places_m[index] if self.places_m else tool_m[:2]
             if place_m is not None:

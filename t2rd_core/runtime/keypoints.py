@@ -22,10 +22,12 @@ _OF_FIRST_CAMERA = {
     "peg": ("peg_tip", *HAND, *BOX),
     "insert": ("peg_tip", *HAND, "fixture"),
     "pick": ("fingertips", *HAND, "bowl", "object"),
+    "pick-any": ("fingertips", *HAND, "bowl"),
 }
 _OF_WRIST_CAMERA = {
     "insert": (_outline("part"), _outline("fixture")),
     "pick": (("tool",), _IN_BOWL, _outline("object")),
+    "pick-any": (("tool",), _IN_BOWL),
 }
 
 

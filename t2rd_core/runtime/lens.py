@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -103,6 +104,17 @@ class Lens:
         pixels = rays * self.focal_px + self.centre_px
         return ((pixels > 0) & (pixels < (self.width_px - 1, self.height_px - 1))).all(axis=-1)
 
+    def ray_of(self, pixel: Sequence[float]) -> np.ndarray:
+        """[3], in the optical frame and at a depth of 1."""
+        point = np.array([[pixel]], float)
+        ray = self.opencv.undistortPoints(point, self.matrix, np.array(self.distortion))
+        return np.append(ray.ravel(), 1.0)
+
+    def pixel_of(self, ray: np.ndarray) -> np.ndarray:
+        still, distortion = np.zeros(3), np.array(self.distortion)
+        found = self.opencv.projectPoints(ray[None, None], still, still, self.matrix, distortion)
+        return np.asarray(found[0].ravel())
+
     def span_px(self, fov_deg: float) -> float:
         """How many rows this field of view takes up, leaving distortion aside."""
         return 2 * self.focal_px[1] * math.tan(math.radians(fov_deg) / 2)
@@ -122,7 +134,12 @@ class Lens:
 
 
 def rectify(
-    rgb: np.ndarray, lens: Lens, fov_deg: float, size_px: int, turn: np.ndarray = STRAIGHT_AHEAD
+    rgb: np.ndarray,
+    lens: Lens,
+    fov_deg: float,
+    size_px: int,
+    turn: np.ndarray = STRAIGHT_AHEAD,
+    border: int = cv2.BORDER_REPLICATE,
 ) -> np.ndarray:
     """The square image of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
 
@@ -136,10 +153,10 @@ def rectify(
         even = rgb[: 2 * lens.height_px, : 2 * lens.width_px]
         rgb = cv2.resize(even, (lens.width_px, lens.height_px), interpolation=cv2.INTER_AREA)
     maps = _maps(lens, fov_deg, size_px, tuple(turn.flat))
-    return cv2.remap(rgb, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(rgb, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=border)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)  # two cameras, and a window that moves
 def _maps(
     lens: Lens, fov_deg: float, size_px: int, turn: tuple[float, ...]
 ) -> tuple[np.ndarray, np.ndarray]:

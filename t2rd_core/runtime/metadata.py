@@ -62,6 +62,8 @@ class KnownCase:
     """The action that the network gave for these inputs."""
     others_base64: dict[str, str] = field(default_factory=dict)
     """The bytes of any further inputs, in Base64, by name."""
+    mu: list[float] = field(default_factory=list)
+    """The output `mu`, if the action does not depend on all the weights."""
 
     @classmethod
     def of(

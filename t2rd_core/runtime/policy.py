@@ -26,13 +26,17 @@ from t2rd_core.runtime.spec import (
     CONFIDENCE,
     IMAGE,
     KEYPOINTS,
+    MU,
     TOOL_POSITION,
+    WINDOW,
     Input,
     PolicySpec,
 )
 
-SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels")
-SHIPPED_FOR_OTHER_ARMS = ("reach-ur5e", "pick-ur5e", "reach-so101", "pick-so101")
+SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels", "pick-any")
+SHIPPED_FOR_OTHER_ARMS = tuple(
+    f"{task}-{arm}" for arm in ("ur5e", "so101") for task in ("reach", "pick", "pick-any")
+)
 # Loose enough for a GPU's reduced-precision convolutions, far below any real damage.
 KNOWN_CASE_TOLERANCE = 0.02
 # How protobuf writes a tensor's `external_data` entry with the key `location`.
@@ -51,6 +55,8 @@ class PolicyOutput:
     offset_confidence: np.ndarray | None = None  # [T]: that each of those is in view
     keypoint_confidence: np.ndarray | None = None  # [K]: that each is in view and rightly placed
     arrival: np.ndarray | None = None  # [1], from 0 to 1: that the task is done; with no keypoints
+    outline: np.ndarray | None = None  # of pick-any: `Outline.maps` for the input `window`
+    presence: np.ndarray | None = None  # [1], from 0 to 1: that the window has an object
 
     def __iter__(self) -> Iterator[np.ndarray | None]:
         return iter((self.action, self.keypoints, self.confidence))
@@ -148,7 +154,8 @@ class Policy:
         self.frames = self.image_shape[2] // 3
         self.needs_tool_position = TOOL_POSITION in shapes
         self.optional_inputs = {item.name for item in self._session.get_overridable_initializers()}
-        self.takes_cameras = CAMERA in self.optional_inputs
+        self.is_pointed = WINDOW in self.optional_inputs
+        self.takes_cameras = self.is_pointed or CAMERA in self.optional_inputs
         self._check_known_case()
 
     def _check_known_case(self) -> None:
@@ -161,6 +168,9 @@ class Policy:
             self.act(0 * image, position, **{name: 0 * value for name, value in others.items()})
             action = self.act(image, position, **others)
             same = np.allclose(action, case.action, rtol=0, atol=KNOWN_CASE_TOLERANCE)
+            if case.mu:
+                mu = self.run([MU], image, position, **others)[MU]
+                same &= np.allclose(mu, case.mu, rtol=0, atol=KNOWN_CASE_TOLERANCE)
         except (ValueError, TypeError) as error:
             raise InputError(f"{self.path} is damaged ({error}); export it again") from error
         if not same:

@@ -25,6 +25,7 @@ YAW, GRIPPER = "yaw", "gripper"  # entries of an action after its axes
 TOOL_KEYPOINTS = 3  # the tip and the hand's ends; those of the other things follow
 CAMERA = "camera"  # the policy's input that says where the first camera is
 MAX_SPEED_M_S, MAX_YAW_RATE_RAD_S = 2.0, 3.0
+PALM_ABOVE_TIP_M = 0.036  # of the Franka Hand, whose fingers are as short as any
 STORED = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 # A gripper's entry must pass this to count, so that a policy in doubt does not make it flutter.
 _GRIP_THRESHOLD = 0.3
@@ -45,6 +46,7 @@ Point = Annotated[tuple[Metres, ...], Field(min_length=3, max_length=3)]
 Quaternion = Annotated[
     tuple[float, ...], Field(min_length=4, max_length=4), AfterValidator(_of_length_1)
 ]
+Span = Annotated[tuple[Metres, ...], Field(min_length=2, max_length=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -95,7 +97,7 @@ class Thing:
     height_m: Metres
     """The height of its keypoints as it stands on the table. The tool's keypoints are at its
     tip."""
-    half_size_m: Annotated[tuple[Metres, ...], Field(min_length=2, max_length=2)]
+    half_size_m: Span
     """Half of its size along x and y, at a yaw of zero."""
     has_corners: bool = False
     """Whether the wrist camera also finds its four corners."""
@@ -156,6 +158,26 @@ class Jaws:
     def opening(self, position: float) -> float:
         """The opening at this joint position, from -1 (closed) to 1 (open)."""
         return min(1.0, max(-1.0, 2 * (position - self.closed) / (self.open - self.closed) - 1))
+
+
+@dataclass(frozen=True, config=STORED)
+class Fingers:
+    """The open fingers, from the tool's tip. At a yaw of zero they close along the base's y."""
+
+    inner_m: Span
+    """The y of the two faces that grip."""
+    outer_m: Span
+    """The y of the fingers' backs."""
+    meet_m: Metres
+    """The y at which they meet, which is off the middle if one jaw is fixed."""
+    half_width_m: Metres
+    """Half of their size along x."""
+    overhang_m: Metres
+    """How far they reach below the tool's tip."""
+
+    @property
+    def gap_m(self) -> float:
+        return self.inner_m[1] - self.inner_m[0]
 
 
 @dataclass(frozen=True, config=STORED)
@@ -229,6 +251,8 @@ class RobotSpec:
     """The gripper, if the policy moves one."""
     height_tolerance_m: Annotated[float, Field(ge=0, le=0.1)] = 0.0
     """How much higher or lower than stated the goal may stand. The wrist camera measures it."""
+    fingers: Fingers | None = None
+    """The gripper's shape, if the policy chooses grasps for objects that are pointed at."""
 
     def __post_init__(self) -> None:
         if (speed_m_s := self.max_speed_m_s) > MAX_SPEED_M_S:

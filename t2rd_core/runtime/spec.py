@@ -16,6 +16,7 @@ ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"
 TOOL_YAW, GRIPPER_OPENING = "tool_yaw", "gripper_opening"
 # Inputs that a file may have defaults for, as it may for `RobotSpec.camera_inputs`.
 HIDDEN_KEYPOINTS, HAS_DELIVERED = "hidden_keypoints", "has_delivered"
+WINDOW, WINDOW_VIEW, WAYPOINT = "window", "window_view", "waypoint"  # of pick-any
 UNKNOWN_POSITION_M = (0.0, 0.0, -1.0)  # the default of `tool_position`, where that is optional
 CONFIDENCE_NAMES = ("tool", "goal")
 IN_VIEW = 0.5  # the confidence from which a thing counts as seen

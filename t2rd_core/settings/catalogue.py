@@ -9,7 +9,9 @@ from t2rd_core.errors import InputError
 # The one registry of the cell's tasks: t2rd_sim/tasks/NAME.py has the class, and t2rd/CLASS-v0 is
 # its Gymnasium id.
 CELL_TASK_CLASSES = {"reach": "Reach", "peg": "PegInBox", "insert": "Insert", "pick": "Pick"}
-CELL_TASKS = tuple(CELL_TASK_CLASSES)
+CELL_TASKS = tuple(CELL_TASK_CLASSES)  # those that a run trains
+PICK_ANY = "pick-any"  # its networks are pretrained for every cell
+CELL_TASK_CLASSES[PICK_ANY] = "PickAny"
 DAGGER = "dagger"  # the one method that is no variant of SAC
 DRAWN_ARM_FILE = "drawn_arm.npz"  # in the folder of a run with the user's own arm
 # dm_control's domain and task, with the action repeat that the papers use.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import replacing
 from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
+from t2rd_core.learning.pointed_policy import PointedPolicy
 from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.runtime.images import resize_square
@@ -43,7 +45,7 @@ _CHECKED_FRAMES = 16
 # Most training images show the goal, and to move or to arrive by mistake is worse than to stop.
 _STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.7, "arrival": 0.75}
 Batch = dict[str, np.ndarray]
-Network = PolicyNetwork | PosePolicy
+Network = PolicyNetwork | PosePolicy | PointedPolicy
 
 
 def export_weights(
@@ -65,7 +67,9 @@ def check_cell(sizes: Sizes, env: gymnasium.Env) -> None:
         )
 
 
-def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Sizes) -> Network:
+def load_policy_network(
+    weights: dict[str, Any], settings: Settings, sizes: Sizes
+) -> PolicyNetwork | PosePolicy:
     with torch.random.fork_rng(devices=[]):  # validating must not change what is learned next
         network = make_policy_network(settings, sizes)
     try:
@@ -77,28 +81,44 @@ def load_policy_network(weights: dict[str, Any], settings: Settings, sizes: Size
 
 def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`network` is on the CPU, and `env` gives the real frames for the check."""
-    inputs = _real_inputs(env, settings.image_size_px)
+    thresholds = _STATUS_THRESHOLDS if settings.learns_status else {}
+    described = {"method": settings.method, "crop_px": settings.window_px, "thresholds": thresholds}
+    export_network(network, settings.image_size_px, env, path, settings.policy_env, **described)
+
+
+def export_network(
+    network: Network,
+    side_px: int,
+    env: gymnasium.Env,
+    path: Path,
+    env_settings: dict[str, Any],
+    **described: Any,
+) -> None:
+    """`described` are the keys of `PolicyInfo` that neither the network nor `env` can tell."""
+    inputs = _real_inputs(env, side_px)
     defaults = {
         name: np.stack([x] * _CHECKED_FRAMES) for name, x in network.optional_inputs.items()
     }
     every = inputs | defaults
+    graph = _Graph(network, side_px, described["crop_px"], list(every))
     with torch.no_grad():
-        tensors = _Graph(network, settings, list(every))(*map(torch.from_numpy, every.values()))
+        tensors = graph(*map(torch.from_numpy, every.values()))
     outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
     cases = [_arguments(inputs, index) for index in range(_CHECKED_FRAMES)]
     robot = getattr(env.unwrapped, "robot", None)
     assert env.spec is not None
+    case = KnownCase.of(action=outputs[ACTION][0], **cases[0])
+    if isinstance(network, PointedPolicy):
+        case = replace(case, mu=outputs[MU][0].round(4).tolist())
     info = PolicyInfo(
-        method=settings.method,
         env_id=env.spec.id,
-        env_settings=settings.policy_env,
-        crop_px=settings.window_px,
-        known_case=KnownCase.of(action=outputs[ACTION][0], **cases[0]),
+        env_settings=env_settings,
+        known_case=case,
         robot=robot,
         spec=PolicySpec.of(_shapes(inputs), _shapes(outputs), robot),
-        thresholds=_STATUS_THRESHOLDS if settings.learns_status else {},
+        **described,
     )
-    content = with_info(_trace(network, settings, every, outputs), info)
+    content = with_info(_trace(graph, every, outputs), info)
 
     with tempfile.TemporaryDirectory() as folder:
         candidate = Path(folder) / path.name
@@ -116,10 +136,11 @@ def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path
 class _Graph(nn.Module):
     """What the file computes: each output that the network has, for the whole input image."""
 
-    def __init__(self, network: Network, settings: Settings, input_names: list[str]) -> None:
+    def __init__(
+        self, network: Network, side_px: int, window_px: int, input_names: list[str]
+    ) -> None:
         super().__init__()
         self.network, self._input_names = network, input_names
-        side_px, window_px = settings.image_size_px, settings.window_px
         self._window_share = window_px / side_px
         self._window_centre = -((side_px - window_px) % 2) / side_px  # an odd margin rounds down
         self.eval()
@@ -132,15 +153,16 @@ class _Graph(nn.Module):
         return outputs
 
 
-def _trace(network: Network, settings: Settings, inputs: Batch, outputs: Batch) -> onnx.ModelProto:
+def _trace(graph: _Graph, inputs: Batch, outputs: Batch) -> onnx.ModelProto:
     """Tracing keeps only the weights that the outputs depend on."""
     buffer: Any = io.BytesIO()
+    network = graph.network
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but the newer one takes about 20 times as long, and
         # writes opset 17 only by a conversion that some of our networks fail.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
-            _Graph(network, settings, list(inputs)),
+            graph,
             tuple(map(torch.from_numpy, inputs.values())),
             buffer,
             input_names=list(inputs),

@@ -21,8 +21,8 @@ from t2rd_core.runtime.keypoints import PRETRAINED, mirrored
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.training.rendered_set import RenderedSet
 
-_WINDOW_PX = 96
-IMAGE_PX = _WINDOW_PX + 8  # so that each window of it is another image
+WINDOW_PX = 96
+IMAGE_PX = WINDOW_PX + 8  # so that each window of it is another image
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
 _REPORTS = 20
 _BATCH_SIZES, _TIMES_ON_GPU = {IMAGE: 48, WRIST_IMAGE: 28}, 20
@@ -43,7 +43,7 @@ def fit(
     torch.backends.cudnn.benchmark = True
     for camera in examples.counts:
         encoders[camera] = encoder = KeypointEncoder(
-            1, channels, _WINDOW_PX, len(PRETRAINED[camera])
+            1, channels, WINDOW_PX, len(PRETRAINED[camera])
         )
         encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -88,14 +88,14 @@ def _warped(
     images: Tensor, keypoints: Tensor, most_zoom: float, most_turn_rad: float
 ) -> tuple[Tensor, Tensor]:
     """Random windows. Half are cut along whole pixels, and so stay as sharp as a camera's image."""
-    count, device, spare_px = len(images), images.device, IMAGE_PX - _WINDOW_PX
+    count, device, spare_px = len(images), images.device, IMAGE_PX - WINDOW_PX
     is_warped = torch.rand(count, device=device) < 0.5
     zoom, turn = is_warped * (2 * torch.rand(2, count, device=device) - 1)
-    side, turn_rad = _WINDOW_PX / IMAGE_PX * (1 + most_zoom * zoom), most_turn_rad * turn
+    side, turn_rad = WINDOW_PX / IMAGE_PX * (1 + most_zoom * zoom), most_turn_rad * turn
     c, s = turn_rad.cos(), turn_rad.sin()
     turning = torch.stack([c, -s, s, c], dim=1).view(count, 2, 2)
     centres = (2 * torch.randint(spare_px + 1, (count, 1, 2), device=device) - spare_px) / IMAGE_PX
-    line = (2 * torch.arange(_WINDOW_PX, device=device) + 1) / _WINDOW_PX - 1
+    line = (2 * torch.arange(WINDOW_PX, device=device) + 1) / WINDOW_PX - 1
     across, down = (side[:, None, None, None] * axis[:, None, None] for axis in turning.unbind(2))
     grid = centres[:, None] + line[:, None] * across + line[:, None, None] * down
     # Its edges repeat, as they do where a real lens is too narrow.

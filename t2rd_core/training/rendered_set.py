@@ -37,8 +37,8 @@ class RenderedSet:
         self._results = self._pool.imap_unordered(_call, jobs)
 
     def wait_for(self, groups: Collection[str]) -> None:
-        """Until each has images, or no more will come."""
-        while self._jobs_left and not self.counts.keys() >= set(groups):
+        """Until each has images, and at least one does, or until no more will come."""
+        while self._jobs_left and not (self.counts and self.counts.keys() >= set(groups)):
             self._add(self._results.next())
 
     def sample(self, group: str, count: int) -> list[Tensor]:

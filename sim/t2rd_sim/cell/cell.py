@@ -399,6 +399,7 @@ class Cell:
             things=self.task.things or self.task.tool_and_goal(),
             goal=self.task.goal_condition(),
             height_tolerance_m=self.task.height_tolerance_m,
+            fingers=self.task.fingers(self),
         )
 
 

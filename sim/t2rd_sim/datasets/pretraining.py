@@ -28,7 +28,7 @@ from t2rd_sim.rendering.visibility import NOT_TAUGHT, UNSURE, top_in_view
 from t2rd_sim.shapes.clutter import Clutter, triple
 
 # Wider than a run's own bounds, since the cell is not known yet.
-_BOUNDS = {
+BOUNDS = {
     "camera_shift_m": 0.025,
     "camera_tilt_deg": 5,
     "camera_roll_deg": 3,
@@ -114,7 +114,7 @@ def draw_images(seed: int, count: int, size_px: int, faces: int) -> dict[str, La
     cv2.setNumThreads(0)
     rng = np.random.default_rng(seed)
     cell, samples = _random_cell(rng, faces), defaultdict(list)
-    variation = Variation.model_validate(_BOUNDS | _OF_TASK[cell.robot.task])
+    variation = Variation.model_validate(BOUNDS | _OF_TASK[cell.robot.task])
     with closing(_Sampler(cell, variation, "random", size_px)) as sampler:
         for _ in range(count):
             samples[IMAGE].append(sampler.of_first_camera(rng))
@@ -143,7 +143,7 @@ def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
     if kind not in (_OTHER, _RANDOM_HAND):
         cell = Cell(task, kind, scene=scene, faces=faces)
         if kind == "so101" and rng.random() < 0.7:
-            _print_in_any_colour(cell, rng)
+            print_in_any_colour(cell, rng)
         return cell
     arm = OTHER_ARMS[rng.integers(len(OTHER_ARMS))]
     scene["workspace_min_xy_m"], scene["workspace_max_xy_m"] = arm[2:4]
@@ -153,7 +153,7 @@ def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
     return Cell(task if arm.lifts_peg else "reach", file, arm.tool_frame, scene=scene, faces=faces)
 
 
-def _print_in_any_colour(cell: Cell, rng: np.random.Generator) -> None:
+def print_in_any_colour(cell: Cell, rng: np.random.Generator) -> None:
     """The SO-101's printed parts are yellow in its model."""
     rgb = rng.random(3) if rng.random() < 0.5 else rng.choice((0.1, 0.5, 0.9, 0.9))
     for material in map(cell.model.material, range(cell.model.nmat)):

@@ -114,6 +114,22 @@ class Camera:
         """[H, W]: how far along the optical axis the last image's surfaces lie."""
         return self._renderer.depths_m()
 
+    def bodies(self) -> np.ndarray:
+        """[H, W]: which of the model's bodies the last image shows in each pixel."""
+        return self._renderer.bodies()
+
+    def pixel_on(self, body: str) -> np.ndarray:
+        """The one that lies deepest inside that body in the last image, or else its origin's."""
+        mask = (self.bodies() == self._model.body(body).id).view(np.uint8)
+        if not mask.any():
+            place = self.pinhole().project(self._cell.data.body(body).xpos)
+            return ((place + 1) * len(mask) - 1) / 2
+        return np.array(cv2.minMaxLoc(cv2.distanceTransform(mask, cv2.DIST_L2, 3))[3], float)
+
+    def set_texture(self, name: str, pixels: np.ndarray) -> None:
+        """Of a task's own object."""
+        self._renderer.set_texture(name, pixels)
+
     def close(self) -> None:
         self._renderer.close()
 

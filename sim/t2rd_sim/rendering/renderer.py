@@ -26,7 +26,7 @@ class Renderer:
         self._options = mujoco.MjvOption()
         self._view = mujoco.MjvCamera()
         self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
-        self.size_px = (0, 0)
+        self.size_px, self._own_geoms = (0, 0), 0
         # EGL shuts down at exit, after which freeing a context would print errors. The last handler
         # runs first, and dm_control may have added a shutdown of its own since the last renderer.
         _open.add(self)
@@ -67,12 +67,23 @@ class Renderer:
         mujoco.mjv_updateScene(
             self._model, data, self._options, None, self._view, everything, self.scene
         )
+        self._own_geoms = self.scene.ngeom
         decorate()
-        viewport = mujoco.MjrRect(0, 0, width_px, height_px)
-        mujoco.mjr_render(viewport, self.scene, self._context)
-        bottom_up = np.empty((height_px, width_px, 3), np.uint8)
-        mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
-        return cv2.flip(bottom_up, 0)
+        return self._draw()
+
+    def bodies(self) -> np.ndarray:
+        """The body in each pixel of the last image. It is 0 for what `decorate` added."""
+        flags = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
+        bodies = np.zeros(self.scene.ngeom + 1, int)  # a pixel has its geom's number plus 1
+        for number, geom in enumerate(self.scene.geoms[: self.scene.ngeom]):
+            geom.segid = number
+            if number < self._own_geoms and geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
+                bodies[number + 1] = self._model.geom_bodyid[geom.objid]
+        self._gl.make_current()
+        self.scene.flags[flags] = True
+        numbers = self._draw()[..., :2] @ np.array([1, 256])
+        self.scene.flags[flags] = False
+        return bodies[numbers.clip(max=self.scene.ngeom)]
 
     def depths_m(self, pixels_xy: np.ndarray | None = None) -> np.ndarray:
         """The last image's depth along the optical axis, at [N, 2] pixels, or all."""
@@ -94,6 +105,14 @@ class Renderer:
             self._context.free()
             self._gl.free()
             self._gl = None
+
+    def _draw(self) -> np.ndarray:
+        width_px, height_px = self.size_px
+        viewport = mujoco.MjrRect(0, 0, width_px, height_px)
+        mujoco.mjr_render(viewport, self.scene, self._context)
+        bottom_up = np.empty((height_px, width_px, 3), np.uint8)
+        mujoco.mjr_readPixels(bottom_up, None, viewport, self._context)
+        return cv2.flip(bottom_up, 0)
 
 
 def _close_all() -> None:

@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 TASKS: dict[str, type[Task]] = {
-    name: pkgutil.resolve_name(f"{__name__}.{name}:{class_name}")
+    name: pkgutil.resolve_name(f"{__name__}.{name.replace('-', '_')}:{class_name}")
     for name, class_name in CELL_TASK_CLASSES.items()
 }
 

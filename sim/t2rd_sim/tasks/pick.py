@@ -10,11 +10,12 @@ import numpy as np
 
 from t2rd_core.control.gripper import opening_while_closing
 from t2rd_core.errors import InputError
+from t2rd_core.geometry.pose import about_z
 from t2rd_core.runtime.robot import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.shapes.clutter import Clutter, triple
-from t2rd_sim.tasks.pose_task import Placement, PoseTask, about_z
+from t2rd_sim.tasks.pose_task import Placement, PoseTask
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, closeness
 
 if TYPE_CHECKING:

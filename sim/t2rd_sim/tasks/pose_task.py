@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from math import cos, gcd, hypot, pi, radians, remainder, sin
+from math import gcd, hypot, pi, radians, remainder
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from t2rd_core.errors import InputError
+from t2rd_core.geometry.pose import about_z
 from t2rd_core.runtime.robot import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, Task
@@ -25,11 +26,6 @@ class Placement(NamedTuple):
 def nearest_turn_rad(turn_rad: float, symmetry: int) -> float:
     """The smallest turn that comes to the same, for a shape with this `Thing.symmetry`."""
     return remainder(turn_rad, 2 * pi / symmetry) if symmetry else 0.0
-
-
-def about_z(yaw_rad: float) -> np.ndarray:
-    c, s = cos(yaw_rad), sin(yaw_rad)
-    return np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]])
 
 
 class PoseTask(Task):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from t2rd_core.runtime.robot import GoalCondition, Thing
+from t2rd_core.runtime.robot import Fingers, GoalCondition, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.shapes.clutter import Clutter
@@ -50,6 +50,7 @@ class Task(ABC):
     goal_margin_m = 0.0  # how far beyond the goal's range `shifts_goal` imagines it
     goal_keypoints_m: Mapping[str, Point] = {"goal": (0.0, 0.0, 0.0)}  # in the goal's frame
     wrist_camera_is_close = False  # it looks at the tool's tip from close by, for precision
+    least_image_px = 0  # for a policy that reads more than its input images show
     things: tuple[Thing, ...] = ()  # the tool, the goal and any objects; `tool_and_goal` if empty
     height_tolerance_m = 0.0  # of the goal, where the wrist camera measures its height
     # Drawn like the task's object, but not solid. Their `rgb` is added to the object's colour.
@@ -70,6 +71,10 @@ class Task(ABC):
 
     def goal_condition(self) -> GoalCondition | None:
         """Success as the node can see it. Without one, the node never reports `arrived`."""
+        return None
+
+    def fingers(self, cell: Cell) -> Fingers | None:
+        """Only for a policy that chooses its own grasps."""
         return None
 
     def tolerate(self) -> None:  # noqa: B027

@@ -71,9 +71,6 @@ class Detector(nn.Module):
         assert self.votes.bias is not None
         nn.init.constant_(self.votes.bias[::3], -6.0)  # hardly any cell holds a keypoint
 
-    def normalised_filters(self) -> list[Tensor]:
-        return [layer.weight for layer in self.layers.modules() if isinstance(layer, nn.Conv2d)]
-
     def locate(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """Keypoints [B, K, 2], with the window's edges at -1 and 1, and that they show, [B, K]."""
         logits, places = self._read(maps)

@@ -90,9 +90,8 @@ class KeypointEncoder(Encoder):
         So the weights need to know neither the task's keypoints nor how the camera orders them.
         `is_allowed` [K, pretrained K] narrows the choice, for keypoints that seldom show.
         """
-        (frames, channels, window_px), (images, truth, in_view) = self._shape, examples
-        stem, votes = "layers.fine.0.0.weight", ("votes.weight", "votes.bias")
-        pretrained = Detector(1, channels, window_px, len(weights[votes[1]]) // 3)
+        (_, channels, window_px), (images, truth, in_view) = self._shape, examples
+        pretrained = Detector(1, channels, window_px, len(weights["votes.bias"]) // 3)
         pretrained.load_state_dict(weights)
         pretrained.to(images.device).eval()
         found, shown = pretrained.locate(pretrained.votes(pretrained.layers(images / 128 - 1)))
@@ -101,9 +100,13 @@ class KeypointEncoder(Encoder):
         cost = cost.sum(0).cpu()
         if is_allowed is not None and is_allowed.shape == cost.shape:
             cost[~is_allowed] = torch.inf
-        matches = cost.argmin(-1)
-        own = {name: weights[name].unflatten(0, (-1, 3))[matches].flatten(0, 1) for name in votes}
-        own[stem] = torch.cat([0 * weights[stem]] * (frames - 1) + [weights[stem]], dim=1)
+        self.take(weights, cost.argmin(-1).tolist())
+
+    def take(self, weights: Weights, keypoints: list[int]) -> None:
+        """Pretrained weights, for those of their keypoints and for the newest frame."""
+        stem, votes = "layers.fine.0.0.weight", ("votes.weight", "votes.bias")
+        own = {name: weights[name].unflatten(0, (-1, 3))[keypoints].flatten(0, 1) for name in votes}
+        own[stem] = torch.cat([0 * weights[stem]] * (self._shape[0] - 1) + [weights[stem]], dim=1)
         self.detector.load_state_dict(weights | own)
 
     def _look(self, images: Tensor) -> tuple[Tensor, Tensor, Detection]:

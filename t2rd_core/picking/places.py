@@ -1,0 +1,83 @@
+"""Choose where to let go: as near the goal, and as low, as walls and neighbours allow."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from t2rd_core.geometry.pose import about_z
+from t2rd_core.picking.grasps import Grasp
+from t2rd_core.picking.hand_shape import Box, hand_boxes, in_hand_frame, lowest_tips_m, thinned
+from t2rd_core.picking.window import Outline
+from t2rd_core.runtime.robot import RobotSpec
+
+_NEAR_M = 0.05  # of a place on the table, for an object to count as there
+_CELL_M, _BESIDE_M = 0.012, 0.006
+_ABOVE_M, _UNSEEN_FLOOR_M = 0.003, 0.008
+_RING = [(np.cos(turn), np.sin(turn)) for turn in np.arange(6) * np.pi / 3]
+_SHIFTS = np.vstack([[(0, 0)], 0.5 * np.array(_RING), _RING])
+_OF_SHIFT, _OF_TURN = 0.35, 0.004  # what a metre and a radian cost, in metres of height
+
+
+class Load(NamedTuple):
+    """What the hand holds."""
+
+    box: Box  # as it hangs under the tip
+    size_m: tuple[float, float]  # of its footprint, as `Outline.size_m`
+    height_m: float
+
+    @classmethod
+    def of(cls, outline: Outline, grasp: Grasp) -> Load:
+        x_m, y_m = in_hand_frame(outline.points_m - grasp.tip_m, np.array(grasp.yaw_rad))
+        box = Box((x_m.min(), x_m.max()), (y_m.min(), y_m.max()), -grasp.tip_m[2])
+        return cls(box, outline.size_m, outline.top_m)
+
+    def middle_m(self, yaw_rad: float) -> np.ndarray:
+        """Its x and y from the tip."""
+        return about_z(yaw_rad)[:2, :2] @ (np.mean(self.box.x_m), np.mean(self.box.y_m))
+
+
+class Goal(NamedTuple):
+    """A place on the table, or else a container or another object that stands there."""
+
+    place_m: np.ndarray
+    surroundings_m: np.ndarray  # [N, 3]
+    rim_m: np.ndarray | None = None  # the outline of that container, from above
+
+    @classmethod
+    def of(cls, outline: Outline, place_m: np.ndarray) -> Goal:
+        if not outline.is_found:
+            return cls(place_m, thinned(outline.others_m, _CELL_M))
+        around_m = thinned(np.vstack([outline.points_m, outline.others_m]), _CELL_M)
+        rim_m = cv2.convexHull(outline.points_m[:, :2].astype(np.float32))
+        goal = cls(outline.middle_m, around_m, rim_m)
+        return goal if goal.has(place_m) else cls(place_m, around_m)
+
+    def has(self, place_m: np.ndarray) -> bool:
+        if self.rim_m is None:
+            return bool(np.hypot(*(place_m - self.place_m)[:2]) < _NEAR_M)
+        return cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), False) >= 0
+
+
+def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
+    """The tool's pose for letting go. None if the hand can reach none."""
+    most_rad, radius_m = robot.max_yaw_rad - 0.1, 0.6 * _NEAR_M
+    if goal.rim_m is not None:
+        radius_m = 0.25 * min(cv2.minAreaRect(goal.rim_m)[1])
+    turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], -most_rad, most_rad))
+    shifts_m = radius_m * _SHIFTS
+    tips_m = np.vstack([goal.place_m[:2] + shifts_m - load.middle_m(one) for one in turns_rad])
+    yaws_rad = np.repeat(turns_rad, len(shifts_m))
+    boxes = [*hand_boxes(robot), load.box.widened(_BESIDE_M)]
+    floor_m = _UNSEEN_FLOOR_M * (goal.rim_m is not None) - load.box.bottom_m
+    heights_m = lowest_tips_m(boxes, goal.surroundings_m, tips_m, yaws_rad).clip(floor_m) + _ABOVE_M
+    costs = heights_m + _OF_TURN * np.abs(yaws_rad - yaw_rad)
+    costs += _OF_SHIFT * np.tile(np.hypot(*shifts_m.T), len(turns_rad))
+    poses_m = np.column_stack([tips_m, heights_m])
+    is_reached = ((poses_m >= robot.workspace_min_m) & (poses_m <= robot.workspace_max_m)).all(1)
+    if not is_reached.any():
+        return None
+    best = np.where(is_reached, costs, np.inf).argmin()
+    return Grasp(poses_m[best], float(yaws_rad[best]), 0.0)

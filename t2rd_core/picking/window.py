@@ -1,0 +1,134 @@
+"""A window of a camera's image, and what the outliner finds in it.
+
+A window is the image of an ideal, level camera that stands where the real one does and looks at one
+point. So one network serves both cameras, from any pose and with any lens.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pose import Pose
+
+WINDOW_PX = 80
+# What a pixel shows. `HIDDEN` is the arm, or what lies beyond the real image. In the outliner's
+# answer, the first object is the one that is pointed at, and `OTHER` is any other.
+TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
+WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
+_SURELY_OTHER = 0.7
+_LEAST_PIXELS = 6
+_LINE = (2 * np.arange(WINDOW_PX) + 1) / WINDOW_PX - 1
+_PLACES = np.dstack(np.meshgrid(_LINE, _LINE))
+_FROM_MIDDLE = np.hypot(_PLACES[..., 0], _PLACES[..., 1])
+
+
+def looking_at(position_m: np.ndarray, aim_m: np.ndarray) -> Pose:
+    """A level optical frame. Looking straight down, it has the arm's base at its top."""
+    return Pose.looking_at(position_m, aim_m, down=np.array([1e-6, 0, -1]))
+
+
+def window_on(aim_m: np.ndarray, position_m: np.ndarray, width_m: float) -> Pinhole:
+    half_view = min(width_m / 2 / math.dist(aim_m, position_m), WIDEST_HALF_VIEW)
+    return Pinhole(looking_at(position_m, aim_m), math.degrees(2 * math.atan(half_view)))
+
+
+def view_of(window: Pinhole) -> np.ndarray:
+    """The outliner's input `window_view`, from which it knows the scale and where the table is."""
+    return np.array([-window.pose.rotation[2, 2], window.half_view, window.pose.position_m[2]])
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`maps` is [5, H, W]: the probability of each kind of pixel, and the height of its surface."""
+
+    window: Pinhole
+    image: np.ndarray
+    maps: np.ndarray
+    presence: float  # that there is an object at the window's middle, or just beside it
+
+    @property
+    def is_found(self) -> bool:
+        return self.presence >= 0.5 and self.mask.sum() >= _LEAST_PIXELS
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Of the object that is pointed at, without any stray patch that is far smaller."""
+        is_object = (self._fine[..., FIRST_OBJECT] > 0.5).view(np.uint8)
+        count, labels, stats, _ = cv2.connectedComponentsWithStats(is_object)
+        areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
+        return np.asarray((areas > areas.max() / 4)[labels])
+
+    @cached_property
+    def points_m(self) -> np.ndarray:
+        """[N, 3]: that object's visible surface."""
+        return self._points_m(self.mask)
+
+    @cached_property
+    def others_m(self) -> np.ndarray:
+        """[N, 3]: the other objects' visible surfaces, more coarsely."""
+        is_other = (self._fine[..., OTHER] > _SURELY_OTHER).view(np.uint8)
+        is_other = cv2.morphologyEx(is_other, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+        is_other[1::2], is_other[:, 1::2] = 0, 0
+        return self._points_m(is_other > 0)
+
+    @property
+    def top_m(self) -> float:
+        return float(np.quantile(self.points_m[:, 2], 0.95))
+
+    @property
+    def middle_m(self) -> np.ndarray:
+        """Of its footprint, at half its height."""
+        (x, y), _, _ = cv2.minAreaRect(self.points_m[:, :2].astype(np.float32))
+        return np.array([x, y, self.top_m / 2])
+
+    @property
+    def size_m(self) -> tuple[float, float]:
+        """The shorter and the longer side of its footprint."""
+        sides_m = cv2.minAreaRect(self.points_m[:, :2].astype(np.float32))[1]
+        return min(sides_m), max(sides_m)
+
+    @property
+    def anchor_m(self) -> np.ndarray:
+        """Where another camera should aim: well inside the outline, even of a bent object."""
+        inside_px = cv2.distanceTransform(self.mask.view(np.uint8), cv2.DIST_L2, 3)[self.mask]
+        aside_m = np.hypot(*(self.points_m - self.middle_m)[:, :2].T)
+        point_m = self.points_m[np.argmin(aside_m + (inside_px < 0.6 * inside_px.max()))]
+        return point_m * (1, 1, 0.85)
+
+    @property
+    def pointed_m(self) -> np.ndarray:
+        """The surface at the window's middle, which may be the table."""
+        middle = self._fine[_FROM_MIDDLE < 2 / WINDOW_PX].mean(0)
+        height_m = float(middle[-1]) * (middle[FIRST_OBJECT] > 0.5)
+        return np.append(self.window.on_plane_m(np.zeros(2), height_m), height_m)
+
+    @property
+    def is_middle_hidden(self) -> bool:
+        return bool(self._fine[_FROM_MIDDLE < 0.1, HIDDEN].mean() > 0.5)
+
+    @property
+    def is_partly_hidden(self) -> bool:
+        """The object touches the arm, the image's edge or the window's."""
+        grown = cv2.dilate(self.mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        return bool((self._fine[grown, HIDDEN] > 0.5).any() or self.is_cut_off)
+
+    @property
+    def is_cut_off(self) -> bool:
+        return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
+
+    @cached_property
+    def _fine(self) -> np.ndarray:
+        return np.dstack([cv2.resize(one, (WINDOW_PX, WINDOW_PX)) for one in self.maps])
+
+    def _points_m(self, chosen: np.ndarray) -> np.ndarray:
+        position_m = self.window.pose.position_m
+        heights_m = self._fine[chosen, -1].clip(0, position_m[2] - 0.01)
+        drop_m = (position_m[2] - heights_m)[:, None]
+        places_m = position_m[:2] + drop_m * self.window.slopes(_PLACES[chosen])
+        return np.column_stack([places_m, heights_m])
