@@ -79,7 +79,9 @@ class EvalOptions(ScoringOptions, OwnCode, Imports):
         False,
     )
     as_node: bool = option(
-        "Run the policy through the node's controller, with its stops. This needs no ROS.", False
+        "Run the policy through the node's controller, with its stops. This needs no ROS. "
+        "Pick-any is always run so.",
+        False,
     )
     error: list[str] = option(
         "Add an error of exactly this size, such as delay_s=0.2. The factors are those of domain "
@@ -96,9 +98,11 @@ def evaluate(options: EvalOptions, say: Say) -> tuple[Score, Report]:
     policy = Policy(options.policy, "cpu")
     conditions = _conditions(options, policy) | options.cell_settings(policy.path, say)
     conditions |= {"imports": options.imports} if options.imports else {}
-    if options.as_node and (options.adapt or options.video):
-        raise InputError("--as-node can neither adapt nor film; drop --adapt and --video")
-    if options.as_node:
+    as_node = options.as_node or policy.is_pointed
+    if as_node and (options.adapt or options.video):
+        what = "--as-node" if options.as_node else "pick-any runs as the node, and"
+        raise InputError(f"{what} can neither adapt nor film; drop --adapt and --video")
+    if as_node:
         robot_of(policy)
     if options.adapt:
         if options.video:
@@ -115,16 +119,14 @@ def evaluate(options: EvalOptions, say: Say) -> tuple[Score, Report]:
         if options.adapt:
             score = score_adapting(learner, env, options.episodes, options.seed)
         else:
-            with Evaluator(
-                rebuild_env, run=_as_node if options.as_node else run_episode
-            ) as evaluator:
+            with Evaluator(rebuild_env, run=_as_node if as_node else run_episode) as evaluator:
                 score = evaluator.score(policy.path, options.episodes, options.seed, **conditions)
     return score, score.to_dict() | {
         "look": conditions["look"],
         "textures": options.textures,
         "errors": conditions.get("variation", {}),
         "scene": options.scene,
-        "as_node": options.as_node,
+        "as_node": as_node,
         "stand_in": conditions["look"] in VIDEO_LOOKS and not options.videos,
     }
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import gymnasium
 import numpy as np
 
+from t2rd_core.errors import InputError
 from t2rd_core.evaluation.scores import Episode
 from t2rd_core.recordings.videos import VideoWriter
 from t2rd_core.runtime.policy import Policy
@@ -41,6 +42,8 @@ def _told(policy: Actor, env: gymnasium.Env) -> dict[str, np.ndarray]:
     """The optional inputs that a calibrated controller with an arm would give."""
     if not (isinstance(policy, Policy) and policy.takes_cameras):
         return {}
+    if policy.is_pointed:
+        raise InputError(f"{policy.path} works only under the controller; use `t2rd eval`")
     cell = env.get_wrapper_attr("cell")
     return {TOOL_POSITION: cell.reported_tool_m, **cell.robot.camera_inputs()}
 

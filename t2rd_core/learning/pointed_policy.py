@@ -47,6 +47,7 @@ class PointedPolicy(nn.Module):
         wrist_image: Tensor,
         tool_position: Tensor,
         tool_yaw: Tensor,
+        gripper_opening: Tensor,
         window: Tensor,
         window_view: Tensor,
         waypoint: Tensor,
@@ -63,7 +64,7 @@ class PointedPolicy(nn.Module):
         move = gain_per_s * (tip_m - tool_position) / self._speed_m_s
         turn = gain_per_s * (yaw_rad - tool_yaw) / self._rate_rad_s
         action = torch.cat(
-            [move / length(move).clamp(min=1), turn.clamp(-1, 1), gripper + 0 * turn], 1
+            [move / length(move).clamp(min=1), turn.clamp(-1, 1), gripper + 0 * gripper_opening], 1
         )
 
         # The bowl is for calibrating, which needs a goal that both cameras know.

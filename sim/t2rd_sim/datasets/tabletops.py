@@ -14,7 +14,6 @@ from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.picking.window import FIRST_OBJECT, HIDDEN, TABLE, looking_at
 from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation
-from t2rd_sim.arms.arm import Arm
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.datasets.pretraining import BOUNDS, print_in_any_colour
 from t2rd_sim.datasets.viewpoints import direction, seen_from
@@ -63,10 +62,6 @@ def _task_with(shapes: list[Shape], rng: np.random.Generator) -> type[PickAny]:
 
         def make_items(self, widest_m: float, tallest_m: float) -> list[Item]:
             return []
-
-        def suit(self, arm: Arm) -> None:
-            self.yaw_range_rad = pi / 4
-            super().suit(arm)
 
         def build(self, spec: Any, goal: Any, tool: Any) -> None:
             for index in range(_PRINTS):

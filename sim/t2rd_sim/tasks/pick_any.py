@@ -53,7 +53,6 @@ class PickAny(Task):
         self._rim_m = round(0.53 * scene.bowl_radius_m, 4)
         self._bowl = bowl(scene.bowl_radius_m, self._rim_m)
         self.finger_gap_m = scene.object_size_m[1]  # so that the tool's tip is that of pick
-        self.yaw_range_rad = radians(scene.given.get("yaw_range_deg", 90.0))
         self.goal_width_m = 2 * scene.bowl_radius_m
         self.goal_keypoints_m = {"goal": (0.0, 0.0, self._rim_m)}
         self.on_table: list[int] = []
@@ -78,7 +77,12 @@ class PickAny(Task):
         hover_m = round(min(_HOVER_M, ceiling_m - 0.003), 6)
         self.start_height_m = (hover_m, hover_m)
         self.workspace_height_m = (round(arm.overhang_m + 0.004, 6), round(ceiling_m, 6))
-        self._arm = arm
+        # An arm with five joints turns its wrist to follow its base, and has less left.
+        usual_deg = 90.0 if len(arm.joint_names) > 5 else self.scene.yaw_range_deg
+        self._arm, self.yaw_range_rad = (
+            arm,
+            radians(self.scene.given.get("yaw_range_deg", usual_deg)),
+        )
         tallest_m = min(0.1, hover_m - arm.overhang_m - 0.012)
         self.items = self.make_items(1.6 * self.finger_gap_m, tallest_m)
         self.things = (
