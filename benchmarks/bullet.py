@@ -12,10 +12,10 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -24,12 +24,9 @@ from bullet_world import URDF, Errors, World
 from mishap_report import SPEED_SCALES, Played, summary
 
 import t2rd
-from t2rd_core.control.outcome import Outcome
 from t2rd_core.cores import usable_cores
-from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import SHIPPED
 
-_TICKS_PER_IMAGE, _SETTLING_S = 5, 1.0
 _OF_INSERT = [
     *(Errors(table_m=mm / 1000) for mm in (-25, -10, -5, 10)),
     Errors(tool_m=-0.025),
@@ -57,23 +54,7 @@ def play(task: str, errors: Errors, has_sensor: bool, speed_scale: float, seed: 
     world = World(robot, errors, rng)
     stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m}
     controller = t2rd.Controller(_policy(task), "franka", URDF, speed_scale=speed_scale, **stated)
-    ticks = itertools.count()
-
-    def see_through(start: Callable[..., None]) -> Outcome | None:
-        start(next(ticks) * TICK_S, wait=True)
-        while controller.is_busy:
-            tick, target_rad = next(ticks), world.target_rad
-            image, wrist_image = (None, None) if tick % _TICKS_PER_IMAGE else world.images()
-            force_n = world.force_n() + rng.normal(0, 0.1, 3) if has_sensor else None
-            command = controller.step(tick * TICK_S, image, world.readings, force_n, wrist_image)
-            if command and command.joints_rad is not None:
-                target_rad = command.joints_rad
-            if command and command.gripper_position is not None:
-                world.move_fingers(command.gripper_position)
-            world.drive(target_rad, TICK_S)
-        world.drive(world.target_rad, _SETTLING_S)
-        return controller.outcome
-
+    see_through = partial(world.see_through, controller, has_sensor=has_sensor)
     outcome = see_through(controller.enable)
     for done in range(1, errors.cubes + 1) if errors.cubes > 1 else ():
         if outcome.name != "arrived" or world.cubes_in_bowl() != done:
@@ -98,7 +79,7 @@ def _every_case(pool: ProcessPoolExecutor, runs: list[tuple[float, int]]) -> Ite
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("policy", choices=(*SHIPPED, "all"))
+    add("policy", choices=(*(name for name in SHIPPED if name != "pick-any"), "all"))
     add("--table-mm", type=float, default=0, help="the table is this much higher than stated")
     add("--tool-mm", type=float, default=0, help="the part or peg is this much longer than stated")
     add("--cube-mm", type=float, default=40, help="the side of the cube")

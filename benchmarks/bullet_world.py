@@ -8,16 +8,21 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import pybullet as pb
 import pybullet_data
 
+from t2rd import Controller
+from t2rd_core.control.outcome import Outcome
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
+from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.robot import RobotSpec
 
 DATA = Path(pybullet_data.getDataPath())
@@ -31,7 +36,7 @@ _TABLE_TOP_M = 0.625  # of table.urdf, above its origin
 _RED, _GREEN, _BLUE = (0.7, 0.08, 0.08, 1), (0.55, 0.9, 0.55, 1), (0.1, 0.25, 0.85, 1)
 _CUBES_APART_M = 0.1  # which leaves room for an open finger
 _GREY = (0.3, 0.3, 0.3, 1)
-_DRAWN_PX, IMAGE_PX = 240, 120
+_TICKS_PER_IMAGE, _SETTLING_S = 5, 1.0
 
 # Half sizes, and the middle's place. A third entry turns it, by roll, pitch and yaw.
 Box = tuple[tuple[float, ...], ...]
@@ -51,6 +56,8 @@ class Errors:
 
 
 class World:
+    drawn_px, image_px = 240, 120
+
     def __init__(self, robot: RobotSpec, errors: Errors, rng: np.random.Generator) -> None:
         self._robot, self._errors, self._rng = robot, errors, rng
         pb.resetSimulation()
@@ -66,15 +73,41 @@ class World:
         self._light = (rng.uniform(-1, 1), rng.uniform(-1, 1), 1.5)
         self.goal_m = np.append(rng.uniform((0.45, -0.2), (0.65, 0.2)), errors.table_m)
         self._yaw_rad = rng.uniform(-1, 1) * math.pi / 4 * (robot.task == "insert")
-        self._half_gap_m = {"reach": 0.0, "peg": 0.02, "insert": 0.01, "pick": 0.04}[robot.task]
-        self._desired_half_gap_m = 0.04 * (robot.task == "pick")
+        self._half_gap_m = {"reach": 0.0, "peg": 0.02, "insert": 0.01}.get(robot.task, 0.04)
+        self._desired_half_gap_m = 0.04 * bool(robot.jaws)
         self._pose_arm()
         self._held, self._cubes = None, []
-        getattr(self, f"_build_{robot.task}")()
+        self.build()
         self._add_obstacle()
         self.peak_force_n = 0.0
         self.drive(self.joints_rad, 0.3)
-        self.peak_force_n = 0.0
+        self.peak_force_n, self._ticks = 0.0, itertools.count()
+
+    def build(self) -> None:
+        getattr(self, f"_build_{self._robot.task}")()
+
+    def see_through(
+        self,
+        controller: Controller,
+        start: Callable[..., None],
+        has_sensor: bool = False,
+        watch: Callable[[], None] = lambda: None,
+    ) -> Outcome | None:
+        """One motion, such as `controller.enable`, and a second more."""
+        start(next(self._ticks) * TICK_S, wait=True)
+        while controller.is_busy:
+            tick, target_rad = next(self._ticks), self.target_rad
+            image, wrist_image = (None, None) if tick % _TICKS_PER_IMAGE else self.images()
+            force_n = self.force_n() + self._rng.normal(0, 0.1, 3) if has_sensor else None
+            command = controller.step(tick * TICK_S, image, self.readings, force_n, wrist_image)
+            if command and command.joints_rad is not None:
+                target_rad = command.joints_rad
+            if command and command.gripper_position is not None:
+                self.move_fingers(command.gripper_position)
+            self.drive(target_rad, TICK_S)
+            watch()
+        self.drive(self.target_rad, _SETTLING_S)
+        return controller.outcome
 
     @property
     def joints_rad(self) -> np.ndarray:
@@ -184,7 +217,7 @@ class World:
         self._add_fixed(_walls((0.018, 0.013), (0.03, 0.0405), 0.03))
         self._hold(0.05, 0.02, pb.GEOM_BOX, (0.015, 0.01))
 
-    def _build_pick(self) -> None:
+    def add_bowl(self) -> None:
         lean_rad = math.atan2(0.0285, 0.04)
         staves = [
             (
@@ -196,6 +229,9 @@ class World:
         ]
         floor = [((0.046, 0.019, 0.002), (0, 0, 0.002), (0, 0, n * math.pi / 4)) for n in range(4)]
         self._add_fixed(staves + floor)
+
+    def _build_pick(self) -> None:
+        self.add_bowl()
         while True:  # there may be no room left for the last one, so all are drawn again
             places_m = self._rng.uniform((0.45, -0.2), (0.65, 0.2), (self._errors.cubes, 2))
             from_bowl_m = min(math.dist(place_m, self.goal_m[:2]) for place_m in places_m)
@@ -253,18 +289,18 @@ class World:
                 *(in_flange.position_m, (0, 0, 0), in_flange.orientation_xyzw),
             )
 
-    def _render(self, pinhole: Pinhole) -> np.ndarray:
+    def camera_image(self, pinhole: Pinhole, flags: int = pb.ER_NO_SEGMENTATION_MASK) -> Any:
         camera, fov_deg = pinhole.pose, pinhole.fov_deg
         _, down, forward = camera.rotation.T
         view = pb.computeViewMatrix(camera.position_m, camera.position_m + forward, -down)
         lens = pb.computeProjectionMatrixFOV(fov_deg, 1.0, 0.01, 10.0)
-        rgba = pb.getCameraImage(
-            *(_DRAWN_PX, _DRAWN_PX, view, lens, self._light),
-            renderer=pb.ER_TINY_RENDERER,
-            flags=pb.ER_NO_SEGMENTATION_MASK,
-        )[2]
-        rgb = np.reshape(rgba, (_DRAWN_PX, _DRAWN_PX, 4))[..., :3].astype(np.float32)
-        rgb = cv2.resize(rgb, (IMAGE_PX, IMAGE_PX), interpolation=cv2.INTER_AREA)
+        size_px, renderer = (self.drawn_px,) * 2, pb.ER_TINY_RENDERER
+        return pb.getCameraImage(*size_px, view, lens, self._light, renderer=renderer, flags=flags)
+
+    def _render(self, pinhole: Pinhole) -> np.ndarray:
+        rgba = np.reshape(self.camera_image(pinhole)[2], (self.drawn_px, self.drawn_px, 4))
+        size_px = (self.image_px, self.image_px)
+        rgb = cv2.resize(rgba[..., :3].astype(np.float32), size_px, interpolation=cv2.INTER_AREA)
         return (rgb + self._rng.normal(0, 1, rgb.shape)).clip(0, 255).astype(np.uint8)
 
 

@@ -109,7 +109,7 @@ class BulletWorld:
         import bullet_world
 
         self._bullet, self._robot = bullet_world, robot
-        self.urdf, self.side_px = bullet_world.URDF, bullet_world.IMAGE_PX
+        self.urdf, self.side_px = bullet_world.URDF, bullet_world.World.image_px
         bullet_world.pb.connect(bullet_world.pb.DIRECT)
 
     def reset(self, seed: int) -> None:

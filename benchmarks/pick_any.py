@@ -101,7 +101,9 @@ def main() -> None:
         for (scans, goal, seed), job in zip(cases, jobs, strict=True):
             picks.append(pick := job.result())
             truth = "success" if pick.success else "failure"
-            print(f"{seed} {scans[0].folder.name}, {goal}: a {truth}, {pick.outcome}: {pick.reason}")
+            print(
+                f"{seed} {scans[0].folder.name}, {goal}: a {truth}, {pick.outcome}: {pick.reason}"
+            )
     arrived = [pick for pick in picks if pick.outcome == "arrived"]
     print(
         f"{sum(pick.success for pick in arrived)} of {len(picks)} picks succeed, of "
