@@ -93,7 +93,8 @@ class ArmSettings(CheckedSettings):
     """If the tool falls this far short of its commands, beyond the arm's usual delay, that counts
     as contact."""
     table_clearance_m: Annotated[Metres, Field(ge=0)] = 0.005
-    """The tool stays this far above the table."""
+    """The tool stays this far above the table. Unless you give it, insert's part may come as near
+    as 1 mm, since the real table may lie lower than stated."""
     workspace_min_m: Point = (-2.0, -2.0, -2.0)
     """The lower corner of a box that narrows the trained workspace."""
     workspace_max_m: Point = (2.0, 2.0, 2.0)
@@ -176,7 +177,8 @@ class ArmSettings(CheckedSettings):
         """The corners of the part of the trained workspace that these settings allow."""
         low_m = np.maximum(robot.workspace_min_m + self.table_origin_m, self.workspace_min_m)
         high_m = np.minimum(robot.workspace_max_m + self.table_origin_m, self.workspace_max_m)
-        low_m[2] = max(low_m[2], self.table_height_m + self.table_clearance_m)
+        if "table_clearance_m" in self.model_fields_set or not robot.height_tolerance_m:
+            low_m[2] = max(low_m[2], self.table_height_m + self.table_clearance_m)
         return low_m, high_m
 
     def check_suits(self, robot: RobotSpec) -> None:

@@ -205,7 +205,10 @@ class Picker:
 
     def _close(self) -> Steps[bool]:
         """Whether the fingers hold something."""
-        self.order = self.order._replace(opens=False)
+        # To sink on while the fingers close would press the object on the table.
+        self.order = self.order._replace(
+            tip_m=self._frame.tool_m + (0, 0, _THERE_M / 2), opens=False
+        )
         while not ((frame := (yield self.order)).holds or frame.is_empty):
             pass
         return frame.holds

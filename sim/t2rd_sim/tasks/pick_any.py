@@ -51,7 +51,7 @@ class PickAny(Task):
 
         super().__init__(scene)
         self._rim_m = round(0.53 * scene.bowl_radius_m, 4)
-        self._bowl = bowl(scene.bowl_radius_m, self._rim_m)
+        self._container = bowl(scene.bowl_radius_m, self._rim_m)
         self.finger_gap_m = scene.object_size_m[1]  # so that the tool's tip is that of pick
         self.goal_width_m = 2 * scene.bowl_radius_m
         self.goal_keypoints_m = {"goal": (0.0, 0.0, self._rim_m)}
@@ -91,7 +91,7 @@ class PickAny(Task):
         )
 
     def build(self, spec: Any, goal: Any, tool: Any) -> None:
-        self._bowl.add_to(spec, goal, "bowl", "goal")
+        self._container.add_to(spec, goal, "bowl", "goal")
         # The other tasks have nothing so tall that more than the pads could touch it.
         start_m, end_m = self._arm.hand_ends_m * (1, 1, 0) - (0, 0, PALM_ABOVE_TIP_M + 0.025)
         palm = tool.add_geom(spec.find_default("pad"), name="palm", group=HIDDEN_GROUP)

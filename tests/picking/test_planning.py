@@ -1,0 +1,114 @@
+"""Grasps and places, for surfaces that are known exactly."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from t2rd_core.geometry.pose import about_z
+from t2rd_core.picking.grasps import NoGrasp, choose_grasp, recentred
+from t2rd_core.picking.hand_shape import Box
+from t2rd_core.picking.places import Goal, Load, choose_release
+from t2rd_core.runtime.policy import Policy
+
+YAWS_RAD, NOTHING, MIDDLE_M = np.radians(np.arange(-90, 91, 7.5)), np.empty((0, 3)), (0.5, 0.0)
+
+
+@cache
+def robot(name="pick-any"):
+    return Policy(name, "cpu").info.robot
+
+
+def top(length_m, width_m, height_m, at_m=MIDDLE_M, yaw_deg=0.0):
+    x_m, y_m = (np.arange(-side_m / 2, side_m / 2 + 1e-6, 0.002) for side_m in (length_m, width_m))
+    points_m = np.dstack([*np.meshgrid(x_m, y_m, height_m)]).reshape(-1, 3)
+    return points_m @ about_z(np.radians(yaw_deg)).T + (*at_m, 0)
+
+
+def ring(radius_m, height_m, at_m=MIDDLE_M):
+    turns_rad = np.linspace(0, 2 * np.pi, 90)
+    around = np.column_stack([np.cos(turns_rad), np.sin(turns_rad), 0 * turns_rad])
+    return radius_m * around + (*at_m, height_m)
+
+
+@pytest.mark.parametrize("yaw_deg", [-75, -30, 0, 45])
+def test_a_bar_is_taken_across_its_middle_below_its_top(yaw_deg):
+    grasp = choose_grasp(robot(), top(0.14, 0.03, 0.05, yaw_deg=yaw_deg), NOTHING, YAWS_RAD)
+    assert np.degrees(grasp.yaw_rad) == pytest.approx(yaw_deg, abs=1)
+    assert grasp.tip_m == pytest.approx((*MIDDLE_M, 0.03), abs=0.003)
+    assert grasp.width_m == pytest.approx(0.03, abs=0.005)
+
+
+def test_the_fingers_come_down_on_the_sides_that_are_free():
+    cube = top(0.04, 0.04, 0.04)
+    assert choose_grasp(robot(), cube, NOTHING, YAWS_RAD).yaw_rad == 0
+    beside = top(0.04, 0.04, 0.04, (0.5, 0.05))
+    assert abs(choose_grasp(robot(), cube, beside, YAWS_RAD).yaw_rad) == pytest.approx(np.pi / 2)
+
+
+def test_the_palm_keeps_clear_of_a_tall_neighbour_that_the_fingers_would_pass():
+    tall = top(0.04, 0.04, 0.12, (0.5, -0.1))
+    grasp = choose_grasp(robot(), top(0.04, 0.04, 0.04), tall, YAWS_RAD)
+    assert grasp.yaw_rad == pytest.approx(np.pi / 2)  # and the camera is on the other side
+
+
+@pytest.mark.parametrize(
+    ("points_m", "others_m", "why"),
+    [
+        (top(0.12, 0.09, 0.04), NOTHING, "too wide: about 9. mm.*open to 80 mm"),
+        (top(0.04, 0.04, 0.003), NOTHING, "too flat"),
+        (top(0.04, 0.04, 0.3), NOTHING, "too tall"),
+        (top(0.04, 0.04, 0.04, (0.76, 0)), NOTHING, "out of reach"),
+        (top(0.04, 0.04, 0.04), ring(0.05, 0.08), "too close"),
+    ],
+)
+def test_a_refusal_has_its_reason(points_m, others_m, why):
+    with pytest.raises(NoGrasp, match=why):
+        choose_grasp(robot(), points_m, others_m, YAWS_RAD)
+
+
+def test_a_fixed_jaw_comes_down_just_beside_the_object():
+    so101 = robot("pick-any-so101")
+    grasp = choose_grasp(so101, top(0.03, 0.02, 0.025, (0.2, 0)), NOTHING, np.zeros(1))
+    assert 0.004 < grasp.tip_m[1] + so101.fingers.inner_m[1] - 0.01 < 0.011
+
+
+def test_a_second_look_shifts_the_grasp_only_across_and_only_for_the_same_width():
+    grasp = choose_grasp(robot(), top(0.06, 0.03, 0.04), NOTHING, YAWS_RAD)
+    shifted = recentred(robot(), grasp, top(0.06, 0.03, 0.04, (0.505, 0.008)))
+    assert shifted.tip_m - grasp.tip_m == pytest.approx((0, 0.008, 0), abs=0.0015)
+    assert recentred(robot(), grasp, top(0.06, 0.08, 0.04, (0.5, 0.02))) is grasp
+
+
+CUBE = Load(Box((-0.02, 0.02), (-0.02, 0.02), -0.02), (0.04, 0.04), 0.04)
+
+
+def container(radius_m, height_m, *contents_m):
+    rim_m = ring(radius_m, height_m)
+    around_m = np.vstack([rim_m, *contents_m])
+    return Goal(np.array([*MIDDLE_M, 0]), around_m, rim_m[:, :2].astype(np.float32))
+
+
+def test_an_object_is_set_down_on_the_table_and_not_dropped():
+    release = choose_release(robot(), Goal(np.array([0.6, 0.1, 0]), NOTHING), CUBE, 0.3)
+    assert release.tip_m == pytest.approx((0.6, 0.1, 0.023)) and release.yaw_rad == 0.3
+    assert choose_release(robot(), Goal(np.array([0.8, 0, 0]), NOTHING), CUBE, 0.0) is None
+
+
+def test_the_open_fingers_go_into_a_wide_container_and_stay_above_a_narrow_one():
+    assert choose_release(robot(), container(0.09, 0.04), CUBE, 0.0).tip_m[2] < 0.035
+    assert choose_release(robot(), container(0.05, 0.06), CUBE, 0.0).tip_m[2] > 0.069
+
+
+def test_it_is_put_beside_what_a_container_holds():
+    goal = container(0.11, 0.03, top(0.04, 0.04, 0.045))
+    release = choose_release(robot(), goal, CUBE, 0.0)
+    assert release.tip_m[2] < 0.045 and goal.has(release.tip_m)
+    assert np.abs(release.tip_m[:2] - MIDDLE_M).max() > 0.04
+
+
+def test_a_narrowed_workspace_is_kept():
+    narrow = replace(robot(), workspace_max_m=(0.65, 0.26, 0.26))
+    with pytest.raises(NoGrasp, match="out of reach"):
+        choose_grasp(narrow, top(0.03, 0.03, 0.04, (0.69, 0)), NOTHING, YAWS_RAD)

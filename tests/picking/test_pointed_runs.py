@@ -1,0 +1,150 @@
+"""The shipped pick-any under the controller, on the simulated arm."""
+
+import math
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import t2rd
+from t2rd_cli.main import main
+from t2rd_core.errors import InputError
+from t2rd_sim.as_node import NodeBench
+from t2rd_sim.env import CellEnv
+from t2rd_sim.gl import mujoco
+from t2rd_sim.tasks.pick_any import Item, PickAny
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def add_box(size_m, rgb, spec, body):
+    geom = body.add_geom(spec.find_default("solid"), type=mujoco.mjtGeom.mjGEOM_BOX, mass=0.05)
+    geom.size, geom.pos[2], geom.rgba[:3] = np.divide(size_m, 2), size_m[2] / 2, rgb
+
+
+class Boxes(PickAny):
+    """A green one that fits the hand, and a yellow one that does not."""
+
+    GOALS = ("bowl",)
+
+    def make_items(self, widest_m, tallest_m):
+        boxes = {"small": ((0.06, 0.035, 0.04), (0.1, 0.6, 0.2))}
+        boxes["wide"] = ((0.11, 0.11, 0.04), (0.9, 0.8, 0.1))
+        return [Item(name, box[0], partial(add_box, *box)) for name, box in boxes.items()]
+
+    def choose(self, rng):
+        return [0, 1]
+
+    def reset(self, cell, rng):
+        super().reset(cell, rng)
+        cell.data.joint("small").qpos = (0.56, 0.0, 0, 0.97, 0, 0, 0.25)
+        cell.data.joint("wide").qpos = (0.5, -0.16, 0, 1, 0, 0, 0)
+        self.place_m = np.array([0.55, 0.16, 0.0])
+        cell.place_goal(self.place_m[:2])
+
+
+class Bench(NodeBench):
+    def point(self, **points):
+        self.controller.enable(self.now_s, wait=True, **points)
+        return self._see_through()
+
+
+@pytest.fixture(scope="module")
+def world():
+    policy = t2rd.Policy("pick-any", "cpu")
+    with CellEnv(Boxes, "plain", **policy.info.env_settings) as env:
+        yield policy, env
+
+
+@pytest.fixture
+def bench(world):
+    return Bench(*world, seed=0)
+
+
+def test_it_takes_the_object_that_is_clicked_to_the_bowl_that_is_clicked(bench):
+    episode = bench.run()
+    assert episode.outcome == "arrived" and episode.success and episode.peak_force_n < 15
+    seen_m = bench.controller.seen_m
+    assert math.dist(seen_m["object"][:2], bench.cell.task.middle_m(bench.cell)[:2]) < 0.015
+    assert math.dist(seen_m["goal"][:2], bench.cell.task.place_m[:2]) < 0.02
+
+
+def test_with_no_goal_it_holds_on_until_it_is_given_a_place(bench):
+    middle_m = partial(bench.cell.task.middle_m, bench.cell)
+    assert bench.point(goal_m=(0.6, 0, 0)).outcome == "refused"
+    assert bench.point(object_m=np.array([0.56, 0.0, 0.03])).outcome == "arrived"
+    assert middle_m()[2] > 0.15 and bench.controller.outcome.figures["holding"]
+    refused = bench.point(object_m=(0.5, -0.16, 0.03))
+    assert refused.outcome == "refused" and "holds something" in refused.reason
+    for name in ("reach", "pick-any"):
+        bench.controller.switch(name)
+    assert middle_m()[2] > 0.15
+    assert bench.point(goal_m=(0.63, -0.03, 0)).outcome == "arrived"
+    assert middle_m() == pytest.approx((0.63, -0.03, 0.02), abs=0.012)
+
+
+@pytest.mark.parametrize(
+    ("points", "outcome", "why"),
+    [
+        ({"object_m": (0.66, -0.1, 0)}, "object_lost", "no object"),
+        ({"object_m": (1.5, 0, 0)}, "refused", "object is out of reach"),
+        ({"object_m": (0.56, 0, 0.03), "goal_m": (0.5, 0.9, 0)}, "refused", "goal is out of reach"),
+        ({"object_px": (700, 20)}, "refused", "outside the 320x320 image"),
+    ],
+)
+def test_what_the_fixed_camera_can_tell_is_refused_before_any_motion(bench, points, outcome, why):
+    episode = bench.point(**points)
+    assert episode.outcome == outcome and why in episode.reason and episode.travel_m < 0.002
+
+
+def test_an_object_that_is_too_wide_is_not_touched(bench):
+    episode = bench.point(object_m=(0.5, -0.16, 0.03))
+    assert episode.outcome == "refused" and "too wide" in episode.reason
+    assert episode.peak_force_n == 0
+
+
+def test_an_object_that_is_snatched_from_the_hand_is_no_success(world):
+    class Snatched(Bench):
+        def meddle(self):
+            if self.cell.task.middle_m(self.cell)[2] > 0.1 and self.cell.tool_position_m[1] > 0.03:
+                self.cell.data.joint("small").qpos[:3] = (0.35, -0.2, 0)
+
+    assert Snatched(*world, seed=0).run().outcome == "dropped"
+
+
+def test_wrong_points_are_named(bench):
+    enable = partial(bench.controller.enable, 0.0, wait=True)
+    with pytest.raises(t2rd.Refusal, match="point at an object"):
+        enable()
+    for points, why in (
+        ({"object_px": (1, 2, 3)}, "object_px is .* at most 2"),
+        ({"object_m": (0.5, 0, math.nan)}, "object_m is .*finite"),
+        ({"object_px": (1, 2), "object_m": (0.5, 0, 0)}, "not both"),
+        ({"objekt_px": (1, 2)}, "did you mean object_px"),
+    ):
+        with pytest.raises(InputError, match=why):
+            enable(**points)
+    enable(object_px=(160, 160))
+    with pytest.raises(t2rd.Refusal, match="busy"):
+        bench.controller.switch("pick")
+    with pytest.raises(InputError, match="cannot be pointed"):
+        t2rd.Controller("reach").enable(0.0, object_px=(1, 2))
+
+
+def test_the_example_picks_the_part_and_inserts_it(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    runpy.run_path(str(EXAMPLES / "pick_and_insert.py"))["main"]()
+    printed = capsys.readouterr().out
+    assert printed.startswith("arrived") and "Really inserted: True" in printed
+
+
+def test_it_is_exported_for_another_cell_with_no_training(tmp_path, capsys):
+    (scene := tmp_path / "scene.yaml").write_text("table_height_m: -0.03")
+    command = ["export", "pick-any", "--scene", str(scene), "--out", str(tmp_path / "own.onnx")]
+    assert main([*command, "--outliner", str(scene)]) == 2
+    assert "is not an outliner" in capsys.readouterr().err
+    assert main(command) == 0
+    robot = t2rd.Policy(tmp_path / "own.onnx", "cpu").info.robot
+    assert robot.table_height_m == -0.03 and robot.fingers.gap_m == pytest.approx(0.08)
