@@ -34,7 +34,7 @@ _TABLE_REPEATS = (3, 6, 12)  # or only objects would have sharp edges
 _ARMS = {None: 0.65, "so101": 0.22, "ur5e": 0.13}
 _BOUNDS = BOUNDS | {"clutter": 0, "look_alikes": 0, "goal_cover": 0, "blur_px": 1.5}
 _BOUNDS |= {"shadow_share": 0.2, "dull_share": 0.5, "soft_shadow": 0.4}
-_WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE = 0.5, 0.3, 0.15
+_WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE, _FILLED_SHARE = 0.5, 0.3, 0.15, 0.22
 _AWAY_M = (0.0, 0.0, -3.0)
 
 
@@ -91,6 +91,8 @@ class _Studio:
     def __init__(self, rng: np.random.Generator, size_px: int, faces: int) -> None:
         self._rng, self._size_px = rng, size_px
         self._shapes = [random_shape(rng) for _ in range(_SHAPES)]
+        self._containers = [n for n, one in enumerate(self._shapes) if one.floor_radius_m > 0.035]
+        self._smallest = np.argsort([max(one.size_m[:2]) for one in self._shapes])[: _SHAPES // 2]
         arm = list(_ARMS)[rng.choice(len(_ARMS), p=list(_ARMS.values()))]
         self._cell = cell = Cell(_task_with(self._shapes, rng), arm, faces=faces)
         if arm == "so101":
@@ -135,14 +137,17 @@ class _Studio:
         """The first stands in the middle. Others lie around it, and some in a hollow one."""
         rng, placed, circles = self._rng, {}, list[tuple[np.ndarray, float, float]]()
         is_small = self._cell.robot.workspace_max_m[2] < 0.1
-        for index in rng.permutation(_SHAPES)[: rng.choice((1, 3, 6, 10)) * (1 + is_small)]:
+        chosen = rng.permutation(_SHAPES)[: rng.choice((1, 3, 6, 10)) * (1 + is_small)].tolist()
+        if self._containers and rng.random() < _FILLED_SHARE:
+            chosen = [rng.choice(self._containers), *rng.choice(self._smallest, 2), *chosen]
+        for index in dict.fromkeys(chosen):
             shape = self._shapes[index]
             radius_m = (hypot(*shape.size_m[:2]) + min(shape.size_m[:2])) / 4
             if is_small and placed and shape.size_m[2] > 0.06:
                 continue
             place_m = middle_m + np.append(rng.normal(0, 0.1, 2), 0) * bool(placed)
             roomy = [circle for circle in circles if circle[2] > radius_m]
-            if roomy and rng.random() < 0.6:
+            if roomy and rng.random() < 0.8:
                 at_m, _, floor_m = roomy[0]
                 place_m = at_m + np.append(rng.uniform(-0.7, 0.7, 2) * (floor_m - radius_m), 0.004)
             if all(
