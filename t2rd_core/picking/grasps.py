@@ -12,7 +12,8 @@ from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, RobotSpec
 _CELL_M, _OBSTACLE_CELL_M = 0.003, 0.008
 _ALONG_M = np.linspace(-0.036, 0.036, 7)  # from the object's centre of mass
 _SPARE_M, _BESIDE_FIXED_JAW_M = 0.003, 0.007
-_LEAST_DEPTH_M = 0.02  # of the tip below the object's top; a wide object is taken deeper
+# Of the tip below the object's top. A wide one is taken deeper, but may be higher than it looks.
+_LEAST_DEPTH_M, _MOST_DEPTH_M = 0.02, PALM_ABOVE_TIP_M - 0.009
 _LEAST_OVERLAP_M = 0.004  # of the fingers' ends with the object
 _CHECKED = 24  # of the best grasps at a time, for obstacles
 # What each adds to a grasp's cost, for a metre or a radian.
@@ -42,8 +43,8 @@ def choose_grasp(
     if top_m + fingers.overhang_m > high_m[2]:
         raise NoGrasp(f"the object is too tall for this arm, about {1000 * top_m:.0f} mm high")
     tips_m, yaws_rad, widths_m, tops_m, costs = _candidates(points_m, yaws_rad, fingers)
-    depths_m = (widths_m / 2).clip(_LEAST_DEPTH_M, PALM_ABOVE_TIP_M - 0.006)
-    heights_m = np.maximum(tops_m - depths_m, max(top_m - PALM_ABOVE_TIP_M + 0.006, low_m[2]))
+    depths_m = (widths_m / 2).clip(_LEAST_DEPTH_M, _MOST_DEPTH_M)
+    heights_m = np.maximum(tops_m - depths_m, max(top_m - _MOST_DEPTH_M, low_m[2]))
     highest_m = tops_m + fingers.overhang_m - _LEAST_OVERLAP_M - (tops_m / 4).clip(max=0.012)
 
     # On a slanting object a small turn may look narrow, so only sound grasps tell the width.

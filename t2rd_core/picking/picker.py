@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -25,7 +26,8 @@ _OVER_OBJECT_M, _CARRIED_OVER_M = 0.035, 0.17
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
 _CORRECTION_M = 0.01  # of the height, after a miss or a contact
 _MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
-_SAME_SIZE = (0.5, 1.7)
+_SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
+_MOST_OF_IT = 0.8  # of a container's width, which a small arm's wrist camera may not get into view
 _SAME_LEVELS = 7.0  # of 255, in the median, for an image to show the same object still
 _YAW_STEP_RAD, _YAW_MARGIN_RAD = math.radians(7.5), 0.1
 _UNSEEN_M = 0.02  # how much higher things may be than they are seen
@@ -86,6 +88,8 @@ class Picker:
         assert robot.fingers is not None
         self._robot, self._request, self._frame = robot, request, frame
         self._hover_m, self._overhang_m = robot.start_position_m[2], robot.fingers.overhang_m
+        steps = int(min(robot.max_yaw_rad - _YAW_MARGIN_RAD, math.pi / 2) / _YAW_STEP_RAD + 1e-6)
+        self._yaws_rad = _YAW_STEP_RAD * np.arange(-steps, steps + 1)
         self.load = load
         self.goal: Goal | None = None
         self.object_m: np.ndarray | None = None  # its middle, while it lies on the table
@@ -105,9 +109,11 @@ class Picker:
         if object_m is None and not (self._frame.holds and self.load):
             raise Ending("refused", "the hand holds nothing that it has picked; point at an object")
         first = None if object_m is None else (yield from self._find(object_m))
-        if goal_m is not None:
-            yield from self._survey(goal_m)
+        container = None if goal_m is None else (yield from self._survey(goal_m))
         if first is not None:
+            yield from self._open()
+            if self.goal and container:
+                yield from self._inspect(self.goal, container)
             yield from self._fetch(first)
         if not (self.goal and self.load):
             raise Ending("arrived", "the object is lifted, and in the hand")
@@ -127,27 +133,27 @@ class Picker:
                 self.order = self.order._replace(aim=None)
                 return frame.outline
 
-    def _whole(self, camera: str, point_m: np.ndarray, width_m: float) -> Steps[Outline]:
-        """Again from the object's own middle, and more widely if it did not fit."""
-        first = yield from self._look(camera, point_m, width_m)
-        if not first.is_found:
-            return first
-        width_m = _WIDEST_M if first.is_cut_off else width_m
-        second = yield from self._look(camera, first.anchor_m, width_m)
-        return second if second.is_found else first
+    def _again(self, camera: str, first: Outline) -> Steps[Outline]:
+        """From the object's own middle, and more widely if it did not fit."""
+        second = yield from self._look(
+            camera, first.anchor_m, _WIDEST_M if first.is_cut_off else _WIDE_M
+        )
+        return second if second.is_found and second.unlikeness(first) < 1 else first
 
     def _find(self, point_m: np.ndarray) -> Steps[Outline]:
         self._check_reach("object", point_m, _WIDE_M)
-        outline = yield from self._whole(IMAGE, point_m, _WIDE_M)
+        outline = yield from self._look(IMAGE, point_m, _WIDE_M)
         if not outline.is_found and outline.is_middle_hidden:
             raise Ending("object_lost", "the fixed camera does not show the object's place")
         if not outline.is_found:
             raise Ending("object_lost", "there is no object where it was pointed at")
+        outline = yield from self._again(IMAGE, outline)
         self.object_m = outline.middle_m
         self._check_reach("object", outline.middle_m, _OUT_OF_REACH_M)
         return outline
 
-    def _survey(self, point_m: np.ndarray) -> Steps[None]:
+    def _survey(self, point_m: np.ndarray) -> Steps[Outline | None]:
+        """Gives the container that stands there, if any."""
         self._check_reach("goal", point_m, _WIDE_M)
         outline = yield from self._look(IMAGE, point_m, _WIDEST_M)
         if outline.is_middle_hidden:
@@ -159,6 +165,16 @@ class Picker:
             goal = Goal.of(outline, place_m)
         self._check_reach("goal", goal.place_m, _OUT_OF_REACH_M / 2)
         self.goal = goal
+        return outline if goal.rim_m is not None else None
+
+    def _inspect(self, goal: Goal, container: Outline) -> Steps[None]:
+        """From above, while the hand is free. The fixed camera cannot see all of its inside."""
+        ahead_m = np.array([container.size_m[1] / 3, 0, 0])  # the wrist camera looks backwards
+        yield from self._travel(goal.place_m + ahead_m, self._hover_m, 0.0, _ROUGHLY_M)
+        seen = yield from self._look(WRIST_IMAGE, container.anchor_m, _WIDEST_M)
+        is_whole = seen.is_found and seen.size_m[0] > _MOST_OF_IT * container.size_m[0]
+        if is_whole and seen.unlikeness(container) < 1 and goal.has(seen.middle_m):
+            self.goal = Goal.of(seen, seen.middle_m)
 
     def _check_reach(self, name: str, place_m: np.ndarray, slack_m: float) -> None:
         if (beyond_m := math.dist(place_m[:2], self._within(place_m)[:2])) > slack_m:
@@ -191,11 +207,13 @@ class Picker:
         x, y, z = self._frame.tool_m
         yield from self._go(np.array([x, y, max(z, height_m)]), self._frame.yaw_rad, _ROUGHLY_M)
 
-    def _travel(self, place_m: np.ndarray, height_m: float, yaw_rad: float) -> Steps[None]:
+    def _travel(
+        self, place_m: np.ndarray, height_m: float, yaw_rad: float, slack_m: float = _THERE_M
+    ) -> Steps[None]:
         """Up first, and then across."""
         while True:
             yield from self._rise(height_m)
-            if (yield from self._go(np.append(place_m[:2], height_m), yaw_rad)):
+            if (yield from self._go(np.append(place_m[:2], height_m), yaw_rad, slack_m)):
                 return
 
     def _open(self) -> Steps[None]:
@@ -229,22 +247,35 @@ class Picker:
                 is_same = _SAME_AREA[0] < len(now.points_m) / area < _SAME_AREA[1]
                 if is_same and _MOVED_M[0] < math.dist(now.middle_m, middle_m) < _MOVED_M[1]:
                     anchor_m, self.object_m = now.anchor_m, (middle_m := now.middle_m)
-        return (yield from self._from_above(anchor_m))
+        return (yield from self._from_above(anchor_m, seen))
 
-    def _from_above(self, point_m: np.ndarray) -> Steps[Outline]:
-        outline = yield from self._whole(WRIST_IMAGE, point_m, _WIDE_M)
-        if not outline.is_found:
-            raise Ending("object_lost", "the wrist camera finds no object there")
-        self.object_m = outline.middle_m
-        return outline
+    def _candidates(self, point_m: np.ndarray, like: Outline) -> Steps[list[Outline]]:
+        """What the wrist camera finds there. Unless that is clearly it, the neighbours too."""
+        found = [(yield from self._look(WRIST_IMAGE, point_m, _WIDE_M))]
+        if not (found[0].is_found and found[0].unlikeness(like) < _CLEARLY_ALIKE):
+            for other_m in found[0].neighbours_m(point_m, _SEARCHED_M)[:2]:
+                found.append((yield from self._look(WRIST_IMAGE, other_m, _WIDE_M)))
+        return [one for one in found if one.is_found]
+
+    def _from_above(self, point_m: np.ndarray, first: Outline) -> Steps[Outline]:
+        """The fixed camera's place may be some centimetres off, so the object's looks count too."""
+
+        def doubt(one: Outline) -> float:
+            aside_m = np.hypot(*(one.points_m - point_m)[:, :2].T).min()
+            return float(one.unlikeness(first) + aside_m / _SEARCHED_M)
+
+        best = min((yield from self._candidates(point_m, first)), key=doubt, default=None)
+        if best is None or best.unlikeness(first) > _UNLIKE:
+            raise Ending("object_lost", "the wrist camera does not find that object there")
+        self.object_m = best.middle_m
+        return (yield from self._again(WRIST_IMAGE, best))
 
     def _fetch(self, first: Outline) -> Steps[None]:
-        yield from self._open()
         above, raised_m, grasps = (yield from self._approach(first)), 0.0, 0
         while True:
-            grasp = self._plan(above, first)
+            grasp = self._plan(above, [first], self._yaws_rad)
             yield from self._travel(grasp.tip_m, self._hover_m, grasp.yaw_rad)
-            grasp = yield from self._line_up(grasp, above)
+            grasp = yield from self._line_up(grasp, above, first)
             height_m = self._request.grasp_height_m or grasp.tip_m[2] + raised_m
             grasp = grasp._replace(tip_m=self._within(np.append(grasp.tip_m[:2], height_m)))
             if not (yield from self._go(grasp.tip_m, grasp.yaw_rad)):
@@ -260,16 +291,13 @@ class Picker:
             if grasps == MOST_GRASPS:
                 raise Ending("stalled", f"the fingers did not keep the object in {grasps} grasps")
             yield from self._travel(above.middle_m, self._hover_m, 0.0)
-            above = yield from self._from_above(above.anchor_m)
+            above = yield from self._from_above(above.anchor_m, first)
 
-    def _plan(self, above: Outline, first: Outline) -> Grasp:
-        """Both cameras tell the object's height, and the wrist's tells its shape."""
-        most_rad = self._robot.max_yaw_rad - _YAW_MARGIN_RAD
-        steps = int(min(most_rad, math.pi / 2) / _YAW_STEP_RAD + 1e-6)
-        yaws_rad = _YAW_STEP_RAD * np.arange(-steps, steps + 1)
-        points_m = above.points_m.copy()
-        if abs(first.top_m - above.top_m) < 2 * _UNSEEN_M:
-            points_m[:, 2] *= (1 + first.top_m / max(above.top_m, 1e-3)) / 2
+    def _plan(self, above: Outline, others: list[Outline], yaws_rad: np.ndarray) -> Grasp:
+        """The view from above tells the object's shape, and all the views its height."""
+        tops_m = np.array([one.top_m for one in (above, *others)])
+        top_m = tops_m[np.abs(tops_m - above.top_m) < 2 * _UNSEEN_M].mean()
+        points_m = above.points_m * (1, 1, top_m / max(above.top_m, 1e-3))
         tops_m = np.append(above.others_m[:, 2] - PALM_ABOVE_TIP_M, points_m[:, 2].max())
         self.touches_below_m = float(tops_m.max()) + self._overhang_m + _UNSEEN_M / 2
         try:
@@ -281,14 +309,16 @@ class Picker:
             raise Ending("refused", "the goal is out of reach with this object in the hand")
         return grasp
 
-    def _line_up(self, grasp: Grasp, above: Outline) -> Steps[Grasp]:
+    def _line_up(self, grasp: Grasp, above: Outline, first: Outline) -> Steps[Grasp]:
         """From just over the object, where an error of the camera's mount matters least."""
         over_m = min(max(above.top_m, grasp.tip_m[2]) + _OVER_OBJECT_M, self._hover_m)
         if not (yield from self._go(np.append(grasp.tip_m[:2], over_m), grasp.yaw_rad)):
             return grasp
         width_m = _CLOSE_M if above.size_m[1] < _CLOSE_M / 2 else _WIDE_M
         near = yield from self._look(WRIST_IMAGE, above.anchor_m, width_m)
-        if near.is_found:
+        if near.is_found and near.unlikeness(above) < 1:
+            with suppress(Ending):  # then the first plan stands
+                grasp = self._plan(above, [first, near], np.array([grasp.yaw_rad]))
             grasp = recentred(self._robot, grasp, near.points_m)
         yield from self._go(np.append(grasp.tip_m[:2], over_m), grasp.yaw_rad)
         return grasp
@@ -329,7 +359,7 @@ class Picker:
         yield from self._travel(release.tip_m, carry_m, release.yaw_rad)
         yield from self._let_go(release)
         middle_m = release.tip_m[:2] + load.middle_m(release.yaw_rad)
-        yield from self._confirm(load, goal, np.append(middle_m, load.height_m / 2))
+        yield from self._confirm(load, goal, np.append(middle_m, load.outline.top_m / 2))
 
     def _let_go(self, release: Grasp) -> Steps[None]:
         tip_m = release.tip_m
@@ -340,18 +370,10 @@ class Picker:
         yield from self._go(np.append(tip_m[:2], max(self._hover_m, tip_m[2])), release.yaw_rad)
 
     def _confirm(self, load: Load, goal: Goal, point_m: np.ndarray) -> Steps[None]:
-        """Something of the object's size must lie in the goal. It may have rolled or toppled."""
-        longest_m = max(load.size_m[1], load.height_m)
-        for _ in range(3):
-            seen = yield from self._look(WRIST_IMAGE, point_m, _WIDE_M)
-            share = max(seen.size_m[1], seen.top_m) / longest_m if seen.is_found else 0.0
-            if _SAME_SIZE[0] < share < _SAME_SIZE[1] and goal.has(seen.middle_m):
+        """Something that looks like the object must lie in the goal. It may have rolled."""
+        for seen in (yield from self._candidates(point_m, load.outline)):
+            if seen.unlikeness(load.outline) < 1 and goal.has(seen.middle_m):
                 self.object_m = seen.middle_m
                 away_mm = 1000 * math.dist(seen.middle_m[:2], goal.place_m[:2])
                 raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
-            others_m = np.reshape([one for one in seen.others_m if goal.has(one)], (-1, 3))
-            if not len(others_m):
-                break
-            aside_m = np.hypot(*(others_m - np.median(others_m, axis=0))[:, :2].T)
-            point_m = others_m[aside_m.argmin()]
         raise Ending("dropped", "the object was let go at the goal, but is not seen there")

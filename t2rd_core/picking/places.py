@@ -25,14 +25,13 @@ class Load(NamedTuple):
     """What the hand holds."""
 
     box: Box  # as it hangs under the tip
-    size_m: tuple[float, float]  # of its footprint, as `Outline.size_m`
-    height_m: float
+    outline: Outline  # as it lay on the table, from above
 
     @classmethod
     def of(cls, outline: Outline, grasp: Grasp) -> Load:
         x_m, y_m = in_hand_frame(outline.points_m - grasp.tip_m, np.array(grasp.yaw_rad))
         box = Box((x_m.min(), x_m.max()), (y_m.min(), y_m.max()), -grasp.tip_m[2])
-        return cls(box, outline.size_m, outline.top_m)
+        return cls(box, outline)
 
     def middle_m(self, yaw_rad: float) -> np.ndarray:
         """Its x and y from the tip."""

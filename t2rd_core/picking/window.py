@@ -23,9 +23,11 @@ TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
 WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
 _SURELY_OTHER = 0.7
 _LEAST_PIXELS = 6
+_DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.0  # the last two are logarithms
 _LINE = (2 * np.arange(WINDOW_PX) + 1) / WINDOW_PX - 1
 _PLACES = np.dstack(np.meshgrid(_LINE, _LINE))
 _FROM_MIDDLE = np.hypot(_PLACES[..., 0], _PLACES[..., 1])
+_NEARNESS = np.exp(-_FROM_MIDDLE / 0.08)
 
 
 def looking_at(position_m: np.ndarray, aim_m: np.ndarray) -> Pose:
@@ -58,11 +60,11 @@ class Outline:
 
     @cached_property
     def mask(self) -> np.ndarray:
-        """Of the object that is pointed at, without any stray patch that is far smaller."""
+        """Of the object that is pointed at. Of several patches, that is the nearest large one."""
         is_object = (self._fine[..., FIRST_OBJECT] > 0.5).view(np.uint8)
-        count, labels, stats, _ = cv2.connectedComponentsWithStats(is_object)
-        areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
-        return np.asarray((areas > areas.max() / 4)[labels])
+        count, labels = cv2.connectedComponents(is_object)
+        nearness = np.bincount(labels.ravel(), _NEARNESS.ravel()) * (np.arange(count) > 0)
+        return np.asarray((labels == nearness.argmax()) & (labels > 0))
 
     @cached_property
     def points_m(self) -> np.ndarray:
@@ -121,6 +123,35 @@ class Outline:
     @property
     def is_cut_off(self) -> bool:
         return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
+
+    def unlikeness(self, other: Outline) -> float:
+        """Under 1 if this may be the object that another camera has outlined, seen from above.
+
+        The other has seen its top too, so it has each of these colours.
+        """
+        ours, theirs = (np.log(one._colours + _DARK_LEVELS) for one in (self, other))
+        gaps = ours[:, None] - theirs
+        of_light = gaps.mean(2, keepdims=True)  # two cameras differ most in their exposure
+        apart = np.hypot(np.linalg.norm(gaps - of_light, axis=2), of_light[..., 0] / 3).min(1)
+        of_size = math.log(max(self.size_m[1], 0.01) / max(other.size_m[1], 0.01))
+        return math.hypot(float(np.median(apart)) / _SAME_COLOUR, of_size / _SAME_SIZE)
+
+    def neighbours_m(self, point_m: np.ndarray, radius_m: float) -> list[np.ndarray]:
+        """A point in the middle of each other object that lies so near, the nearest first."""
+        count, labels = cv2.connectedComponents((self._fine[..., OTHER] > 0.5).view(np.uint8))
+        found_m = []
+        for is_part in (labels == label for label in range(1, count)):
+            if len(points_m := self._points_m(is_part)) >= _LEAST_PIXELS:
+                found_m.append(points_m[np.hypot(*(points_m - points_m.mean(0))[:, :2].T).argmin()])
+        ranked = sorted((math.dist(one[:2], point_m[:2]), n) for n, one in enumerate(found_m))
+        return [found_m[n] for away_m, n in ranked if away_m < radius_m]
+
+    @property
+    def _colours(self) -> np.ndarray:
+        """A sample from inside the outline, since its edge is mixed with the table."""
+        inner = cv2.erode(self.mask.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        colours = self.image[inner if inner.sum() >= _LEAST_PIXELS else self.mask]
+        return colours[:: 1 + len(colours) // 60].astype(np.float32)
 
     @cached_property
     def _fine(self) -> np.ndarray:

@@ -81,7 +81,7 @@ def test_a_second_look_shifts_the_grasp_only_across_and_only_for_the_same_width(
     assert recentred(robot(), grasp, top(0.06, 0.08, 0.04, (0.5, 0.02))) is grasp
 
 
-CUBE = Load(Box((-0.02, 0.02), (-0.02, 0.02), -0.02), (0.04, 0.04), 0.04)
+CUBE = Load(Box((-0.02, 0.02), (-0.02, 0.02), -0.02), outline=None)
 
 
 def container(radius_m, height_m, *contents_m):
