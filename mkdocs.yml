@@ -33,6 +33,7 @@ nav:
       - guides/sim-to-real.md
       - guides/robot.md
       - guides/insert-and-pick.md
+      - guides/pick-any.md
       - guides/troubleshooting.md
       - guides/extending.md
       - guides/research.md

@@ -17,7 +17,8 @@ from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.spec import IMAGE, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation, check_factors
 from t2rd_sim.cell.bench_errors import BenchErrors
-from t2rd_sim.cell.cell import CONTROL_RATE_HZ, Cell
+from t2rd_sim.cell.cell import Cell
+from t2rd_sim.cell.description import CONTROL_RATE_HZ
 from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.labels import JUST_OUTSIDE, Labeller
 from t2rd_sim.meshes import DRAWING, FACES

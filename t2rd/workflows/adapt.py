@@ -72,6 +72,8 @@ def adapt(options: AdaptOptions, say: Say) -> Report:
     if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} holds something already; choose another folder with --out")
     policy = Policy(policy_for(str(options.policy), options.arm), "cpu")
+    if policy.is_pointed:
+        raise InputError("pick-any cannot be adapted; its outliner learns from no recording")
     warn = cache(lambda text: say(f"Warning: {text}."))
     with ExitStack() as until_written:
         adapted = _tune(policy, options, until_written, say, warn)

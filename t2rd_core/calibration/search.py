@@ -75,7 +75,7 @@ class FixedCamera:
             (tip_m,) = arm.flanges(np.array([shot.time_s])).carry(arm.tip_m)
             for _ in range(windows):
                 aside_m = whole.pose.rotation[:, :2] @ self._rng.uniform(-1, 1, 2) * half_width_m
-                aimed = _level(self.pose.position_m, tip_m + _JITTER * aside_m)
+                aimed = Pose.level(self.pose.position_m, tip_m + _JITTER * aside_m)
                 half_view = half_width_m / math.dist(tip_m, aimed.position_m)
                 turn = self.pose.rotation.T @ aimed.rotation
                 yield window(turn, half_view * self._rng.uniform(*_ZOOMS))
@@ -92,7 +92,7 @@ class FixedCamera:
         if len(seen.times_s) < len(shots) / 4:
             return None
         ray = np.append(np.median(seen.rays.mean(axis=1), axis=0), 1.0)
-        return Pinhole(_level(self.pose.position_m, self.pose.shifted(ray).position_m), 90.0)
+        return Pinhole(Pose.level(self.pose.position_m, self.pose.shifted(ray).position_m), 90.0)
 
     def _overview(self, arm: MovingArm, table_m: float) -> Pinhole:
         view = arm.robot.view_from(self.pose.position_m - (0, 0, table_m))
@@ -172,10 +172,6 @@ def disagreement(arm: MovingArm) -> str:
         "no camera pose puts the tool where the joints have it; check that the camera stood "
         f"still{swapped}, that its image is not mirrored, and that the URDF is this arm's"
     )
-
-
-def _level(position_m: np.ndarray, target_m: np.ndarray) -> Pose:
-    return Pose.looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
 
 
 def _resect(arm: MovingArm, seen: Sightings) -> tuple[int, Pose | None]:

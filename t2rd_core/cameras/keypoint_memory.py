@@ -5,6 +5,8 @@ From the side or from high up, the hand covers the goal just as it arrives there
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from t2rd_core.geometry.pose import Pose
@@ -33,12 +35,12 @@ class KeypointMemory:
         confidence: np.ndarray,
         tool_m: np.ndarray | None,
     ) -> None:
-        tip_m = _tip_m(robot, keypoints[0], confidence[0], tool_m)
-        needed = np.where(_is_behind_arm(robot, keypoints, tip_m), _SEEN_BESIDE_THE_ARM, _SEEN)
+        arm = _arm_as_seen(robot, _tip_m(robot, keypoints[0], confidence[0], tool_m))
+        needed = np.where(arm.covers(keypoints), _SEEN_BESIDE_THE_ARM, _SEEN)
         is_seen = confidence >= np.where(np.isnan(self._places[:, 0]), _SEEN, needed)
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
-        is_hidden = _is_behind_arm(robot, self._places, tip_m)
+        is_hidden = arm.covers(self._places)
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
@@ -57,7 +59,17 @@ def _tip_m(
     return np.append(robot.camera.pinhole.on_plane_m(tip, height_m), height_m)
 
 
-def _is_behind_arm(robot: RobotSpec, places: np.ndarray, tip_m: np.ndarray) -> np.ndarray:
+class _Discs(NamedTuple):
+    """In the image."""
+
+    centres: np.ndarray
+    radii: np.ndarray
+
+    def covers(self, places: np.ndarray) -> np.ndarray:
+        return (np.linalg.norm(places[:, None] - self.centres, axis=2) < self.radii).any(axis=1)
+
+
+def _arm_as_seen(robot: RobotSpec, tip_m: np.ndarray) -> _Discs:
     """The arm is taken for a chain of balls: along the hand, up from it, and over to the base."""
     pinhole, reach_m = robot.camera.pinhole, float(np.hypot(*robot.middle_m[:2]))
     upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
@@ -70,8 +82,7 @@ def _is_behind_arm(robot: RobotSpec, places: np.ndarray, tip_m: np.ndarray) -> n
     arm_m = np.vstack([_between(wrist_m, elbow_m), _between(elbow_m, elbow_m * (0, 0, 1))])
     centres_m = np.vstack([hand_m, arm_m])
     radii_m = reach_m * np.repeat((_HAND_RADIUS, _ARM_RADIUS), (len(hand_m), len(arm_m)))
-    distances = np.linalg.norm(places[:, None] - pinhole.project(centres_m), axis=2)
-    return (distances * pinhole.half_width_m(centres_m).clip(0.01) < radii_m).any(axis=1)
+    return _Discs(pinhole.project(centres_m), radii_m / pinhole.half_width_m(centres_m).clip(0.01))
 
 
 def _between(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def _told(policy: Actor, env: gymnasium.Env) -> dict[str, np.ndarray]:
     if not (isinstance(policy, Policy) and policy.takes_cameras):
         return {}
     if policy.is_pointed:
-        raise InputError(f"{policy.path} works only under the controller; use `t2rd eval`")
+        raise InputError(f"{policy.path} works only under the controller, as in `t2rd eval`")
     cell = env.get_wrapper_attr("cell")
     return {TOOL_POSITION: cell.reported_tool_m, **cell.robot.camera_inputs()}
 

@@ -35,6 +35,11 @@ class Pose:
         right /= np.linalg.norm(right)
         return cls(position_m, np.column_stack([right, np.cross(forward, right), forward]))
 
+    @classmethod
+    def level(cls, position_m: np.ndarray, target_m: np.ndarray) -> Pose:
+        """With a level horizon. Looking straight down, it has the arm's base at its image's top."""
+        return cls.looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
+
     @property
     def orientation_xyzw(self) -> np.ndarray:
         return pin.Quaternion(self.rotation).coeffs().copy()

@@ -90,7 +90,7 @@ class Picker:
         self._hover_m, self._overhang_m = robot.start_position_m[2], robot.fingers.overhang_m
         steps = int(min(robot.max_yaw_rad - _YAW_MARGIN_RAD, math.pi / 2) / _YAW_STEP_RAD + 1e-6)
         self._yaws_rad = _YAW_STEP_RAD * np.arange(-steps, steps + 1)
-        self.load = load
+        self.load = load if frame.holds else None
         self.goal: Goal | None = None
         self.object_m: np.ndarray | None = None  # its middle, while it lies on the table
         self.touches_below_m = 0.0  # the tool may meet something from this height down
@@ -104,10 +104,12 @@ class Picker:
 
     def _run(self) -> Steps[None]:
         object_m, goal_m, *_ = self._request
+        if self._frame.holds and not self.load:
+            raise Ending("refused", "the hand holds something unknown; open it with its own driver")
         if object_m is not None and self._frame.holds:
             raise Ending("refused", "the hand holds something; give only a goal, to put it down")
-        if object_m is None and not (self._frame.holds and self.load):
-            raise Ending("refused", "the hand holds nothing that it has picked; point at an object")
+        if object_m is None and not self._frame.holds:
+            raise Ending("refused", "the hand holds nothing; point at an object")
         first = None if object_m is None else (yield from self._find(object_m))
         container = None if goal_m is None else (yield from self._survey(goal_m))
         if first is not None:
@@ -280,8 +282,7 @@ class Picker:
             grasp = grasp._replace(tip_m=self._within(np.append(grasp.tip_m[:2], height_m)))
             if not (yield from self._go(grasp.tip_m, grasp.yaw_rad)):
                 raised_m += _CORRECTION_M
-            elif (yield from self._close()) and (yield from self._lift(grasp)):
-                self.load, self.object_m = Load.of(above, grasp), None
+            elif (yield from self._close()) and (yield from self._lift(Load.of(above, grasp))):
                 yield from self._check_is_gone(first, grasp)
                 return
             else:
@@ -323,13 +324,14 @@ class Picker:
         yield from self._go(np.append(grasp.tip_m[:2], over_m), grasp.yaw_rad)
         return grasp
 
-    def _lift(self, grasp: Grasp) -> Steps[bool]:
+    def _lift(self, load: Load) -> Steps[bool]:
         """Whether the object has come along."""
+        self.load, self.object_m = load, None
         try:
-            yield from self._rise(self._carry_m(grasp.tip_m[2]))
+            yield from self._rise(self._carry_m(-load.box.bottom_m))
         except Ending:
-            return False
-        return True
+            self.load = None
+        return self.load is not None
 
     def _carry_m(self, hanging_m: float) -> float:
         return min(max(hanging_m + _CARRIED_OVER_M, self._hover_m), self._robot.workspace_max_m[2])

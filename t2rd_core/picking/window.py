@@ -30,14 +30,9 @@ _FROM_MIDDLE = np.hypot(_PLACES[..., 0], _PLACES[..., 1])
 _NEARNESS = np.exp(-_FROM_MIDDLE / 0.08)
 
 
-def looking_at(position_m: np.ndarray, aim_m: np.ndarray) -> Pose:
-    """A level optical frame. Looking straight down, it has the arm's base at its top."""
-    return Pose.looking_at(position_m, aim_m, down=np.array([1e-6, 0, -1]))
-
-
 def window_on(aim_m: np.ndarray, position_m: np.ndarray, width_m: float) -> Pinhole:
     half_view = min(width_m / 2 / math.dist(aim_m, position_m), WIDEST_HALF_VIEW)
-    return Pinhole(looking_at(position_m, aim_m), math.degrees(2 * math.atan(half_view)))
+    return Pinhole(Pose.level(position_m, aim_m), math.degrees(2 * math.atan(half_view)))
 
 
 def view_of(window: Pinhole) -> np.ndarray:

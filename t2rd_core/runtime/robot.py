@@ -363,10 +363,9 @@ class RobotSpec:
         top_m = self.workspace_max_m[2] + 2 * _VIEWED_HEADROOM * half_m.max()
         corners_m = np.array(list(product(*zip(-half_m, half_m, strict=True), (0, top_m))))
         corners_m[:, :2] += self.middle_m[:2]
-        # Looking straight down, it has the arm's base at the top of its image.
-        down, ahead_m = np.array([1e-6, 0, -1]), self.middle_m - position_m
+        ahead_m = self.middle_m - position_m
         for _ in range(3):
-            square = Pinhole(Pose.looking_at(position_m, position_m + ahead_m, down), 90.0)
+            square = Pinhole(Pose.level(position_m, position_m + ahead_m), 90.0)
             places = square.project(corners_m)
             ahead_m = square.rays((places.min(0) + places.max(0)) / 2)
         return Pinhole(square.pose, math.degrees(2 * math.atan(np.abs(places).max())))

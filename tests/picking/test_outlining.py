@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.learning.vision.outliner import HEIGHT_UNIT_M, Outliner
-from t2rd_core.picking.window import FIRST_OBJECT, Outline, looking_at, view_of
+from t2rd_core.picking.window import FIRST_OBJECT, Outline, view_of
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.training import outlining
 from t2rd_sim.datasets.tabletops import GROUP, draw_tabletops
@@ -36,7 +37,7 @@ def test_the_shipped_outliner_finds_the_labelled_object_and_its_height(windows):
     for index in np.flatnonzero(windows.kinds[:, FIRST_OBJECT].sum((1, 2)) > 20):
         down, half_view, height_m = view = windows.views[index].numpy()
         position_m = np.array([0, 0, height_m])
-        pose = looking_at(position_m, position_m + (np.sqrt(1 - down**2), 0, -down))
+        pose = Pose.level(position_m, position_m + (np.sqrt(1 - down**2), 0, -down))
         window = Pinhole(pose, np.degrees(2 * np.arctan(half_view)))
         assert view_of(window) == pytest.approx(view, abs=1e-4)
         image = windows.images[index].permute(1, 2, 0).numpy()

@@ -1,6 +1,6 @@
 """Episodes that a task's own script drives, in physics alone."""
 
-from t2rd_sim.cell.cell import CONTROL_RATE_HZ
+from t2rd_sim.cell.description import CONTROL_RATE_HZ
 from t2rd_sim.env import CellEnv
 
 

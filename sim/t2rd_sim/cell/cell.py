@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from math import atan2, cos, hypot, pi, radians, remainder, sin
+from math import atan2, cos, hypot, pi, remainder, sin
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.metadata import first_problem
-from t2rd_core.runtime.robot import GRIPPER, YAW, CameraSpec, RobotSpec
 from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW
 from t2rd_core.settings.scene import load_scene
 from t2rd_sim.arms.arm import Arm, ArmOptions, one_for_each_joint
@@ -22,6 +19,7 @@ from t2rd_sim.arms.panda import Panda
 from t2rd_sim.cell import mounts
 from t2rd_sim.cell.bench_errors import OBJECT_BODY, BenchErrors, scale_body
 from t2rd_sim.cell.cheap_joints import CheapJoints
+from t2rd_sim.cell.description import MAX_SPEED_M_S, describe
 from t2rd_sim.cell.finger_servo import Grip
 from t2rd_sim.cell.ik import IkSolver, pointing_down_wxyz
 from t2rd_sim.cell.model import HELD_BODY, build_model
@@ -31,15 +29,9 @@ from t2rd_sim.meshes import DRAWING, DRAWINGS, FACES
 from t2rd_sim.tasks import Task, make_task
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S
 
-CONTROL_RATE_HZ = 10.0
-MAX_SPEED_M_S = 0.25
-MAX_ACCELERATION_M_S2 = 1.5
 # The IK's target may lead a blocked tool by no more than this, which bounds the contact force.
 MAX_LEAD_M = 0.02
 
-MAX_YAW_RATE_RAD_S = 0.8
-
-_YAW_MARGIN_RAD = radians(10)  # beyond the task's range, for errors of the grip
 _ARM, _FIXED = 1, 2  # bits, for the geoms of a contact
 _UNDER_THE_FLOOR_M = -2.0
 _GRIP_LANDMARKS_M = np.array([(0.0, -0.02, -0.06), (0.0, 0.02, -0.06)])  # from the tool's tip
@@ -78,10 +70,10 @@ class Cell:
             fov_deg = self.scene.wrist_camera_fov_deg or mounts.CLOSE_UP_FOV_DEG
             self.scene = self.scene.model_copy(update={"wrist_camera_fov_deg": fov_deg})
         self.task.suit(self.arm)
-        self._fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
+        self.fingertips_m = self.scene.fingertips_m or self.arm.fingertips_m
         beyond_m = self.task.tool_length_m * self.arm.flange_in_hand[2]
-        self._tool_offset_m = (self._fingertips_m + beyond_m).round(6)
-        self.model = build_model(self.scene, self.arm, self.task, self._tool_offset_m)
+        self.tool_offset_m = (self.fingertips_m + beyond_m).round(6)
+        self.model = build_model(self.scene, self.arm, self.task, self.tool_offset_m)
         self.data = mujoco.MjData(self.model)
         self._hand, self._tool = self.data.body("hand"), self.data.site("tool")
         goal = self.model.body("goal").mocapid[0]
@@ -100,23 +92,15 @@ class Cell:
         self._target_m: np.ndarray = np.zeros(3)
         self._target_yaw_rad = 0.0
 
-        self._start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
+        self.start_m = _with_heights(self.scene.start_xy_m, self.task.start_height_m)
         workspace_xy_m = (self.scene.workspace_min_xy_m, self.scene.workspace_max_xy_m)
-        self._workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
+        self.workspace_m = _with_heights(workspace_xy_m, self.task.workspace_height_m)
         self._find_posture()
-        self.reset(self._start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
+        self.reset(self.start_m.mean(0), np.array(self.scene.goal_xy_m[1]))
         # By the policy's input. A mount on the wrist is in the flange's frame.
         self.mounts = {name: self._mount(name) for name in self.scene.cameras}
         self._on_wrist = {name for name, camera in self.scene.cameras.items() if camera.on_wrist}
-        name = task if isinstance(task, str) else task.name or task.__name__
-        try:
-            self.robot = self._describe(name)
-        except ValidationError as error:
-            cause = " ".join(self.arm.warnings) or first_problem(error)
-            raise InputError(f"a policy file cannot describe the task {name}: {cause}") from None
-        listed = {point for thing in self.robot.things[2:] for point in thing.keypoint_names}
-        if missing := listed - set(self.robot.keypoint_names):
-            raise InputError(f"{name}: `things` needs the keypoint {min(missing)!r} in keypoints_m")
+        self.robot = describe(self, task if isinstance(task, str) else task.name or task.__name__)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -344,63 +328,17 @@ class Cell:
         if range_rad is not None:  # such a task has the fingers close along the base's y
             x, y, _ = self.arm.hand_ends_m[1] - self.arm.hand_ends_m[0]
             ik.start_yaws_rad = (atan2(y, x) - pi / 2, atan2(y, x) + pi / 2)
-        hold_posture(ik, self.arm, self.scene, self._start_m.mean(0), self._workspace_m)
+        hold_posture(ik, self.arm, self.scene, self.start_m.mean(0), self.workspace_m)
         if range_rad:
-            check_turning(ik, self.arm, self.scene, self._workspace_m[0, 2], range_rad)
+            check_turning(ik, self.arm, self.scene, self.workspace_m[0, 2], range_rad)
 
     def _mount(self, name: str) -> Pose:
         camera, task = self.scene.cameras[name], self.task
         if not camera.on_wrist:
             return mounts.on_stand(self.scene, name)
         if not task.wrist_camera_is_close:
-            return mounts.on_wrist(camera, self.flange, self._tool_offset_m)
-        return mounts.close_up(
-            camera, self.flange, np.array(self._fingertips_m), task.tool_length_m
-        )
-
-    def _describe_camera(self, name: str) -> CameraSpec:
-        pose, keys = self.camera_pose(name), self.scene.cameras[name]
-        position_m, turn = _rounded(pose.position_m), _rounded(pose.orientation_xyzw)
-        return CameraSpec(name, position_m, turn, mounts.fov_deg(keys), keys.on_wrist)
-
-    def _describe(self, task: str) -> RobotSpec:
-        """With the arm at its start."""
-        is_own = bool(self.arm.source)
-        hand = Pose.of((0, 0, 0), np.roll(self._ik.hand_wxyz, -1).tolist())
-        flange = Pose(hand.position_m, hand.rotation @ self.arm.flange_in_hand)
-        turns, range_rad = self.task.yaw_range_rad is not None, self.task.yaw_range_rad or 0.0
-        return RobotSpec(
-            arm=self.arm.name,
-            task=task,
-            joint_names=self.arm.joint_names,
-            control_rate_hz=CONTROL_RATE_HZ,
-            metres_per_action=MAX_SPEED_M_S / CONTROL_RATE_HZ,
-            action_axes=self.task.action_axes,
-            max_acceleration_m_s2=MAX_ACCELERATION_M_S2,
-            workspace_min_m=_rounded(self._workspace_m[0]),
-            workspace_max_m=_rounded(self._workspace_m[1]),
-            start_min_m=_rounded(self._start_m[0]),
-            start_max_m=_rounded(self._start_m[1]),
-            start_joint_positions_rad=_rounded(self._ik.positions_rad),
-            flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
-            tool_offset_m=_rounded(self._tool_offset_m),
-            goal_rgb=self.task.goal_rgb,
-            cameras=tuple(map(self._describe_camera, self.mounts)),
-            table_height_m=self.scene.table_height_m,
-            base_frame=self.arm.base_frame if is_own else None,
-            flange_frame=self.arm.flange_frame if is_own else None,
-            fingertips_m=self._fingertips_m,
-            hand_ends_m=tuple(map(_rounded, self.arm.hand_ends_m @ self.arm.flange_in_hand)),
-            keypoint_names=tuple(self.task.keypoints_m(self)),
-            extra_actions=(YAW,) * turns + (GRIPPER,) * self.task.has_gripper,
-            max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,
-            max_yaw_rate_rad_s=MAX_YAW_RATE_RAD_S * turns,
-            jaws=self.arm.jaws,
-            things=self.task.things or self.task.tool_and_goal(),
-            goal=self.task.goal_condition(),
-            height_tolerance_m=self.task.height_tolerance_m,
-            fingers=self.task.fingers(self),
-        )
+            return mounts.on_wrist(camera, self.flange, self.tool_offset_m)
+        return mounts.close_up(camera, self.flange, np.array(self.fingertips_m), task.tool_length_m)
 
 
 def _load_arm(
@@ -424,7 +362,3 @@ def _with_heights(
     corners_xy_m: Iterable[Iterable[float]], heights_m: Iterable[float]
 ) -> np.ndarray:
     return np.array([(*xy_m, z_m) for xy_m, z_m in zip(corners_xy_m, heights_m, strict=True)])
-
-
-def _rounded(numbers: np.ndarray) -> tuple[float, ...]:
-    return tuple((numbers.round(8) + 0.0).tolist())

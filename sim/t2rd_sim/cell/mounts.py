@@ -47,8 +47,7 @@ def on_stand(scene: Scene, name: str = IMAGE) -> Pose:
     if camera.orientation_xyzw:
         return Pose.of(position_m, camera.orientation_xyzw)
     target_m = camera.looks_at_m - table_m if camera.looks_at_m else middle_m
-    # A camera that looks straight down has the arm's base at the top of its image.
-    return Pose.looking_at(position_m, target_m, down=np.array([1e-6, 0, -1]))
+    return Pose.level(position_m, target_m)
 
 
 def on_wrist(camera: CameraKeys, flange: Pose, tool_offset_m: np.ndarray) -> Pose:

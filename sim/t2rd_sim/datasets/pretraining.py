@@ -85,7 +85,7 @@ _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
-_CLEAR_OF_GOAL_M = 0.1
+_OCCUPIED_SHARE, _CLEAR_OF_GOAL_M = 0.2, 0.1
 _BLUE, _NO_BLUE = (0.1, 0.25, 0.85), (1, 1, 0.3)
 
 
@@ -211,7 +211,8 @@ class _Sampler(PoseSampler):
         if cell.robot.carried and rng.random() < _OTHER_BLUE_SHARE:
             peg_shift_rgb = _any_blue(rng) - cell.task.held_rgb
         self._cube = self._stray_cube(rng)
-        strays = (*_lamps(rng), *self._near_the_tool(rng), *filter(None, [self._cube]))
+        strays = (*_lamps(rng), *self._near_the_tool(rng), *self._in_the_hole(rng))
+        strays += (self._cube,) if self._cube else ()
         return replace(
             appearance,
             goal_shift_rgb=triple(appearance.goal_shift_rgb - darker[0]),
@@ -228,6 +229,16 @@ class _Sampler(PoseSampler):
         if robot.wrist_camera or not is_free or rng.random() > _STRAY_CUBE_SHARE:
             return None
         return props.block(place_m, _any_blue(rng).tolist(), rng)
+
+    def _in_the_hole(self, rng: np.random.Generator) -> list[Clutter]:
+        """An earlier part that still stands in the fixture is not the one in the hand."""
+        cell = self.cell
+        is_clear = cell.tool_position_m[2] > 0.075 or np.hypot(*cell.offset_m[:2]) > 0.04
+        if not (cell.robot.seated_depth_m and is_clear and rng.random() < _OCCUPIED_SHARE):
+            return []
+        half_size_m = (*cell.robot.things[0].half_size_m, 0.035)
+        middle_m, rgb = cell.goal_position_m + (0, 0, 0.04), triple(np.array(cell.task.held_rgb))
+        return [Clutter("box", triple(middle_m), half_size_m, cell.goal_yaw_rad, rgb)]
 
     def _near_the_tool(self, rng: np.random.Generator) -> list[Clutter]:
         """A red cube in the fingers or under them is no disc, and a hand may hold anything."""

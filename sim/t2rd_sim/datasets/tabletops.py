@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 from t2rd_core.geometry.pinhole import Pinhole
-from t2rd_core.picking.window import FIRST_OBJECT, HIDDEN, TABLE, looking_at
+from t2rd_core.geometry.pose import Pose
+from t2rd_core.picking.window import FIRST_OBJECT, HIDDEN, TABLE
 from t2rd_core.runtime.spec import WRIST_IMAGE
 from t2rd_core.settings.randomisation import Variation
 from t2rd_sim.cell.cell import Cell
@@ -180,7 +181,7 @@ class _Studio:
             back = direction(rng.uniform(-0.6 * pi, 0.6 * pi), radians(rng.triangular(15, 35, 88)))
             position_m = aim_m + back * rng.uniform(0.35, 1.3)
         half_view = rng.uniform(0.14, 0.24) / np.linalg.norm(aim_m - position_m)
-        return Pinhole(looking_at(position_m, aim_m), degrees(2 * atan(min(half_view, 1.15))))
+        return Pinhole(Pose.level(position_m, aim_m), degrees(2 * atan(min(half_view, 1.15))))
 
     def _photograph(self, shapes: list[int]) -> np.ndarray:
         model, rng = self._cell.model, self._rng

@@ -59,7 +59,7 @@ class Locator(nn.Module):
     def __init__(self, robot: RobotSpec) -> None:
         super().__init__()
         assert robot.wrist_camera is not None
-        self._robot, self._things = robot, robot.things
+        self._robot = robot
         self._held_opening = robot.jaws.opening(robot.jaws.holding) if robot.jaws else 0.0
         self._counts = [len(thing.points_m) for thing in robot.things]
         self.fixed_keypoints = TOOL_KEYPOINTS + len(robot.things) - 1
@@ -92,18 +92,18 @@ class Locator(nn.Module):
         """mu is in the hand's frame, in which the wrist camera's images do not depend on yaw."""
         far = Rays(self.trained_cameras[:1] if camera is None else camera)
         rays = Rays(self.trained_cameras[1:] if wrist_camera is None else wrist_camera)
-        fixed, z, goal = seen.completed(hidden_keypoints), tool_m[:, 2:], self._things[1]
+        fixed, z, goal = seen.completed(hidden_keypoints), tool_m[:, 2:], self._robot.things[1]
         seen_tip_m = far.places_m(fixed.keypoints[:, :1], z)[:, 0]
         tip_m = torch.lerp(tool_m[:, :2], seen_tip_m, trust_in(fixed.shown[:, :1]))
         close = list(map(Detection, *(part.split(self._counts, dim=1) for part in wrist)))
         end_m, top_m = self._heights_m(rays, close[0], close[1], z)
-        tool = _sighting(rays, self._things[0], close[0], end_m)
+        tool = _sighting(rays, self._robot.things[0], close[0], end_m)
         seen_z = goal.height_m + end_m - top_m
 
         mu = [(seen_z - 0.07) / 0.04, yaw_rad]
         offsets_m: list[Tensor] = []
         chances: list[Tensor] = []
-        for index, (thing, near) in enumerate(zip(self._things[1:], close[1:], strict=True)):
+        for index, (thing, near) in enumerate(zip(self._robot.things[1:], close[1:], strict=True)):
             own = slice(TOOL_KEYPOINTS + index, TOOL_KEYPOINTS + index + 1)
             far_m = far.places_m(fixed.keypoints[:, own], thing.height_m)[:, 0]
             far_m, far_trust = turned(far_m - tip_m, -yaw_rad), trust_in(fixed.shown[:, own])
@@ -149,7 +149,7 @@ class Locator(nn.Module):
         # Any part of the hand will do, since it may hide its own tip from the fixed camera.
         of_hand = fixed.shown[:, :TOOL_KEYPOINTS].amax(1, keepdim=True)
         from_wrist = wrist.shown[:, :1]
-        if self._things[-1].is_carried:  # it hides the fingertips, but shows that the camera works
+        if self._robot.carried:  # it hides the fingertips, but shows that the camera works
             from_wrist = torch.maximum(from_wrist, close[-1].shown[:, :1])
         of_tool = torch.minimum(of_hand, from_wrist)
         of_others = torch.cat(chances, dim=1)
@@ -161,12 +161,13 @@ class Locator(nn.Module):
         self, rays: Rays, part: Detection, goal: Detection, z: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Of the held part's end and of the goal's top, above where the tip is said to be."""
-        end_m, top_m = 0 * z, self._things[1].height_m - z
+        end_m, top_m = 0 * z, self._robot.things[1].height_m - z
         if not self._robot.height_tolerance_m:
             return end_m, top_m
         most_m = self._robot.height_tolerance_m + _MOUNT_ERROR_M
         (of_part, part_trust), (of_goal, trust) = (
-            _nearness_per_m(rays, *pair) for pair in zip(self._things, (part, goal), strict=False)
+            _nearness_per_m(rays, *pair)
+            for pair in zip(self._robot.things, (part, goal), strict=False)
         )
         raised_m = (rays.height_m - 1 / of_goal - top_m).clamp(-most_m, most_m)
         end_m = (rays.height_m - 1 / of_part).clamp(-most_m, most_m)
