@@ -28,6 +28,7 @@ setup(
     package_dir={"t2rd_sim": "sim/t2rd_sim", "t2rd_models": "models", "t2rd_config": "config"},
     package_data={
         "": ["py.typed"],
+        "t2rd.demo": ["page/*"],
         "t2rd_config": ["*.yaml", "presets/*", "sweeps/*"],
         "t2rd_core.studies": ["*.html"],
         "t2rd_models": ["*.onnx", "*.safetensors"],
@@ -81,6 +82,7 @@ setup(
         "shapely>=2.1",
         "tensorboard",
         "torch>=2.11,<2.14",  # the export needs its deprecated tracer, whose successor is slow
+        "tornado>=6.4",
         "trimesh>=4.6",
         "zstandard",
     ],
@@ -100,6 +102,7 @@ setup(
             "mkdocs-material",
             "mypy",
             "onnxruntime-ep-webgpu; python_version >= '3.11'",
+            "playwright",
             "pybullet; python_version < '3.12'",  # later Pythons would have to compile it
             "pytest",
             "pytest-xdist>=3.8",

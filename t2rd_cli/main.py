@@ -22,6 +22,7 @@ from t2rd_core.processes import handling, stop_with_parent
 # Name -> (module, summary). Only the chosen module is imported, so that a robot's computer needs
 # neither torch nor MuJoCo.
 COMMANDS = {
+    "demo": ("demo", "Try the policies on a simulated arm, in a web page."),
     "train": ("train", "Train a policy in simulation and export it."),
     "eval": ("evaluate", "Score a policy file in simulation."),
     "export": ("export", "Write the policy file from a run's checkpoint."),

@@ -59,8 +59,15 @@ class NodeBench:
     A subclass stages a mishap by overriding `meddle`, or one of the methods that carry the signals.
     """
 
+    sees_while_idle = False  # as the node does; a score has no use for those images
+
     def __init__(
-        self, policy: Policy, env: gymnasium.Env, seed: int, setup: Setup | None = None
+        self,
+        policy: Policy,
+        env: gymnasium.Env,
+        seed: int,
+        setup: Setup | None = None,
+        make_controller: Callable[..., Controller] = Controller,
     ) -> None:
         self.robot, self._setup, world = robot_of(policy), setup or Setup(), env.unwrapped
         if not isinstance(world, CellEnv):
@@ -75,7 +82,7 @@ class NodeBench:
             keys |= {"table_height_m": float(table_height_m), "allow_other_geometry": True}
         self._settings = load_arm("sim", self.robot, keys | setup.settings)
         urdf = setup.edit_urdf(self.arm.urdf)
-        self.controller = Controller(
+        self.controller = make_controller(
             policy, self._settings, urdf, max_run_s=setup.max_run_s, refuse_frozen=False
         )
         self.controller.suit_controller(self.arm.parameters)
@@ -122,7 +129,9 @@ class NodeBench:
     def cycle(self) -> None:
         controller, now_s, delay_s = self.controller, self.now_s, self.env.response.delay_s
         self.meddle()
-        if self._is_due(self.robot.control_rate_hz) and controller.is_busy:
+        if self._is_due(self.robot.control_rate_hz) and (
+            controller.is_busy or self.sees_while_idle
+        ):
             self._in_transit.append((now_s + delay_s, self.images()))
         if self._is_due(self._setup.joint_rate_hz):
             controller.read_joints(self.joints(), now_s)

@@ -33,7 +33,8 @@ def short_runs(tmp_path, monkeypatch):
 
 def test_the_quickstart_runs_from_top_to_bottom(capsys):
     lines = "".join(blocks("index.md", "bash")).splitlines()
-    commands = [shlex.split(line) for line in lines if not line.startswith("source ")]
+    skipped = ("source ", "scripts/demo")  # which has tests of its own
+    commands = [shlex.split(line) for line in lines if not line.startswith(skipped)]
     for program, *words in commands:
         if program == "scripts/train":
             flags = (f"--{name.replace('_', '-')}={value}" for name, value in SHORT.items())
