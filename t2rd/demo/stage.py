@@ -33,6 +33,7 @@ Place = tuple[float, float]  # in the fixed camera's image, whose edges are at -
 Motion = Literal["run", "calibration"]
 
 _LAYOUTS = 6  # that are tried for a scene of pick-any
+_OVER_OBJECTS_M = 0.015
 _GLANCE_S, _SETTLING_S = 0.12, 0.6  # for the policy to see a change, and for things to come to rest
 
 
@@ -103,7 +104,10 @@ class Stage:
         ended, self.motion, self.points = self.motion, None, {}
         if self.controller.calibration is not self._calibration:
             self._calibration, self.calibrated_deg = self.controller.calibration, self.camera_deg
-        self.outcome = self.controller.outcome or Outcome("calibrated", str(self._calibration))
+        outcome = self.controller.outcome or Outcome("calibrated", str(self._calibration))
+        if outcome.name == "calibrated":
+            self._lay_out()  # a lowered hand would hide objects
+        self.outcome = outcome
         self._stir(_SETTLING_S)
         return ended
 
@@ -123,7 +127,7 @@ class Stage:
     def calibrate(self) -> None:
         """From the scene's start, since it needs the goal uncovered and the hand as it began."""
         if self.motion is None:
-            self._lay_out()
+            self._lay_out(is_lowered=True)
             self._start("calibration", self.controller.calibrate)
 
     def stop(self) -> None:
@@ -183,9 +187,11 @@ class Stage:
         self._camera.close()
         self.env.close()
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, is_lowered: bool = False) -> None:
         make = partial(_WatchedController, calibration=self._calibration)
         self._bench = _Bench(self.policy, self.env, self._scene_seed, make_controller=make)
+        if is_lowered and isinstance(task := self.env.cell.task, PickAny):
+            self._lower_hand(task)
         for camera in self.robot.cameras:  # as a driver would tell it, in CameraInfo
             lens = Lens.ideal(self._side_px, self._side_px, camera.fov_deg)
             self.controller.perception.views[camera.name].lens = lens
@@ -193,6 +199,14 @@ class Stage:
         self.env.redraw(self.look, self._look_seed)
         self.move_camera(self.camera_deg)
         self.advance(_GLANCE_S)
+
+    def _lower_hand(self, task: PickAny) -> None:
+        """A calibration stays above its start, and pick-any's is too high to measure the table."""
+        tallest_m = max(task.items[index].size_m[2] for index in task.on_table)
+        x, y, z = self.robot.start_position_m  # the middle of all starts, where joints have room
+        clear_m = self.robot.workspace_min_m[2] + tallest_m + _OVER_OBJECTS_M
+        self.env.cell.place_tool(np.array([x, y, min(z, clear_m)]))
+        self._bench.arm.reset()
 
     def _objects_in_reach(self, task: PickAny, seed: int) -> int:
         """The task lets neighbours lie outside the workspace, but a visitor may click any."""
