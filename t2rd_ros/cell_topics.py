@@ -1,10 +1,11 @@
-"""Publishes the cell as the controller believes it to be: as RViz markers, and as a file's text."""
+"""Publishes the cell as the controller believes it to be: as markers, points and a file's text."""
 
 from __future__ import annotations
 
 from itertools import combinations, product
 
 import numpy as np
+from geometry_msgs.msg import PointStamped
 from std_msgs.msg import ColorRGBA, Header, String
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -18,6 +19,7 @@ from t2rd_ros.process import T2rdNode
 
 _MEASURED_RGB, _ASSUMED_RGB, _WORKSPACE_RGB = (0.1, 0.8, 0.3), (1.0, 0.6, 0.1), (0.3, 0.6, 1.0)
 _FRUSTUM_M, _WRIST_FRUSTUM_M, _LINE_M, _TEXT_M, _TABLE_MARGIN_M = 0.15, 0.05, 0.003, 0.03, 0.1
+_SEEN_RGB, _SEEN_M = {"object": (1.0, 0.0, 1.0), "goal": (0.0, 0.9, 0.9)}, 0.025
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
@@ -25,26 +27,52 @@ class CellTopics:
     """What was measured is green, and what is only assumed is orange."""
 
     def __init__(self, node: T2rdNode, controller: Controller, base_frame: str) -> None:
-        self._controller, self._base_frame = controller, base_frame
+        self._node, self._controller, self._base_frame = node, controller, base_frame
+        self._seen_m: dict[str, list[float]] = {}
+        self._points = {
+            name: node.create_publisher(PointStamped, f"~/seen_{name}", 1) for name in _SEEN_RGB
+        }
         self._markers = node.create_publisher(MarkerArray, "~/markers", messages.LATCHED)
         self._texts = node.create_publisher(String, "~/calibration", messages.LATCHED)
         self._publish()
 
     def publish_if_changed(self) -> None:
-        if self._controller.calibration is not self._published:
+        controller = self._controller
+        if controller.calibration is not self._published or controller.policy is not self._policy:
             self._publish()
+
+    def publish_seen(self) -> None:
+        """Only a new sighting is published, so that a stamp is never much later than it."""
+        found_m, before_m = self._controller.seen_m, self._seen_m
+        self._seen_m = {name: found_m[name].tolist() for name in found_m.keys() & _SEEN_RGB}
+        for name, place_m in self._seen_m.items():
+            if place_m != before_m.get(name):
+                header, point = self._node.header(self._base_frame), messages.point_message(place_m)
+                self._points[name].publish(PointStamped(header=header, point=point))
+        if self._seen_m != before_m:
+            self._publish_markers()
 
     def _publish(self) -> None:
         self._published = calibration = self._controller.calibration
+        self._policy = self._controller.policy
         if calibration:
             self._texts.publish(String(data=calibration.to_yaml()))
         robot, arm = self._controller.robot, self._controller.arm
         table_m = arm.table_origin_m if arm else np.array([0.0, 0.0, robot.table_height_m])
         box_m = (robot.workspace_min_m + table_m, robot.workspace_max_m + table_m)
         box_m = arm.workspace_m(robot) if arm else box_m
-        markers = [self._table(box_m[0], box_m[1], table_m[2]), self._workspace(*box_m)]
+        self._cell = [self._table(box_m[0], box_m[1], table_m[2]), self._workspace(*box_m)]
         for camera in robot.cameras:
-            markers += self._camera(camera, table_m)
+            self._cell += self._camera(camera, table_m)
+        self._publish_markers()
+
+    def _publish_markers(self) -> None:
+        """Always all of them, since a late subscriber gets only the last message."""
+        markers = [Marker(action=Marker.DELETEALL), *self._cell]
+        for name, place_m in self._seen_m.items():
+            markers.append(ball := _marker(self._base_frame, name, Marker.SPHERE, _SEEN_RGB[name]))
+            ball.pose.position = messages.point_message(place_m)
+            ball.scale.x = ball.scale.y = ball.scale.z = _SEEN_M
         self._markers.publish(MarkerArray(markers=markers))
 
     def _table(self, low_m: np.ndarray, high_m: np.ndarray, height_m: float) -> Marker:

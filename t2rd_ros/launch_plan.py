@@ -32,7 +32,7 @@ class _Inputs(CheckedSettings):
     image_topic: Topic | None = None
     """The camera's Image or CompressedImage topic. It goes with `camera:=topic`."""
     wrist_image_topic: Topic | None = None
-    """The image topic of the second camera, for a policy that has two."""
+    """The image topic of the second camera, for a policy that has two, or for a later one."""
     use_sim_time: bool = False
     """Whether to follow `/clock`, as under Gazebo or while a bag plays."""
 
@@ -44,7 +44,7 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
         *("model", "device", "arm", "table_height_m", "tool_offset_m", "speed_scale"),
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
         *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
-        *("wrist_camera_info_topic", "max_retries", "calibration"),
+        *("wrist_camera_info_topic", "max_retries", "calibration", "max_point_age_s"),
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),
@@ -119,11 +119,11 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     arm = settings.load_arm(robot)
     if settings.calibration:
         Controller(loaded, arm, calibration=settings.calibration)
-    if robot.wrist_camera and camera != "sim":
-        if "wrist_image_topic" not in inputs:
-            raise InputError("this policy has a second camera; add wrist_image_topic:=TOPIC")
-    elif unused := [name for name in (*inputs, *policy) if name.startswith("wrist_")]:
-        raise InputError(f"{unused[0]} needs a policy with two cameras, and real ones")
+    of_wrist = [name for name in (*inputs, *policy) if name.startswith("wrist_")]
+    if camera == "sim" and of_wrist:
+        raise InputError(f"{of_wrist[0]} needs real cameras")
+    if camera != "sim" and (robot.wrist_camera or of_wrist) and "wrist_image_topic" not in inputs:
+        raise InputError("for the second camera, add wrist_image_topic:=TOPIC")
 
     plans = []
     policy["use_sim_time"] = inputs.get("use_sim_time", False)
@@ -134,8 +134,8 @@ def plan_launch(arguments: Mapping[str, str]) -> list[NodePlan]:
     elif camera == "device":
         image = {"image": _WEBCAM_TOPIC}
         plans.append(NodePlan("camera_node", webcam, {**place, **image}))
-    if robot.wrist_camera and (topic := inputs.get("wrist_image_topic")):
-        image = image | {f"{robot.wrist_camera.topic_prefix}image": "/" + topic.lstrip("/")}
+    if topic := inputs.get("wrist_image_topic"):
+        image = image | {"wrist/image": "/" + topic.lstrip("/")}
         if len(set(image.values())) < len(image):
             raise InputError("image_topic and wrist_image_topic must be two cameras")
     if is_simulated:

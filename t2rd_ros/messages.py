@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def servo_message(header: Header, command: Command) -> TwistStamped:
     return _twist_message(header, command.servo_twist[:3], command.servo_twist[3:])
 
 
-def point_message(position_m: np.ndarray) -> Point:
+def point_message(position_m: Iterable[float]) -> Point:
     return Point(**_named("xyz", position_m))
 
 
@@ -113,5 +114,5 @@ def _doubles(values: np.ndarray) -> array.array[float]:
     return array.array("d", values.tolist())  # a list would be checked one number at a time
 
 
-def _named(names: str, values: np.ndarray) -> dict[str, float]:
+def _named(names: str, values: Iterable[float]) -> dict[str, float]:
     return dict(zip(names, map(float, values), strict=True))

@@ -25,7 +25,8 @@ class PolicySettings(RunSettings):
     """The parameters of `policy_node`, which runs a policy and commands the arm."""
 
     model: str = "reach"
-    """A policy file, a run folder, or a shipped policy such as reach."""
+    """A policy file, a run folder, or a shipped policy such as reach. It can be changed while the
+    node is idle."""
     device: Device = "auto"
     """Where the policy runs. With auto, CUDA is used if it loads and passes its warm-up. With any
     other choice, the node fails if that device does not load."""
@@ -56,6 +57,8 @@ class PolicySettings(RunSettings):
     """The camera's CameraInfo topic, if it does not lie beside the image topic."""
     wrist_camera_info_topic: Topic | None = None
     """The second camera's CameraInfo topic, if it does not lie beside that camera's image topic."""
+    max_point_age_s: float = Field(30.0, gt=0)
+    """A point for pick-any serves no run that starts later than this after it."""
     start_enabled: bool = False
     """Whether to start moving as soon as all inputs are there."""
 
@@ -88,7 +91,8 @@ class SimSettings(CheckedSettings):
     """The parameters of `sim_node`, which plays a camera and an arm in real time."""
 
     task: str = "reach"
-    """The task to simulate in the default cell: reach, peg, insert or pick."""
+    """The task to simulate in the default cell: reach, peg, insert, pick, pick-any, or
+    pick-and-insert, where insert's part stands on the table."""
     model: str = ""
     """A policy whose cell is rebuilt. It takes the place of `task`."""
     robot: str = ""
@@ -105,10 +109,10 @@ class SimSettings(CheckedSettings):
     """The longest time that an episode may last. The default is four times the task's episode."""
     noise_levels: int = Field(0, ge=0, le=255)
     """The sensor noise of the simulated image, in levels out of 255."""
-    width_px: int = Field(160, ge=16, le=4096)
-    """The width of the simulated image."""
-    height_px: int = Field(120, ge=16, le=4096)
-    """The height of the simulated image."""
+    width_px: int | None = Field(None, ge=16, le=4096)
+    """The width of the simulated image. The default is 160, or 426 for pick-any."""
+    height_px: int | None = Field(None, ge=16, le=4096)
+    """The height of the simulated image. The default is 120, or 320 for pick-any."""
     frame_rate_hz: float = Field(20.0, gt=0, le=120)
     """The frame rate of the simulated camera."""
     servo: Literal["jazzy", "humble"] = "jazzy"
@@ -116,7 +120,8 @@ class SimSettings(CheckedSettings):
     servo_units: Literal["speed_units", "unitless"] = "speed_units"
     """The `command_in_type` of the imitated Servo."""
     enable_service: Topic | None = None
-    """The SetBool service that is called to start and to end each episode."""
+    """The SetBool service that is called to start and to end each episode. For pick-any, the
+    points are published beside it."""
 
 
 class CameraSettings(CheckedSettings):

@@ -9,9 +9,8 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from std_msgs.msg import String
 
-from t2rd_core.cameras.perception import RateLimiter
-from t2rd_core.control.supervisor import Mode, Outcome, Supervisor
-from t2rd_core.runtime.policy import Policy
+from t2rd_core.control.controller import Controller
+from t2rd_core.control.supervisor import Mode, Outcome
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 
@@ -21,8 +20,8 @@ _LATENCY_SAMPLES = 6000  # ten minutes at 10 Hz
 
 
 class Reporter:
-    def __init__(self, node: T2rdNode, policy: Policy, supervisor: Supervisor) -> None:
-        self._node, self._policy, self._supervisor = node, policy, supervisor
+    def __init__(self, node: T2rdNode, controller: Controller) -> None:
+        self._node, self._controller = node, controller
         self._state_publisher = node.create_publisher(String, "~/state", messages.LATCHED)
         self._outcome_publisher = node.create_publisher(
             DiagnosticStatus, "~/outcome", messages.LATCHED
@@ -60,7 +59,7 @@ class Reporter:
             self._node.get_logger().warning(text)
 
     def publish_state(self) -> None:
-        supervisor = self._supervisor
+        supervisor = self._controller.supervisor
         # Only after the last stop, which would otherwise cancel the next program's first command.
         if supervisor.is_stopping:
             return
@@ -75,19 +74,19 @@ class Reporter:
         else:
             self._node.get_logger().info(self._state)
 
-    def publish_diagnostics(self, rate_limiter: RateLimiter) -> None:
-        supervisor, warnings = self._supervisor, list(self._warnings.values())
+    def publish_diagnostics(self) -> None:
+        supervisor, warnings = self._controller.supervisor, list(self._warnings.values())
         level = DiagnosticStatus.OK
         if supervisor.mode is Mode.FAULT:
             level = DiagnosticStatus.ERROR
         elif warnings or supervisor.mode is Mode.WAITING:
             level = DiagnosticStatus.WARN
-        values = self._values(rate_limiter)
+        values = self._values()
         status = DiagnosticStatus(
             level=level,
             name=self._node.get_name(),
             message="; ".join([supervisor.state, *warnings]),
-            hardware_id=self._policy.path.name,
+            hardware_id=self._controller.policy.path.name,
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
         report = DiagnosticArray(header=self._node.header(), status=[status])
@@ -97,30 +96,30 @@ class Reporter:
         self._outcome = outcome
         level = DiagnosticStatus.OK if outcome.arrived else DiagnosticStatus.WARN
         status = DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if self._supervisor.mode is Mode.FAULT else level,
+            level=DiagnosticStatus.ERROR if self._controller.mode is Mode.FAULT else level,
             name=outcome.name,
             message=outcome.reason,
-            hardware_id=self._policy.path.name,
+            hardware_id=self._controller.policy.path.name,
             values=[KeyValue(key=k, value=f"{v:.4f}") for k, v in outcome.figures.items()],
         )
         self._outcome_publisher.publish(status)
-        if self._supervisor.mode is Mode.FINISHED:
+        if self._controller.mode is Mode.FINISHED:
             self._node.get_logger().info(str(outcome))
 
-    def _values(self, rate_limiter: RateLimiter) -> dict[str, object]:
-        now_s = time.monotonic()
+    def _values(self) -> dict[str, object]:
+        now_s, rate_limiter = time.monotonic(), self._controller.rate_limiter
         frame_rate_hz = self._frames / (now_s - self._counting_since_s)
         self._frames, self._counting_since_s = 0, now_s
         median_s, p99_s = np.percentile(list(self._latencies_s) or [np.nan], [50, 99])
         return {
-            "provider": self._policy.provider,
+            "provider": self._controller.policy.provider,
             "frame_rate_hz": f"{frame_rate_hz:.1f}",
             "latency_median_ms": f"{median_s * 1e3:.2f}",
             "latency_p99_ms": f"{p99_s * 1e3:.2f}",
             "stamp_age_ms": f"{self._stamp_age_s * 1e3:.0f}",
             "control_ticks": rate_limiter.periods,
             "ticks_without_fresh_frame": rate_limiter.periods_without_frame,
-            "speed_scale": self._supervisor.speed_scale,
-            "faults": self._supervisor.faults,
-            "stop_reason": self._supervisor.last_stop,
+            "speed_scale": self._controller.supervisor.speed_scale,
+            "faults": self._controller.supervisor.faults,
+            "stop_reason": self._controller.supervisor.last_stop,
         }

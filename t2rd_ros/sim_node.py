@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
-from geometry_msgs.msg import WrenchStamped
+from geometry_msgs.msg import PointStamped, WrenchStamped
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import CameraInfo, Image, JointState
-from std_msgs.msg import Float64MultiArray, String
+from std_msgs.msg import Float64MultiArray, Header, String
 from std_srvs.srv import SetBool
 
 from t2rd_core.errors import InputError
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.spec import IMAGE
 from t2rd_ros import messages
 from t2rd_ros.node_settings import SimSettings
 from t2rd_ros.process import T2rdNode, run_node
@@ -31,6 +32,8 @@ from t2rd_sim.randomisation.appearance import Sensor
 from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
+from t2rd_sim.tasks.pick_and_insert import PickAndInsert
+from t2rd_sim.tasks.pick_any import PickAny
 
 # Long enough for the last stop of one episode, and for the first image of the next.
 _PAUSE_S = 0.3
@@ -42,6 +45,8 @@ _ANSWER_TIMEOUT_S = 2.0
 _BLIND_S, _BLIND = 5.0, ("goal_lost", "object_lost", "tool_lost", "camera_moved")
 _FORCE_NOISE_N = 0.05  # without it, the controller could not tell this sensor from a stuck one
 _SLOWER_THAN_TRAINING = 4  # the node approaches contact slowly, and may try again
+_USUAL_HEIGHT_PX, _POINTED_EPISODE_S = 120, 90.0
+_POINTS_AHEAD_S = 0.1  # topics and services keep no order between them
 
 Controller = ArmController
 
@@ -58,7 +63,10 @@ class SimNode(T2rdNode):
         self._look = Look(settings.look, settings.textures or None, robot.goal_rgb)
         self._camera = Camera(self._cell)
         task_s = self._cell.task.episode_steps / robot.control_rate_hz
-        self._episode_s = settings.episode_s or _SLOWER_THAN_TRAINING * task_s
+        usual_s = _POINTED_EPISODE_S if robot.fingers else _SLOWER_THAN_TRAINING * task_s
+        self._episode_s = settings.episode_s or usual_s
+        height_px = max(_USUAL_HEIGHT_PX, self._cell.task.least_image_px)
+        self._size_px = (settings.width_px or height_px * 4 // 3, settings.height_px or height_px)
         self._sensor, self._rng = (
             Sensor(noise_levels=settings.noise_levels),
             np.random.default_rng(0),
@@ -82,8 +90,15 @@ class SimNode(T2rdNode):
         self._enable, self._outcome = None, ""
         if service := settings.enable_service:
             self._enable = self.create_client(SetBool, service)
-            topic = "/".join([*service.split("/")[:-1], "outcome"])
-            self.create_subscription(DiagnosticStatus, topic, self._on_outcome, messages.LATCHED)
+            beside = service[: service.rfind("/") + 1]
+            self.create_subscription(
+                DiagnosticStatus, f"{beside}outcome", self._on_outcome, messages.LATCHED
+            )
+            self._pointers = {
+                name: self.create_publisher(PointStamped, beside + name, 1)
+                for name in ("object", "goal")
+                if robot.fingers
+            }
 
         self._script = self._run_episodes()
         next(self._script)
@@ -97,7 +112,7 @@ class SimNode(T2rdNode):
     def _add_stream(self, prefix: str, fov_deg: float) -> tuple[Publisher, str]:
         """The publisher of one camera's images, and its frame."""
         frame = f"{prefix}camera_optical"
-        lens = Lens.ideal(self._settings.width_px, self._settings.height_px, fov_deg)
+        lens = Lens.ideal(*self._size_px, fov_deg)
         infos = self.create_publisher(CameraInfo, f"{prefix}camera_info", messages.LATCHED)
         infos.publish(messages.camera_info_message(self.header(frame), lens))
         return self.create_publisher(Image, f"{prefix}image", 1), frame
@@ -139,13 +154,38 @@ class SimNode(T2rdNode):
 
     def _start_run(self) -> Iterator[None]:
         """Asks until the first command comes."""
-        give_up_s = self._cell.data.time + _BLIND_S
+        give_up_s, points = self._cell.data.time + _BLIND_S, self._points() if self._enable else {}
         while self._enable and not self._arm.active:
             if self._outcome in _BLIND and self._cell.data.time > give_up_s:
                 return
+            if points:
+                yield from self._point(points)
             is_enabled = yield from self._set_enabled(True)
             yield from self._wait(1.0 if is_enabled else 0.1, until=lambda: self._arm.active)
         self._outcome = ""  # of a refusal
+
+    def _points(self) -> dict[str, PointStamped]:
+        """For pick-any: the object as a detector would give it, and the goal as RViz would."""
+        cell, camera = self._cell, self._camera
+        if not isinstance(cell.task, PickAny):
+            return {}
+        (body, goal_m), side_px = cell.task.pointed_at(), cell.task.least_image_px
+        camera.render(side_px, side_px)
+        ray = Lens.ideal(side_px, side_px, cell.robot.camera.fov_deg).ray_of(camera.pixel_on(body))
+        places = {"object": (self._streams[IMAGE][1], ray)}
+        if goal_m is not None:
+            places["goal"] = (cell.arm.base_frame, goal_m + (0, 0, cell.robot.table_height_m))
+        return {
+            name: PointStamped(header=Header(frame_id=frame), point=messages.point_message(place))
+            for name, (frame, place) in places.items()
+        }
+
+    def _point(self, points: dict[str, PointStamped]) -> Iterator[None]:
+        while not all(pointer.get_subscription_count() for pointer in self._pointers.values()):
+            yield
+        for name, point in points.items():
+            self._pointers[name].publish(point)
+        yield from self._wait(_POINTS_AHEAD_S)
 
     def _set_enabled(self, enabled: bool) -> Generator[None, None, bool]:
         """Whether the policy node agreed."""
@@ -192,11 +232,10 @@ class SimNode(T2rdNode):
             self._wrenches.publish(sensed)
 
     def _publish_image(self) -> None:
-        size_px = (self._settings.width_px, self._settings.height_px)
         for name, (publisher, frame) in self._streams.items():
             if publisher.get_subscription_count():
                 header = self.header(frame)
-                image = self._camera.render(*size_px, name)
+                image = self._camera.render(*self._size_px, name)
                 image = expose(image, self._sensor, self._rng)
                 publisher.publish(messages.image_message(header, image))
 
@@ -207,7 +246,7 @@ def _make_cell(settings: SimSettings) -> Cell:
         return rebuild_cell(policy.info, settings.robot or None, folder=policy.path.parent)
     if settings.robot:
         raise InputError("robot says where a policy's arm is now, so it needs model")
-    return Cell(settings.task)
+    return Cell(PickAndInsert if settings.task == "pick-and-insert" else settings.task)
 
 
 def main() -> int:

@@ -174,7 +174,7 @@ class _Surveyor(Node):
             return None
         snapshot.image = f"{rgb.shape[1]}x{rgb.shape[0]} {encoding}"
         oddity = image_checks.find_unfamiliar(
-            prepare_image(rgb, _GLANCE_PX), snapshot.robot.goal_rgb
+            prepare_image(rgb, _GLANCE_PX), snapshot.robot.expected_rgb
         )
         if encoding.startswith("mono"):
             snapshot.image_problem = Problem(

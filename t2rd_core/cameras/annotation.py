@@ -11,7 +11,7 @@ from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 
 SIDE_PX = 320
-ARROW_RGB = (0, 255, 0)
+ARROW_RGB, POINTED_RGB = (0, 255, 0), (255, 0, 255)
 TOOL_RGB, KEYPOINT_RGB, DOUBTED_RGB = (0, 255, 255), (255, 255, 0), (150, 150, 150)
 _ARROW_S = 0.5  # the arrow ends where the tool would be after this long
 
@@ -60,6 +60,15 @@ def draw_outline(outline: Outline | None) -> np.ndarray:
         cv2.drawContours(canvas, contours, -1, colour, thickness, cv2.LINE_AA)
     cv2.drawMarker(canvas, (SIDE_PX // 2,) * 2, KEYPOINT_RGB, cv2.MARKER_CROSS, 12, 2)
     return canvas
+
+
+def draw_pointed(canvas: np.ndarray, name: str, place: np.ndarray) -> None:
+    """Marks a place in the first panel at which the user points."""
+    if np.abs(place).max() <= 1:
+        ((x, y),) = _pixels(place[None])
+        for rgb, thickness in (((0, 0, 0), 3), (POINTED_RGB, 1)):
+            cv2.drawMarker(canvas, (x, y), rgb, cv2.MARKER_TILTED_CROSS, 12, thickness)
+            cv2.putText(canvas, name, (x + 9, y + 4), cv2.FONT_HERSHEY_SIMPLEX, 0.4, rgb, thickness)
 
 
 def _draw_keypoints(canvas: np.ndarray, decision: Decision) -> None:

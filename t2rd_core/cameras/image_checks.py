@@ -30,7 +30,7 @@ _GREY_SPREAD = 3  # levels between a pixel's channels that rounding alone may le
 _OVER_BRIGHTNESS, _OVER_RED_BLUE, _MIN_DETAIL_LEVELS = 0.8, 2.0, 1.0
 
 
-def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float]) -> str | None:
+def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float] | None) -> str | None:
     """A key of `WARNINGS`, or None. `image` is the policy's uint8 RGB input."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     if np.mean(grey > _BRIGHT_LEVEL) < _BRIGHT_SHARE:
@@ -43,7 +43,7 @@ def find_unfamiliar(image: np.ndarray, goal_rgb: Sequence[float]) -> str | None:
     planes = image.reshape(-1, 3).T.astype(np.float32, order="C")
     if np.ptp(planes, axis=0).max() <= _GREY_SPREAD:
         return "colourless"
-    if not _shows(planes, goal_rgb) and _shows(planes, goal_rgb[::-1]):
+    if goal_rgb is not None and not _shows(planes, goal_rgb) and _shows(planes, goal_rgb[::-1]):
         return "swapped"
     return None
 

@@ -122,6 +122,15 @@ class CameraView:
         self._previous_s = -np.inf
         self._blank = np.empty((0, 0))  # of the last frame's size
 
+    @property
+    def has_frame(self) -> bool:
+        """Only then can its pixels be converted."""
+        return bool(self._blank.size)
+
+    def take_over(self, other: CameraView) -> None:
+        """What another policy's view knows of the same real camera."""
+        self.lens, self._blank = other.lens, other._blank
+
     def lens_warning(self) -> str | None:
         if self.lens is None:
             return None
@@ -159,6 +168,10 @@ class CameraView:
         """The inverse of `place_of`."""
         lens, turn = self._optics(self._blank)
         return lens.pixel_of(turn @ np.append(np.multiply(place, self.camera.pinhole.half_view), 1))
+
+    def pixel_along(self, ray: np.ndarray) -> np.ndarray:
+        """For a direction in the real camera's optical frame."""
+        return self._optics(self._blank)[0].pixel_of(ray)
 
     def _optics(self, rgb: np.ndarray) -> tuple[Lens, np.ndarray]:
         """The real lens at this frame's size, and how `view` is turned from the real camera."""

@@ -13,13 +13,13 @@ class ForwardClock:
     """Where the caller's clock goes back, this one leaps ahead, so all that was known is stale."""
 
     def __init__(self, on_leap: Callable[[], None]) -> None:
-        self._offset_s, self._latest_s, self._on_leap = 0.0, -math.inf, on_leap
+        self._offset_s, self.latest_s, self._on_leap = 0.0, -math.inf, on_leap
 
     def read(self, now_s: float) -> float:
-        if self.of(now_s) < self._latest_s - _DISORDER_S:
-            self._offset_s = self._latest_s + _LEAP_S - now_s
+        if self.of(now_s) < self.latest_s - _DISORDER_S:
+            self._offset_s = self.latest_s + _LEAP_S - now_s
             self._on_leap()
-        self._latest_s = max(self._latest_s, self.of(now_s))
+        self.latest_s = max(self.latest_s, self.of(now_s))
         return self.of(now_s)
 
     def of(self, past_s: float) -> float:

@@ -6,6 +6,7 @@ import copy
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -43,6 +44,8 @@ from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WRIST_IMAGE, as_inputs
+
+_ANSWER_S = 2.0  # for a policy that is at work when it is to be replaced
 
 
 class Controller:
@@ -83,6 +86,8 @@ class Controller:
         arm, self._settings = self.arm, RunSettings.checked(settings, "Controller")
 
         self.lock = threading.RLock()
+        self._acting = threading.Lock()  # taken before `lock`, for as long as the policy works
+        self._switched_s = -math.inf
         self.competitors = Competitors()
         self.calibration: Calibration | None = None
         self._joints = JointTracker(arm.joint_names, arm.max_joint_age_s) if arm else None
@@ -146,6 +151,16 @@ class Controller:
         return place.position_m if place else None
 
     @property
+    def holds(self) -> bool:
+        """Whether the fingers were closed on something, under this policy or an earlier one."""
+        return self._fingers is not None and self._fingers.holds
+
+    @property
+    def is_pointed(self) -> bool:
+        """Whether a run needs points, as one of pick-any does."""
+        return self._pointed is not None
+
+    @property
     def seen_m(self) -> dict[str, np.ndarray]:
         """Where the goal and any object were last seen, by their names and in the base frame."""
         with self.lock:
@@ -162,17 +177,22 @@ class Controller:
         `points` are for pick-any: `object_px` or `object_m`, `goal_px` or `goal_m`, and
         `grasp_height_m`.
         """
-        pointing = Pointing.checked(points, "enable")
         with self.lock:
-            if self._pointed is None and pointing != Pointing():
-                raise InputError(f"{self.policy.path} cannot be pointed at things; use pick-any")
-            if self._pointed and pointing.is_empty:
-                raise Refusal("point at an object first, with object_px or object_m")
             if self._pointed and self.supervisor.purpose is Mode.RUNNING:
                 raise Refusal("a run is under way; wait for it, or disable first")
+            pointing = self.check_points(points)
             self.supervisor.enable(self._review(now_s), wait)
             if self._pointed:
                 self._pointed.ask(pointing)
+
+    def check_points(self, points: Mapping[str, Any]) -> Pointing:
+        """Raises what `enable` would raise for them."""
+        pointing = Pointing.checked(points, "enable")
+        if self._pointed is None and pointing != Pointing():
+            raise InputError(f"{self.policy.path} cannot be pointed at things; use pick-any")
+        if self._pointed and pointing.is_empty:
+            raise Refusal("point at an object first, with its pixel or its point")
+        return pointing
 
     def switch(self, policy: str | PathLike[str] | Policy) -> None:
         """Take another policy while idle. The arm, the calibration and what the hand holds stay."""
@@ -180,13 +200,16 @@ class Controller:
             policy = Policy(policy_for(fspath(policy), self.arm), self._device)
         perception = Perception(policy)
         check_needs(policy, perception.robot, (), has_arm=self._setup is not None)
-        with self.lock:
+        if not self._acting.acquire(timeout=_ANSWER_S):
+            raise Refusal("the present policy hangs; start again")
+        with ExitStack() as locks, self.lock:
+            locks.callback(self._acting.release)
             if self.is_busy:
                 raise Refusal("the arm is busy; wait for it, or disable first")
             setup = self._setup.for_robot(perception.robot) if self._setup else None
             sight = Sight(perception, arm := setup.settings if setup else None)
             for name in perception.views.keys() & self.perception.views.keys():
-                perception.views[name].lens = self.perception.views[name].lens
+                perception.views[name].take_over(self.perception.views[name])
             if self.calibration:
                 sight.calibrate(self.calibration, arm)
             if sight.unfit:
@@ -195,6 +218,7 @@ class Controller:
             self._load = self._pointed.load if self._pointed else self._load
             self._take(perception, sight)
             self._readings.awaited, self.supervisor.faults = before.readings.awaited, before.faults
+            self.supervisor.speed_scale, self._switched_s = before.speed_scale, self._clock.latest_s
             if isinstance(before.motion, ArmMotion):
                 self.supervisor.motion = before.motion
                 self._set_up_motion()
@@ -334,13 +358,21 @@ class Controller:
         A failure is no exception, since the arm has to be stopped: it becomes a fault.
         `on_decision` is called as soon as a tick would follow the answer.
         """
-        readings, sight, arrival_s = self._readings, self._sight, self._clock.of(arrival_s)
+        frames, arrival_s = as_inputs(frames), self._clock.of(arrival_s)
+        with self._acting:
+            if arrival_s <= self._switched_s and frames.keys() != self.perception.views.keys():
+                return None  # they were paired for the policy before
+            return self._act_on(frames, arrival_s, on_decision)
+
+    def _act_on(
+        self, frames: Mapping[str, Any], arrival_s: float, on_decision: Callable[[], object]
+    ) -> Decision | None:
+        readings, sight, rgbs = self._readings, self._sight, {}
         # To a wrist camera, a height that is out of date looks sideways.
         read_s = sight.taken_s(WRIST_IMAGE, arrival_s) if self.perception.wrist else arrival_s
         (tool_m, hand), pointed = self._arm_at(read_s), self._pointed
         if moment := self._moment(read_s):  # its servo goes by the joints, and not by the images
             tool_m, hand = moment.now.position_m, Hand(moment.now.yaw_rad)
-        frames, rgbs = as_inputs(frames), {}
         try:
             for name, frame in frames.items():
                 with self.perception.views[name].blaming():

@@ -26,6 +26,7 @@ MAX_STEP_S = 0.1
 # Controllers may subscribe best effort, so one stop could be lost.
 STOP_REPEATS = 3
 MAX_HOMING_S = 120.0
+AT_HOME = "at the start pose"  # the reason that a homing which succeeded leaves
 _LAST_CAUSE_S = 0.7
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
 _ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
@@ -334,7 +335,7 @@ class Supervisor:
             self.force.take_new_zero()
             if self.readings.homing_fault:
                 raise self.readings.homing_fault
-            self._stop(Mode.DISABLED, f"at the start pose{struck}")
+            self._stop(Mode.DISABLED, AT_HOME + struck)
         elif self.calibrating and isinstance(self.motion, ArmMotion):
             speed_m_s = self.speed_scale * self._robot.max_speed_m_s
             if command := self.calibrating.step(self.motion, speed_m_s, dt_s):

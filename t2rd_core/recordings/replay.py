@@ -79,7 +79,7 @@ def replay(policy: Policy, frames: Iterable[Frame], folder: Path, given: Given) 
             rows = csv.writer(table)
             for frame, decision in _decisions(perception, frames, given, summary, dropped):
                 image = decision.other_images.get(given.cameras[0], decision.image)
-                if oddity := image_checks.find_unfamiliar(image, robot.goal_rgb):
+                if oddity := image_checks.find_unfamiliar(image, robot.expected_rgb):
                     summary.warnings[_warning(oddity, frame)] += 1
                 velocity_m_s = decision.velocity_m_s if summary.commands else [None] * 3
                 row = dict(zip(COLUMNS, (frame.time_s, *velocity_m_s, oddity), strict=True))

@@ -104,7 +104,7 @@ class Lens:
         pixels = rays * self.focal_px + self.centre_px
         return ((pixels > 0) & (pixels < (self.width_px - 1, self.height_px - 1))).all(axis=-1)
 
-    def ray_of(self, pixel: Sequence[float]) -> np.ndarray:
+    def ray_of(self, pixel: Sequence[float] | np.ndarray) -> np.ndarray:
         """[3], in the optical frame and at a depth of 1."""
         point = np.array([[pixel]], float)
         ray = self.opencv.undistortPoints(point, self.matrix, np.array(self.distortion))

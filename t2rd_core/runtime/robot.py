@@ -270,6 +270,11 @@ class RobotSpec:
         return self.cameras[0]
 
     @property
+    def expected_rgb(self) -> tuple[float, ...] | None:
+        """A colour that the scene should show. What pick-any is pointed at may have any."""
+        return None if self.fingers else self.goal_rgb
+
+    @property
     def wrist_camera(self) -> CameraSpec | None:
         """The second camera, on the wrist, if the cell has one."""
         return next((camera for camera in self.cameras[1:] if camera.on_wrist), None)

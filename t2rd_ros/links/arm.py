@@ -16,6 +16,7 @@ from t2rd_core.control.controller import Controller
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_ros import messages
 from t2rd_ros.links.controller_probe import ControllerProbe
 from t2rd_ros.links.gripper import GripperLink
@@ -38,12 +39,11 @@ class ArmTopics:
         self._wrenches = None
         if arm.wrench_topic:
             self._wrenches = Mailbox(node, WrenchStamped, arm.wrench_topic, WRENCH_QOS)
-        self._gripper_states = self._gripper = None
-        robot = controller.robot
-        if robot.jaws and (joint := arm.gripper_joint_for(robot)):
-            self._gripper = GripperLink(node, arm, robot.jaws, joint)
-            if (topic := arm.gripper_states_topic) and topic != arm.joint_states_topic:
-                self._gripper_states = Mailbox(node, JointState, topic, JOINT_QOS)
+        # These two outlast a policy that has no use for them, since the hand may hold something.
+        self._gripper_states: Mailbox | None = None
+        self._gripper_link: GripperLink | None = None
+        self.prepare_for(controller.robot)
+        self.follow_policy()
         node.create_subscription(
             String, arm.robot_description_topic, self._on_description, messages.LATCHED
         )
@@ -51,6 +51,23 @@ class ArmTopics:
         self._probe = ControllerProbe(node, self._publisher.topic_name, names)
         self._parameters: dict[str, Any] = {}
         self.force_notice: str | None = None  # of a gripper that ignores gripper_effort
+
+    def prepare_for(self, robot: RobotSpec) -> None:
+        """Connect to the gripper if this policy has one, or raise `InputError`."""
+        node, arm = self._node, self.arm
+        if self._gripper_link is None and robot.jaws and (joint := arm.gripper_joint_for(robot)):
+            arm.check_gripper(robot)
+            self._gripper_link = GripperLink(node, arm, robot.jaws, joint)
+            if (topic := arm.gripper_states_topic) and topic != arm.joint_states_topic:
+                self._gripper_states = Mailbox(node, JointState, topic, JOINT_QOS)
+
+    def follow_policy(self) -> None:
+        jaws = self._controller.robot.jaws
+        self._gripper = self._gripper_link if jaws else None
+        if self._gripper and jaws:
+            self._gripper.suit(jaws)
+            self._gripper.wanted = None
+            self._gripper.flush()  # so that the next run's first goal is sent in any case
 
     def read(self) -> None:
         """Pass on the joint states, the forces and anyone's commands that have come."""

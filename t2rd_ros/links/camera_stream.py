@@ -45,6 +45,17 @@ class CameraStream:
         warning = None if self._images.refresh() else silence
         self._reporter.set_warning(f"{self._prefix}publisher", warning, DISCOVERY_S)
 
+    def use(self, view: CameraView) -> None:
+        """Another policy's view of this camera."""
+        self._view = view
+        self._reporter.set_warning(f"{self._prefix}lens", view.lens_warning())
+
+    def close(self) -> None:
+        self._images.close()
+        self._infos.close()
+        for subject in ("publisher", "lens", "delay"):
+            self._reporter.set_warning(self._prefix + subject, None)
+
     def _on_camera_info(self, message: CameraInfo) -> None:
         try:
             self._view.lens = lens.Lens.from_camera_info(message, self.topic)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sensor_msgs.msg import Image
 
 from t2rd_core.cameras import image_checks
-from t2rd_core.cameras.annotation import annotate
+from t2rd_core.cameras.annotation import annotate, draw_pointed
 from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.diagnostics import DEFAULT_DELAY_S
@@ -39,29 +40,43 @@ class CameraTopics:
         on_decision: Callable[[], float],
     ) -> None:
         self._node, self._controller, self._reporter = node, controller, reporter
-        self._on_decision = on_decision
-        self._tolerated_s = controller.policy.info.tolerance.get("delay_s", DEFAULT_DELAY_S)
+        self._on_decision, self._camera_info_topics = on_decision, camera_info_topics
+        self.optical_frames: dict[str, str] = {}  # of the newest images, by input
+        self.pointed_places: Callable[[], Mapping[str, np.ndarray]] = dict  # for the debug image
         self._worker = NewestOnlyWorker(self._act_on)
         self._debug_publisher = node.create_publisher(Image, "~/debug_image", 1)
-        self._streams = [
-            CameraStream(
-                node,
-                camera_info_topics.get(name),
-                view,
-                reporter,
-                partial(self._on_image, view.camera),
-            )
-            for name, view in controller.perception.views.items()
-        ]
+        self._streams: dict[str, CameraStream] = {}
+        self.follow_policy()
+
+    def follow_policy(self) -> None:
+        """Listen to the cameras that the controller's policy has, and to no others."""
+        controller, views = self._controller, self._controller.perception.views
+        self._tolerated_s = controller.policy.info.tolerance.get("delay_s", DEFAULT_DELAY_S)
+        for name in self._streams.keys() - views.keys():
+            self._streams[name].close()
+        self._streams = {name: self._streams.get(name) or self._open(name) for name in views}
+        for name, stream in self._streams.items():
+            stream.use(views[name])
 
     def refresh(self) -> None:
-        for stream in self._streams:
+        for stream in self._streams.values():
             stream.refresh()
 
     def close(self) -> None:
         self._worker.close(timeout_s=1.0)
 
+    def _open(self, name: str) -> CameraStream:
+        view, info_topic = (
+            self._controller.perception.views[name],
+            self._camera_info_topics.get(name),
+        )
+        on_image = partial(self._on_image, view.camera)
+        return CameraStream(self._node, info_topic, view, self._reporter, on_image)
+
     def _on_image(self, camera: CameraSpec, message: Any) -> None:
+        if camera.name not in self._streams:  # the executor had taken it before a switch
+            return
+        self.optical_frames[camera.name] = message.header.frame_id
         arrival_s, age_s = time.monotonic(), self._node.age_s(message.header)
         if frames := self._controller.take_frame(message, arrival_s, age_s, camera.name):
             self._worker.submit((frames, arrival_s), patience_s=TICK_S / 2)
@@ -82,14 +97,16 @@ class CameraTopics:
         if decision := self._controller.act_on(frames, arrival_s, command):
             self._show(decision, frames[IMAGE])
         cause = self._controller.supervisor.readings.dropped_because
-        topics = " and ".join(stream.topic for stream in self._streams)
+        topics = " and ".join(stream.topic for stream in self._streams.values())
         self._reporter.set_warning("frame", cause and f"dropping frames from {topics}: {cause}")
 
     def _show(self, decision: Decision, message: Any) -> None:
         controller, robot = self._controller, self._controller.robot
-        oddity = image_checks.find_unfamiliar(decision.image, robot.goal_rgb)
+        oddity = image_checks.find_unfamiliar(decision.image, robot.expected_rgb)
         warning = image_checks.WARNINGS[oddity] if oddity else None
         self._reporter.set_warning("picture", warning, image_checks.WARN_AFTER_S)
         if self._debug_publisher.get_subscription_count():
             image = annotate(decision, robot, controller.mode.value, controller.tool_position_m)
+            for name, place in self.pointed_places().items():
+                draw_pointed(image, name, place)
             self._debug_publisher.publish(messages.image_message(message.header, image))

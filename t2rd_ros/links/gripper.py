@@ -25,10 +25,8 @@ class GripperLink:
     """Any thread may set `wanted`, a position of the joint. The executor's calls `flush`."""
 
     def __init__(self, node: Node, arm: ArmSettings, jaws: Jaws, joint: str) -> None:
-        self._goals = {
-            position: goal_for(arm, joint, float(position), opens=position == jaws.open)
-            for position in (jaws.closed, jaws.open)
-        }
+        self._arm, self._joint = arm, joint
+        self.suit(jaws)
         self._kinds = {goal.name: _message_type(goal) for goal in self._goals.values()}
         self._is_action = arm.gripper != "position"
         self._ends: dict[str, Any] = {
@@ -42,10 +40,17 @@ class GripperLink:
         self.wanted: float | None = None
         self._sent: float | None = None  # in this run
         self._last_sent: float | None = None
-        self._arm, self._closed = arm, jaws.closed
         controller = str(arm.gripper_topic).rpartition("/")[0] or "~"
         self._query = ParameterQuery(node, controller, force_parameters(arm, joint))
         self._busy_until_s = 0.0
+
+    def suit(self, jaws: Jaws) -> None:
+        """For another policy. Nothing is sent."""
+        self._closed = jaws.closed
+        self._goals = {
+            position: goal_for(self._arm, self._joint, float(position), opens=position == jaws.open)
+            for position in (jaws.closed, jaws.open)
+        }
 
     @property
     def missing(self) -> str | None:

@@ -48,9 +48,12 @@ class MatchedSubscription:
             self._subscribe(*self._matched)
         return True
 
-    def _subscribe(self, type_name: str, reliable: bool, latched: bool) -> None:
+    def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
+
+    def _subscribe(self, type_name: str, reliable: bool, latched: bool) -> None:
+        self.close()
         qos = QoSProfile(
             depth=self._depth,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,

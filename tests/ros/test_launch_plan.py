@@ -53,6 +53,8 @@ def test_a_policy_with_two_cameras_gets_both(rig):
         plan(**real, wrist_image_topic="/front/image_raw")
     (policy,) = plan(**real, wrist_image_topic="hand/image_raw")
     assert policy.remappings == {"image": "/front/image_raw", "wrist/image": "/hand/image_raw"}
+    (for_later,) = plan(**real | {"model": "reach"}, wrist_image_topic="hand/image_raw")
+    assert for_later.remappings == policy.remappings
     policy, _ = map(rig.launch, plan(model=model))
     wait_for(lambda: "following the policy" in policy.log, "a run on the simulator's two cameras")
 
@@ -104,7 +106,8 @@ def test_a_webcam_gets_a_camera_node_and_no_arm():
         ({"camera": "device", "table_height_m": "0"}, "no effect without an arm"),
         ({"camera": "device", "output": "pose", **FRANKA}, "in its YAML file"),
         ({"camera": "device", "wrench_topic": "wrench"}, "no effect without an arm"),
-        ({"camera": "device", "wrist_image_topic": "/wrist"}, "needs a policy with two cameras"),
+        ({"wrist_image_topic": "/wrist"}, "needs real cameras"),
+        ({"camera": "device", "wrist_camera_info_topic": "/info"}, "add wrist_image_topic"),
         ({"use_sim_time": "true"}, "needs camera:=topic"),
         ({"episodes": "many"}, "episodes is 'many'"),
         ({"model": "absent.onnx"}, "no policy file"),
