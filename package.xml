@@ -7,6 +7,7 @@
   <license>Apache-2.0</license>
 
   <!-- What the nodes and `t2rd doctor` need. Where apt's pydantic is 1.x, use scripts/install-robot. -->
+  <!-- Saving failed runs also needs pip's mcap, rosbags and zstandard. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

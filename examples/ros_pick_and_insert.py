@@ -41,18 +41,23 @@ def run(node: Node, client: ActionClient, **goal) -> bool:
     return result.outcome == "arrived"
 
 
+def pick_and_insert(node: Node, client: ActionClient) -> bool:
+    found = Future()
+    detections = node.create_subscription(PointStamped, "t2rd_policy/object", found.set_result, 1)
+    part = {"object_point": wait(node, found), "grasp_height_m": STICKS_OUT_M}
+    node.destroy_subscription(detections)
+    # With no goal, pick-any ends holding the part, and the switch to insert leaves the hand shut.
+    has_part = run(node, client, policy="pick-any", home_first=True, **part)
+    return has_part and run(node, client, policy="insert", home_first=True)
+
+
 def main() -> int:
     # rclpy's own handler of Ctrl-C would shut ROS down before the goal can be cancelled.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = Node("pick_and_insert")
     client = ActionClient(node, RunPolicy, "t2rd_policy/run_policy")
     client.wait_for_server()
-    found = Future()
-    node.create_subscription(PointStamped, "t2rd_policy/object", found.set_result, 1)
-    # With no goal, pick-any ends holding the part, and the switch to insert leaves the hand shut.
-    part = {"object_point": wait(node, found), "grasp_height_m": STICKS_OUT_M}
-    has_part = run(node, client, policy="pick-any", home_first=True, **part)
-    return 0 if has_part and run(node, client, policy="insert", home_first=True) else 1
+    return 0 if pick_and_insert(node, client) else 1
 
 
 if __name__ == "__main__":

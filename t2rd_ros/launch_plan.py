@@ -45,6 +45,7 @@ _NAMES: dict[type[CheckedSettings], tuple[str, ...]] = {
         *("allow_other_arm", "output", "camera_info_topic", "start_enabled", "max_run_s"),
         *("allow_other_geometry", "max_wait_s", "max_image_age_s", "wrench_topic", "max_force_n"),
         *("wrist_camera_info_topic", "max_retries", "calibration", "max_point_age_s"),
+        *("recordings", "max_recordings_mb"),
     ),
     SimSettings: ("episodes", "look", "textures", "seed", "robot"),
     CameraSettings: ("camera_device", "camera_fov_deg"),

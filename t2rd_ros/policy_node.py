@@ -112,6 +112,7 @@ class PolicyNode(T2rdNode):
         while time.monotonic() < end_s:
             self.executor.spin_once(timeout_sec=TICK_S)
         self._camera.close()
+        self._controller.await_recordings()
 
     def _on_timer(self) -> None:
         with self._controller.lock:

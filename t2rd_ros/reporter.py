@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -30,6 +31,7 @@ class Reporter:
         # Relative, so that it is /diagnostics on a robot and stays in the simulator's namespace.
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "diagnostics", 1)
         self._state = ""
+        self._recording: Path | None = None
         self._warnings: dict[str, str] = {}
         self._since_s: dict[str, float] = {}
         self._warned_s: dict[str, float] = {}
@@ -105,6 +107,9 @@ class Reporter:
         self._outcome_publisher.publish(status)
         if self._controller.mode is Mode.FINISHED:
             self._node.get_logger().info(str(outcome))
+        if (path := self._controller.recording) and path is not self._recording:
+            self._recording = path
+            self._node.get_logger().info(f"saving the run's last seconds as {path}")
 
     def _values(self) -> dict[str, object]:
         now_s, rate_limiter = time.monotonic(), self._controller.rate_limiter

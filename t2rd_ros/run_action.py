@@ -106,6 +106,7 @@ class RunAction:
             reason=outcome.reason,
             figure_names=list(outcome.figures),
             figures=list(map(float, outcome.figures.values())),
+            recording=str(controller.recording or "") if outcome is controller.outcome else "",
         )
 
     def _check_is_wanted(self, handle: ServerGoalHandle, stops: int) -> None:

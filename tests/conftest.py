@@ -1,8 +1,11 @@
 """What keeps the suite short."""
 
 import multiprocessing
+import os
 
 import pytest
+
+os.environ["T2RD_RECORDINGS"] = "none"  # the many runs that fail on purpose are not saved
 
 # What a simulator process imports before it can work. None of it opens a GL display.
 SIMULATOR_MODULES = [

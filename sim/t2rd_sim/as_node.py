@@ -18,6 +18,7 @@ from t2rd_core.control.outcome import Outcome
 from t2rd_core.control.supervisor import Rules
 from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
+from t2rd_core.recordings.failures import NOWHERE
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import as_inputs
@@ -82,9 +83,8 @@ class NodeBench:
             keys |= {"table_height_m": float(table_height_m), "allow_other_geometry": True}
         self._settings = load_arm("sim", self.robot, keys | setup.settings)
         urdf = setup.edit_urdf(self.arm.urdf)
-        self.controller = make_controller(
-            policy, self._settings, urdf, max_run_s=setup.max_run_s, refuse_frozen=False
-        )
+        of_run = {"max_run_s": setup.max_run_s, "refuse_frozen": False, "recordings": NOWHERE}
+        self.controller = make_controller(policy, self._settings, urdf, **of_run)
         self.controller.suit_controller(self.arm.parameters)
         self.cycles, self.run_s, self._peak_force_n = 0, 0.0, 0.0
         self._in_transit: deque[tuple[float, dict[str, np.ndarray]]] = deque()

@@ -41,14 +41,14 @@ class ArmSetup:
     def __init__(
         self, arm: str | Path | ArmSettings, robot: RobotSpec, overrides: Mapping[str, Any]
     ) -> None:
-        self._robot, self.unknown = robot, list[str]()
+        self._robot, self.unknown, self.is_simulated = robot, list[str](), arm == "sim"
         if not isinstance(arm, ArmSettings):
             stated = arm_values(str(arm), robot, overrides)
             self.unknown = [key for key in (TABLE, TOOL) if key not in stated]
             assumed = {key: getattr(robot, key) for key in self.unknown}
             arm = load_arm(str(arm), robot, {**overrides, **assumed})
         self.settings, self._offsets_rad = arm, np.zeros(len(arm.joint_names))
-        self._urdf: str | bytes | None = None
+        self.urdf: str | bytes | None = None
 
     @property
     def refusal(self) -> str | None:
@@ -69,13 +69,13 @@ class ArmSetup:
         tool_m = tuple((self.settings.tool_offset_m + longer_m).round(6).tolist())
         other._robot, other.settings = robot, self.settings.model_copy(update={TOOL: tool_m})
         other.settings.check_suits(robot)
-        if self._urdf is not None:
-            other.describe(self._urdf)
+        if self.urdf is not None:
+            other.describe(self.urdf)
         return other
 
     def describe(self, urdf: str | bytes) -> None:
         check_link_lengths(self.settings, self._robot, kinematics_of(self.settings, urdf))
-        self._urdf = urdf
+        self.urdf = urdf
 
     def begin_calibrating(self, policy: Policy) -> Calibrating:
         knows_table = TABLE not in self.unknown
@@ -86,10 +86,10 @@ class ArmSetup:
 
     def kinematics(self, with_offsets: bool = True) -> Kinematics:
         """A new one at each call, since it cannot be shared between threads."""
-        assert self._urdf is not None
+        assert self.urdf is not None
         arm = self.settings
         chain = (arm.joint_names, arm.base_frame, arm.flange_frame, arm.tool_offset_m)
-        kinematics = _OffsetKinematics(self._urdf, *chain)
+        kinematics = _OffsetKinematics(self.urdf, *chain)
         kinematics.offsets_rad = self._offsets_rad * with_offsets
         return kinematics
 

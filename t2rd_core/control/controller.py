@@ -38,6 +38,7 @@ from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.pointing import Pointing
+from t2rd_core.recordings.failures import FailureRecorder, Run, folder_for, reduced
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
@@ -99,6 +100,12 @@ class Controller:
         # These two outlast a policy that has no use for them, since the hand may hold something.
         self._fingers: Gripper | None = None
         self._load: Load | None = None
+        folder = folder_for(
+            self._settings.recordings, bool(self._setup and self._setup.is_simulated)
+        )
+        self._recorder = folder and FailureRecorder(folder, self._settings.max_recordings_mb)
+        self._pointing = Pointing()
+        self.recording: Path | None = None  # in which the last run is saved, if it failed
         self._parameters: Mapping[str, Any] = {}
         self._downstream_fault: safety.Fault | None = None
         self._ticked_s = math.inf
@@ -181,7 +188,9 @@ class Controller:
             if self._pointed and self.supervisor.purpose is Mode.RUNNING:
                 raise Refusal("a run is under way; wait for it, or disable first")
             pointing = self.check_points(points)
+            self.recording = None
             self.supervisor.enable(self._review(now_s), wait)
+            self._pointing = pointing
             if self._pointed:
                 self._pointed.ask(pointing)
 
@@ -217,6 +226,8 @@ class Controller:
             before, self._setup = self.supervisor, setup
             self._load = self._pointed.load if self._pointed else self._load
             self._take(perception, sight)
+            if self._recorder:
+                self._recorder.clear()
             self._readings.awaited, self.supervisor.faults = before.readings.awaited, before.faults
             self.supervisor.speed_scale, self._switched_s = before.speed_scale, self._clock.latest_s
             if isinstance(before.motion, ArmMotion):
@@ -242,6 +253,11 @@ class Controller:
         """Go on stepping while `is_busy`, so that the stop goes out."""
         with self.lock:
             self.supervisor.disable(reason)
+
+    def await_recordings(self) -> None:
+        """Returns once failed runs are saved. Python also waits for them before it exits."""
+        if self._recorder:
+            self._recorder.wait()
 
     def step(
         self,
@@ -311,6 +327,8 @@ class Controller:
             self._joints.update(list(positions_rad), list(positions_rad.values()), now_s, age_s)
             if self._fingers:
                 self._fingers.read(positions_rad, now_s, age_s)
+            if self._recorder:
+                self._recorder.note_joints(positions_rad)
 
     def read_force(
         self, force_n: Sequence[float] | np.ndarray, now_s: float, age_s: float = 0.0
@@ -322,6 +340,8 @@ class Controller:
             raise InputError("give the force as x, y and z in newtons, without the torque")
         with self.lock:
             self.supervisor.force.update(force_n, self._clock.read(now_s), age_s)
+            if self._recorder:
+                self._recorder.note_force(np.array(force_n, float))
 
     def hear_command(self, command: Hashable, now_s: float) -> None:
         """One that reached the arm, from us (see `competitors.note_sent`) or from anyone else."""
@@ -412,6 +432,11 @@ class Controller:
                 self._judge.ending = pointed.ending
             elif sees:
                 self._judge.note(decision, tool_m, hand.yaw_rad)
+        if self._recorder and self.supervisor.purpose is Mode.RUNNING:
+            images = {name: reduced(rgb) for name, rgb in kept.items()}
+            with self.lock:
+                if self.supervisor.purpose is Mode.RUNNING:  # still
+                    self._recorder.note_look(arrival_s, images, decision, now_m)
         if not (self.supervisor.is_moving or self.supervisor.calibrating):
             sight.explain(decision, now_m, arrival_s)
         return decision
@@ -425,7 +450,23 @@ class Controller:
                 calibrating.samples.add_joints(self._joints.measured_s, self._joints.positions_rad)
                 if supervisor.purpose is not Mode.CALIBRATING:
                     self._end_calibrating(calibrating.result)
+            if self._recorder:
+                self._record(self._recorder, command)
             return command
+
+    def _record(self, recorder: FailureRecorder, command: Command | None) -> None:
+        """A failure is saved in the tick that ends the run, before any request can replace it."""
+        recorder.note_tick(self._ticked_s, command)
+        if self.supervisor.purpose is Mode.RUNNING:
+            return
+        outcome = self.supervisor.outcome
+        if outcome and recorder.has_looks and outcome.name not in ("arrived", "disabled"):
+            values = {"policy": self.policy.path, **self._pointing.model_dump(exclude_none=True)}
+            lenses = {name: view.lens for name, view in self.perception.views.items()}
+            cell = (self.robot, self.arm, lenses, self._setup.urdf if self._setup else None)
+            run = Run(outcome.name, outcome.reason, values | dict(outcome.figures), *cell)
+            self.recording = recorder.save(run, self._ticked_s)
+        recorder.clear()
 
     def _take(self, perception: Perception, sight: Sight) -> None:
         """Set up all that depends on the policy, but for the arm's motion."""

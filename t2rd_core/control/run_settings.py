@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import fields
+from os import PathLike, fspath
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from t2rd_core.arms.settings import ArmSettings, SpeedScale
 from t2rd_core.control.supervisor import Rules
@@ -14,6 +16,10 @@ from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
 from t2rd_core.runtime.spec import GRIPPER_OPENING, TOOL_POSITION, TOOL_YAW
 from t2rd_core.validation import CheckedSettings
+
+
+def _as_text(value: object) -> object:
+    return fspath(value) if isinstance(value, PathLike) else value
 
 
 class RunSettings(CheckedSettings):
@@ -35,6 +41,11 @@ class RunSettings(CheckedSettings):
     """Whether the arm stays stopped after a fault until it is enabled again."""
     refuse_frozen: bool = True
     """Whether the arm stops when the camera keeps repeating one image."""
+    recordings: Annotated[str, BeforeValidator(_as_text)] | None = None
+    """The folder in which the last seconds of failed runs are saved, or none. The default is
+    `$T2RD_RECORDINGS` or `~/.t2rd/failures`, and none for the simulated arm."""
+    max_recordings_mb: float = Field(500.0, gt=0)
+    """The oldest of those recordings are removed when together they would be larger than this."""
 
     @property
     def rules(self) -> Rules:

@@ -202,8 +202,9 @@ def _choose_topic(bag: Bag, wanted: str | None) -> str:
     names = sorted({topic.name for topic in bag.topics if topic.type_name in IMAGE_TYPES})
     if not names:
         raise InputError("the bag holds no Image or CompressedImage; record the camera too")
-    if wanted is None and len(names) == 1:
-        return names[0]
+    cameras = [name for name in names if not name.endswith("/debug_image")] or names
+    if wanted is None and len(cameras) == 1:
+        return cameras[0]
     if wanted is None or absolute_topic(wanted) not in names:
         raise InputError(f"choose one of the bag's image topics with --topic: {', '.join(names)}")
     return absolute_topic(wanted)

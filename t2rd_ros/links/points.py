@@ -21,7 +21,7 @@ from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 
 Points = dict[str, Any]  # keywords of `Controller.enable`
-_REPEAT_S = 5.0  # a detector speaks at every frame
+_REPEAT_S = 30.0  # a detector speaks at every frame
 
 
 class _Given(NamedTuple):
