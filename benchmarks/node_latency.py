@@ -1,9 +1,13 @@
 """Latency, missed ticks and memory of the policy node, fed by another process at 30 Hz.
 
 python benchmarks/node_latency.py [--minutes 10]
+python benchmarks/node_latency.py --model pick-any [--pairs 300]
 
 The node takes its longest path: it undistorts every frame that it uses, and solves inverse
 kinematics for a trajectory controller. The latencies are its own, from /diagnostics.
+
+A policy with two cameras needs images that follow the arm. It drives the simulator in lockstep, on
+one core, and each pair of 640x480 images is timed in CPU time and by the wall clock.
 """
 
 from __future__ import annotations
@@ -11,23 +15,32 @@ from __future__ import annotations
 import argparse
 import os
 import subprocess
+import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import psutil
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from node_lockstep import lockstep
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import String
 from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
 
 from t2rd_cli.output import print_table
+from t2rd_core.control.supervisor import Mode
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import NodePlan
+from t2rd_ros.links.cameras import CameraTopics
 from t2rd_ros.process import T2rdNode
 from t2rd_sim.arms import panda
 from t2rd_sim.cell.cell import Cell
@@ -130,12 +143,65 @@ def measure(model: str, width_px: int, height_px: int, duration_s: float) -> dic
     }
 
 
+def measure_pairs(model: str, pairs: int, recordings: str) -> dict[str, list[float]]:
+    """Seconds for each pair of a run. Taking the two messages from DDS counts as well."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    cv2.setNumThreads(0)  # as the node's process does
+    found, taking_s = defaultdict[str, list[float]](list), dict[str, float]()
+    on_image, act_on = CameraTopics._on_image, CameraTopics._act_on
+
+    def take(topics: CameraTopics, camera: Any, message: Image) -> None:
+        taking_s[camera.name] = time.thread_time() - world.spin_began_s
+        on_image(topics, camera, message)
+
+    def act(topics: CameraTopics, job: Any) -> None:
+        if topics._controller.mode is not Mode.RUNNING:
+            act_on(topics, job)
+            return
+        cpu_s, wall_s = time.thread_time() - sum(taking_s.values()), time.perf_counter()
+        tick: Callable[[], float] = topics._on_decision
+
+        def command() -> float:
+            sent_s = tick()
+            found["CPU, to the command"].append(time.thread_time() - cpu_s)
+            found["wall, from arrival to the command"].append(time.perf_counter() - wall_s)
+            return sent_s
+
+        topics._on_decision = command
+        act_on(topics, job)
+        topics._on_decision = tick
+        found["CPU, with checks and recording"].append(time.thread_time() - cpu_s)
+        found["CPU, of which taking the messages"].append(sum(taking_s.values()))
+
+    sim = {"model": model, "look": "plain", "enable_service": "t2rd_policy/enable"}
+    sim |= {"width_px": 640, "height_px": 480, "frame_rate_hz": 10}
+    policy = {"model": model, "device": "cpu", "arm": "sim", "output": "trajectory"}
+    policy |= {"refuse_frozen": False, "recordings": recordings}
+    with (
+        patch.multiple(CameraTopics, _on_image=take, _act_on=act),
+        lockstep(sim, policy) as world,
+    ):
+        world.run_until(lambda: len(found["CPU, to the command"]) >= pairs, most_s=pairs)
+        world.policy._controller.await_recordings()
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="reach")
     parser.add_argument("--minutes", type=float, default=10.0, help="at 640x480; a tenth at 1080p")
+    parser.add_argument("--pairs", type=int, default=300, help="for a policy with two cameras")
     args = parser.parse_args()
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="80")
+    if Policy(args.model, "cpu").info.robot.wrist_camera:
+        with tempfile.TemporaryDirectory() as recordings:
+            found = measure_pairs(args.model, args.pairs, recordings)
+        rows = [
+            (name, *(f"{1e3 * x:.1f}" for x in np.percentile(times_s, (50, 95, 99))))
+            for name, times_s in found.items()
+        ]
+        print_table(("ms a pair", "median", "p95", "p99"), rows)
+        return
     rclpy.init(args=[])
     small = measure(args.model, 640, 480, 60 * args.minutes)
     large = measure(args.model, 1920, 1080, 6 * args.minutes)

@@ -3,11 +3,12 @@
 import itertools
 import math
 import runpy
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from geometry_msgs.msg import PointStamped
-from lockstep import Lockstep
+from node_lockstep import lockstep
 from rclpy.action import ActionClient
 from rclpy.node import Node
 from sensor_msgs.msg import Image
@@ -20,12 +21,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
-def start(rig, monkeypatch):
+def start(rig):
     """The rig gives it a domain of its own."""
-    worlds = []
-    yield lambda **nodes: worlds.append(Lockstep(monkeypatch, **nodes)) or worlds[0]
-    for world in worlds:
-        world.close()
+    with ExitStack() as stack:
+        yield lambda **nodes: stack.enter_context(lockstep(**nodes))
 
 
 def heard(node, kind, topic):
