@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -28,6 +29,7 @@ _CLOSER = 0.6  # of the field of view, for a tool that looks small
 _JITTER, _WRIST_JITTER = 0.35, 0.12  # of half a window
 _ZOOMS = (0.8, 1.05)
 _SAME_GOAL_M, _SAME_TIP = 0.04, 0.25
+_HIGHEST_OVER_GOAL_M = 0.14  # of the tool
 _OF_TOOL = range(TOOL_KEYPOINTS)
 
 
@@ -148,12 +150,19 @@ class WristCamera:
         self.pose, self.lens = self.pose.moved(step), self.lens.zoomed(math.exp(lens.item()))
         self.goal_m = self.goal_m + goal_m
 
+    def near_shots(self, arm: MovingArm) -> list[Shot]:
+        """From further away than it was trained, a detector misplaces the goal's top."""
+        shots = arm.samples.shots[WRIST_IMAGE]
+        tips_m = arm.flanges(np.array([shot.time_s for shot in shots])).carry(arm.tip_m)
+        is_near = tips_m[:, 2] - self.goal_m[2] < _HIGHEST_OVER_GOAL_M
+        return list(compress(shots, is_near))
+
     def sight_goal(self, arm: MovingArm, windows: int) -> View:
         like = view_like(self._trained, self.pose.position_m, arm.tip_m)
-        turn, shots = self.pose.rotation.T @ like.pose.rotation, arm.samples.shots[WRIST_IMAGE]
+        turn, shots = self.pose.rotation.T @ like.pose.rotation, self.near_shots(arm)
         goals_m = arm.flanges(np.array([shot.time_s for shot in shots])).see(self.goal_m)
         is_in_view = np.abs(like.project(goals_m)).max(axis=1) < 0.8
-        shots = [shot for shot, shows in zip(shots, is_in_view, strict=True) if shows]
+        shots = list(compress(shots, is_in_view))
 
         def windows_of(_: Shot) -> Iterator[Pinhole]:
             for aside_rad in (

@@ -135,7 +135,11 @@ class Solver:
     def _why_no_wrist(self, samples: Samples) -> str:
         if not self._detector.has_wrist:
             return "this policy gives no keypoints for it"
-        return "the goal is not in view" if self._has_wrist(samples) else "it gave no images"
+        if not self._has_wrist(samples):
+            return "it gave no images"
+        if self._towards_goal:
+            return "it stayed too far above the goal; start with the tool 10 cm above the table"
+        return "the goal is not in view"
 
     def _adopt(self, fit: Fit, wrist: WristCamera | None = None) -> None:
         self._fixed.adopt(fit.values["camera"], fit.values["lens"])
@@ -157,6 +161,8 @@ class Solver:
                 Bundle(arm, fixed, wrist.view(wrist.first_sightings), wrist.goal_m).fit().values
             )
             wrist.adopt(values["mount"], values["wrist_lens"], values["goal_m"])
+            if len(wrist.near_shots(arm)) < LEAST_SIGHTINGS:
+                return bundle, None
             view = wrist.sight_goal(arm, windows)
             if len(view.sightings.times_s) >= LEAST_SIGHTINGS:
                 return Bundle(arm, fixed, view, wrist.goal_m), wrist

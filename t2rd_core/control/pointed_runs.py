@@ -147,8 +147,13 @@ class PointedRuns:
         robot = self._perception.robot
         low_m, high_m = (tuple(m - self._arm.table_origin_m) for m in self._arm.workspace_m(robot))
         start_m = tuple(robot.start_position_m)
-        corners_m = {"workspace_min_m": low_m, "workspace_max_m": high_m}
-        return replace(robot, start_min_m=start_m, start_max_m=start_m, **corners_m)
+        return replace(
+            robot,
+            workspace_min_m=low_m,
+            workspace_max_m=high_m,
+            start_min_m=start_m,
+            start_max_m=start_m,
+        )
 
     def _request(self, asked: Pointing, rgb: np.ndarray) -> Request:
         def point_m(name: str, height_m: float) -> np.ndarray | None:

@@ -36,8 +36,8 @@ class PointedPolicy(nn.Module):
         line = np.linspace(-1, 1, WINDOW_PX, dtype=np.float32)
         is_ball = np.hypot(line, line[:, None])[..., None] < 0.3
         self.optional_inputs = {
-            WINDOW: np.where(is_ball, np.float32([240, 160, 40]), np.float32(110)),
-            WINDOW_VIEW: np.float32([0.7, 0.15, 0.55]),
+            WINDOW: np.where(is_ball, (240, 160, 40), 110).astype(np.float32),
+            WINDOW_VIEW: np.array([0.7, 0.15, 0.55], np.float32),
             WAYPOINT: np.zeros(6, np.float32),
         }
 

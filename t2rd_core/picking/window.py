@@ -70,9 +70,9 @@ class Outline:
     def others_m(self) -> np.ndarray:
         """[N, 3]: the other objects' visible surfaces, more coarsely."""
         is_other = (self._fine[..., OTHER] > _SURELY_OTHER).view(np.uint8)
-        is_other = cv2.morphologyEx(is_other, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-        is_other[1::2], is_other[:, 1::2] = 0, 0
-        return self._points_m(is_other > 0)
+        is_kept = cv2.morphologyEx(is_other, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+        is_kept[1::2], is_kept[:, 1::2] = False, False
+        return self._points_m(is_kept)
 
     @property
     def top_m(self) -> float:

@@ -28,9 +28,9 @@ def export_pick_any(
 ) -> None:
     """With the shipped encoder, and the shipped outliner unless another is given."""
     robot = env.get_wrapper_attr("robot")
-    encoders = (_encoder(robot, camera) for camera in (IMAGE, WRIST_IMAGE))
+    fixed, wrist = (_encoder(robot, camera) for camera in (IMAGE, WRIST_IMAGE))
     shipped = Path(str(resources.files("t2rd_models") / "outliner.safetensors"))
-    network = PointedPolicy(robot, *encoders, _outliner(outliner or shipped)).eval()
+    network = PointedPolicy(robot, fixed, wrist, _outliner(outliner or shipped)).eval()
     export_network(network, WINDOW_PX, env, path, env_settings, method="t2rd", crop_px=WINDOW_PX)
 
 

@@ -236,7 +236,7 @@ class _Sampler(PoseSampler):
         is_clear = cell.tool_position_m[2] > 0.075 or np.hypot(*cell.offset_m[:2]) > 0.04
         if not (cell.robot.seated_depth_m and is_clear and rng.random() < _OCCUPIED_SHARE):
             return []
-        half_size_m = (*cell.robot.things[0].half_size_m, 0.035)
+        half_size_m = triple(np.append(cell.robot.things[0].half_size_m, 0.035))
         middle_m, rgb = cell.goal_position_m + (0, 0, 0.04), triple(np.array(cell.task.held_rgb))
         return [Clutter("box", triple(middle_m), half_size_m, cell.goal_yaw_rad, rgb)]
 
@@ -248,7 +248,7 @@ class _Sampler(PoseSampler):
         if rng.random() < 0.5:
             (item,) = props.clutter(1, np.zeros((2, 2)), rng)
             place_m = triple(tool_m + rng.normal((0, 0, -0.01), 0.008))
-            return [item._replace(position_m=place_m, rgb=triple(item.rgb * np.array(_NO_BLUE)))]
+            return [item._replace(position_m=place_m, rgb=triple(np.multiply(item.rgb, _NO_BLUE)))]
         place_m = tool_m + rng.normal(0, rng.choice((0.003, 0.04)), 3)
         return [] if robot.carried else [props.block(place_m * (1, 1, rng.integers(2)), RED, rng)]
 

@@ -37,6 +37,7 @@ _BOUNDS = BOUNDS | {"clutter": 0, "look_alikes": 0, "goal_cover": 0, "blur_px": 
 _BOUNDS |= {"shadow_share": 0.2, "dull_share": 0.5, "soft_shadow": 0.4}
 _WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE, _FILLED_SHARE = 0.5, 0.3, 0.15, 0.22
 _AWAY_M = (0.0, 0.0, -3.0)
+_Stand = tuple[np.ndarray, tuple[float, ...]]  # a place, and a quaternion with w first
 
 
 class Tabletop(NamedTuple):
@@ -134,9 +135,10 @@ class _Studio:
     def close(self) -> None:
         self._camera.close()
 
-    def _arrange(self, middle_m: np.ndarray) -> dict[int, tuple[np.ndarray, tuple[float, ...]]]:
+    def _arrange(self, middle_m: np.ndarray) -> dict[int, _Stand]:
         """The first stands in the middle. Others lie around it, and some in a hollow one."""
-        rng, placed, circles = self._rng, {}, list[tuple[np.ndarray, float, float]]()
+        rng, placed = self._rng, dict[int, _Stand]()
+        circles: list[tuple[np.ndarray, float, float]] = []  # middle, radius and floor's radius
         is_small = self._cell.robot.workspace_max_m[2] < 0.1
         chosen = rng.permutation(_SHAPES)[: rng.choice((1, 3, 6, 10)) * (1 + is_small)].tolist()
         if self._containers and rng.random() < _FILLED_SHARE:
@@ -217,7 +219,11 @@ class _Studio:
 
     def _reprint(self, name: str) -> str:
         rng = self._rng
-        pixels = dull_texture(rng) if rng.random() < 0.25 else random_texture(rng, rng.random(3))
+        pixels = (
+            dull_texture(rng)
+            if rng.random() < 0.25
+            else random_texture(rng, rng.random(3).tolist())
+        )
         self._camera.set_texture(name, pixels)
         return name
 

@@ -10,6 +10,7 @@ from math import pi
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from t2rd_core.geometry.pose import about_z
 from t2rd_sim.gl import mujoco
@@ -53,12 +54,12 @@ def random_shape(rng: np.random.Generator) -> Shape:
     return Shape([piece.moved(-foot_m) for piece in pieces], floor_radius_m)
 
 
-def _swept(ring: np.ndarray, profile: Any, size_m: Sequence[float]) -> Piece:
+def _swept(ring: np.ndarray, profile: ArrayLike, size_m: ArrayLike) -> Piece:
     """`profile` has radii and heights from 0 to 1, from the bottom outwards and then upwards."""
     radii, heights = np.transpose(profile)
     across = radii[:, None, None] * ring / 2
     up = np.broadcast_to(heights[:, None, None], (*across.shape[:2], 1))
-    vertices_m = np.dstack([across, up]).reshape(-1, 3) * size_m
+    vertices_m = np.dstack([across, up]).reshape(-1, 3) * np.asarray(size_m)
     grid = np.arange(len(vertices_m)).reshape(len(radii), -1)
     a, b, c, d = grid[:-1], np.roll(grid, -1, 1)[:-1], np.roll(grid, -1, 1)[1:], grid[1:]
     faces = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
