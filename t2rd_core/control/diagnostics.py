@@ -315,7 +315,8 @@ def _listener(arm: ArmSnapshot) -> Iterator[Finding]:
 def _sight(snapshot: Snapshot) -> Iterator[Finding]:
     confidence = np.ones(2) if snapshot.confidence is None else snapshot.confidence
     for name, level in zip(CONFIDENCE_NAMES, confidence, strict=True):
-        if level < IN_VIEW:
+        is_pointed_at = name == "goal" and snapshot.robot.fingers  # so it need not be a known one
+        if level < IN_VIEW and not is_pointed_at:
             loss = loss_of(name, snapshot.robot, snapshot.offset_confidence)
             problem = f"{loss.detail}; its confidence is {level:.2f}"
             yield Finding(loss.cause, problem, "bring it into view, and look at ~/debug_image")

@@ -14,6 +14,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from t2rd_interfaces.action import RunPolicy
 
+from t2rd_core.control.outcome import Refusal
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import plan_launch
 
@@ -41,6 +42,8 @@ def test_the_launch_points_at_the_simulated_object(start):
     world.run_until(lambda: seen, most_s=10)
     assert math.dist(messages.xyz(seen[0].point)[:2], cell.task.middle_m(cell)[:2]) < 0.04
     assert images[0].height >= 320
+    with pytest.raises(Refusal, match="point at an object first"):  # the run has used it up
+        world.policy._points.for_run()
 
 
 def test_the_examples_detect_a_part_pick_it_and_keep_it_for_insert(start, monkeypatch, capsys):

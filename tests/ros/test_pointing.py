@@ -14,6 +14,7 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 import t2rd
+from t2rd_core.control.diagnostics import Snapshot, Topic, examine
 from t2rd_core.runtime.lens import Lens
 from t2rd_ros import messages
 from t2rd_ros.cell_topics import CellTopics
@@ -125,6 +126,11 @@ def test_clicks_give_the_object_then_the_goal_and_then_begin_anew(cell):
     for _ in range(2):
         cell.click(100, 200)
         assert cell.points.for_run().keys() == {"goal_px"}
+
+
+def test_the_doctor_misses_no_goal_that_has_yet_to_be_pointed_at(policy):
+    snapshot = Snapshot(policy.info.robot, {}, Topic("image"), confidence=np.zeros(2))
+    assert [finding.check for finding in examine(snapshot)] == ["no_publisher", "tool_lost"]
 
 
 def test_sightings_are_published_once_and_stay_among_the_markers(rig, cell, monkeypatch):
