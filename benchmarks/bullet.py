@@ -52,7 +52,7 @@ def _policy(task: str) -> t2rd.Policy:
 def play(task: str, errors: Errors, has_sensor: bool, speed_scale: float, seed: int) -> Played:
     robot, rng = _policy(task).info.robot, np.random.default_rng(seed)
     world = World(robot, errors, rng)
-    stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m}
+    stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m, "recordings": "none"}
     controller = t2rd.Controller(_policy(task), "franka", URDF, speed_scale=speed_scale, **stated)
     see_through = partial(world.see_through, controller, has_sensor=has_sensor)
     outcome = see_through(controller.enable)

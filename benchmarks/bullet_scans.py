@@ -89,7 +89,7 @@ def play(
 ) -> tuple[str, str, bool, bool]:
     """The outcome, its reason, the truth, and whether another object rose by `lifted_m`."""
     world = Tabletop(robot := policy.info.robot, scans, goal, seed)
-    stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m}
+    stated = {"table_height_m": 0.0, "tool_offset_m": robot.tool_offset_m, "recordings": "none"}
     controller, heights_m = t2rd.Controller(policy, "franka", URDF, speed_scale=1, **stated), []
 
     def watch() -> None:

@@ -106,6 +106,7 @@ def one_placement(policy: t2rd.Policy, args: argparse.Namespace, seed: int) -> d
     stated: dict[str, Any] = {
         "output": "trajectory",
         "max_lag_m": 0.02,
+        "recordings": "none",
         "allow_other_geometry": True,
     }
     stated["table_height_m"] = table_m + rng.uniform(-1, 1) * args.table_mm / 1000

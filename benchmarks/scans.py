@@ -39,7 +39,7 @@ class Scan(NamedTuple):
         return bool(is_high_enough and self.narrowest_m <= gap_m - _SPARE_M)
 
     def add_to(self, spec: Any, body: Any) -> None:
-        name, kind = self.folder.name, mujoco.mjtGeom.mjGEOM_MESH
+        name, kind = f"scan_{self.folder.name}", mujoco.mjtGeom.mjGEOM_MESH
         texture = spec.add_texture(name=name, file=str(self.folder / "texture_map.png"))
         texture.type = mujoco.mjtTexture.mjTEXTURE_2D
         spec.add_material(name=name).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name

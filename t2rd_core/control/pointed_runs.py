@@ -111,8 +111,7 @@ class PointedRuns:
         if self._window and decision.outline_maps is not None and decision.presence is not None:
             outline = Outline(*self._window, decision.outline_maps, float(decision.presence[0]))
             self.outline = outline
-        assert decision.confidence is not None
-        if moment.is_following and decision.confidence[0] >= IN_VIEW:
+        if moment.is_following:
             self._step(self._frame(outline, moment), rgbs[IMAGE])
         return replace(decision, outline=self.outline)
 
@@ -188,7 +187,7 @@ class PointedRuns:
         return np.asarray(turn_rad * (name != IMAGE or miss_m > _FIXED_CAMERAS_NOISE_M))
 
     def _with_tool(self, decision: Decision, moment: Moment) -> Decision:
-        """The hand works where the fixed camera loses it, and a load hides it from the wrist's."""
+        """The cameras must show the tool for a run to start. From then on, objects often hide it."""
         robot, tool_m = self._perception.robot, moment.then.position_m
         keypoints, of_wrist = decision.keypoints, decision.wrist_keypoints
         confidence, shown = decision.confidence, decision.keypoint_confidence
@@ -201,7 +200,8 @@ class PointedRuns:
             self._note_turn(WRIST_IMAGE, of_wrist[0], robot.start_position_m)
             if shown[0] >= IN_VIEW:
                 self._note_turn(IMAGE, keypoints[0], tool_m)
-        of_tool = confidence[0] if is_free else max(*shown[:TOOL_KEYPOINTS], moment.is_following)
+        of_tool = confidence[0] if is_free else shown[:TOOL_KEYPOINTS].max()
+        of_tool = max(of_tool, moment.is_following)
         # A keypoint that is hidden may be anywhere, and must not pass for a camera that has moved.
         kept = keypoints if shown[0] >= IN_VIEW else None
         return replace(decision, keypoints=kept, confidence=np.array([of_tool, 1.0]))

@@ -93,6 +93,7 @@ class Picker:
         self.load = load if frame.holds else None
         self.goal: Goal | None = None
         self.object_m: np.ndarray | None = None  # its middle, while it lies on the table
+        self._touched_m = 0.0  # the tool's height just before its last contact
         self.touches_below_m = 0.0  # the tool may meet something from this height down
         self.order = Order(frame.tool_m, frame.yaw_rad, not frame.holds)
         self._steps = self._run()
@@ -111,11 +112,9 @@ class Picker:
         if object_m is None and not self._frame.holds:
             raise Ending("refused", "the hand holds nothing; point at an object")
         first = None if object_m is None else (yield from self._find(object_m))
-        container = None if goal_m is None else (yield from self._survey(goal_m))
+        if goal_m is not None:
+            self.goal = yield from self._survey(goal_m, is_hand_free=first is not None)
         if first is not None:
-            yield from self._open()
-            if self.goal and container:
-                yield from self._inspect(self.goal, container)
             yield from self._fetch(first)
         if not (self.goal and self.load):
             raise Ending("arrived", "the object is lifted, and in the hand")
@@ -135,11 +134,11 @@ class Picker:
                 self.order = self.order._replace(aim=None)
                 return frame.outline
 
-    def _again(self, camera: str, first: Outline) -> Steps[Outline]:
-        """From the object's own middle, and more widely if it did not fit."""
-        second = yield from self._look(
-            camera, first.anchor_m, _WIDEST_M if first.is_cut_off else _WIDE_M
-        )
+    def _whole(self, camera: str, first: Outline) -> Steps[Outline]:
+        """Again through a wider window, if it did not fit."""
+        if not first.is_cut_off:
+            return first
+        second = yield from self._look(camera, first.anchor_m, _WIDEST_M)
         return second if second.is_found and second.unlikeness(first) < 1 else first
 
     def _find(self, point_m: np.ndarray) -> Steps[Outline]:
@@ -149,34 +148,31 @@ class Picker:
             raise Ending("object_lost", "the fixed camera does not show the object's place")
         if not outline.is_found:
             raise Ending("object_lost", "there is no object where it was pointed at")
-        outline = yield from self._again(IMAGE, outline)
+        outline = yield from self._whole(IMAGE, outline)
         self.object_m = outline.middle_m
         self._check_reach("object", outline.middle_m, _OUT_OF_REACH_M)
         return outline
 
-    def _survey(self, point_m: np.ndarray) -> Steps[Outline | None]:
-        """Gives the container that stands there, if any."""
+    def _survey(self, point_m: np.ndarray, is_hand_free: bool) -> Steps[Goal]:
+        """A free hand also looks from above, at a container's inside or where the arm was."""
         self._check_reach("goal", point_m, _WIDE_M)
-        outline = yield from self._look(IMAGE, point_m, _WIDEST_M)
-        if outline.is_middle_hidden:
-            raise Ending("goal_lost", "the fixed camera does not show the goal's place")
-        place_m = outline.pointed_m if self._request.goal_is_pixel else point_m
-        goal = Goal.of(outline, place_m)
-        if goal.rim_m is not None and outline.is_cut_off:
-            outline = yield from self._look(IMAGE, outline.anchor_m, _WIDEST_M)
-            goal = Goal.of(outline, place_m)
+        far = yield from self._look(IMAGE, point_m, _WIDEST_M)
+        place_m = far.pointed_m if self._request.goal_is_pixel else point_m
+        self.goal = goal = Goal.of(far, place_m)
         self._check_reach("goal", goal.place_m, _OUT_OF_REACH_M / 2)
-        self.goal = goal
-        return outline if goal.rim_m is not None else None
-
-    def _inspect(self, goal: Goal, container: Outline) -> Steps[None]:
-        """From above, while the hand is free. The fixed camera cannot see all of its inside."""
-        ahead_m = np.array([container.size_m[1] / 3, 0, 0])  # the wrist camera looks backwards
+        if far.is_middle_hidden and not is_hand_free:
+            raise Ending("goal_lost", "the fixed camera does not show the goal's place")
+        if not is_hand_free or (goal.rim_m is None and not far.is_middle_hidden):
+            return goal
+        ahead_m = np.array([far.size_m[1] / 3 if far.is_found else 0, 0, 0])  # it looks backwards
         yield from self._travel(goal.place_m + ahead_m, self._hover_m, 0.0, _ROUGHLY_M)
-        seen = yield from self._look(WRIST_IMAGE, container.anchor_m, _WIDEST_M)
-        is_whole = seen.is_found and seen.size_m[0] > _MOST_OF_IT * container.size_m[0]
-        if is_whole and seen.unlikeness(container) < 1 and goal.has(seen.middle_m):
-            self.goal = Goal.of(seen, seen.middle_m)
+        if goal.rim_m is None:
+            return Goal.of((yield from self._look(WRIST_IMAGE, place_m, _WIDEST_M)), place_m)
+        near = yield from self._look(WRIST_IMAGE, goal.place_m, _WIDEST_M)
+        is_whole = near.is_found and near.size_m[0] > _MOST_OF_IT * far.size_m[0]
+        is_whole = is_whole and abs(near.top_m - far.top_m) < _UNSEEN_M
+        is_same = is_whole and near.unlikeness(far) < 1 and goal.has(near.middle_m)
+        return Goal.of(near, near.middle_m) if is_same else goal
 
     def _check_reach(self, name: str, place_m: np.ndarray, slack_m: float) -> None:
         if (beyond_m := math.dist(place_m[:2], self._within(place_m)[:2])) > slack_m:
@@ -199,6 +195,7 @@ class Picker:
         while not self._is_at(self.order, slack_m):
             if self._is_at(self.order, _ROUGHLY_M):  # servos that stick never get quite there
                 slack_m += _THERE_M / 20
+            self._touched_m = float(self._frame.tool_m[2])
             if (yield self.order).contacts > contacts:
                 return False
             if not (self.order.opens or self._frame.holds):
@@ -270,23 +267,26 @@ class Picker:
         if best is None or best.unlikeness(first) > _UNLIKE:
             raise Ending("object_lost", "the wrist camera does not find that object there")
         self.object_m = best.middle_m
-        return (yield from self._again(WRIST_IMAGE, best))
+        return (yield from self._whole(WRIST_IMAGE, best))
 
     def _fetch(self, first: Outline) -> Steps[None]:
-        above, raised_m, grasps = (yield from self._approach(first)), 0.0, 0
+        yield from self._open()
+        above, grasps = (yield from self._approach(first)), 0
+        lowest_m, highest_m = 0.0, math.inf  # as contacts and misses have shown
         while True:
             grasp = self._plan(above, [first], self._yaws_rad)
             yield from self._travel(grasp.tip_m, self._hover_m, grasp.yaw_rad)
             grasp = yield from self._line_up(grasp, above, first)
-            height_m = self._request.grasp_height_m or grasp.tip_m[2] + raised_m
+            height_m = self._request.grasp_height_m or grasp.tip_m[2]
+            height_m = max(min(height_m, highest_m), lowest_m)
             grasp = grasp._replace(tip_m=self._within(np.append(grasp.tip_m[:2], height_m)))
             if not (yield from self._go(grasp.tip_m, grasp.yaw_rad)):
-                raised_m += _CORRECTION_M
+                lowest_m = min(self._touched_m, height_m + _UNSEEN_M) + _CORRECTION_M / 2
             elif (yield from self._close()) and (yield from self._lift(Load.of(above, grasp))):
                 yield from self._check_is_gone(first, grasp)
                 return
             else:
-                raised_m, grasps = raised_m - _CORRECTION_M, grasps + 1
+                highest_m, grasps = height_m - _CORRECTION_M, grasps + 1
                 yield from self._open()
             yield from self._rise(self._hover_m)
             if grasps == MOST_GRASPS:
@@ -364,12 +364,18 @@ class Picker:
         yield from self._confirm(load, goal, np.append(middle_m, load.outline.top_m / 2))
 
     def _let_go(self, release: Grasp) -> Steps[None]:
-        tip_m = release.tip_m
-        while not (yield from self._go(tip_m, release.yaw_rad)):
-            tip_m = tip_m + (0, 0, _CORRECTION_M)
+        with suppress(Ending):  # what slips out over the goal may still lie in it
+            yield from self._lower(release)
         yield from self._open()
         self.load = None
-        yield from self._go(np.append(tip_m[:2], max(self._hover_m, tip_m[2])), release.yaw_rad)
+        yield from self._rise(self._hover_m)
+
+    def _lower(self, release: Grasp) -> Steps[None]:
+        tip_m = release.tip_m
+        while not (yield from self._go(tip_m, release.yaw_rad)):
+            # It may hang at a slant. Much higher up, it has met a rim, and would fall off that.
+            raised_m = min(self._touched_m - tip_m[2], 2 * _UNSEEN_M) + _THERE_M
+            tip_m = tip_m + (0, 0, max(raised_m, _CORRECTION_M / 2))
 
     def _confirm(self, load: Load, goal: Goal, point_m: np.ndarray) -> Steps[None]:
         """Something that looks like the object must lie in the goal. It may have rolled."""

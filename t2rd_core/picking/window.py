@@ -22,8 +22,8 @@ WINDOW_PX = 80
 TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
 WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
 _SURELY_OTHER = 0.7
-_LEAST_PIXELS = 6
-_DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.0  # the last two are logarithms
+_LEAST_PIXELS, _DEEP_PX = 6, 12.0
+_DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.5  # the last two are logarithms
 _LINE = (2 * np.arange(WINDOW_PX) + 1) / WINDOW_PX - 1
 _PLACES = np.dstack(np.meshgrid(_LINE, _LINE))
 _FROM_MIDDLE = np.hypot(_PLACES[..., 0], _PLACES[..., 1])
@@ -92,10 +92,10 @@ class Outline:
 
     @property
     def anchor_m(self) -> np.ndarray:
-        """Where another camera should aim: well inside the outline, even of a bent object."""
+        """Where another camera should aim: well inside the outline, and near this one's aim."""
         inside_px = cv2.distanceTransform(self.mask.view(np.uint8), cv2.DIST_L2, 3)[self.mask]
-        aside_m = np.hypot(*(self.points_m - self.middle_m)[:, :2].T)
-        point_m = self.points_m[np.argmin(aside_m + (inside_px < 0.6 * inside_px.max()))]
+        is_deep = inside_px > 0.7 * min(inside_px.max(), _DEEP_PX)
+        point_m = self.points_m[np.argmax(is_deep * _NEARNESS[self.mask])]
         return point_m * (1, 1, 0.85)
 
     @property
