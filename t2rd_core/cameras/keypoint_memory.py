@@ -1,6 +1,7 @@
 """Where the goal and the objects were last seen, for as long as the arm hides them.
 
-From the side or from high up, the hand covers the goal just as it arrives there.
+From the side or from high up, the hand covers the goal just as it arrives there. A detector that
+is unsure is also believed if it finds a thing just where that is known to be.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
 
-_SEEN, _SEEN_BESIDE_THE_ARM = 0.6, 0.95  # a keypoint that is partly covered is often misplaced
+_SEEN, _SEEN_BESIDE_THE_ARM = 0.5, 0.95  # a keypoint that is partly covered is often misplaced
+_FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half the image's side
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
 _HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
@@ -40,13 +42,23 @@ class KeypointMemory:
         is_seen = confidence >= np.where(np.isnan(self._places[:, 0]), _SEEN, needed)
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
-        is_hidden = arm.covers(self._places)
+        is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
+        is_hidden = arm.covers(self._places) | (is_in_place & (confidence > _FAINT))
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
 
     def forget(self, keypoints: slice = slice(None)) -> None:
         self._places[keypoints], self.hidden[keypoints] = np.nan, 0
+
+
+def is_tool_confirmed(
+    robot: RobotSpec, keypoints: np.ndarray, confidence: np.ndarray, tool_m: np.ndarray
+) -> bool:
+    """Its tip is seen at least faintly, and where the joints put it."""
+    return bool(
+        confidence[0] > _FAINT and robot.seen_tool_error_m(keypoints, tool_m) < _NEAR_TOOL_M
+    )
 
 
 def _tip_m(

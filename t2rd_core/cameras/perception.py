@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
-from t2rd_core.cameras.keypoint_memory import KeypointMemory
+from t2rd_core.cameras.keypoint_memory import KeypointMemory, is_tool_confirmed
 from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.images import FrameStack, prepare_image
@@ -24,6 +24,7 @@ from t2rd_core.runtime.spec import (
     HAS_DELIVERED,
     HIDDEN_KEYPOINTS,
     IMAGE,
+    IN_VIEW,
     TOOL_YAW,
     WRIST_IMAGE,
     as_inputs,
@@ -246,17 +247,21 @@ class Perception(CameraView):
         inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
-        remembers = HIDDEN_KEYPOINTS in self.policy.optional_inputs
+        remembers, confidence = HIDDEN_KEYPOINTS in self.policy.optional_inputs, answer.confidence
         if remembers and answer.keypoints is not None and answer.keypoint_confidence is not None:
             seen = (answer.keypoints, answer.keypoint_confidence)
             self.memory.note(self.robot, *seen, tool_position_m)
+            # With a wrist camera, the tool's confidence is that camera's too.
+            is_checked = tool_position_m is not None and not self.wrist
+            if is_checked and is_tool_confirmed(self.robot, *seen, np.asarray(tool_position_m)):
+                confidence = np.maximum(np.asarray(confidence), (IN_VIEW, 0), dtype=np.float32)
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(answer.action), answer.action, np.nan)
         return Decision(
             images.pop(IMAGE),
             self.robot.velocity_m_s(action),
             answer.keypoints,
-            answer.confidence,
+            confidence,
             images,
             self.robot.yaw_rate_rad_s(action),
             self.robot.opens(action),

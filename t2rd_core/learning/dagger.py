@@ -29,7 +29,7 @@ from t2rd_core.settings.schema import Settings
 
 _INPUTS = (IMAGE, WRIST_IMAGE, TOOL_POSITION, TOOL_YAW, GRIPPER_OPENING)
 _MOST_DEMONSTRATIONS = 100_000
-_ACTOR_STEPS = 6  # in each update; they need no images, and so are cheap
+_ACTOR_STEPS = 20  # in each update; they need no images, and so are cheap
 _NOISE = 0.12  # on the actor's own scale, while it acts
 _FIXED_CAMERA_SHARE = 0.6  # of the wrist's batch; it needs centimetres, and the wrist millimetres
 

@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from t2rd_core.cameras.keypoint_memory import KeypointMemory
+from t2rd_core.cameras.keypoint_memory import KeypointMemory, is_tool_confirmed
 from t2rd_sim.cell.cell import Cell
 
 GOAL_M, SEEN, UNSEEN = np.array([0.6, 0.05]), np.ones(4), np.array([1, 1, 1, 0.0])
@@ -24,7 +26,7 @@ def test_a_goal_under_the_hand_is_remembered_from_the_side_where_the_hand_covers
     for camera_m, is_remembered in (((0.5, 0.55, 0.6), True), ((1.05, 0.0, 0.55), False)):
         memory = KeypointMemory(4)
         place = note(memory, cell, camera_m, (0.35, -0.1), SEEN)
-        assert not memory.hidden[:, 2].any()
+        assert not memory.hidden[:3, 2].any()
         for _ in range(4):
             note(memory, cell, camera_m, GOAL_M, UNSEEN)
         assert memory.hidden[3].tolist() == pytest.approx([*place, 1] if is_remembered else [0] * 3)
@@ -36,3 +38,26 @@ def test_a_goal_that_was_taken_away_in_plain_view_does_not_return_behind_the_han
         note(memory, cell, camera_m, (0.35, -0.1), confidence)
     note(memory, cell, camera_m, GOAL_M, UNSEEN)
     assert not memory.hidden.any()
+
+
+def test_a_faint_sighting_counts_only_where_the_goal_was_seen_before(cell):
+    memory, robot, tool_m = KeypointMemory(4), cell.robot, np.array([0.35, -0.1, 0.03])
+    cell.reset(tool_m, GOAL_M)
+    keypoints, faint = robot.camera.pinhole.project(cell.landmarks_m()), np.array([1, 1, 1, 0.2])
+    for shift, confidence, is_known in (
+        (0, faint, 0),
+        (0, SEEN, 1),
+        (0, faint, 1),
+        (0.2, faint, 0),
+    ):
+        memory.note(robot, keypoints + np.outer((0, 0, 0, 1), (shift, 0)), confidence, tool_m)
+        assert memory.hidden[3, 2] == is_known
+
+
+def test_a_faint_tool_counts_only_where_the_joints_have_it(cell):
+    cell.reset(tool_m := np.array([0.35, -0.1, 0.03]), GOAL_M)
+    is_confirmed = partial(
+        is_tool_confirmed, cell.robot, cell.robot.camera.pinhole.project([tool_m])
+    )
+    assert is_confirmed([0.2], tool_m) and not is_confirmed([0.01], tool_m)
+    assert not is_confirmed([0.2], tool_m + (0, 0.05, 0))

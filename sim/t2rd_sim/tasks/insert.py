@@ -130,7 +130,7 @@ class Insert(PoseTask):
             return self.action(cell, np.zeros(2), -sink_m_s, 0.0)
         miss_m = aside_m + hypot(*self.mating.half_size_m) * abs(turn_rad)
         # A learner that is asked for more than its cameras can tell would hover for good.
-        miss = miss_m / np.clip(self.clearance_m, 0.002, 0.004)
+        miss = miss_m / np.interp(self.clearance_m, (0.0014, 0.002, 0.004), (0.002, 0.003, 0.004))
         slack = np.interp(over_rim_m, (0.001, self.HOVER_M - 0.002), (0.3, 0.0))
         pace = np.interp(miss - slack, (0.35, 0.7), (1.0, 0.0))
         hover_m = np.interp(miss_m, (0.002, 0.012, 0.05), (self.HOVER_M, 0.014, 0.045))
