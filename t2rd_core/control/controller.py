@@ -544,9 +544,9 @@ class Controller:
                 return None, Hand()
             if (gripper := self._gripper) is None:
                 return place.position_m, Hand(place.yaw_rad)
-            if gripper.holds:  # the object is no longer where it lay
-                self.perception.memory.forget(slice(-1, None))
             has_delivered = self._judge.has_delivered and self.supervisor.purpose is Mode.RUNNING
+            if gripper.holds or has_delivered:  # the object is no longer where it was seen
+                self.perception.memory.forget(slice(-1, None))
             return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
 
     def _moment(self, image_s: float) -> Moment | None:
