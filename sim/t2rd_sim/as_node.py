@@ -93,8 +93,10 @@ class NodeBench:
     def now_s(self) -> float:
         return self.cycles * CYCLE_S
 
-    def run(self) -> NodeEpisode:
-        self.controller.enable(self.now_s, wait=True, **self.env.points())
+    def run(self, **points: Any) -> NodeEpisode:
+        """Pick-any is pointed at the task's object and goal. `points` are further keywords."""
+        points |= self.env.points() if self.controller.is_pointed else {}
+        self.controller.enable(self.now_s, wait=True, **points)
         return self._see_through()
 
     def home(self) -> NodeEpisode:

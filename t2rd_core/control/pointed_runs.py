@@ -91,7 +91,8 @@ class PointedRuns:
             return {}
         tip_m, yaw_rad, opens, aim = self._picker.order
         is_too_far = math.dist(tip_m, moment.now.position_m) > _LETS_GO_WITHIN_M
-        gripper = 0.0 if opens and is_too_far and self._gripper.holds else 2.0 * opens - 1
+        is_kept = opens is None or (opens and is_too_far and self._gripper.holds)
+        gripper = 0.0 if is_kept else 2.0 * bool(opens) - 1
         inputs = {WAYPOINT: np.array([*tip_m, yaw_rad, gripper, _GAIN_PER_S / moment.speed_scale])}
         if aim is None:
             return inputs

@@ -17,7 +17,7 @@ _LEAST_DEPTH_M, _MOST_DEPTH_M = 0.02, PALM_ABOVE_TIP_M - 0.009
 _LEAST_OVERLAP_M = 0.004  # of the fingers' ends with the object
 _CHECKED = 24  # of the best grasps at a time, for obstacles
 # What each adds to a grasp's cost, for a metre or a radian.
-_OF_WIDTH, _OF_OFFSET, _OF_SLANT, _OF_TURN, _OF_RAISING = 12.0, 14.0, 1.0, 0.05, 30.0
+_OF_WIDTH, _OF_OFFSET, _OF_SLANT, _OF_TURN, _OF_RAISING = 20.0, 20.0, 1.0, 0.02, 40.0
 
 
 class NoGrasp(Exception):
@@ -42,6 +42,7 @@ def choose_grasp(
         raise NoGrasp(f"the object is too flat to be grasped, about {1000 * top_m:.0f} mm high")
     if top_m + fingers.overhang_m > high_m[2]:
         raise NoGrasp(f"the object is too tall for this arm, about {1000 * top_m:.0f} mm high")
+    points_m = _gripped(points_m, fingers)
     tips_m, yaws_rad, widths_m, tops_m, costs = _candidates(points_m, yaws_rad, fingers)
     depths_m = (widths_m / 2).clip(_LEAST_DEPTH_M, _MOST_DEPTH_M)
     heights_m = np.maximum(tops_m - depths_m, max(top_m - _MOST_DEPTH_M, low_m[2]))
@@ -49,7 +50,7 @@ def choose_grasp(
 
     # On a slanting object a small turn may look narrow, so only sound grasps tell the width.
     is_sound = np.isfinite(costs) & (heights_m < np.maximum(highest_m, low_m[2] + 1e-6))
-    is_sound &= costs < costs[is_sound].min(initial=np.inf) + 1.0
+    is_sound &= costs < costs[is_sound].min(initial=np.inf) + 1.4
     fits = is_sound & (widths_m < fingers.gap_m - _SPARE_M)
     if not fits.any():
         narrowest_m = widths_m[is_sound].min(initial=np.ptp(points_m[:, :2], axis=0).max())
@@ -77,13 +78,21 @@ def choose_grasp(
 def recentred(robot: RobotSpec, grasp: Grasp, points_m: np.ndarray) -> Grasp:
     """Shifted along the way that the fingers close, which the wrist camera sees most exactly."""
     assert robot.fingers is not None
-    x_m, y_m = in_hand_frame(points_m - grasp.tip_m, np.array(grasp.yaw_rad))
+    x_m, y_m = in_hand_frame(
+        _gripped(points_m, robot.fingers) - grasp.tip_m, np.array(grasp.yaw_rad)
+    )
     y_m = y_m[np.abs(x_m) < robot.fingers.half_width_m + 0.006]
     if len(y_m) < 6 or abs((width_m := np.ptp(y_m) + _CELL_M / 2) - grasp.width_m) > 0.02:
         return grasp
     shift_m = _tip_y_m(robot.fingers, y_m.min() + np.ptp(y_m) / 2, width_m)
     across = np.array([-np.sin(grasp.yaw_rad), np.cos(grasp.yaw_rad), 0.0])
     return Grasp(grasp.tip_m + shift_m * across, grasp.yaw_rad, float(width_m))
+
+
+def _gripped(points_m: np.ndarray, fingers: Fingers) -> np.ndarray:
+    """Those that the fingers can get to. A side further down only blurs the object's width."""
+    lowest_m = np.quantile(points_m[:, 2], 0.95) - _MOST_DEPTH_M - fingers.overhang_m
+    return points_m[points_m[:, 2] > lowest_m]
 
 
 def _candidates(

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above deci
 _CORRECTION_M = 0.01  # of the height, after a miss or a contact
 _MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
-_MOST_OF_IT = 0.8  # of a container's width, which a small arm's wrist camera may not get into view
+_MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
 _SAME_LEVELS = 7.0  # of 255, in the median, for an image to show the same object still
 _YAW_STEP_RAD, _YAW_MARGIN_RAD = math.radians(7.5), 0.1
 _UNSEEN_M = 0.02  # how much higher things may be than they are seen
@@ -44,7 +45,7 @@ class Order(NamedTuple):
 
     tip_m: np.ndarray
     yaw_rad: float
-    opens: bool
+    opens: bool | None  # None leaves the fingers as they are
     aim: Aim | None = None
 
 
@@ -95,7 +96,7 @@ class Picker:
         self.object_m: np.ndarray | None = None  # its middle, while it lies on the table
         self._touched_m = 0.0  # the tool's height just before its last contact
         self.touches_below_m = 0.0  # the tool may meet something from this height down
-        self.order = Order(frame.tool_m, frame.yaw_rad, not frame.holds)
+        self.order = Order(frame.tool_m, frame.yaw_rad, False if frame.holds else None)
         self._steps = self._run()
         self.order = next(self._steps)
 
@@ -116,6 +117,8 @@ class Picker:
             self.goal = yield from self._survey(goal_m, is_hand_free=first is not None)
         if first is not None:
             yield from self._fetch(first)
+        if not self._frame.holds:
+            raise Ending("dropped", "the object has slipped out of the fingers")
         if not (self.goal and self.load):
             raise Ending("arrived", "the object is lifted, and in the hand")
         yield from self._deliver(self.load, self.goal)
@@ -198,7 +201,7 @@ class Picker:
             self._touched_m = float(self._frame.tool_m[2])
             if (yield self.order).contacts > contacts:
                 return False
-            if not (self.order.opens or self._frame.holds):
+            if self.order.opens is False and not self._frame.holds:
                 raise Ending("dropped", "the object has slipped out of the fingers")
         return True
 
@@ -266,15 +269,21 @@ class Picker:
         best = min((yield from self._candidates(point_m, first)), key=doubt, default=None)
         if best is None or best.unlikeness(first) > _UNLIKE:
             raise Ending("object_lost", "the wrist camera does not find that object there")
+        best = yield from self._whole(WRIST_IMAGE, best)
+        if best.size_m[1] < _CLOSE_M / 3:  # its shape needs more pixels than its neighbours do
+            close = yield from self._look(WRIST_IMAGE, best.middle_m, _CLOSE_M)
+            if close.is_found and close.unlikeness(best) < _CLEARLY_ALIKE:
+                best = replace(close, around=best)
+        best = best.with_top(_top_m(first, best))
         self.object_m = best.middle_m
-        return (yield from self._whole(WRIST_IMAGE, best))
+        return best
 
     def _fetch(self, first: Outline) -> Steps[None]:
         yield from self._open()
         above, grasps = (yield from self._approach(first)), 0
         lowest_m, highest_m = 0.0, math.inf  # as contacts and misses have shown
         while True:
-            grasp = self._plan(above, [first], self._yaws_rad)
+            grasp = self._plan(above, self._yaws_rad)
             yield from self._travel(grasp.tip_m, self._hover_m, grasp.yaw_rad)
             grasp = yield from self._line_up(grasp, above, first)
             height_m = self._request.grasp_height_m or grasp.tip_m[2]
@@ -294,11 +303,8 @@ class Picker:
             yield from self._travel(above.middle_m, self._hover_m, 0.0)
             above = yield from self._from_above(above.anchor_m, first)
 
-    def _plan(self, above: Outline, others: list[Outline], yaws_rad: np.ndarray) -> Grasp:
-        """The view from above tells the object's shape, and all the views its height."""
-        tops_m = np.array([one.top_m for one in (above, *others)])
-        top_m = tops_m[np.abs(tops_m - above.top_m) < 2 * _UNSEEN_M].mean()
-        points_m = above.points_m * (1, 1, top_m / max(above.top_m, 1e-3))
+    def _plan(self, above: Outline, yaws_rad: np.ndarray) -> Grasp:
+        points_m = above.points_m
         tops_m = np.append(above.others_m[:, 2] - PALM_ABOVE_TIP_M, points_m[:, 2].max())
         self.touches_below_m = float(tops_m.max()) + self._overhang_m + _UNSEEN_M / 2
         try:
@@ -318,9 +324,10 @@ class Picker:
         width_m = _CLOSE_M if above.size_m[1] < _CLOSE_M / 2 else _WIDE_M
         near = yield from self._look(WRIST_IMAGE, above.anchor_m, width_m)
         if near.is_found and near.unlikeness(above) < 1:
+            top_m = _top_m(first, above, near)
             with suppress(Ending):  # then the first plan stands
-                grasp = self._plan(above, [first, near], np.array([grasp.yaw_rad]))
-            grasp = recentred(self._robot, grasp, near.points_m)
+                grasp = self._plan(above.with_top(top_m), np.array([grasp.yaw_rad]))
+            grasp = recentred(self._robot, grasp, near.with_top(top_m).points_m)
         yield from self._go(np.append(grasp.tip_m[:2], over_m), grasp.yaw_rad)
         return grasp
 
@@ -374,14 +381,23 @@ class Picker:
         tip_m = release.tip_m
         while not (yield from self._go(tip_m, release.yaw_rad)):
             # It may hang at a slant. Much higher up, it has met a rim, and would fall off that.
-            raised_m = min(self._touched_m - tip_m[2], 2 * _UNSEEN_M) + _THERE_M
-            tip_m = tip_m + (0, 0, max(raised_m, _CORRECTION_M / 2))
+            raised_m = min(self._touched_m - tip_m[2], 2 * _UNSEEN_M)
+            tip_m = tip_m + (0, 0, max(raised_m, 0.0) + _CORRECTION_M)
 
     def _confirm(self, load: Load, goal: Goal, point_m: np.ndarray) -> Steps[None]:
         """Something that looks like the object must lie in the goal. It may have rolled."""
         for seen in (yield from self._candidates(point_m, load.outline)):
-            if seen.unlikeness(load.outline) < 1 and goal.has(seen.middle_m):
+            seen = yield from self._whole(WRIST_IMAGE, seen)
+            is_all_of_it = seen.size_m[1] > _MOST_OF_IT**2 * load.outline.size_m[1]
+            if is_all_of_it and seen.unlikeness(load.outline) < 1 and goal.has(seen.middle_m):
                 self.object_m = seen.middle_m
                 away_mm = 1000 * math.dist(seen.middle_m[:2], goal.place_m[:2])
                 raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
         raise Ending("dropped", "the object was let go at the goal, but is not seen there")
+
+
+def _top_m(*views: Outline) -> float:
+    """The flatter a camera looks at an object, the more it sees of its height."""
+    weights = [(1 - view.window.pose.rotation[2, 2] ** 2) + 0.01 for view in views]
+    weights *= np.where([view.is_partly_hidden for view in views], 0.5, 1.0)
+    return float(np.average([view.top_m for view in views], weights=weights))

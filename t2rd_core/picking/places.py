@@ -13,9 +13,9 @@ from t2rd_core.picking.hand_shape import Box, hand_boxes, in_hand_frame, lowest_
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.robot import RobotSpec
 
-_NEAR_M = 0.05  # of a place on the table, for an object to count as there
+_NEAR_M = 0.04  # of a place on the table, for an object to count as there
 _CELL_M, _BESIDE_M = 0.012, 0.006
-_ABOVE_M, _UNSEEN_FLOOR_M = 0.003, 0.008
+_ABOVE_M, _UNSEEN_FLOOR_M = 0.006, 0.008
 _RING = [(np.cos(turn), np.sin(turn)) for turn in np.arange(6) * np.pi / 3]
 _SHIFTS = np.vstack([[(0, 0)], 0.5 * np.array(_RING), _RING])
 _OF_SHIFT, _OF_TURN = 0.35, 0.004  # what a metre and a radian cost, in metres of height
@@ -62,7 +62,7 @@ class Goal(NamedTuple):
 
 def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
     """The tool's pose for letting go. None if the hand can reach none."""
-    most_rad, radius_m = robot.max_yaw_rad - 0.1, 0.6 * _NEAR_M
+    most_rad, radius_m = robot.max_yaw_rad - 0.1, _NEAR_M / 2
     if goal.rim_m is not None:
         radius_m = 0.25 * min(cv2.minAreaRect(goal.rim_m)[1])
     turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], -most_rad, most_rad))

@@ -7,7 +7,7 @@ point. So one network serves both cameras, from any pose and with any lens.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -48,6 +48,7 @@ class Outline:
     image: np.ndarray
     maps: np.ndarray
     presence: float  # that there is an object at the window's middle, or just beside it
+    around: Outline | None = None  # through a wider window, which shows more of the neighbours
 
     @property
     def is_found(self) -> bool:
@@ -69,6 +70,8 @@ class Outline:
     @cached_property
     def others_m(self) -> np.ndarray:
         """[N, 3]: the other objects' visible surfaces, more coarsely."""
+        if self.around:
+            return self.around.others_m
         is_other = (self._fine[..., OTHER] > _SURELY_OTHER).view(np.uint8)
         is_kept = cv2.morphologyEx(is_other, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
         is_kept[1::2], is_kept[:, 1::2] = False, False
@@ -118,6 +121,12 @@ class Outline:
     @property
     def is_cut_off(self) -> bool:
         return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
+
+    def with_top(self, top_m: float) -> Outline:
+        """If other views tell the object's height better. That moves its points along their rays."""
+        maps, share = self.maps.copy(), top_m / max(self.top_m, 1e-3)
+        maps[-1] *= np.where(maps[OTHER] > maps[FIRST_OBJECT], 1.0, share)
+        return replace(self, maps=maps)
 
     def unlikeness(self, other: Outline) -> float:
         """Under 1 if this may be the object that another camera has outlined, seen from above.
