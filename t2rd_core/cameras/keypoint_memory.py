@@ -16,6 +16,7 @@ from t2rd_core.runtime.spec import IN_VIEW
 
 _SEEN, _SEEN_BESIDE_THE_ARM = 0.5, 0.95  # a keypoint that is partly covered is often misplaced
 _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half the image's side
+_PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
 _HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
@@ -38,8 +39,9 @@ class KeypointMemory:
         tool_m: np.ndarray | None,
     ) -> None:
         arm = _arm_as_seen(robot, _tip_m(robot, keypoints[0], confidence[0], tool_m))
-        needed = np.where(arm.covers(keypoints), _SEEN_BESIDE_THE_ARM, _SEEN)
-        is_seen = confidence >= np.where(np.isnan(self._places[:, 0]), _SEEN, needed)
+        is_covered = arm.covers(keypoints) & ~np.isnan(self._places[:, 0])
+        is_seen = confidence >= np.where(is_covered, _SEEN_BESIDE_THE_ARM, _SEEN)
+        is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
         is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE

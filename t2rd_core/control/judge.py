@@ -19,7 +19,7 @@ from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 _IDLE_S = 3.0
 _LASTING_FRAMES = 3  # since any single frame may be wrong
 _ARRIVAL_FRAMES = 6
-_DEPTH_MARGIN = 1.06  # for the error of the depth that is seen
+_DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
 
 
 class Verdict(NamedTuple):

@@ -188,7 +188,7 @@ class PointedRuns:
         return np.asarray(turn_rad * (name != IMAGE or miss_m > _FIXED_CAMERAS_NOISE_M))
 
     def _with_tool(self, decision: Decision, moment: Moment) -> Decision:
-        """The cameras must show the tool for a run to start. From then on, objects often hide it."""
+        """The cameras must show the tool for a run to start. Later, objects often hide it."""
         robot, tool_m = self._perception.robot, moment.then.position_m
         keypoints, of_wrist = decision.keypoints, decision.wrist_keypoints
         confidence, shown = decision.confidence, decision.keypoint_confidence

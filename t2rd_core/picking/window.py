@@ -123,7 +123,7 @@ class Outline:
         return bool(self.mask[[0, -1]].any() or self.mask[:, [0, -1]].any())
 
     def with_top(self, top_m: float) -> Outline:
-        """If other views tell the object's height better. That moves its points along their rays."""
+        """With the height that other views tell, which moves its points along their rays."""
         maps, share = self.maps.copy(), top_m / max(self.top_m, 1e-3)
         maps[-1] *= np.where(maps[OTHER] > maps[FIRST_OBJECT], 1.0, share)
         return replace(self, maps=maps)

@@ -56,7 +56,7 @@ class MetricEncoder(KeypointEncoder):
     ) -> Encoding:
         maps, style, seen = self._look(images)
         in_image = Detection(seen.keypoints * self._window_share, seen.shown)
-        known = in_image.completed(hidden_keypoints)
+        known = in_image.completed(hidden_keypoints, may_move=False)
         content, offset_m = self._content(known, tool_position, camera)
         shown = known.shown
         if tool_position is not None and self._reads_height and not self._moves_up:

@@ -16,11 +16,14 @@ class Detection(NamedTuple):
     keypoints: Tensor  # [B, K, 2]
     shown: Tensor  # [B, K], from 0 to 1
 
-    def completed(self, hidden: Tensor | None) -> Detection:
-        """`hidden` is [B, K, 3]: where a keypoint was last seen, and 1 if the arm now covers it."""
+    def completed(self, hidden: Tensor | None, may_move: bool = True) -> Detection:
+        """`hidden` is [B, K, 3]: where a keypoint was last seen, and 1 if the arm now covers it.
+
+        A detector may be sure of the half that still shows, so that counts only if things move.
+        """
         if hidden is None:
             return self
-        share = hidden[..., 2:] * (self.shown[..., None] < _REMEMBERED)
+        share = hidden[..., 2:] * (self.shown[..., None] < _REMEMBERED if may_move else 1)
         shown = torch.maximum(self.shown, _REMEMBERED * hidden[..., 2])
         return Detection(self.keypoints + share * (hidden[..., :2] - self.keypoints), shown)
 
