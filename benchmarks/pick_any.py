@@ -92,9 +92,9 @@ def main() -> None:
     parser.add_argument("--policy", default="pick-any")
     parser.add_argument("--world", choices=("own", "bullet"), default="own")
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--every", type=int, default=1, help="run only each nth episode")
+    parser.add_argument("--first", type=int, help="run only so many episodes")
     args, picks = parser.parse_args(), []
-    cases = episodes(args.policy, args.folder, args.rounds)[:: args.every]
+    cases = episodes(args.policy, args.folder, args.rounds)[: args.first]
     play = in_own_world if args.world == "own" else in_bullet
     with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
         jobs = [pool.submit(play, args.policy, *case) for case in cases]

@@ -25,6 +25,7 @@ _THERE_M, _ROUGHLY_M, _THERE_RAD = 0.002, 0.008, 0.03
 _LOOKS = 5  # frames in which to find something
 _OVER_OBJECT_M, _CARRIED_OVER_M = 0.035, 0.17
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
+_ROLLED_M = 0.004  # in half a second
 _CORRECTION_M = 0.01  # of the height, after a miss or a contact
 _MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
@@ -384,16 +385,27 @@ class Picker:
             raised_m = min(self._touched_m - tip_m[2], 2 * _UNSEEN_M)
             tip_m = tip_m + (0, 0, max(raised_m, 0.0) + _CORRECTION_M)
 
+    def _lies_still(self, seen: Outline) -> Steps[bool]:
+        """A ball may be on its way out of the goal."""
+        before = yield from self._look(WRIST_IMAGE, seen.anchor_m, _WIDE_M)
+        for _ in range(_LOOKS):
+            yield self.order
+        after = yield from self._look(WRIST_IMAGE, seen.anchor_m, _WIDE_M)
+        is_there = before.is_found and after.is_found
+        return is_there and math.dist(before.points_m.mean(0), after.points_m.mean(0)) < _ROLLED_M
+
     def _confirm(self, load: Load, goal: Goal, point_m: np.ndarray) -> Steps[None]:
         """Something that looks like the object must lie in the goal. It may have rolled."""
         for seen in (yield from self._candidates(point_m, load.outline)):
             seen = yield from self._whole(WRIST_IMAGE, seen)
+            if not (yield from self._lies_still(seen)):
+                continue
             is_all_of_it = seen.size_m[1] > _MOST_OF_IT**2 * load.outline.size_m[1]
             if is_all_of_it and seen.unlikeness(load.outline) < 1 and goal.has(seen.middle_m):
                 self.object_m = seen.middle_m
                 away_mm = 1000 * math.dist(seen.middle_m[:2], goal.place_m[:2])
                 raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
-        raise Ending("dropped", "the object was let go at the goal, but is not seen there")
+        raise Ending("dropped", "the object was let go at the goal, but is not seen lying there")
 
 
 def _top_m(*views: Outline) -> float:
