@@ -16,6 +16,7 @@ from t2rd_core.runtime.spec import IN_VIEW
 
 _SEEN, _SEEN_BESIDE_THE_ARM = 0.5, 0.95  # a keypoint that is partly covered is often misplaced
 _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half the image's side
+_CLEAR = 0.8  # from here on a keypoint needs no help, so its loss shows in the very next frame
 _PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
@@ -45,7 +46,8 @@ class KeypointMemory:
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
         is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
-        is_hidden = arm.covers(self._places) | (is_in_place & (confidence > _FAINT))
+        is_faint = (confidence > _FAINT) & (confidence < _CLEAR)
+        is_hidden = arm.covers(self._places) | (is_in_place & is_faint)
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)

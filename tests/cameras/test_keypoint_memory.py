@@ -26,7 +26,7 @@ def test_a_goal_under_the_hand_is_remembered_from_the_side_where_the_hand_covers
     for camera_m, is_remembered in (((0.5, 0.55, 0.6), True), ((1.05, 0.0, 0.55), False)):
         memory = KeypointMemory(4)
         place = note(memory, cell, camera_m, (0.35, -0.1), SEEN)
-        assert not memory.hidden[:3, 2].any()
+        assert not memory.hidden[:, 2].any()
         for _ in range(4):
             note(memory, cell, camera_m, GOAL_M, UNSEEN)
         assert memory.hidden[3].tolist() == pytest.approx([*place, 1] if is_remembered else [0] * 3)
@@ -46,7 +46,7 @@ def test_a_faint_sighting_counts_only_where_the_goal_was_seen_before(cell):
     keypoints, faint = robot.camera.pinhole.project(cell.landmarks_m()), np.array([1, 1, 1, 0.2])
     for shift, confidence, is_known in (
         (0, faint, 0),
-        (0, SEEN, 1),
+        (0, SEEN, 0),
         (0, faint, 1),
         (0.2, faint, 0),
     ):

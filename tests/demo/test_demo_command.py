@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 
 import psutil
@@ -30,6 +31,8 @@ HANDSHAKE = {
 @contextmanager
 def started(browser, *flags):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background job, such as these tests, ignores Ctrl-C and hands that down.
+    pipes["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     environment = os.environ | {"BROWSER": str(browser), "DISPLAY": "", "WAYLAND_DISPLAY": ""}
     with subprocess.Popen([*T2RD, "demo", "reach", *flags], env=environment, **pipes) as process:
         try:
