@@ -17,7 +17,7 @@ from t2rd_core.runtime.policy import Policy
 
 PICTURE = Path(__file__).parents[1] / "docs/images/pick_any.gif"
 LOOKS, TRIES = ("table4", "test3", "unseen"), 4
-SIDE_PX, FRAME_S, SPEED, MOST_BYTES = 320, 0.1, 4, 1_500_000
+SIDE_PX, FRAME_S, SPEED, MOST_BYTES = 320, 0.1, 4, 1_600_000
 ARROW_PX = np.array([(0, 0), (0, 21), (5, 16), (9, 24), (12, 22), (9, 15), (15, 15)])
 FONT = ImageFont.load_default(15)
 

@@ -13,7 +13,9 @@ from t2rd_core.picking.hand_shape import Box, hand_boxes, in_hand_frame, lowest_
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.robot import RobotSpec
 
-_NEAR_M = 0.04  # of a place on the table, for an object to count as there
+# Of a place on the table: how far aside an object may be put, and be seen, to count as there. The
+# place itself may be 2 cm off, if the fixed camera is not calibrated.
+_ASIDE_M, _NEAR_M = 0.02, 0.03
 _CELL_M, _BESIDE_M = 0.012, 0.006
 _ABOVE_M, _UNSEEN_FLOOR_M = 0.006, 0.008
 _RING = [(np.cos(turn), np.sin(turn)) for turn in np.arange(6) * np.pi / 3]
@@ -62,7 +64,7 @@ class Goal(NamedTuple):
 
 def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
     """The tool's pose for letting go. None if the hand can reach none."""
-    most_rad, radius_m = robot.max_yaw_rad - 0.1, _NEAR_M / 2
+    most_rad, radius_m = robot.max_yaw_rad - 0.1, _ASIDE_M
     if goal.rim_m is not None:
         radius_m = 0.25 * min(cv2.minAreaRect(goal.rim_m)[1])
     turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], -most_rad, most_rad))
