@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from bags import write_bag
 from PIL import Image
 
 import t2rd
+from benchmarks.adapting.bags import write_bag
 from t2rd_cli.main import main
 from t2rd_core.adapting import procedure
 from t2rd_core.adapting.camera_fit import detect

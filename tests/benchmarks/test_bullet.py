@@ -4,8 +4,8 @@ import pytest
 
 pytest.importorskip("pybullet", reason="needs `pip install '.[benchmarks]'`")
 
-from bullet import play  # noqa: E402
-from bullet_world import Errors  # noqa: E402
+from benchmarks.bullet.policies import play  # noqa: E402
+from benchmarks.bullet.world import Errors  # noqa: E402
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from t2rd_sim.cell.cell import Cell
 
 mi = pytest.importorskip("mitsuba")
 
-from path_traced_camera import SIDE_PX, TracedCamera  # noqa: E402
-from path_traced_room import furnish  # noqa: E402
+from benchmarks.path_traced.camera import SIDE_PX, TracedCamera  # noqa: E402
+from benchmarks.path_traced.room import furnish  # noqa: E402
 
 
 def test_the_traced_camera_agrees_with_ours_and_traces_only_what_has_changed(tmp_path):

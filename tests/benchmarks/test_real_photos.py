@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-import real_photos
 from seeing import write_seeing_policy
 
+from benchmarks.real import photos
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.scene import load_scene
@@ -45,8 +45,8 @@ def folder(tmp_path_factory):
 
 
 def test_a_policy_that_sees_the_hand_rests_on_the_disc(folder, tmp_path):
-    album, policy = real_photos.Album(folder), Policy(REACH, "cpu")
-    figures, _ = real_photos.measure(policy, album)
+    album, policy = photos.Album(folder), Policy(REACH, "cpu")
+    figures, _ = photos.measure(policy, album)
     assert (figures["photos"], figures["starts"], figures["starts_at_rest_on_disc"]) == (2, 8, 8)
     (tmp_path / "scene.yaml").write_text(album.scene_yaml())
     scene, robot = load_scene(tmp_path / "scene.yaml"), policy.info.robot
@@ -56,13 +56,13 @@ def test_a_policy_that_sees_the_hand_rests_on_the_disc(folder, tmp_path):
 
 def test_a_blind_policy_fails(folder, tmp_path):
     blind = Policy(write_seeing_policy(tmp_path / "blind.onnx"), "cpu")
-    figures, _ = real_photos.measure(blind, real_photos.Album(folder))
+    figures, _ = photos.measure(blind, photos.Album(folder))
     assert figures["starts_at_rest_on_disc"] == figures["within_3_cm"] == 0
 
 
 def test_the_hand_hides_the_disc_behind_it(folder):
-    album, cell = real_photos.Album(folder), rebuild_cell(Policy(REACH, "cpu").info)
+    album, cell = photos.Album(folder), rebuild_cell(Policy(REACH, "cpu").info)
     photo = album.photos[0]
-    disc = real_photos.PaintedDisc(album, photo, cell)
+    disc = photos.PaintedDisc(album, photo, cell)
     before, behind = ((disc.at(np.array([x, 0, 0])) != photo.rgb).sum() for x in (0.1, -0.1))
     assert behind < 0.1 * before

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-import recognition
 
+from benchmarks.node import recognition
 from t2rd_core.runtime.policy import PolicyOutput
 from t2rd_sim.env import CellEnv
 

@@ -5,11 +5,18 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from alignment import LENS, SHEET_AT_M, moved_camera, photograph, printed, save_example
 from PIL import Image
 from stand_ins import write_policy
 
 import t2rd
+from benchmarks.cameras.alignment import (
+    LENS,
+    SHEET_AT_M,
+    moved_camera,
+    photograph,
+    printed,
+    save_example,
+)
 from t2rd_cli.main import main
 from t2rd_core.calibration import sheet
 from t2rd_core.calibration.advice import Correction

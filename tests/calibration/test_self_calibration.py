@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from bags import write_bag
 from desk import Desk
 from dots import HEIGHT_PX, WIDTH_PX, DotBench, DotPolicy, camera_at, moved
 
 import t2rd
+from benchmarks.adapting.bags import write_bag
 from t2rd.workflows import calibrate as workflow
 from t2rd_cli.main import main
 from t2rd_core.calibration.result import Calibration

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
-from mishap_cases import FINGER, Mishap, Staged
 
+from benchmarks.mishaps.cases import FINGER, Mishap, Staged
 from t2rd_core.control.outcome import Refusal
 from t2rd_core.control.supervisor import Mode
 from t2rd_sim.as_node import Setup

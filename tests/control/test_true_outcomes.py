@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from mishap_cases import FINGER, Mishap, Staged, is_carrying, is_low, stage
 
+from benchmarks.mishaps.cases import FINGER, Mishap, Staged, is_carrying, is_low, stage
 from t2rd_core.control.held_part import HeldPart
 from t2rd_core.motion.tracking import TrackingMonitor
 from t2rd_core.runtime.policy import Policy

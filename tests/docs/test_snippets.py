@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from alignment import save_example
 
 import t2rd
+from benchmarks.cameras.alignment import save_example
 from t2rd_cli.main import main
 from t2rd_sim.driven_arm import DrivenArm
 from t2rd_sim.factory import rebuild_env

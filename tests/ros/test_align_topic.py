@@ -1,11 +1,11 @@
 import json
 
 import numpy as np
-from alignment import LENS, photograph, printed
 from rig import FakeCamera
 from sensor_msgs.msg import CameraInfo
 from stand_ins import encode
 
+from benchmarks.cameras.alignment import LENS, photograph, printed
 from t2rd_cli.main import main
 from t2rd_ros import messages
 from t2rd_sim.cell.cell import Cell

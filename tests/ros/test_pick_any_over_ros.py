@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from geometry_msgs.msg import PointStamped
-from node_lockstep import lockstep
 from rclpy.action import ActionClient
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from t2rd_interfaces.action import RunPolicy
 
+from benchmarks.node.lockstep import lockstep
 from t2rd_core.control.outcome import Refusal
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import plan_launch

@@ -1,0 +1,1 @@
+"""The policies in PyBullet."""

@@ -1,0 +1,1 @@
+"""Benches that are built wrongly, and sensors that fail."""

@@ -1,0 +1,1 @@
+"""The ROS 2 node: its speed, its outcomes and its checks of images."""

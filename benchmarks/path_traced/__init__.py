@@ -1,0 +1,1 @@
+"""The policies on path-traced images."""

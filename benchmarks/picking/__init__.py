@@ -1,0 +1,1 @@
+"""Pick-any, on scanned objects and before insert."""

@@ -1,0 +1,1 @@
+"""What training costs, also beside other libraries."""
