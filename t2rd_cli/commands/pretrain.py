@@ -27,6 +27,11 @@ class Options(CommandOptions):
         "encoder",
         "encoder|outliner",
     )
+    start_from: str | None = option(
+        "Go on from the weights in this file, or from the `shipped` ones, and not from scratch.",
+        None,
+        "FILE|shipped",
+    )
     pictures: Size = option(
         "The largest number of poses to render. Each takes 65 kB of the device's memory, or 300 kB "
         "for the outliner.",
@@ -58,6 +63,8 @@ class Options(CommandOptions):
 def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
     from t2rd_core.learning import hardware
+    from t2rd_core.learning.vision.outliner import Outliner, read_outliner
+    from t2rd_core.learning.vision.weights_file import write_weights
     from t2rd_core.training import outlining, pretraining
     from t2rd_core.training.rendered_set import RenderedSet
     from t2rd_sim.datasets.pretraining import draw_images
@@ -65,21 +72,18 @@ def run(options: Options) -> output.Result:
 
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s, is_encoder = time.monotonic(), options.network == "encoder"
-    draw = partial(
-        draw_images if is_encoder else draw_tabletops,
-        size_px=pretraining.IMAGE_PX if is_encoder else outlining.IMAGE_PX,
-        faces=options.faces,
-    )
+    earlier, channels = options.start_from, options.channels
+    if is_encoder:
+        start = pretraining.read_start(earlier, channels) if earlier else None
+        fit = partial(pretraining.fit, channels=channels, start=start)
+        draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces)
+    else:
+        fit = partial(outlining.fit, network=read_outliner(earlier) if earlier else Outliner())
+        draw = partial(draw_tabletops, size_px=outlining.IMAGE_PX, faces=options.faces)
     hardware.keep_freed_memory()
     with closing(RenderedSet(draw, options.pictures, options.render_s, device)) as drawn:
-        if is_encoder:
-            detectors, passes = pretraining.fit(
-                drawn, options.channels, options.train_s, device, say
-            )
-            pretraining.write_weights(detectors, options.out)
-        else:
-            outliner, passes = outlining.fit(drawn, options.train_s, device, say)
-            outlining.write_weights(outliner, options.out)
+        weights, passes = fit(drawn, seconds=options.train_s, device=device, say=say)
+    write_weights(options.network, weights, options.out)
     images, elapsed_s = sum(drawn.counts.values()), round(time.monotonic() - started_s)
     use = "t2rd-train --pretrained" if is_encoder else "t2rd export pick-any --outliner"
     output.stdout.print(

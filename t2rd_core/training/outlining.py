@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save
 from torch import Tensor
 
-from t2rd_core.files import replacing
 from t2rd_core.learning.data.photometric import degraded
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
 from t2rd_core.learning.vision.outliner import HEIGHT_UNIT_M, KINDS, STRIDE_PX, Outliner, Outlines
-from t2rd_core.migrations import OUTLINER, VERSION_KEY
+from t2rd_core.learning.vision.weights_file import Weights
 from t2rd_core.picking.window import (
     FIRST_OBJECT,
     HIDDEN,
@@ -44,13 +41,17 @@ class Windows(NamedTuple):
 
 
 def fit(
-    examples: RenderedSet, seconds: float, device: torch.device, say: Callable[[str], None]
-) -> tuple[Outliner, int]:
+    examples: RenderedSet,
+    network: Outliner,
+    seconds: float,
+    device: torch.device,
+    say: Callable[[str], None],
+) -> tuple[Weights, int]:
     """With how many windows it passed over. Rates follow the clock."""
     examples.wait_for(())
     (group,), on_gpu = examples.counts, device.type == "cuda"
     torch.backends.cudnn.benchmark = True
-    network = Outliner().to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     pairs = _PAIRS * (_TIMES_ON_GPU if on_gpu else 1)
     in_bfloat16 = on_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
 
@@ -68,13 +69,7 @@ def fit(
         _REPORTS,
         lambda line: say(f"{line}, {examples.counts[group]} scenes"),
     )
-    return network.eval(), 2 * pairs * steps
-
-
-def write_weights(network: Outliner, path: Path) -> None:
-    weights = {name: weight.cpu().contiguous() for name, weight in network.state_dict().items()}
-    with replacing(path) as file:
-        file.write(save(weights, {VERSION_KEY: str(OUTLINER.version)}))
+    return network.state_dict(), 2 * pairs * steps
 
 
 def loss_of(outlines: Outlines, windows: Windows) -> Tensor:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save
 from torch import Tensor
 
-from t2rd_core.files import replacing
+from t2rd_core.errors import InputError
 from t2rd_core.learning.data.photometric import degraded
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
-from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP, Detector
-from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
-from t2rd_core.migrations import ENCODER, VERSION_KEY
+from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
+from t2rd_core.learning.vision.weights_file import Weights
 from t2rd_core.runtime.keypoints import PRETRAINED, mirrored
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.training.rendered_set import RenderedSet
@@ -30,14 +28,23 @@ _BATCH_SIZES, _TIMES_ON_GPU = {IMAGE: 48, WRIST_IMAGE: 28}, 20
 _WARPS = {IMAGE: (0.25, math.radians(8)), WRIST_IMAGE: (0.05, math.radians(1))}
 
 
+def read_start(name: str, channels: int) -> dict[str, Weights]:
+    """Each camera's detector in an earlier file, for `fit` to go on from."""
+    start = {camera: read_weights(name, channels, camera) for camera in PRETRAINED}
+    if any(len(start[x]["votes.bias"]) != 3 * len(PRETRAINED[x]) for x in PRETRAINED):
+        raise InputError(f"{name} has the keypoints of an earlier release; start from `shipped`")
+    return start
+
+
 def fit(
     examples: RenderedSet,
     channels: int,
     seconds: float,
     device: torch.device,
     say: Callable[[str], None],
-) -> tuple[dict[str, Detector], int]:
-    """Each camera's detector, and how many images they passed over. Rates follow the clock."""
+    start: Mapping[str, Weights] | None = None,
+) -> tuple[Weights, int]:
+    """The cameras' detectors, and how many images they passed over. Rates follow the clock."""
     examples.wait_for(PRETRAINED)
     on_gpu, encoders = device.type == "cuda", {}
     torch.backends.cudnn.benchmark = True
@@ -45,6 +52,8 @@ def fit(
         encoders[camera] = encoder = KeypointEncoder(
             1, channels, WINDOW_PX, len(PRETRAINED[camera])
         )
+        if start:
+            encoder.detector.load_state_dict(start[camera])
         encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         if camera == WRIST_IMAGE:
@@ -70,18 +79,12 @@ def fit(
         _REPORTS,
         lambda line: say(f"{line}, {examples.counts[IMAGE]} poses"),
     )
-    detectors = {camera: encoder.detector.eval() for camera, encoder in encoders.items()}
-    return detectors, steps * sum(sizes.values())
-
-
-def write_weights(detectors: Mapping[str, Detector], path: Path) -> None:
     weights = {
-        f"{camera}.{name}".removeprefix(f"{IMAGE}."): weight.cpu().contiguous()
-        for camera, detector in detectors.items()
-        for name, weight in detector.state_dict().items()
+        f"{camera}.{name}".removeprefix(f"{IMAGE}."): weight
+        for camera, encoder in encoders.items()
+        for name, weight in encoder.detector.state_dict().items()
     }
-    with replacing(path) as file:
-        file.write(save(weights, {VERSION_KEY: str(ENCODER.version)}))
+    return weights, steps * sum(sizes.values())
 
 
 def _warped(

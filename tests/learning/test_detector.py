@@ -11,6 +11,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
+from t2rd_core.learning.vision.weights_file import write_weights
 from t2rd_core.training import pretraining
 from t2rd_core.training.rendered_set import RenderedSet
 from t2rd_sim.datasets.pretraining import draw_images
@@ -87,13 +88,14 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
 def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):
     draw, cpu = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=7000), torch.device("cpu")
     with closing(RenderedSet(draw, 6, 60, cpu)) as drawn:
-        detectors, passes = pretraining.fit(drawn, 32, 0.1, cpu, print)
+        start = pretraining.read_start("shipped", 32)
+        weights, passes = pretraining.fit(drawn, 32, 0.001, cpu, print, start)
     assert drawn.counts == {"image": 6, "wrist_image": 6} and passes >= 12
     path = tmp_path / "encoder.safetensors"
-    pretraining.write_weights(detectors, path)
+    write_weights("encoder", weights, path)
     for camera in ("image", "wrist_image"):
         votes = read_weights(str(path), 32, camera)["votes.weight"]
-        assert torch.equal(votes, detectors[camera].votes.weight)
+        assert 0 < (votes - start[camera]["votes.weight"]).abs().max() < 0.01
     with pytest.raises(InputError, match="has 32 channels"):
         read_weights(str(path), 24)
     path.write_bytes(b"no weights")

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from importlib import resources
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from t2rd_core.errors import InputError
-from t2rd_core.files import refuse_lfs_pointer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.encoders import Encoder, Encoding
 from t2rd_core.learning.vision.rays import Detection
-from t2rd_core.migrations import ENCODER, VERSION_KEY
+from t2rd_core.learning.vision.weights_file import Weights, opened
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
-from t2rd_core.settings.privileged_sac import SHIPPED
 
-Weights = dict[str, Tensor]
 # Tool and goal are in most images of a run, so its detector gives them the benefit of the doubt.
 # Their odds are divided by these, which were chosen on the validation look.
 _DOUBT = (3.0, 8.0)
@@ -131,19 +125,10 @@ def read_weights(name: str, channels: int, camera: str = IMAGE) -> Weights:
 
     A file may have no detector for the wrist camera. That one then starts from the other.
     """
-    shipped = resources.files("t2rd_models") / "encoder.safetensors"
-    path = Path(str(shipped) if name == SHIPPED else name).expanduser()
-    refuse_lfs_pointer(path)
-    try:
-        with safe_open(path, "pt") as file:
-            version = int(file.metadata()[VERSION_KEY])
-            stored = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    with opened("encoder", name) as stored:
         found = stored["votes.weight"].shape[1]
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not an encoder that `t2rd pretrain` wrote") from None
     if found != channels:
-        raise InputError(f"{path} has {found} channels; set encoder_channels to that")
-    stored = ENCODER.upgraded(stored | {VERSION_KEY: version}, path)
+        raise InputError(f"{name} has {found} channels; set encoder_channels to that")
     prefix = f"{camera}."
     own = {key.removeprefix(prefix): stored[key] for key in stored if key.startswith(prefix)}
     return own or {key: stored[key] for key in stored if not key.startswith(WRIST_IMAGE)}

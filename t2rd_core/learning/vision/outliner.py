@@ -6,6 +6,7 @@ Its maps are the mu of pick-any. They say what is where and how high, and nothin
 from __future__ import annotations
 
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from t2rd_core.learning.vision.detector import block
+from t2rd_core.learning.vision.weights_file import opened
 from t2rd_core.picking.window import LEAST_DOWNWARD, OTHER, WINDOW_PX
 
 STRIDE_PX = 2
@@ -77,3 +79,11 @@ class Outliner(nn.Module):
         near = [(-aside / radius**2).exp() for radius in (0.06, 0.25)]
         steady = [3 * (own_down - 0.7), half_view + 0 * x, 2 * height_m + 0 * x]
         return torch.cat([x, y, 3 * near[0], near[1], *steady, 2 * (4 * width_m).log()], dim=1)
+
+
+def read_outliner(name: str | Path) -> Outliner:
+    """From a file of `t2rd pretrain --network outliner`, or the shipped one."""
+    network = Outliner()
+    with opened("outliner", name) as weights:
+        network.load_state_dict(weights)
+    return network
