@@ -171,8 +171,12 @@ class PoseSampler:
         if goal_yaw_rad:
             cell.place_goal(goal_m[:2], goal_yaw_rad)
             cell.pose_joints(cell.joint_positions_rad)  # updates the frames
-        if is_upright:
-            return
+        if not is_upright:
+            self.tilt(rng)
+
+    def tilt(self, rng: np.random.Generator) -> None:
+        """And turn the hand, and swing the elbow."""
+        cell = self.cell
         joints_rad = cell.joint_positions_rad + self._elbow_swing_rad(rng)
         joints_rad[-3:-1] += rng.normal(0, _TILT_RAD / 1.5, 2)
         joints_rad[-1] += rng.normal(0, _TURN_RAD)

@@ -85,6 +85,7 @@ _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
+_HOVER_SHARE, _HOVER_M, _HOVER_ASIDE_M = 0.2, (0.05, 0.14), 0.035
 _OCCUPIED_SHARE, _CLEAR_OF_GOAL_M = 0.2, 0.1
 _BLUE, _NO_BLUE = (0.1, 0.25, 0.85), (1, 1, 0.3)
 
@@ -192,12 +193,26 @@ class _Sampler(PoseSampler):
 
     def pose(self, rng: np.random.Generator) -> None:
         """Now and then the arm has swung or leant out of the way, and only its base shows."""
+        if self.cell.robot.wrist_camera and rng.random() < _HOVER_SHARE:
+            self._hover(rng)
+            return
         super().pose(rng)
         if rng.random() < _AWAY_SHARE and not self.cell.robot.camera.on_wrist:
             self.cell.start_episode(rng)
             joints_rad = self.cell.joint_positions_rad.copy()
             joints_rad[:2] += rng.normal(0, 1.2), -rng.uniform(0.3, 1.3)
             self.cell.pose_joints(joints_rad)
+
+    def _hover(self, rng: np.random.Generator) -> None:
+        """Tilted over the goal, as in a calibration, which finds the table's height from there."""
+        cell, robot = self.cell, self.cell.robot
+        cell.start_episode(rng)
+        goal_yaw_rad, above_m = cell.goal_yaw_rad, rng.uniform(*_HOVER_M)
+        tool_m = np.append(cell.goal_position_m[:2], robot.things[1].height_m + above_m)
+        cell.reset(tool_m, tool_m[:2])
+        self.tilt(rng)
+        cell.place_goal(cell.tool_position_m[:2] + rng.normal(0, _HOVER_ASIDE_M, 2), goal_yaw_rad)
+        cell.pose_joints(cell.joint_positions_rad)  # updates the frames
 
     def dress(self, appearance: Appearance, rng: np.random.Generator) -> Appearance:
         cell = self.cell
