@@ -134,6 +134,7 @@ class Gripper:
             if self._is_awaited:
                 closing_from = 1 - (_STILL if self._takes_any_width else _MOVED)
                 self._is_awaited = opening < 1 - _MOVED if self._opens else opening > closing_from
+                self._moved_s = now_s  # to have stood before they set off is no grasp
             if abs(opening - self._rested) > _STILL:
                 self._rested, self._moved_s = opening, now_s
             self._review(now_s)

@@ -50,6 +50,17 @@ def test_fingers_that_close_on_nothing_hold_nothing_and_that_is_told():
     assert not gripper.has_held and "stopped at 0% of" in gripper.oddity
 
 
+@pytest.mark.parametrize("step_m", [0.0002, 0.0003, 0.0005, 0.001])
+def test_fingers_that_have_only_begun_to_close_again_hold_nothing(step_m):
+    hand = Hand()
+    hand.gripper.suit(JAWS, takes_any_width=True)
+    hand.read(0.0385, 0.0395, *[0.04] * 20)  # their last move that counts ends just short of open
+    hand.gripper.tell(False, hand.now_s)
+    for step in range(1, 15):
+        hand.read(0.04 - step * step_m)
+        assert not hand.gripper.holds
+
+
 def test_a_reading_with_an_old_stamp_is_stale():
     gripper = Gripper(JAWS, "finger")
     gripper.read({"finger": 0.04}, 0.0, age_s=30.0)
