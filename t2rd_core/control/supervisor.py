@@ -119,6 +119,13 @@ class Supervisor:
         """The mode, or the one that is waited for."""
         return self._awaited_mode if self.mode is Mode.WAITING else self.mode
 
+    def take_over(self, before: Supervisor) -> None:
+        """From that of another policy, on the same arm."""
+        self.readings.awaited, self.faults = before.readings.awaited, before.faults
+        self.speed_scale = before.speed_scale
+        if isinstance(before.motion, ArmMotion):
+            self.motion = before.motion
+
     def enable(self, now_s: float, wait: bool = False) -> None:
         """With `wait`, an input that is missing or faulty is waited for instead of refused."""
         if self.mode is Mode.RUNNING:
