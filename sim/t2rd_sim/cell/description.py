@@ -6,6 +6,7 @@ from math import radians
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from t2rd_core.errors import InputError
@@ -52,20 +53,20 @@ def _described(cell: Cell, task_name: str) -> RobotSpec:
         metres_per_action=MAX_SPEED_M_S / CONTROL_RATE_HZ,
         action_axes=task.action_axes,
         max_acceleration_m_s2=MAX_ACCELERATION_M_S2,
-        workspace_min_m=_rounded(cell.workspace_m[0]),
-        workspace_max_m=_rounded(cell.workspace_m[1]),
-        start_min_m=_rounded(cell.start_m[0]),
-        start_max_m=_rounded(cell.start_m[1]),
-        start_joint_positions_rad=_rounded(cell.joint_positions_rad),
-        flange_orientation_xyzw=_rounded(flange.orientation_xyzw),
-        tool_offset_m=_rounded(cell.tool_offset_m),
+        workspace_min_m=rounded(cell.workspace_m[0]),
+        workspace_max_m=rounded(cell.workspace_m[1]),
+        start_min_m=rounded(cell.start_m[0]),
+        start_max_m=rounded(cell.start_m[1]),
+        start_joint_positions_rad=rounded(cell.joint_positions_rad),
+        flange_orientation_xyzw=rounded(flange.orientation_xyzw),
+        tool_offset_m=rounded(cell.tool_offset_m),
         goal_rgb=task.goal_rgb,
         cameras=tuple(_camera(cell, name) for name in cell.mounts),
         table_height_m=cell.scene.table_height_m,
         base_frame=arm.base_frame if is_own else None,
         flange_frame=arm.flange_frame if is_own else None,
         fingertips_m=cell.fingertips_m,
-        hand_ends_m=tuple(map(_rounded, arm.hand_ends_m @ arm.flange_in_hand)),
+        hand_ends_m=tuple(map(rounded, arm.hand_ends_m @ arm.flange_in_hand)),
         keypoint_names=tuple(task.keypoints_m(cell)),
         extra_actions=(YAW,) * turns + (GRIPPER,) * task.has_gripper,
         max_yaw_rad=round(min(range_rad + _YAW_MARGIN_RAD, 3.14), 6) * turns,
@@ -80,9 +81,9 @@ def _described(cell: Cell, task_name: str) -> RobotSpec:
 
 def _camera(cell: Cell, name: str) -> CameraSpec:
     pose, keys = cell.camera_pose(name), cell.scene.cameras[name]
-    position_m, turn = _rounded(pose.position_m), _rounded(pose.orientation_xyzw)
+    position_m, turn = rounded(pose.position_m), rounded(pose.orientation_xyzw)
     return CameraSpec(name, position_m, turn, mounts.fov_deg(keys), keys.on_wrist)
 
 
-def _rounded(numbers: np.ndarray) -> tuple[float, ...]:
-    return tuple((numbers.round(8) + 0.0).tolist())
+def rounded(numbers: ArrayLike, digits: int = 8) -> tuple[float, ...]:
+    return tuple((np.round(np.asarray(numbers), digits) + 0.0).tolist())

@@ -14,6 +14,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
+from t2rd_sim.cell.description import rounded
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.parts import HIDDEN_GROUP
 from t2rd_sim.shapes.generated import Shape, random_shape
@@ -113,8 +114,8 @@ class PickAny(Task):
         right_m, left_m = (m[m[:, 2] < m[:, 2].min() + 0.02] for m in sides_m)
         inner_m = (right_m[:, 1].max(), left_m[:, 1].min())
         return Fingers(
-            inner_m=_rounded(inner_m),
-            outer_m=_rounded((right_m[:, 1].min(), left_m[:, 1].max())),
+            inner_m=rounded(inner_m, 4),
+            outer_m=rounded((right_m[:, 1].min(), left_m[:, 1].max()), 4),
             meet_m=round(float(np.clip(meet_m, *inner_m)), 4),
             half_width_m=round(float(np.abs(np.vstack([right_m, left_m])[:, 0]).max()), 4),
             overhang_m=self._arm.overhang_m,
@@ -208,7 +209,3 @@ def _pad_points_m(cell: Cell, opening: float) -> list[np.ndarray]:
         placed_m = data.geom_xpos[index] + own_m @ data.geom_xmat[index].reshape(3, 3).T
         found_m.append(placed_m - cell.tool_position_m)
     return found_m
-
-
-def _rounded(lengths_m: Sequence[float]) -> tuple[float, ...]:
-    return tuple(np.round(lengths_m, 4).tolist())
