@@ -40,11 +40,6 @@ _GLANCE_S, _SETTLING_S = 0.12, 0.6  # for the policy to see a change, and for th
 class _WatchedController(Controller):
     decision: Decision | None = None  # the newest, with the outline of any object in the hand
 
-    @property
-    def holds(self) -> bool:
-        gripper = self.supervisor.gripper
-        return gripper is not None and gripper.holds
-
     def act_on(self, *args: Any, **keywords: Any) -> Decision | None:
         decision = super().act_on(*args, **keywords)
         if decision and self.decision and self.holds:

@@ -27,7 +27,7 @@ from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Judge
 from t2rd_core.control.outcome import Outcome, Refusal
-from t2rd_core.control.pointed_runs import Moment, PointedRuns
+from t2rd_core.control.pointed_runs import PointedRuns
 from t2rd_core.control.run_settings import RunSettings, check_needs
 from t2rd_core.control.sight import Sight
 from t2rd_core.control.supervisor import Mode, Supervisor
@@ -36,7 +36,6 @@ from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion, ToolPlace
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
-from t2rd_core.picking.places import Load
 from t2rd_core.picking.pointing import Pointing
 from t2rd_core.recordings.failures import FailureRecorder, Run, folder_for, reduced
 from t2rd_core.runtime import safety
@@ -99,7 +98,7 @@ class Controller:
             self._force = ForceGuard(limit_n, arm.needs_wrench, arm.max_joint_age_s)
         # These two outlast a policy that has no use for them, since the hand may hold something.
         self._fingers: Gripper | None = None
-        self._load: Load | None = None
+        self._runs = PointedRuns()
         folder = folder_for(
             self._settings.recordings, bool(self._setup and self._setup.is_simulated)
         )
@@ -165,7 +164,7 @@ class Controller:
     @property
     def is_pointed(self) -> bool:
         """Whether a run needs points, as one of pick-any does."""
-        return self._pointed is not None
+        return self.policy.is_pointed
 
     @property
     def seen_m(self) -> dict[str, np.ndarray]:
@@ -224,14 +223,12 @@ class Controller:
             if sight.unfit:
                 raise InputError(f"{policy.path} cannot use the calibration: {sight.unfit.detail}")
             before, self._setup = self.supervisor, setup
-            self._load = self._pointed.load if self._pointed else self._load
             self._take(perception, sight)
             if self._recorder:
                 self._recorder.clear()
-            self._readings.awaited, self.supervisor.faults = before.readings.awaited, before.faults
-            self.supervisor.speed_scale, self._switched_s = before.speed_scale, self._clock.latest_s
+            self.supervisor.take_over(before)
+            self._switched_s = self._clock.latest_s
             if isinstance(before.motion, ArmMotion):
-                self.supervisor.motion = before.motion
                 self._set_up_motion()
 
     def home(self, now_s: float, wait: bool = False) -> None:
@@ -391,7 +388,9 @@ class Controller:
         # To a wrist camera, a height that is out of date looks sideways.
         read_s = sight.taken_s(WRIST_IMAGE, arrival_s) if self.perception.wrist else arrival_s
         (tool_m, hand), pointed = self._arm_at(read_s), self._pointed
-        if moment := self._moment(read_s):  # its servo goes by the joints, and not by the images
+        with self.lock:
+            moment = pointed and pointed.moment(self.supervisor, read_s)
+        if moment:  # its servo goes by the joints, and not by the images
             tool_m, hand = moment.now.position_m, Hand(moment.now.yaw_rad)
         try:
             for name, frame in frames.items():
@@ -450,23 +449,28 @@ class Controller:
                 calibrating.samples.add_joints(self._joints.measured_s, self._joints.positions_rad)
                 if supervisor.purpose is not Mode.CALIBRATING:
                     self._end_calibrating(calibrating.result)
-            if self._recorder:
-                self._record(self._recorder, command)
+            if recorder := self._recorder:
+                recorder.note_tick(self._ticked_s, command)
+                # A failure is saved in the tick that ends the run, before a request can replace it.
+                if supervisor.purpose is not Mode.RUNNING:
+                    path = recorder.conclude(supervisor.outcome, self._ticked_s, self._run_with)
+                    self.recording = path or self.recording
             return command
 
-    def _record(self, recorder: FailureRecorder, command: Command | None) -> None:
-        """A failure is saved in the tick that ends the run, before any request can replace it."""
-        recorder.note_tick(self._ticked_s, command)
-        if self.supervisor.purpose is Mode.RUNNING:
-            return
-        outcome = self.supervisor.outcome
-        if outcome and recorder.has_looks and outcome.name not in ("arrived", "disabled"):
-            values = {"policy": self.policy.path, **self._pointing.model_dump(exclude_none=True)}
-            lenses = {name: view.lens for name, view in self.perception.views.items()}
-            cell = (self.robot, self.arm, lenses, self._setup.urdf if self._setup else None)
-            run = Run(outcome.name, outcome.reason, values | dict(outcome.figures), *cell)
-            self.recording = recorder.save(run, self._ticked_s)
-        recorder.clear()
+    @property
+    def _gripper(self) -> Gripper | None:
+        """If the present policy moves it."""
+        return self._fingers if self.robot.jaws else None
+
+    @property
+    def _pointed(self) -> PointedRuns | None:
+        return self._runs if self.is_pointed else None
+
+    def _run_with(self, outcome: Outcome) -> Run:
+        values = {"policy": self.policy.path, **self._pointing.model_dump(exclude_none=True)}
+        lenses = {name: view.lens for name, view in self.perception.views.items()}
+        cell = (self.robot, self.arm, lenses, self._setup.urdf if self._setup else None)
+        return Run(outcome.name, outcome.reason, values | dict(outcome.figures), *cell)
 
     def _take(self, perception: Perception, sight: Sight) -> None:
         """Set up all that depends on the policy, but for the arm's motion."""
@@ -474,21 +478,22 @@ class Controller:
         arm, robot = self.arm, self.robot
         self.rate_limiter = RateLimiter(robot.control_rate_hz)
         self._zone = ContactZone(robot, arm.contact_lag_m if arm else 0.0)
-        self._gripper: Gripper | None = None
         if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
             self._fingers = self._fingers or Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
-            self._fingers.suit(robot.jaws, takes_any_width=robot.fingers is not None)
-            self._gripper = self._fingers
-        self._judge = Judge(robot, sight.visibility, self._gripper)
+            self._fingers.suit(robot.jaws, takes_any_width=self.is_pointed)
+        self._watch()
         speed_scale = self._settings.speed_scale or (arm.speed_scale if arm else 1.0)
         motion, rules = None if arm else FreeMotion(robot), self._settings.rules
         self.supervisor = Supervisor(
             robot, motion, rules, speed_scale, self._force, self._judge, self._gripper
         )
         self._readings = self.supervisor.readings
-        self._pointed: PointedRuns | None = None
-        if arm and self._gripper and robot.fingers:
-            self._pointed = PointedRuns(perception, arm, self._gripper, self._load)
+
+    def _watch(self) -> None:
+        """Set up all that depends on where the cameras stand."""
+        self._judge = Judge(self.robot, self._sight.visibility, self._gripper)
+        if self._pointed and self.arm and self._gripper:
+            self._pointed.use(self.perception, self.arm, self._gripper)
 
     def _end_calibrating(self, result: Calibration | None) -> None:
         self.supervisor.calibrating = None
@@ -507,11 +512,7 @@ class Controller:
         if self._setup:
             self._setup.correct(calibration)
         self._sight.calibrate(calibration, self.arm)
-        if self._pointed and self._gripper and self.arm:
-            self._pointed = PointedRuns(
-                self.perception, self.arm, self._gripper, self._pointed.load
-            )
-        self._judge = Judge(self.robot, self._sight.visibility, self._gripper)
+        self._watch()
         self.calibration, self.supervisor.judge = calibration, self._judge
 
     def _set_up_motion(self) -> None:
@@ -548,14 +549,6 @@ class Controller:
             if gripper.holds or has_delivered:  # the object is no longer where it was seen
                 self.perception.memory.forget(slice(-1, None))
             return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
-
-    def _moment(self, image_s: float) -> Moment | None:
-        with self.lock:
-            if not (self._pointed and (now := self._place_at())):
-                return None
-            supervisor, then = self.supervisor, self._place_at(image_s) or now
-            speed_scale = supervisor.speed_scale * supervisor.is_following
-            return Moment(now, then, supervisor.contacts, speed_scale)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
         """Of the goal and any object on the table. Only a run trusts the camera for them."""

@@ -14,9 +14,10 @@ from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.cameras.perception import Decision, Perception
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Verdict
+from t2rd_core.control.supervisor import Supervisor
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose, about_z
-from t2rd_core.motion.arm_motion import ToolPlace
+from t2rd_core.motion.arm_motion import ArmMotion, ToolPlace
 from t2rd_core.picking.picker import Ending, Frame, Picker, Request
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.pointing import Pointing
@@ -48,9 +49,11 @@ class Moment(NamedTuple):
 class PointedRuns:
     """Only the thread that passes images may call `inputs` and `take`."""
 
-    def __init__(
-        self, perception: Perception, arm: ArmSettings, gripper: Gripper, load: Load | None
-    ) -> None:
+    def __init__(self) -> None:
+        self.load: Load | None = None  # what the hand has picked
+
+    def use(self, perception: Perception, arm: ArmSettings, gripper: Gripper) -> None:
+        """Call it first, and again for another policy or calibration. The load stays."""
         self._perception, self._arm, self._gripper = perception, arm, gripper
         self._places: deque[ToolPlace] = deque(maxlen=_STILL_FRAMES)
         # The turns that make each camera show the tool where the joints have it.
@@ -60,7 +63,6 @@ class PointedRuns:
         self._asked, self._begun = Pointing(), Pointing()
         self._picker: Picker | None = None
         self._ending: Verdict | None = None
-        self.load = load  # what the hand has picked
         self.outline: Outline | None = None  # the newest
 
     @property
@@ -83,6 +85,13 @@ class PointedRuns:
     def ask(self, pointing: Pointing) -> None:
         """For the run that is about to begin."""
         self._asked = pointing
+
+    def moment(self, supervisor: Supervisor, image_s: float) -> Moment | None:
+        """None until the arm has told where it is. The caller holds the lock."""
+        if not (isinstance(motion := supervisor.motion, ArmMotion) and (now := motion.place_at())):
+            return None
+        speed_scale = supervisor.speed_scale * supervisor.is_following
+        return Moment(now, motion.place_at(image_s) or now, supervisor.contacts, speed_scale)
 
     def inputs(self, rgbs: Mapping[str, np.ndarray], moment: Moment) -> dict[str, np.ndarray]:
         """Those of the policy that the picker's last order sets."""

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -22,6 +22,7 @@ import numpy as np
 
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.cameras.perception import Decision
+from t2rd_core.control.outcome import Outcome
 from t2rd_core.files import user_path
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.lens import Lens
@@ -89,10 +90,6 @@ class FailureRecorder:
         self._force_n: np.ndarray | None = None
         self._saves: list[threading.Thread] = []
 
-    @property
-    def has_looks(self) -> bool:
-        return bool(self._looks)
-
     def note_joints(self, positions: Mapping[str, float]) -> None:
         self._joints = {**self._joints, **positions}
 
@@ -133,7 +130,16 @@ class FailureRecorder:
         self._ticks.clear()
         self._image_bytes = 0
 
-    def save(self, run: Run, now_s: float) -> Path | None:
+    def conclude(
+        self, outcome: Outcome | None, now_s: float, describe: Callable[[Outcome], Run]
+    ) -> Path | None:
+        """For a tick with no run under way. Gives the name of the file, if one has just failed."""
+        has_failed = self._looks and outcome and outcome.name not in ("arrived", "disabled")
+        path = self._save(describe(outcome), now_s) if outcome and has_failed else None
+        self.clear()
+        return path
+
+    def _save(self, run: Run, now_s: float) -> Path | None:
         """Returns at once, with the name that the file will have."""
         self._saves = [thread for thread in self._saves if thread.is_alive()]
         if len(self._saves) >= _MOST_SAVES:
