@@ -17,11 +17,12 @@ from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 
 WINDOW_PX = 80
+CLOSE_M, WIDE_M, WIDEST_M = 0.17, 0.24, 0.34  # the usual widths of a window, at its aim
 # What a pixel shows. `HIDDEN` is the arm, or what lies beyond the real image. In the outliner's
 # answer, the first object is the one that is pointed at, and `OTHER` is any other.
 TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
 WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
-_SURELY_OTHER = 0.7
+_SURELY_OTHER, _BEYOND_EDGE = 0.7, 0.3
 _LEAST_PIXELS, _DEEP_PX = 6, 12.0
 _DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.5  # the last two are logarithms
 _LINE = (2 * np.arange(WINDOW_PX) + 1) / WINDOW_PX - 1
@@ -57,7 +58,7 @@ class Outline:
     @cached_property
     def mask(self) -> np.ndarray:
         """Of the object that is pointed at. Of several patches, that is the nearest large one."""
-        is_object = (self._fine[..., FIRST_OBJECT] > 0.5).view(np.uint8)
+        is_object = (self.fine[..., FIRST_OBJECT] > 0.5).view(np.uint8)
         count, labels = cv2.connectedComponents(is_object)
         nearness = np.bincount(labels.ravel(), _NEARNESS.ravel()) * (np.arange(count) > 0)
         return np.asarray((labels == nearness.argmax()) & (labels > 0))
@@ -72,7 +73,7 @@ class Outline:
         """[N, 3]: the other objects' visible surfaces, more coarsely."""
         if self.around:
             return self.around.others_m
-        is_other = (self._fine[..., OTHER] > _SURELY_OTHER).view(np.uint8)
+        is_other = (self.fine[..., OTHER] > _SURELY_OTHER).view(np.uint8)
         is_kept = cv2.morphologyEx(is_other, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
         is_kept[1::2], is_kept[:, 1::2] = False, False
         return self._points_m(is_kept)
@@ -83,9 +84,7 @@ class Outline:
 
     @property
     def middle_m(self) -> np.ndarray:
-        """Of its footprint, at half its height."""
-        (x, y), _, _ = cv2.minAreaRect(self.points_m[:, :2].astype(np.float32))
-        return np.array([x, y, self.top_m / 2])
+        return middle_of_m(self.points_m)
 
     @property
     def size_m(self) -> tuple[float, float]:
@@ -102,21 +101,27 @@ class Outline:
         return point_m * (1, 1, 0.85)
 
     @property
+    def far_edge_m(self) -> np.ndarray:
+        """Just beyond its outline, where a camera sees a container's wall from the inside."""
+        edge_m = self.points_m[:_LEAST_PIXELS].mean(0)
+        return edge_m + _BEYOND_EDGE * (edge_m - self.middle_m) * (1, 1, 0)
+
+    @property
     def pointed_m(self) -> np.ndarray:
         """The surface at the window's middle, which may be the table."""
-        middle = self._fine[_FROM_MIDDLE < 2 / WINDOW_PX].mean(0)
+        middle = self.fine[_FROM_MIDDLE < 2 / WINDOW_PX].mean(0)
         height_m = float(middle[-1]) * (middle[FIRST_OBJECT] > 0.5)
         return np.append(self.window.on_plane_m(np.zeros(2), height_m), height_m)
 
     @property
     def is_middle_hidden(self) -> bool:
-        return bool(self._fine[_FROM_MIDDLE < 0.1, HIDDEN].mean() > 0.5)
+        return bool(self.fine[_FROM_MIDDLE < 0.1, HIDDEN].mean() > 0.5)
 
     @property
     def is_partly_hidden(self) -> bool:
         """The object touches the arm, the image's edge or the window's."""
         grown = cv2.dilate(self.mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
-        return bool((self._fine[grown, HIDDEN] > 0.5).any() or self.is_cut_off)
+        return bool((self.fine[grown, HIDDEN] > 0.5).any() or self.is_cut_off)
 
     @property
     def is_cut_off(self) -> bool:
@@ -127,6 +132,16 @@ class Outline:
         maps, share = self.maps.copy(), top_m / max(self.top_m, 1e-3)
         maps[-1] *= np.where(maps[OTHER] > maps[FIRST_OBJECT], 1.0, share)
         return replace(self, maps=maps)
+
+    def sampled(self, layers: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+        """What `layers`, which lie over the window, have where it shows [H, W, 3] points."""
+        places_px = ((self.window.project(points_m) + 1) * WINDOW_PX - 1) / 2
+        layers, places_px = layers.astype(np.float32), places_px.astype(np.float32)
+        return cv2.remap(layers, places_px, None, cv2.INTER_LINEAR)
+
+    def change_to(self, later: Outline) -> np.ndarray:
+        """Of each of the object's pixels, in levels, in a later window of the same aim."""
+        return np.asarray(np.abs(later.image.astype(int) - self.image).max(axis=2)[self.mask])
 
     def unlikeness(self, other: Outline) -> float:
         """Under 1 if this may be the object that another camera has outlined, seen from above.
@@ -142,13 +157,13 @@ class Outline:
 
     def neighbours_m(self, point_m: np.ndarray, radius_m: float) -> list[np.ndarray]:
         """A point in the middle of each other object that lies so near, the nearest first."""
-        count, labels = cv2.connectedComponents((self._fine[..., OTHER] > 0.5).view(np.uint8))
-        found_m = []
+        count, labels = cv2.connectedComponents((self.fine[..., OTHER] > 0.5).view(np.uint8))
+        found = []
         for is_part in (labels == label for label in range(1, count)):
             if len(points_m := self._points_m(is_part)) >= _LEAST_PIXELS:
-                found_m.append(points_m[np.hypot(*(points_m - points_m.mean(0))[:, :2].T).argmin()])
-        ranked = sorted((math.dist(one[:2], point_m[:2]), n) for n, one in enumerate(found_m))
-        return [found_m[n] for away_m, n in ranked if away_m < radius_m]
+                middle_m = points_m[np.hypot(*(points_m - points_m.mean(0))[:, :2].T).argmin()]
+                found.append((np.hypot(*(points_m - point_m)[:, :2].T).min(), middle_m))
+        return [one for away_m, one in sorted(found, key=lambda one: one[0]) if away_m < radius_m]
 
     @property
     def _colours(self) -> np.ndarray:
@@ -158,12 +173,28 @@ class Outline:
         return colours[:: 1 + len(colours) // 60].astype(np.float32)
 
     @cached_property
-    def _fine(self) -> np.ndarray:
+    def fine(self) -> np.ndarray:
+        """[H, W, 5]: the maps at the image's size."""
         return np.dstack([cv2.resize(one, (WINDOW_PX, WINDOW_PX)) for one in self.maps])
 
     def _points_m(self, chosen: np.ndarray) -> np.ndarray:
         position_m = self.window.pose.position_m
-        heights_m = self._fine[chosen, -1].clip(0, position_m[2] - 0.01)
+        # At a thing's far edge its height is blurred with the table's, which would add a tail.
+        heights_m = cv2.dilate(self.fine[..., -1] * chosen, np.ones((3, 1)), anchor=(0, 0))
+        heights_m = heights_m[chosen].clip(0, position_m[2] - 0.01)
         drop_m = (position_m[2] - heights_m)[:, None]
         places_m = position_m[:2] + drop_m * self.window.slopes(_PLACES[chosen])
         return np.column_stack([places_m, heights_m])
+
+
+def middle_of_m(points_m: np.ndarray) -> np.ndarray:
+    """Of a surface's footprint, at half its height."""
+    (x, y), _, _ = cv2.minAreaRect(points_m[:, :2].astype(np.float32))
+    return np.array([x, y, np.quantile(points_m[:, 2], 0.95) / 2])
+
+
+def top_of_m(*views: Outline) -> float:
+    """The flatter a camera looks at an object, the more it sees of its height."""
+    weights = [(1 - view.window.pose.rotation[2, 2] ** 2) + 0.01 for view in views]
+    weights *= np.where([view.is_partly_hidden for view in views], 0.5, 1.0)
+    return float(np.average([view.top_m for view in views], weights=weights))
