@@ -66,6 +66,17 @@ def lowest_tips_m(
     return np.partition(heights_m, -1 - _STRAY_POINTS, axis=1)[:, -1 - _STRAY_POINTS]
 
 
+def gap_m(boxes: list[Box], points_m: np.ndarray, tip_m: np.ndarray, yaw_rad: float) -> float:
+    """From the hand at this pose to the nearest of what stands under the points."""
+    x_m, y_m = in_hand_frame(points_m - tip_m, np.array(yaw_rad))
+    nearest_m = np.inf
+    for box in boxes:
+        aside_m = np.hypot(x_m - x_m.clip(*box.x_m), y_m - y_m.clip(*box.y_m))
+        over_m = (tip_m[2] + box.bottom_m - points_m[:, 2]).clip(0)
+        nearest_m = np.hypot(aside_m, over_m).min(initial=nearest_m)
+    return float(nearest_m)
+
+
 def thinned(points_m: np.ndarray, cell_m: float) -> np.ndarray:
     """The highest point in each square of the table."""
     points_m = points_m[np.argsort(-points_m[:, 2])]
