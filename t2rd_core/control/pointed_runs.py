@@ -12,15 +12,18 @@ import numpy as np
 
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.cameras.perception import Decision, Perception
+from t2rd_core.control.camera_check import CAUSE
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Verdict
-from t2rd_core.control.supervisor import Supervisor
+from t2rd_core.control.supervisor import Mode, Supervisor
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose, about_z
 from t2rd_core.motion.arm_motion import ArmMotion, ToolPlace
-from t2rd_core.picking.picker import Ending, Frame, Picker, Request
+from t2rd_core.picking.moves import Ending, Frame
+from t2rd_core.picking.picker import Picker, Request
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.pointing import Pointing
+from t2rd_core.picking.viewpoint import Viewpoint
 from t2rd_core.picking.window import WINDOW_PX, Outline, view_of, window_on
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WAYPOINT, WINDOW, WINDOW_VIEW, WRIST_IMAGE
@@ -28,7 +31,9 @@ from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WAYPOINT, WINDOW, WINDOW_VIEW
 _GAIN_PER_S = 3.0  # a higher one overshoots on an arm that trails its commands by 0.2 s
 _STILL_M, _STILL_RAD, _STILL_FRAMES = 0.002, 0.02, 3  # an image may be that many frames old
 _LETS_GO_WITHIN_M = 0.015  # of its waypoint, from which a contact may have lifted the tool
+_HIGH_UP_M = 0.01  # below the start pose, from where objects seldom hide the hand
 _WELL_IN_VIEW, _TURNS = 0.85, 9
+_NEAR_OBJECTS_M = 0.04
 _FIXED_CAMERAS_NOISE_M = 0.01  # a smaller miss of the tool is the detector's, and not the camera's
 _USUAL_HEIGHT_M = 0.02
 
@@ -40,6 +45,7 @@ class Moment(NamedTuple):
     then: ToolPlace  # when the wrist camera took its image
     contacts: int
     speed_scale: float  # it is 0 unless the policy moves the arm
+    is_running: bool  # it may be backing off
 
     @property
     def is_following(self) -> bool:
@@ -62,7 +68,9 @@ class PointedRuns:
         self._window: tuple[Pinhole, np.ndarray] | None = None
         self._asked, self._begun = Pointing(), Pointing()
         self._picker: Picker | None = None
+        self._viewpoint = Viewpoint(perception.robot)
         self._ending: Verdict | None = None
+        self._obstacle_m = 0.0  # as far below the tool as the nearest obstacle is from the hand
         self.outline: Outline | None = None  # the newest
 
     @property
@@ -72,6 +80,11 @@ class PointedRuns:
 
     @property
     def touches_below_m(self) -> float:
+        """The tool slows as it nears this height."""
+        return max(self._objects_m, self._obstacle_m)
+
+    @property
+    def _objects_m(self) -> float:
         return self._picker.touches_below_m if self._picker else 0.0
 
     @property
@@ -91,7 +104,8 @@ class PointedRuns:
         if not (isinstance(motion := supervisor.motion, ArmMotion) and (now := motion.place_at())):
             return None
         speed_scale = supervisor.speed_scale * supervisor.is_following
-        return Moment(now, motion.place_at(image_s) or now, supervisor.contacts, speed_scale)
+        then, is_running = motion.place_at(image_s) or now, supervisor.mode is Mode.RUNNING
+        return Moment(now, then, supervisor.contacts, speed_scale, is_running)
 
     def inputs(self, rgbs: Mapping[str, np.ndarray], moment: Moment) -> dict[str, np.ndarray]:
         """Those of the policy that the picker's last order sets."""
@@ -116,40 +130,56 @@ class PointedRuns:
     def take(self, decision: Decision, rgbs: Mapping[str, np.ndarray], moment: Moment) -> Decision:
         """Step the picker. The decision comes back with the confidence that a run goes by."""
         self._places.append(moment.now)
-        decision = self._with_tool(decision, moment)
-        outline = None
+        checked, outline = self._with_tool(decision, moment), None
         if self._window and decision.outline_maps is not None and decision.presence is not None:
             outline = Outline(*self._window, decision.outline_maps, float(decision.presence[0]))
             self.outline = outline
         if moment.is_following:
-            self._step(self._frame(outline, moment), rgbs[IMAGE])
-        return replace(decision, outline=self.outline)
+            self._step(decision, outline, moment, rgbs[IMAGE])
+        return replace(checked, outline=self.outline)
 
     @property
     def _is_under_way(self) -> bool:
         return self._begun is self._asked and self._ending is None
 
-    def _step(self, frame: Frame, rgb: np.ndarray) -> None:
+    def _step(
+        self, decision: Decision, outline: Outline | None, moment: Moment, rgb: np.ndarray
+    ) -> None:
         try:
             if (asked := self._asked) is not self._begun:
                 self._picker, self._ending, self._begun, self.outline = None, None, asked, None
                 self._fixed_turn_rad = self._usual_turn_rad(IMAGE)
-                self._picker = Picker(self._robot(), self._request(asked, rgb), frame, self.load)
+                self._viewpoint = Viewpoint(self._perception.robot)
+                request, frame = self._request(asked, rgb), self._frame(decision, outline, moment)
+                self._picker = Picker(self._robot(), request, frame, self.load)
             elif self._picker and self._ending is None:
-                self._picker.step(frame)
+                self._picker.step(self._frame(decision, outline, moment))
         except Ending as ending:
             self._ending = Verdict(ending.name, ending.reason, {})
-        if self._picker:
-            self.load = self._picker.load
+        if picker := self._picker:
+            self.load = picker.load
+        gap_m = picker.gap_m if picker else math.inf
+        self._obstacle_m = max(moment.now.position_m[2] - gap_m, 0.0)
 
-    def _frame(self, outline: Outline | None, moment: Moment) -> Frame:
+    def _frame(self, decision: Decision, outline: Outline | None, moment: Moment) -> Frame:
         (tool_m, yaw_rad, _), gripper = moment.now, self._gripper
         is_still = all(
             math.dist(place_m, tool_m) < _STILL_M and abs(own_rad - yaw_rad) < _STILL_RAD
             for place_m, own_rad, _ in (*self._places, moment.then)
         )
+        if is_still and tool_m[2] > self._perception.robot.start_position_m[2] - _HIGH_UP_M:
+            self._check_viewpoint(decision, moment.then)
         of_fingers = (gripper.opening, gripper.holds, gripper.is_empty)
-        return Frame(tool_m, yaw_rad, is_still, outline, *of_fingers, moment.contacts)
+        of_run = (moment.contacts, self._viewpoint.is_known)
+        return Frame(tool_m, yaw_rad, is_still, outline, *of_fingers, *of_run)
+
+    def _check_viewpoint(self, decision: Decision, tool: ToolPlace) -> None:
+        keypoints, shown = decision.keypoints, decision.keypoint_confidence
+        assert not (keypoints is None or shown is None)
+        self._viewpoint.note(tool.position_m, tool.yaw_rad, keypoints, shown)
+        if turn_rad := self._viewpoint.wrong_by_rad:
+            reason = f"the fixed camera shows the hand from {math.degrees(turn_rad):.0f} degrees"
+            raise Ending(CAUSE, f"{reason} beside its own place; call ~/calibrate")
 
     def _robot(self) -> RobotSpec:
         """With the workspace that the arm's settings leave."""
@@ -205,15 +235,18 @@ class PointedRuns:
         hand_m = tool_m + np.outer((0, 1), (0, 0, math.hypot(*robot.tool_offset_m)))
         if np.abs(robot.camera.pinhole.project(hand_m)).max() > _WELL_IN_VIEW:
             return replace(decision, keypoints=None, confidence=np.ones(2))
-        is_free = self._gripper.opening > 0.9 and tool_m[2] > self.touches_below_m
+        is_free = self._gripper.opening > 0.9 and tool_m[2] > self._objects_m
         if is_free and confidence[0] >= IN_VIEW:
             self._note_turn(WRIST_IMAGE, of_wrist[0], robot.start_position_m)
             if shown[0] >= IN_VIEW:
                 self._note_turn(IMAGE, keypoints[0], tool_m)
         of_tool = confidence[0] if is_free else shown[:TOOL_KEYPOINTS].max()
-        of_tool = max(of_tool, moment.is_following)
+        of_tool = max(of_tool, moment.is_running)
         # A keypoint that is hidden may be anywhere, and must not pass for a camera that has moved.
-        kept = keypoints if shown[0] >= IN_VIEW else None
+        is_among_objects = moment.is_running and (
+            self._gripper.holds or tool_m[2] < self._objects_m + _NEAR_OBJECTS_M
+        )
+        kept = keypoints if shown[0] >= IN_VIEW and not is_among_objects else None
         return replace(decision, keypoints=kept, confidence=np.array([of_tool, 1.0]))
 
     def _note_turn(self, name: str, place: np.ndarray, tool_m: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _LEAST_OVERLAP_M = 0.004  # of the fingers' ends with the object
 _CHECKED = 24  # of the best grasps at a time, for obstacles
 # What each adds to a grasp's cost, for a metre or a radian.
 _OF_WIDTH, _OF_OFFSET, _OF_SLANT, _OF_TURN, _OF_RAISING = 20.0, 20.0, 1.0, 0.02, 40.0
+_OF_FAILURE, _SAME_YAW_RAD = 0.6, 0.4
 
 
 class NoGrasp(Exception):
@@ -31,9 +33,16 @@ class Grasp(NamedTuple):
 
 
 def choose_grasp(
-    robot: RobotSpec, points_m: np.ndarray, others_m: np.ndarray, yaws_rad: np.ndarray
+    robot: RobotSpec,
+    points_m: np.ndarray,
+    others_m: np.ndarray,
+    yaws_rad: np.ndarray,
+    failed_rad: Sequence[float] = (),
 ) -> Grasp:
-    """For [N, 3] points on the object, and on what stands around it. Raises `NoGrasp`."""
+    """For [N, 3] points on the object, and on what stands around it. Raises `NoGrasp`.
+
+    Yaws near those of `failed_rad` are taken only if the others are much worse.
+    """
     fingers, low_m, high_m = robot.fingers, robot.workspace_min_m, robot.workspace_max_m
     assert fingers is not None
     points_m = thinned(points_m, _CELL_M)
@@ -62,6 +71,8 @@ def choose_grasp(
     if not fits.any():
         raise NoGrasp(f"the object is out of reach, at {points_m.mean(0)[:2].round(2).tolist()} m")
 
+    for yaw_rad in failed_rad:
+        costs = costs + _OF_FAILURE * (np.abs(np.sin(yaws_rad - yaw_rad)) < _SAME_YAW_RAD)
     boxes, others_m = hand_boxes(robot), thinned(others_m, _OBSTACLE_CELL_M)
     ranked = np.flatnonzero(fits)[np.argsort(costs[fits])]
     for chosen in np.array_split(ranked, 1 + len(ranked) // _CHECKED):

@@ -10,7 +10,7 @@ import numpy as np
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import Grasp
 from t2rd_core.picking.hand_shape import Box, hand_boxes, in_hand_frame, lowest_tips_m, thinned
-from t2rd_core.picking.window import Outline
+from t2rd_core.picking.window import Outline, middle_of_m
 from t2rd_core.runtime.robot import RobotSpec
 
 # Of a place on the table: how far aside an object may be put, and be seen, to count as there. The
@@ -30,8 +30,8 @@ class Load(NamedTuple):
     outline: Outline  # as it lay on the table, from above
 
     @classmethod
-    def of(cls, outline: Outline, grasp: Grasp) -> Load:
-        x_m, y_m = in_hand_frame(outline.points_m - grasp.tip_m, np.array(grasp.yaw_rad))
+    def of(cls, points_m: np.ndarray, outline: Outline, grasp: Grasp) -> Load:
+        x_m, y_m = in_hand_frame(points_m - grasp.tip_m, np.array(grasp.yaw_rad))
         box = Box((x_m.min(), x_m.max()), (y_m.min(), y_m.max()), -grasp.tip_m[2])
         return cls(box, outline)
 
@@ -50,11 +50,18 @@ class Goal(NamedTuple):
     @classmethod
     def of(cls, outline: Outline, place_m: np.ndarray) -> Goal:
         if not outline.is_found:
-            return cls(place_m, thinned(outline.others_m, _CELL_M))
-        around_m = thinned(np.vstack([outline.points_m, outline.others_m]), _CELL_M)
-        rim_m = cv2.convexHull(outline.points_m[:, :2].astype(np.float32))
-        goal = cls(outline.middle_m, around_m, rim_m)
-        return goal if goal.has(place_m) else cls(place_m, around_m)
+            return cls.on_table(place_m, outline.others_m)
+        goal = cls.container(outline.points_m, outline.others_m)
+        return goal if goal.has(place_m) else cls(place_m, goal.surroundings_m)
+
+    @classmethod
+    def on_table(cls, place_m: np.ndarray, others_m: np.ndarray) -> Goal:
+        return cls(place_m, thinned(others_m, _CELL_M))
+
+    @classmethod
+    def container(cls, points_m: np.ndarray, others_m: np.ndarray) -> Goal:
+        rim_m = cv2.convexHull(points_m[:, :2].astype(np.float32))
+        return cls(middle_of_m(points_m), thinned(np.vstack([points_m, others_m]), _CELL_M), rim_m)
 
     def has(self, place_m: np.ndarray) -> bool:
         if self.rim_m is None:

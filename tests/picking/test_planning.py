@@ -1,4 +1,4 @@
-"""Grasps and places, for surfaces that are known exactly."""
+"""Grasps, places and routes, for surfaces that are known exactly."""
 
 from dataclasses import replace
 from functools import cache
@@ -8,8 +8,9 @@ import pytest
 
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import NoGrasp, choose_grasp, recentred
-from t2rd_core.picking.hand_shape import Box
+from t2rd_core.picking.hand_shape import Box, gap_m, hand_boxes
 from t2rd_core.picking.places import Goal, Load, choose_release
+from t2rd_core.picking.routes import Waypoint, choose_route
 from t2rd_core.runtime.policy import Policy
 
 YAWS_RAD, NOTHING, MIDDLE_M = np.radians(np.arange(-90, 91, 7.5)), np.empty((0, 3)), (0.5, 0.0)
@@ -106,6 +107,32 @@ def test_it_is_put_beside_what_a_container_holds():
     release = choose_release(robot(), goal, CUBE, 0.0)
     assert release.tip_m[2] < 0.045 and goal.has(release.tip_m)
     assert np.abs(release.tip_m[:2] - MIDDLE_M).max() > 0.04
+
+
+def test_a_yaw_that_has_failed_gives_way_to_one_that_is_as_good():
+    grasp = choose_grasp(robot(), top(0.04, 0.04, 0.04), NOTHING, YAWS_RAD, failed_rad=[0.0])
+    assert abs(grasp.yaw_rad) == pytest.approx(np.pi / 2)
+
+
+def route(obstacles_m, *load):
+    start, end = (Waypoint(np.array([0.6, y_m, 0.2]), 0.0) for y_m in (-0.22, 0.22))
+    return choose_route(robot(), [*hand_boxes(robot()), *load], obstacles_m, start, end)
+
+
+@pytest.mark.parametrize(
+    ("height_m", "load"), [(0.3, ()), (0.15, [CUBE.box._replace(bottom_m=-0.1)])]
+)
+def test_a_route_goes_round_what_the_hand_or_its_load_would_strike(height_m, load):
+    post_m = top(0.04, 0.04, height_m, (0.6, 0))
+    assert len(route(post_m - (0, 0, height_m / 2), *load)) == 1
+    corners_m = [(0.6, -0.22, 0.2), *(point.tip_m for point in route(post_m, *load))]
+    way_m = np.linspace(corners_m[:-1], corners_m[1:], 40).reshape(-1, 3)
+    assert min(gap_m([*hand_boxes(robot()), *load], post_m, tip_m, 0.0) for tip_m in way_m) > 0.005
+
+
+def test_a_route_goes_over_a_wall_as_long_as_the_workspace_is_high_enough():
+    assert 0.235 < route(top(0.7, 0.02, 0.22))[-1].tip_m[2] < 0.25
+    assert route(top(0.7, 0.02, 0.26)) is None
 
 
 def test_a_narrowed_workspace_is_kept():

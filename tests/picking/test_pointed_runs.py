@@ -2,18 +2,22 @@
 
 import math
 import runpy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 import t2rd
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
+from t2rd_core.geometry.pose import about_z
 from t2rd_sim.as_node import NodeBench
 from t2rd_sim.env import CellEnv
 from t2rd_sim.gl import mujoco
+from t2rd_sim.randomisation.appearance import CameraError
 from t2rd_sim.tasks.pick_any import Item, PickAny
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -25,22 +29,24 @@ def add_box(size_m, rgb, spec, body):
 
 
 class Boxes(PickAny):
-    """A green one that fits the hand, and a yellow one that does not."""
+    """A green one that fits the hand, and a yellow one that does not, and a tall one far aside."""
 
     GOALS = ("bowl",)
 
     def make_items(self, widest_m, tallest_m):
         boxes = {"small": ((0.06, 0.035, 0.04), (0.1, 0.6, 0.2))}
         boxes["wide"] = ((0.11, 0.11, 0.04), (0.9, 0.8, 0.1))
+        boxes["tall"] = ((0.05, 0.05, 0.3), (0.1, 0.2, 0.8))
         return [Item(name, box[0], partial(add_box, *box)) for name, box in boxes.items()]
 
     def choose(self, rng):
-        return [0, 1]
+        return [0, 1, 2]
 
     def reset(self, cell, rng):
         super().reset(cell, rng)
         cell.data.joint("small").qpos = (0.56, 0.0, 0, 0.97, 0, 0, 0.25)
         cell.data.joint("wide").qpos = (0.5, -0.16, 0, 1, 0, 0, 0)
+        cell.data.joint("tall").qpos = (0.5, 0.9, 0, 1, 0, 0, 0)
         self.place_m = np.array([0.55, 0.16, 0.0])
         cell.place_goal(self.place_m[:2])
 
@@ -112,6 +118,40 @@ def test_an_object_that_is_snatched_from_the_hand_is_no_success(world):
                 self.cell.data.joint("small").qpos[:3] = (0.35, -0.2, 0)
 
     assert Snatched(*world, seed=0).run().outcome == "dropped"
+
+
+def stand(bench, name, x_m, y_m):
+    bench.cell.data.joint(name).qpos[:2] = x_m, y_m
+    mujoco.mj_forward(bench.cell.model, bench.cell.data)
+
+
+def test_the_hand_and_its_load_go_round_something_tall(bench):
+    stand(bench, "small", 0.62, -0.17)
+    stand(bench, "wide", 0.5, -0.9)
+    stand(bench, "tall", 0.62, 0.01)
+    episode = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.58, 0.19, 0))
+    assert episode.outcome == "arrived" and episode.success, episode
+    assert bench.cell.data.body("tall").xpos == pytest.approx((0.62, 0.01, 0), abs=0.001)
+
+
+def test_an_object_at_the_foot_of_something_tall_is_refused(bench):
+    stand(bench, "tall", 0.5, 0.0)
+    episode = bench.point(object_m=(0.56, 0.0, 0.03))
+    assert episode.outcome == "refused" and "move" in episode.reason, episode
+    assert episode.peak_force_n == 0
+
+
+@pytest.mark.parametrize("around_deg", [-30, 30])
+def test_a_camera_that_has_gone_round_the_table_stops_the_run_high_up(bench, around_deg):
+    pose, turn = bench.robot.camera.pinhole.pose, about_z(math.radians(around_deg))
+    from_tool_m = pose.position_m - bench.cell.tool_position_m  # so the tip is seen where it is due
+    turn_rad = cv2.Rodrigues(pose.rotation.T @ turn @ pose.rotation)[0].ravel()
+    error = CameraError(tuple(turn @ from_tool_m - from_tool_m), tuple(turn_rad))
+    bench.env.appearance, heights_m = replace(bench.env.appearance, camera=error), []
+    bench.meddle = lambda: heights_m.append(bench.cell.tool_position_m[2])
+    episode = bench.run()
+    assert episode.outcome == "camera_moved", episode
+    assert min(heights_m) > 0.19 and episode.peak_force_n == 0
 
 
 def test_wrong_points_are_named(bench):

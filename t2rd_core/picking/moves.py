@@ -1,0 +1,223 @@
+"""What a run of pick-any is made of: looking, travelling past obstacles, and working the fingers.
+
+Each of these is a generator. It sets `order` and yields, and goes on when `frame` is the next one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from t2rd_core.picking.hand_shape import Box, gap_m, hand_boxes
+from t2rd_core.picking.places import Load
+from t2rd_core.picking.routes import Waypoint, choose_route
+from t2rd_core.picking.skyline import Obstacles, Skyline
+from t2rd_core.picking.window import CLOSE_M, WIDE_M, WIDEST_M, Outline
+from t2rd_core.runtime.robot import RobotSpec
+from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
+
+THERE_M, ROUGHLY_M, _THERE_RAD = 0.002, 0.008, 0.03
+LOOKS = 5  # frames in which to find something
+UNSEEN_M = 0.02  # how much higher or lower things may be than they are seen
+_DOUBT_M = 0.01  # so that the hand need not creep all the way past what may be nothing
+_HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
+
+
+class Aim(NamedTuple):
+    camera: str
+    point_m: np.ndarray
+    width_m: float
+
+
+class Order(NamedTuple):
+    """What the picker asks for, until its next step."""
+
+    tip_m: np.ndarray
+    yaw_rad: float
+    opens: bool | None  # None leaves the fingers as they are
+    aim: Aim | None = None
+
+
+class Frame(NamedTuple):
+    """What it is told at each step."""
+
+    tool_m: np.ndarray  # now
+    yaw_rad: float
+    is_still: bool  # since before the images were taken
+    outline: Outline | None  # for the last order's aim
+    opening: float  # from -1 to 1
+    holds: bool
+    is_empty: bool  # the fingers have closed on nothing
+    contacts: int  # in this run
+    is_camera_checked: bool  # the fixed camera has shown the hand well enough to judge it
+
+
+class Ending(Exception):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(reason)
+        self.name, self.reason = name, reason
+
+
+class Slip(Ending):
+    def __init__(self) -> None:
+        super().__init__("dropped", "the object has slipped out of the fingers")
+
+
+class NoRoute(Ending):
+    def __init__(self) -> None:
+        reason = "something stands in the way that the hand can go neither over nor round"
+        super().__init__("refused", f"{reason}; move it away")
+
+
+_T = TypeVar("_T")
+Steps = Generator[None, None, _T]
+
+
+class Moves:
+    def __init__(self, robot: RobotSpec, frame: Frame, load: Load | None) -> None:
+        """`load` is what the hand holds from an earlier run."""
+        self._robot, self._frame, self._boxes = robot, frame, hand_boxes(robot)
+        self._hover_m = float(robot.start_position_m[2])
+        self._obstacles = Obstacles(np.empty((0, 3)), np.empty((0, 3)))
+        self._touched_m = 0.0  # the tool's height just before its last contact
+        self.load = load if frame.holds else None
+        self.order = Order(frame.tool_m, frame.yaw_rad, False if frame.holds else None)
+
+    @property
+    def gap_m(self) -> float:
+        """From the hand, or what it holds, to the nearest obstacle."""
+        tool_m, yaw_rad, *_ = self._frame
+        boxes = self._boxes_with(self.load)
+        sure_m, doubtful_m = (gap_m(boxes, one, tool_m, yaw_rad) for one in self._obstacles)
+        return min(sure_m, doubtful_m + _DOUBT_M)
+
+    def _boxes_with(self, load: Load | None) -> list[Box]:
+        return self._boxes + ([load.box] if load else [])
+
+    # Looking.
+
+    def _look(
+        self, camera: str, point_m: np.ndarray, width_m: float, looks: int = LOOKS
+    ) -> Steps[Outline]:
+        """From where the hand is. The outline may have found nothing."""
+        self.order = self.order._replace(aim=Aim(camera, point_m, width_m))
+        while True:
+            yield
+            outline = self._frame.outline
+            if outline is None or (camera == WRIST_IMAGE and not self._frame.is_still):
+                continue
+            if (looks := looks - 1) == 0 or outline.is_found:
+                self.order = self.order._replace(aim=None)
+                return outline
+
+    def _whole(self, camera: str, first: Outline) -> Steps[Outline]:
+        """Again through a wider window, if it did not fit."""
+        if not first.is_cut_off:
+            return first
+        second = yield from self._look(camera, first.anchor_m, WIDEST_M)
+        return second if second.is_found and second.unlikeness(first) < 1 else first
+
+    def _look_around(self) -> Steps[Skyline]:
+        boxes = self._boxes_with(self.load)
+        radius_m = max(np.abs([box.x_m, box.y_m]).max() for box in boxes)
+        below_m = min(box.bottom_m for box in boxes) - UNSEEN_M / 2
+        skyline = Skyline(self._robot, self._frame.tool_m + (0, 0, below_m), radius_m)
+        width_m = min(max(_HOVERS_IN_A_WINDOW * self._hover_m, CLOSE_M), WIDE_M)
+        for aim_m in skyline.aims_m:
+            skyline.add((yield from self._look(IMAGE, aim_m, width_m, looks=1)))
+        return skyline
+
+    def _stand(self) -> Steps[None]:
+        yield
+        while not self._frame.is_still:
+            yield
+
+    def _check_camera(self) -> Steps[None]:
+        """Before the hand goes down. It shows itself where it is, and elsewhere if need be."""
+        here = Waypoint(self.order.tip_m, self.order.yaw_rad)
+        corners_m = np.array([self._robot.workspace_min_m, self._robot.workspace_max_m])
+        for shares in (None, (0.5, 0.65), (0.5, 0.35)):
+            if self._frame.is_camera_checked:
+                break
+            if shares:
+                place_m = corners_m[0, :2] + np.ptp(corners_m[:, :2], axis=0) * shares
+                yield from self._travel(place_m, here.tip_m[2], 0.0, ROUGHLY_M)
+            yield from self._stand()
+        if not self._frame.is_camera_checked:
+            reason = "the fixed camera does not show the hand over the middle of the table"
+            raise Ending("tool_lost", f"{reason}; call ~/calibrate")
+        yield from self._travel(here.tip_m, here.tip_m[2], here.yaw_rad, ROUGHLY_M)
+
+    # Moving.
+
+    def _within(self, place_m: np.ndarray) -> np.ndarray:
+        return np.clip(place_m, self._robot.workspace_min_m, self._robot.workspace_max_m)
+
+    def _is_at(self, order: Order, slack_m: float) -> bool:
+        is_turned = abs(self._frame.yaw_rad - order.yaw_rad) < _THERE_RAD * slack_m / THERE_M
+        return is_turned and math.dist(self._frame.tool_m, order.tip_m) < slack_m
+
+    def _go(self, tip_m: np.ndarray, yaw_rad: float, slack_m: float = THERE_M) -> Steps[bool]:
+        """False if the tool met something. The supervisor then backs off, and lifts it."""
+        self.order = self.order._replace(tip_m=self._within(tip_m), yaw_rad=yaw_rad)
+        contacts = self._frame.contacts
+        while not self._is_at(self.order, slack_m):
+            if self._is_at(self.order, ROUGHLY_M):  # servos that stick never get quite there
+                slack_m += THERE_M / 20
+            self._touched_m = float(self._frame.tool_m[2])
+            yield
+            if self._frame.contacts > contacts:
+                return False
+            if self.order.opens is False and not self._frame.holds:
+                raise Slip
+        return True
+
+    def _rise(self, height_m: float) -> Steps[None]:
+        x, y, z = self._frame.tool_m
+        yield from self._go(np.array([x, y, max(z, height_m)]), self._frame.yaw_rad, ROUGHLY_M)
+
+    def _route(self, start: Waypoint, end: Waypoint, load: Load | None) -> list[Waypoint]:
+        """Clear of all obstacles, or else as high as can be and clear of the certain ones."""
+        highest = end._replace(tip_m=end.tip_m + (0, 0, math.inf))
+        for obstacles_m, (tip_m, yaw_rad) in (
+            (np.vstack(self._obstacles), end),
+            (self._obstacles.sure_m - (0, 0, UNSEEN_M), highest),
+        ):
+            to = Waypoint(self._within(tip_m), yaw_rad)
+            if route := choose_route(self._robot, self._boxes_with(load), obstacles_m, start, to):
+                return route
+        raise NoRoute
+
+    def _travel(
+        self, place_m: np.ndarray, height_m: float, yaw_rad: float, slack_m: float = THERE_M
+    ) -> Steps[None]:
+        """Up first, and then across, at this height or as much higher as obstacles need."""
+        while True:
+            here = Waypoint(self._frame.tool_m, self._frame.yaw_rad)
+            end = Waypoint(np.append(place_m[:2], height_m), yaw_rad)
+            route = self._route(here, end, self.load)
+            yield from self._rise(route[0].tip_m[2])
+            for point in route:
+                if not (yield from self._go(*point, slack_m if point is route[-1] else ROUGHLY_M)):
+                    break
+            else:
+                return
+            height_m = self._robot.workspace_max_m[2]  # it has met something that was not seen
+
+    def _open(self) -> Steps[None]:
+        self.order = self.order._replace(opens=True)
+        while self._frame.opening < 0.9:
+            yield
+
+    def _close(self) -> Steps[bool]:
+        """False if the tool meets something instead. The fingers may have closed on nothing."""
+        # To sink on while the fingers close would press the object on the table.
+        tip_m, contacts = self._frame.tool_m + (0, 0, THERE_M / 2), self._frame.contacts
+        self.order = self.order._replace(tip_m=tip_m, opens=False)
+        yield
+        while not (self._frame.holds or self._frame.is_empty or self._frame.contacts > contacts):
+            yield
+        return self._frame.holds or self._frame.contacts == contacts
