@@ -203,8 +203,9 @@ class Pick(PoseTask):
 
     def is_success(self, cell: Cell) -> bool:
         """It lies in the bowl or on what is in there, and the fingers have let go."""
-        height_m = self._height_m * (cell.errors.object_scale + self.things[1].holds_several)
+        height_m = self._height_m * cell.errors.object_scale
         is_low = self.placements(cell)[2].position_m[2] < height_m + self._rim_m / 2
+        is_low = is_low or _rests_on_contents(cell)
         is_free = cell.opening > (self._opening_on_object(cell) + 1) / 2
         return bool(is_low and is_free and self.error_m(cell) < self.goal_radius_m)
 
@@ -315,6 +316,15 @@ class Pick(PoseTask):
                 "goal_min_xy_m to goal_max_xy_m has no room for that; widen it, or lower "
                 "bowl_radius_m and object_size_m"
             )
+
+
+def _rests_on_contents(cell: Cell) -> bool:
+    """The object touches something that is neither the arm, nor the bowl, nor the table."""
+    model = cell.model
+    pairs = model.body_rootid[model.geom_bodyid[cell.data.contact.geom]]
+    own, arm = model.body("object").id, model.body_rootid[model.site("tool").bodyid[0]]
+    touched = set(pairs[(pairs == own).any(axis=1)].ravel().tolist())
+    return bool(touched - {own, arm, model.body("goal").id, model.body("world").id})
 
 
 def _stands(cell: Cell) -> bool:
