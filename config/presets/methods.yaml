@@ -42,8 +42,12 @@ rules:
     set: {distil_share: 0.3}
   - when: {method: t2rd, protocol: papers, preset: thorough, world: [benchmark, gym]}
     set: {distil_share: 0.44, consistency_weight: 4}
+  - when: {method: t2rd, protocol: papers, preset: thorough, world: benchmark}
+    set: {distil_muon_rate: 0.01, action_consistency_weight: 0.05}
+  - when: {method: t2rd, protocol: papers, preset: thorough, task: finger-spin}
+    set: {distil_share: 0.3}
   - when: {method: t2rd, preset: thorough, world: benchmark, device: cuda}
-    set: {auxiliary_batch_size: 128, distil_muon_rate: 0.01, action_consistency_weight: 0.05}
+    set: {auxiliary_batch_size: 128}
 
   # Where T2RD has two phases, SVEA gets the same start and the same augmentations.
   - when: {method: svea, protocol: pixels}

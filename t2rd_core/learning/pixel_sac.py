@@ -15,8 +15,6 @@ from t2rd_core.settings.schema import Settings
 
 
 class PixelSac(SacCore):
-    _progress = 0.0
-
     @staticmethod
     def labels(settings: Settings) -> list[str]:
         """An untaught keypoint encoder takes only their number from the true keypoints."""
@@ -30,10 +28,6 @@ class PixelSac(SacCore):
             return columns - {"paired_image"}
         status = {"paired_shown", "is_success"} if self.settings.learns_status else set()
         return columns | status
-
-    def schedule(self, steps: int) -> None:
-        super().schedule(steps)
-        self._progress = steps / self.settings.run.steps
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings, in_first_phase = self.settings, self._is_in_first_phase

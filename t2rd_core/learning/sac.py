@@ -25,6 +25,8 @@ from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.method_registry import find_method
 from t2rd_core.settings.schema import Settings
 
+_HOLDING_SHARE = 0.25  # of a run; held noise finds a reward, but then hides how to earn it well
+
 
 class SacCore(Learner):
     """Critics that read mu train it and the encoder. If they read the state, the actor does."""
@@ -53,6 +55,7 @@ class SacCore(Learner):
         self.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._tune_for_hardware()
         self._noise: Tensor | None = None
+        self._progress = 0.0
         self._by_loss = self._make_optimisers(actor_parts)
         self.optimisers = [optimiser for group in self._by_loss.values() for optimiser in group]
 
@@ -81,7 +84,8 @@ class SacCore(Learner):
         return action.cpu().numpy(), z.cpu().numpy()
 
     def schedule(self, steps: int) -> None:
-        scale_rates(self.optimisers, self._rate_share(steps))
+        self._progress = steps / self.settings.run.steps
+        scale_rates(self.optimisers, self._rate_share())
 
     def critic_batch(self, batch: Batch, needs_z: bool = True) -> CriticBatch:
         """Without `needs_z`, critics that read the state spare the encoder a pass."""
@@ -114,7 +118,7 @@ class SacCore(Learner):
     def _exploration_noise(self, envs: int) -> Tensor:
         noise = torch.randn(envs, self.sizes.action, device=self.device)
         hold_steps = self.settings.updates.exploration_hold_steps
-        if hold_steps > 1 and self._noise is not None:
+        if hold_steps > 1 and self._noise is not None and self._progress < _HOLDING_SHARE:
             is_held = torch.rand(envs, 1, device=self.device) > 1 / hold_steps
             noise = torch.where(is_held, self._noise, noise)
         self._noise = noise
@@ -209,9 +213,9 @@ class SacCore(Learner):
             mu = torch.cat([mu, encoder(self._views(batch).of_camera(name))], dim=1)
         return with_position(mu, batch.now(TOOL_POSITION) if self.settings.cell.proprio else None)
 
-    def _rate_share(self, steps: int) -> float:
+    def _rate_share(self) -> float:
         """Rates fall over the second half of the run, or of each of its two phases."""
-        done, first = steps / self.settings.run.steps, self.method.clean_share
+        done, first = self._progress, self.method.clean_share
         start, end = (0.0, first) if first and done <= first else (first, 1.0)
         final_share = self.settings.updates.final_learning_rate_share
         return rate_share((done - start) / (end - start), 0.5, final_share)

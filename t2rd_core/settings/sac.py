@@ -47,8 +47,8 @@ class UpdateSettings(Group):
     """The number of random steps before learning starts. In a new run it must not exceed
     `steps`."""
     exploration_hold_steps: float = Field(1.0, ge=1)
-    """A random action of the warm-up, and later SAC's noise, is held for this many steps on
-    average. Some sparse rewards are found only so."""
+    """A random action of the warm-up, and SAC's noise in the first quarter of a run, is held for
+    this many steps on average. Some sparse rewards are found only so."""
     replay_capacity: Count = Field(5_000, ge=100)
     """The number of steps that the replay buffer holds. The buffer must fit in the free memory."""
     replay_newest_share: float = Field(1.0, gt=0, le=1)

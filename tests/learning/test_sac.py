@@ -150,6 +150,8 @@ def test_exploration_noise_is_held_for_as_long_as_is_asked(hold_steps):
     step = {"image": np.zeros((2, 32, 32, 3), np.uint8)}
     actions = np.array([learner.act(step)[0] for _ in range(200)])
     assert np.diff(actions, axis=0).any(-1).mean() == pytest.approx(1 / hold_steps, abs=0.07)
+    learner.schedule(learner.settings.run.steps // 2)
+    assert np.diff([learner.act(step)[0] for _ in range(20)], axis=0).any(-1).all()
 
 
 @pytest.mark.parametrize(
