@@ -57,6 +57,7 @@ class Appearance:
     goal_shift_rgb: Triple = (0.0, 0.0, 0.0)  # the disc or the box
     peg_shift_rgb: Triple = (0.0, 0.0, 0.0)
     clutter: tuple[Clutter, ...] = ()  # in the base frame; what would lie on the goal is left out
+    bowl: tuple[Clutter, ...] = ()  # likewise, but left out only as a whole
     on_hand: tuple[Clutter, ...] = ()  # from the fingertips, with z pointing out of the arm
     on_base: tuple[Clutter, ...] = ()  # in the base frame
     on_goal: tuple[Clutter, ...] = ()  # from the goal's centre

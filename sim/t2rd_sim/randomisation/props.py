@@ -10,6 +10,7 @@ import numpy as np
 from t2rd_sim.shapes.clutter import Clutter, Triple, triple
 
 _SHAPES = ("box", "cylinder", "ellipsoid")
+_SLATS = 12
 _HAND_MIN_M, _HAND_MAX_M = np.array([-0.05, -0.1, -0.15]), np.array([0.05, 0.1, -0.03])
 
 
@@ -37,6 +38,24 @@ def like_goal(
     )[rng.choice(4, p=(0.5, 0.15, 0.15, 0.2))]
     rgb = np.multiply(goal_rgb, rng.uniform(0.65, 1.2)) + rng.normal(0, 0.04, 3)
     return _standing(shape, half_size_m, triple(rgb.clip(0, 1)), area_xy_m, rng)
+
+
+def bowl(
+    goal_rgb: Sequence[float], area_xy_m: np.ndarray, rng: np.random.Generator
+) -> tuple[Clutter, ...]:
+    """Round and of the goal's colour, as a disc is. Its wall is a ring of leaning slats."""
+    radius_m, lean_rad = rng.uniform(0.05, 0.1), rng.uniform(0.6, 1.2)
+    floor_m = rng.uniform(0.45, 0.7) * radius_m
+    wall_m = (radius_m - floor_m) / cos(lean_rad)
+    rgb = triple(np.clip(np.multiply(goal_rgb, rng.uniform(0.65, 1.2)), 0, 1))
+    floor = _standing("cylinder", np.array([floor_m, floor_m, 0.002]), rgb, area_xy_m, rng)
+    (x, y, _), middle_m = floor.position_m, (radius_m + floor_m) / 2
+    slat_m = (pi * radius_m / _SLATS, wall_m / 2, 0.002)
+    wall = []
+    for turn in (2 * pi * np.arange(_SLATS) / _SLATS).tolist():
+        place_m = (x + middle_m * cos(turn), y + middle_m * sin(turn), wall_m / 2 * sin(lean_rad))
+        wall.append(Clutter("box", place_m, slat_m, turn - pi / 2, rgb, lean_rad))
+    return (floor, *wall)
 
 
 def like_arm(area_xy_m: np.ndarray, rng: np.random.Generator) -> tuple[Clutter, ...]:

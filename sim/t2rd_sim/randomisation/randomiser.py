@@ -20,6 +20,7 @@ from t2rd_sim.shapes.clutter import triple
 # An arm with neither delay nor lag would otherwise be a corner that training never visits.
 _PROMPT_SHARE = 0.2
 _COVERED_SHARE, _BLOCKED_SHARE = 0.2, 0.25
+_FLAT_M, _BOWL_SHARE = 0.005, 0.25  # a goal as flat as a disc is easily taken for a bowl
 _MATERIALS = 8
 _CLUTTER_MARGIN_M = 0.14  # around the workspace
 
@@ -185,7 +186,9 @@ class Randomiser:
             clutter = list(appearance.clutter)
             for _ in range(self._count(bounds.look_alikes, rng)):
                 clutter += [props.like_goal(goal.rgb, area_m, rng), *props.like_arm(area_m, rng)]
-            appearance = replace(appearance, clutter=tuple(clutter))
+            has_bowl = goal.top_m < _FLAT_M and rng.random() < _BOWL_SHARE
+            bowl = props.bowl(goal.rgb, area_m, rng) if has_bowl else ()
+            appearance = replace(appearance, clutter=tuple(clutter), bowl=bowl)
         if bounds.goal_cover and (self._at_bounds or rng.random() < _COVERED_SHARE):
             share = self._size(bounds.goal_cover, rng)
             cover = props.on_goal(share, goal.width_m, goal.top_m, rng)

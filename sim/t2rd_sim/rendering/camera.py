@@ -167,11 +167,15 @@ class Camera:
             return
         goal_m = cell.goal_position_m
         kept_clear_m = cell.task.kept_clear_m(cell)
-        for item in shown.clutter:
+
+        def is_clear(item: Clutter) -> bool:
             # A large one keeps its edge as far away as a small one.
             clear_m = _CLEAR_AROUND_GOAL_M + max(0.0, max(item.half_size_m[:2]) - 0.05)
-            if all(dist(item.position_m[:2], place_m[:2]) >= clear_m for place_m in kept_clear_m):
-                self._add(item, _BASE)
+            return all(dist(item.position_m[:2], at_m[:2]) >= clear_m for at_m in kept_clear_m)
+
+        bowl = shown.bowl if all(map(is_clear, shown.bowl)) else ()
+        for item in (*filter(is_clear, shown.clutter), *bowl):
+            self._add(item, _BASE)
         for item in cell.task.scenery:
             rgb = self._model.mat_rgba[self._objects[1], :3] + item.rgb
             self._add(item._replace(rgb=triple(rgb.clip(0, 1))), _BASE)
