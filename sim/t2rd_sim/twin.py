@@ -78,8 +78,8 @@ class CellTwin:
             self._pose_alone(pose_rad)
             styled = self._randomiser.style(self._plain, self._rng)
             light = replace(styled.light, shadows=False, soft_shadow=0.0)
-            props = dict.fromkeys(("clutter", "bowl", "on_hand", "on_base", "on_goal"), ())
-            bare = replace(styled, light=light, **props)
+            bare = replace(styled, light=light, clutter=(), bowl=())
+            bare = replace(bare, on_hand=(), on_base=(), on_goal=())
             layers.append(self._layer(bare, view))
         return Layers(*map(np.array, zip(*layers, strict=True)))
 

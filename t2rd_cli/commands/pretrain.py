@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -73,6 +74,7 @@ def run(options: Options) -> output.Result:
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s, is_encoder = time.monotonic(), options.network == "encoder"
     earlier, channels = options.start_from, options.channels
+    draw: Callable[..., Any]
     if is_encoder:
         start = pretraining.read_start(earlier, channels) if earlier else None
         fit = partial(pretraining.fit, channels=channels, start=start)

@@ -84,7 +84,7 @@ class PrivilegedSac(SacCore):
         super().schedule(steps)
         if self._keypoint_trainer:
             calm = (1 + steps / _KEYPOINT_CALMING_STEPS) ** -0.5
-            scale_rates(self._keypoint_trainer.optimisers, self._rate_share(steps) * calm)
+            scale_rates(self._keypoint_trainer.optimisers, self._rate_share() * calm)
 
     def update(self, replay: ReplayBuffer, index: int, rng: np.random.Generator) -> Metrics:
         settings, batch = self.settings, self._sample(replay, rng)
