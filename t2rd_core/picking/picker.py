@@ -36,6 +36,8 @@ _ASIDE_M = 0.04
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
 _ROLLED_M, _WAITS = 0.004, 3  # in half a second, and how many of those an object gets to settle
 _CORRECTION_M = 0.01  # of the height, after a miss or a contact
+_ON_TOP_M = 0.012  # a finger that lands so near the top needs a better aim, not a higher grasp
+_HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
 _MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
 _MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
@@ -260,9 +262,10 @@ class Picker(Moves):
             yield from self._check_camera()
             reached = yield from self._descend(grasp, above)
             if not (reached and (yield from self._close())):
-                if self._touched_m > surface.top_m + self._overhang_m + UNSEEN_M:
+                below_top_m = surface.top_m + self._overhang_m - self._touched_m
+                if below_top_m < -UNSEEN_M:
                     failed_rad.append(grasp.yaw_rad)
-                else:
+                elif below_top_m > min(surface.top_m / 2, _ON_TOP_M):
                     lowest_m = min(self._touched_m, grasp.tip_m[2] + UNSEEN_M) + _CORRECTION_M / 2
             else:
                 lower_m = UNSEEN_M
@@ -320,6 +323,10 @@ class Picker(Moves):
         self.load, self.object_m = load, None
         try:
             yield from self._rise(self._carry_m(load))
+            for _ in range(0 if self.goal else _HELD_FRAMES):
+                yield
+                if not self._frame.holds:
+                    raise Slip
         except Slip:
             self.load = None
         return self.load is not None
@@ -394,7 +401,8 @@ class Picker(Moves):
             # An outline may flicker on an image that does not change.
             is_same = np.quantile(before.change_to(after), 0.95) < _SAME_LEVELS
             if is_same or math.dist(before.points_m.mean(0), after.points_m.mean(0)) < _ROLLED_M:
-                return seen if math.dist(seen.middle_m, after.middle_m) < _MOVED_M[0] else after
+                slack_m = max(_MOVED_M[0], seen.size_m[1] / 5)  # a long one's ends come and go
+                return seen if math.dist(seen.middle_m, after.middle_m) < slack_m else after
             seen = after
         return None
 
