@@ -27,6 +27,7 @@ _HOVER_M, _CEILING_M = 0.2, 0.26
 _APART_M, _AROUND_M = 0.015, 0.12  # between two objects, and from the goals' area to the furthest
 _PARKED_M = -3.0
 _LIFTED_M, _NEAR_PLACE_M, _TRIES = 0.01, 0.05, 200
+_SETTLINGS, _AT_REST_M = 10, 0.003
 
 
 class Item(NamedTuple):
@@ -153,8 +154,12 @@ class PickAny(Task):
         cell.reset(rng.uniform(cell.robot.start_min_m, cell.robot.start_max_m), place_m)
         if self.goal != "bowl":
             cell.hide_goal()
-        cell.advance(0.3)  # for them to settle
-        self._rested_m = self.middle_m(cell)
+        for _ in range(_SETTLINGS):  # or it could topple away from where it is pointed at
+            before_m = self.middle_m(cell)
+            cell.advance(0.3)
+            self._rested_m = self.middle_m(cell)
+            if dist(before_m, self._rested_m) < _AT_REST_M:
+                break
 
     def middle_m(self, cell: Cell, order: int = 0) -> np.ndarray:
         """Of the object to take, or of a neighbour."""
