@@ -77,7 +77,8 @@ rules:
       training_episode_steps: 40
       near_start_share: 0.5  # random actions seldom find the box's opening from afar
       impact_cost: 2  # or the peg dives for the box, and slides in over the rim
-      impact_free_share: 0.28
+      impact_free_share: 0.2
+      proprio: true  # one camera cannot tell a peg that is higher from one that is further away
       discount: 0.92
   # On a GPU, a larger image, network and batch take no longer.
   - when: {protocol: pixels, device: cuda}

@@ -35,6 +35,7 @@ TICKS_PER_STEP = round(1 / (CONTROL_RATE_HZ * TICK_S))
 RENDER_SIZE_PX = 320
 _OF_GRASPING = ("object_size_error", "finger_error_m")
 _HARD_IMPACT_N = 30.0
+_NEAR_MISS_SHARE = 0.2  # of an impact's cost; without it, the best path would graze what is hard
 _STEPS_AFTER_SUCCESS = 10
 
 
@@ -253,6 +254,7 @@ class CellEnv(gymnasium.Env):
         }
         if self._impact_cost:
             share = min(1.0, info["peak_force_n"] / _HARD_IMPACT_N)
+            share = max(share, _NEAR_MISS_SHARE * self.cell.task.near_miss(self.cell))
             info["impact_cost"] = np.array(self._impact_cost * share, np.float32)
         if self.paired:
             info |= self._paired_view()

@@ -61,7 +61,8 @@ class CellSettings(Group):
     """The share of the free poses that are seen from anywhere around the table, so that the
     fine-tuned encoder still serves other cameras. It does not suit peg."""
     impact_cost: float = Field(0.0, ge=0)
-    """This is subtracted from a training step's reward if a contact in that step reaches 30 N."""
+    """This is subtracted from a training step's reward if a contact in that step reaches 30 N.
+    A peg that is low and not lined up with its box costs up to a fifth of it."""
     proprio: bool = False
     """Give the policy the tool's position as well as the image. The node then needs an arm."""
 

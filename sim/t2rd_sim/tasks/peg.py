@@ -82,6 +82,12 @@ class PegInBox(OffsetTask):
         to_opening_m = climb_m + hypot(sideways_m, above_rim_m + climb_m)
         return closeness(to_opening_m + self._rim_m - self._inserted_m)
 
+    def near_miss(self, cell: Cell) -> float:
+        """Low, and not lined up with the opening."""
+        x, y, z = cell.offset_m
+        aside = np.interp(max(abs(x), abs(y)) / self._play_m, (0.5, 1), (0, 1))
+        return float(aside * np.interp(z - self._rim_m, (0, self.FUNNEL_HEIGHT_M), (1, 0)))
+
     def waypoint_m(self, offset_m: np.ndarray) -> Point:
         """It lines up against the top of the workspace, and then sinks to its bottom.
 

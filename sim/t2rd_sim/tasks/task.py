@@ -124,6 +124,10 @@ class Task(ABC):
         gain = (2 * self.shaping(cell) + self.is_success(cell)) / 3
         return float(gain - (_EFFORT_COST * effort + _CONTACT_COST * contact))
 
+    def near_miss(self, cell: Cell) -> float:
+        """From 0 on a safe way to 1 where an impact is about to happen."""
+        return 0.0
+
     def state(self, cell: Cell) -> np.ndarray:
         """What the critic knows, each part scaled to about 1. The offset comes first."""
         position = (cell.tool_position_m - cell.robot.start_position_m) / 0.2
