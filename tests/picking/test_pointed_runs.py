@@ -120,6 +120,21 @@ def test_an_object_that_is_snatched_from_the_hand_is_no_success(world):
     assert Snatched(*world, seed=0).run().outcome == "dropped"
 
 
+def test_an_object_that_slips_out_as_the_lift_ends_is_not_reported_as_held(world):
+    class Slipping(Bench):
+        top_s = None
+
+        def meddle(self):
+            if self.cell.opening < 0.5 and self.cell.tool_position_m[2] > 0.19:
+                self.top_s = self.top_s or self.now_s
+            if self.top_s and 0.3 < self.now_s - self.top_s < 0.4:
+                self.cell.data.joint("small").qpos[:3] = (0.56, 0.0, 0)
+
+    bench = Slipping(*world, seed=0)
+    assert bench.point(object_m=(0.56, 0.0, 0.03)).outcome == "arrived"
+    assert bench.now_s > bench.top_s + 3 and bench.cell.task.middle_m(bench.cell)[2] > 0.15
+
+
 def stand(bench, name, x_m, y_m):
     bench.cell.data.joint(name).qpos[:2] = x_m, y_m
     mujoco.mj_forward(bench.cell.model, bench.cell.data)

@@ -166,3 +166,13 @@ def test_the_peak_force_catches_a_blow_that_is_over_by_the_end_of_the_step():
     assert all(np.greater_equal(peaks_n, lasts_n)) and peaks_n[-1] == 0
     assert any(peak_n > 30 and last_n == 0 for peak_n, last_n in zip(peaks_n, lasts_n, strict=True))
     assert info["error_m"] == pytest.approx(np.hypot(0.04, cell.offset_m[2] - 0.02), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("aside_m", "height_m", "cost"), [(0.05, 0.12, 0), (0.05, 0.08, 0.2), (0.0, 0.03, 0)]
+)
+def test_a_peg_pays_for_being_low_unless_it_is_lined_up(aside_m, height_m, cost):
+    with make_env(CELL_IDS["peg"], look="plain", image_size_px=16, impact_cost=2) as env:
+        env.reset(seed=0)
+        env.unwrapped.cell.reset(np.array([0.5 + aside_m, 0, height_m]), np.array([0.5, 0]))
+        assert env.step(np.zeros(3))[-1]["impact_cost"] == pytest.approx(cost, abs=0.02)

@@ -80,3 +80,12 @@ def test_nominal_episodes_spare_the_camera_and_the_response_and_keep_the_style()
             assert spared[-1] == (env.response.speed_gain == 1)
             assert env.appearance.sensor.noise_levels > 0
     assert 0.25 < np.mean(spared) < 0.55
+
+
+def test_only_a_flat_goal_gets_a_bowl_as_its_look_alike():
+    shares = []
+    for task in ("reach", "peg"):
+        with CellEnv(task, "plain", image_size_px=16, variation={"look_alikes": 3}) as env:
+            bowls = [env.reset(seed=seed) and env.appearance.bowl for seed in range(40)]
+        shares.append(np.mean([bool(bowl) for bowl in bowls]))
+    assert 0.1 < shares[0] < 0.5 and shares[1] == 0

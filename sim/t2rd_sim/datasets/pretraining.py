@@ -232,6 +232,7 @@ class _Sampler(PoseSampler):
             appearance,
             goal_shift_rgb=triple(appearance.goal_shift_rgb - darker[0]),
             peg_shift_rgb=triple(peg_shift_rgb),
+            bowl=(),  # it would be labelled as no bowl
             on_base=(*appearance.on_base, *strays),
             clutter=(*appearance.clutter, *self._like_the_object(rng)),
         )
