@@ -65,6 +65,16 @@ def is_tool_confirmed(
     )
 
 
+def are_fingers_confirmed(robot: RobotSpec, wrist_tip: np.ndarray, confidence: float) -> bool:
+    """The wrist camera shows them at least faintly, and where its mount puts them.
+
+    A held part never counts so, since its place must be seen to a millimetre.
+    """
+    assert robot.wrist_camera is not None
+    miss_m = robot.wrist_camera.pinhole.misses_m(wrist_tip, robot.start_position_m)
+    return bool(robot.carried and confidence > _FAINT and np.linalg.norm(miss_m) < _NEAR_TOOL_M / 2)
+
+
 def _tip_m(
     robot: RobotSpec, tip: np.ndarray, confidence: float, tool_m: np.ndarray | None
 ) -> np.ndarray:

@@ -11,7 +11,11 @@ import cv2
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
-from t2rd_core.cameras.keypoint_memory import KeypointMemory, is_tool_confirmed
+from t2rd_core.cameras.keypoint_memory import (
+    KeypointMemory,
+    are_fingers_confirmed,
+    is_tool_confirmed,
+)
 from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.images import FrameStack, prepare_image
@@ -251,8 +255,11 @@ class Perception(CameraView):
         if remembers and answer.keypoints is not None and answer.keypoint_confidence is not None:
             seen = (answer.keypoints, answer.keypoint_confidence)
             self.memory.note(self.robot, *seen, tool_position_m)
+            is_checked = tool_position_m is not None
             # With a wrist camera, the tool's confidence is that camera's too.
-            is_checked = tool_position_m is not None and not self.wrist
+            if answer.wrist_keypoints is not None and confidence is not None:
+                tip = answer.wrist_keypoints[0]
+                is_checked &= are_fingers_confirmed(self.robot, tip, confidence[0])
             if is_checked and is_tool_confirmed(self.robot, *seen, np.asarray(tool_position_m)):
                 confidence = np.maximum(np.asarray(confidence), (IN_VIEW, 0), dtype=np.float32)
         # Scaling clips, which would pass an infinite action off as full speed.

@@ -3,7 +3,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from t2rd_core.cameras.keypoint_memory import KeypointMemory, is_tool_confirmed
+from t2rd_core.cameras.keypoint_memory import (
+    KeypointMemory,
+    are_fingers_confirmed,
+    is_tool_confirmed,
+)
 from t2rd_sim.cell.cell import Cell
 
 GOAL_M, SEEN, UNSEEN = np.array([0.6, 0.05]), np.ones(4), np.array([1, 1, 1, 0.0])
@@ -61,3 +65,12 @@ def test_a_faint_tool_counts_only_where_the_joints_have_it(cell):
     )
     assert is_confirmed([0.2], tool_m) and not is_confirmed([0.01], tool_m)
     assert not is_confirmed([0.2], tool_m + (0, 0.05, 0))
+
+
+@pytest.mark.parametrize(("task", "counts"), [("pick", True), ("insert", False)])
+def test_faint_fingers_count_where_the_mount_puts_them_but_a_faint_part_never_does(task, counts):
+    robot = Cell(task).robot
+    tip = robot.wrist_camera.pinhole.project(robot.start_position_m)
+    assert are_fingers_confirmed(robot, tip, 0.2) == counts
+    assert not are_fingers_confirmed(robot, tip, 0.01)
+    assert not are_fingers_confirmed(robot, tip + 0.5, 0.2)
