@@ -33,7 +33,7 @@ from t2rd_core.runtime.spec import (
     PolicySpec,
 )
 
-SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels", "pick-any")
+SHIPPED = ("reach", "peg", "insert", "pick", "reach-pixels", "peg-pixels", "pick-any")
 SHIPPED_FOR_OTHER_ARMS = tuple(
     f"{task}-{arm}" for arm in ("ur5e", "so101") for task in ("reach", "pick", "pick-any")
 )
