@@ -36,17 +36,17 @@ __all__ = [
 _ON_FIRST_USE = {
     "Command": "t2rd_core.motion.targets",
     "Controller": "t2rd_core.control.controller",
-    "Outcome": "t2rd_core.control.outcome",
+    "Outcome": "t2rd_core.runtime.outcome",
     "Policy": "t2rd_core.runtime.policy",
-    "Refusal": "t2rd_core.control.outcome",
+    "Refusal": "t2rd_core.runtime.outcome",
     "Score": "t2rd_core.evaluation",
 }
 
 if TYPE_CHECKING:
     from t2rd_core.control.controller import Controller
-    from t2rd_core.control.outcome import Outcome, Refusal
     from t2rd_core.evaluation import Score
     from t2rd_core.motion.targets import Command
+    from t2rd_core.runtime.outcome import Outcome, Refusal
     from t2rd_core.runtime.policy import Policy
 else:
 

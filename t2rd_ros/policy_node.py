@@ -19,11 +19,11 @@ from std_srvs.srv import SetBool, Trigger
 from t2rd_core.arms.settings import policy_for
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Outcome, Refusal
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_ros import messages

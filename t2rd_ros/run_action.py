@@ -13,9 +13,9 @@ from rclpy.task import Future
 from t2rd_interfaces.action import RunPolicy
 
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Outcome, Refusal
 from t2rd_core.control.supervisor import AT_HOME
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.safety import Fault
 from t2rd_ros import messages
 from t2rd_ros.links.points import Points, PointTopics

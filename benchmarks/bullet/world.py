@@ -19,10 +19,10 @@ import pybullet as pb
 import pybullet_data
 
 from t2rd import Controller
-from t2rd_core.control.outcome import Outcome
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.outcome import Outcome
 from t2rd_core.runtime.robot import RobotSpec
 
 DATA = Path(pybullet_data.getDataPath())

@@ -14,12 +14,12 @@ import numpy as np
 from t2rd_core.arms.settings import load_arm
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Outcome
 from t2rd_core.control.supervisor import Rules
 from t2rd_core.errors import InputError
 from t2rd_core.motion.targets import Command
 from t2rd_core.recordings.failures import NOWHERE
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.outcome import Outcome
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import as_inputs
 from t2rd_sim.driven_arm import CYCLE_S, DrivenArm

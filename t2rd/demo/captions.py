@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from t2rd.demo.stage import Stage
-from t2rd_core.control.outcome import Outcome
 from t2rd_core.control.supervisor import Mode
+from t2rd_core.runtime.outcome import Outcome
 
 _HEADLINES = {
     "arrived": "Done",

@@ -15,9 +15,9 @@ from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.perception import Decision, robot_of
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Outcome, Refusal
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.spec import IMAGE
 from t2rd_sim.as_node import NodeBench

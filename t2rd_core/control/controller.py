@@ -26,7 +26,6 @@ from t2rd_core.control.calibrating import CAUSE
 from t2rd_core.control.clock import ForwardClock
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import Judge
-from t2rd_core.control.outcome import Outcome, Refusal
 from t2rd_core.control.pointed_runs import PointedRuns
 from t2rd_core.control.run_settings import RunSettings, check_needs
 from t2rd_core.control.sight import Sight
@@ -41,6 +40,7 @@ from t2rd_core.recordings.failures import FailureRecorder, Run, folder_for, redu
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WRIST_IMAGE, as_inputs

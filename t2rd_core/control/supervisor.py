@@ -13,12 +13,12 @@ import numpy as np
 from t2rd_core.control.calibrating import Calibrating
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import UNKNOWN, Judge, Verdict
-from t2rd_core.control.outcome import Outcome, Refusal
 from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
 from t2rd_core.motion.contact import ContactGuard
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime import safety
+from t2rd_core.runtime.outcome import Outcome, Refusal
 from t2rd_core.runtime.robot import RobotSpec
 
 # A late tick or a clock that leaps forward must not become one long step.

@@ -22,10 +22,10 @@ import numpy as np
 
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.cameras.perception import Decision
-from t2rd_core.control.outcome import Outcome
 from t2rd_core.files import user_path
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime.lens import Lens
+from t2rd_core.runtime.outcome import Outcome
 from t2rd_core.runtime.robot import RobotSpec
 
 KEPT_S = 10.0

@@ -13,9 +13,9 @@ from geometry_msgs.msg import Point, PointStamped
 
 from t2rd_core.cameras.annotation import SIDE_PX
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Refusal
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_core.runtime.spec import IMAGE
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode

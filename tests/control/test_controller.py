@@ -12,8 +12,8 @@ from desk import IMAGE, Desk, Puppet
 from stand_ins import robot, write_policy
 
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Refusal
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_core.runtime.policy import PolicyOutput
 from t2rd_sim.arms import panda
 from t2rd_sim.as_node import Setup, largest_step_back_m, run_episode_as_node

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from desk import Desk, largest_step_m, places_m
 
-from t2rd_core.control.outcome import Refusal
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.motion.arm_motion import HOME_JOINT_SPEED_RAD_S
 from t2rd_core.motion.gate import Bounds, Gate, Place
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import TICK_S
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_sim.arms import panda
 
 positions = pytest.mark.parametrize("output", ["trajectory", "pose"])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.mishaps.cases import FINGER, Mishap, Staged
-from t2rd_core.control.outcome import Refusal
 from t2rd_core.control.supervisor import Mode
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_sim.as_node import Setup
 from t2rd_sim.driven_arm import CYCLE_S
 

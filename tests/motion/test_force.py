@@ -7,9 +7,9 @@ import pytest
 from desk import Desk
 
 from t2rd_core.control.controller import Controller
-from t2rd_core.control.outcome import Refusal
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_sim.cell.cell import Cell
 
 BIAS_N = np.array([12.0, -40.0, 25.0])

@@ -14,7 +14,7 @@ from sensor_msgs.msg import Image
 from t2rd_interfaces.action import RunPolicy
 
 from benchmarks.node.lockstep import lockstep
-from t2rd_core.control.outcome import Refusal
+from t2rd_core.runtime.outcome import Refusal
 from t2rd_ros import messages
 from t2rd_ros.launch_plan import plan_launch
 

@@ -14,7 +14,6 @@ from t2rd_core.errors import InputError
 from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
-from t2rd_sim.cell.description import rounded
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes.parts import HIDDEN_GROUP
 from t2rd_sim.shapes.generated import Shape, random_shape
@@ -113,10 +112,11 @@ class PickAny(Task):
             for side in (-1, 1)
         ]
         right_m, left_m = (m[m[:, 2] < m[:, 2].min() + 0.02] for m in sides_m)
-        inner_m = (right_m[:, 1].max(), left_m[:, 1].min())
+        rights_m, lefts_m = (m[:, 1].round(4).tolist() for m in (right_m, left_m))
+        inner_m = (max(rights_m), min(lefts_m))
         return Fingers(
-            inner_m=rounded(inner_m, 4),
-            outer_m=rounded((right_m[:, 1].min(), left_m[:, 1].max()), 4),
+            inner_m=inner_m,
+            outer_m=(min(rights_m), max(lefts_m)),
             meet_m=round(float(np.clip(meet_m, *inner_m)), 4),
             half_width_m=round(float(np.abs(np.vstack([right_m, left_m])[:, 0]).max()), 4),
             overhang_m=self._arm.overhang_m,
