@@ -58,7 +58,12 @@ class Viewpoint:
         optical_m, slopes = np.hsplit(np.vstack(self._sightings), [3])
         if len(slopes) < _LEAST_POINTS:
             return
-        turn_rad, error_rad, fits = _fitted(optical_m, slopes)
+        # A turn could be fitted to any one stray keypoint, so a mere shift is tried first.
+        misses_m = slopes * optical_m[:, 2:] - optical_m[:, :2]
+        fits = np.hypot(*(misses_m - np.median(misses_m, axis=0)).T) < _FITS_NOISES * _NOISE_M
+        turn_rad = error_rad = 0.0
+        if fits.mean() < _LEAST_SHARE:
+            turn_rad, error_rad, fits = _fitted(optical_m, slopes)
         if fits.sum() >= max(_LEAST_POINTS, _LEAST_SHARE * len(fits)):
             is_wrong = turn_rad > _MOST_RAD + _ERRORS * error_rad
             self.is_known, self.wrong_by_rad = True, turn_rad if is_wrong else None
