@@ -178,8 +178,8 @@ class PointedRuns:
         assert not (keypoints is None or shown is None)
         self._viewpoint.note(tool.position_m, tool.yaw_rad, keypoints, shown)
         if turn_rad := self._viewpoint.wrong_by_rad:
-            reason = f"the fixed camera shows the hand from {math.degrees(turn_rad):.0f} degrees"
-            raise Ending(CAUSE, f"{reason} beside its own place; call ~/calibrate")
+            reason = f"the fixed camera is turned {math.degrees(turn_rad):.0f} degrees"
+            raise Ending(CAUSE, f"{reason} from its expected pose; call ~/calibrate")
 
     def _robot(self) -> RobotSpec:
         """With the workspace that the arm's settings leave."""
