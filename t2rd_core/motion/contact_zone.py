@@ -17,6 +17,7 @@ _MARGIN_M = 0.022  # for a table, a tool or an object that is not quite as state
 _FINGER_OVERHANG_M, _FINGER_REACH_M = 0.009, 0.05  # below and beside the tool's tip, when open
 _ONE_CAMERA_ERROR_M = 0.01  # of a place that no wrist camera sees from close by
 _LEVER_M = 0.03  # a turn counts as the travel of a point this far from the axis
+_SIDEWAYS_SHARES, _SINKING_SHARES = (0.15, 0.4), (1.0, 0.1)  # of the top speed, and of a wish
 
 
 class Obstacle(NamedTuple):
@@ -33,7 +34,8 @@ class ContactZone:
     def __init__(self, robot: RobotSpec, contact_lag_m: float = 0.0) -> None:
         # An arm that gives by centimetres presses no harder for a longer overshoot.
         self._overshoot_m = max(_OVERSHOOT_M, contact_lag_m / 3)
-        self._obstacles = _obstacles(robot)
+        self._obstacles, self._max_speed_m_s = _obstacles(robot), robot.max_speed_m_s
+        self._rim_m = robot.things[1].height_m if robot.goal and robot.goal.depth_m else math.inf
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
         self.clutter_m = 0.0  # from this height down, the tool may touch something anywhere
@@ -53,6 +55,17 @@ class ContactZone:
                 aside_m = max(0.0, math.dist(tool_m[:2], place_m) - radius_m)
                 distances_m.append(math.hypot(aside_m, max(0.0, tool_m[2] - top_m)))
         return max(0.0, min(distances_m, default=math.inf))
+
+    def lined_up(self, tool_m: np.ndarray, velocity_m_s: np.ndarray) -> np.ndarray:
+        """Just over a hole that has no seen place, the tool goes across before it goes down.
+
+        A policy with no labels comes in at a slant, and clears the rim by the length of its steps.
+        At a gentle pace it would land there, and the joints do not show a part that slides and jams.
+        """
+        if self.places_m or not 0 < tool_m[2] - self._rim_m < _MARGIN_M or velocity_m_s[2] > 0:
+            return velocity_m_s
+        sideways = math.hypot(*velocity_m_s[:2]) / self._max_speed_m_s
+        return velocity_m_s * (1, 1, np.interp(sideways, _SIDEWAYS_SHARES, _SINKING_SHARES))
 
     def pace(
         self,
