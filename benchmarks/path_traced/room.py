@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import drjit
 import mitsuba as mi
 import numpy as np
 
@@ -13,6 +14,7 @@ from t2rd_sim.assets import robotics_assets
 from t2rd_sim.cell.cell import Cell
 
 mi.set_variant("scalar_rgb")
+drjit.set_thread_count(max(2, drjit.thread_count()))  # with one, reading an EXR file never ends
 Transform = mi.ScalarTransform4f
 Node = dict[str, Any]  # of a Mitsuba scene
 
