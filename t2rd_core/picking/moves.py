@@ -14,7 +14,7 @@ import numpy as np
 from t2rd_core.picking.hand_shape import Box, gap_m, hand_boxes
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.routes import Waypoint, choose_route
-from t2rd_core.picking.skyline import Obstacles, Skyline
+from t2rd_core.picking.skyline import NO_OBSTACLES, Skyline
 from t2rd_core.picking.window import CLOSE_M, WIDE_M, WIDEST_M, Outline
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
@@ -22,7 +22,7 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 THERE_M, ROUGHLY_M, _THERE_RAD = 0.002, 0.008, 0.03
 LOOKS = 5  # frames in which to find something
 UNSEEN_M = 0.02  # how much higher or lower things may be than they are seen
-_DOUBT_M = 0.01  # so that the hand need not creep all the way past what may be nothing
+_DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
 _HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
 
 
@@ -81,7 +81,7 @@ class Moves:
         """`load` is what the hand holds from an earlier run."""
         self._robot, self._frame, self._boxes = robot, frame, hand_boxes(robot)
         self._hover_m = float(robot.start_position_m[2])
-        self._obstacles = Obstacles(np.empty((0, 3)), np.empty((0, 3)))
+        self._obstacles = NO_OBSTACLES
         self._touched_m = 0.0  # the tool's height just before its last contact
         self.load = load if frame.holds else None
         self.order = Order(frame.tool_m, frame.yaw_rad, False if frame.holds else None)
@@ -91,8 +91,11 @@ class Moves:
         """From the hand, or what it holds, to the nearest obstacle."""
         tool_m, yaw_rad, *_ = self._frame
         boxes = self._boxes_with(self.load)
-        sure_m, doubtful_m = (gap_m(boxes, one, tool_m, yaw_rad) for one in self._obstacles)
-        return min(sure_m, doubtful_m + _DOUBT_M)
+        # It only goes down where the wrist camera has looked too.
+        is_high = self.order.tip_m[2] >= self._hover_m
+        counted = self._obstacles if is_high else self._obstacles[:2]
+        sure_m, *others_m = (gap_m(boxes, one, tool_m, yaw_rad) for one in counted)
+        return min(sure_m, min(others_m) + _DOUBT_M)
 
     def _boxes_with(self, load: Load | None) -> list[Box]:
         return self._boxes + ([load.box] if load else [])
@@ -183,7 +186,7 @@ class Moves:
         """Clear of all obstacles, or else as high as can be and clear of the certain ones."""
         highest = end._replace(tip_m=end.tip_m + (0, 0, math.inf))
         for obstacles_m, (tip_m, yaw_rad) in (
-            (np.vstack(self._obstacles), end),
+            (np.vstack([self._obstacles.sure_m, self._obstacles.doubtful_m]), end),
             (self._obstacles.sure_m - (0, 0, UNSEEN_M), highest),
         ):
             to = Waypoint(self._within(tip_m), yaw_rad)

@@ -368,8 +368,12 @@ class Picker(Moves):
         highest_m = goal.surroundings_m[:, 2].max(initial=0.0)
         self.touches_below_m = highest_m - load.box.bottom_m + UNSEEN_M / 2
         carry_m = max(self._carry_m(load), release.tip_m[2])
-        yield from self._travel(release.tip_m, carry_m, release.yaw_rad)
-        yield from self._check_camera()
+        try:
+            yield from self._travel(release.tip_m, carry_m, release.yaw_rad)
+            yield from self._check_camera()
+        except Slip:
+            if not goal.has(self._frame.tool_m):
+                raise
         yield from self._let_go(release)
         middle_m = release.tip_m[:2] + load.middle_m(release.yaw_rad)
         yield from self._confirm(load, goal, np.append(middle_m, load.outline.top_m / 2))

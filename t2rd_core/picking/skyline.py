@@ -30,6 +30,10 @@ _GAP = np.ones((1, 5), np.uint8)
 # A silhouette may be that of something long that lies. So it only counts for up to so many times
 # the outliner's own height, which is about right for what is low.
 _OWN_HEIGHTS_M, _MOST_TIMES = (0.06, 0.13), (1.0, 2.5)
+# A surface may be so many times as high as the outliner has it, and so much more.
+_UNDERRATED, _UNDERRATED_M, _NEVER_M = 2.0, 0.02, 9.0
+_MAYBE_SOLID, _POSSIBLE_CELL_M = 0.5, 0.02
+_LEVELS, _TALL_SHARE = np.linspace(0, 1.5, 13), 0.8  # of the height at which the hand travels
 _LINE = 1 - np.abs(np.linspace(-1, 1, WINDOW_PX))
 _WEIGHTS = np.outer(_LINE, _LINE)  # the outliner is best in a window's middle
 
@@ -39,6 +43,10 @@ class Obstacles(NamedTuple):
 
     sure_m: np.ndarray
     doubtful_m: np.ndarray  # of what is partly hidden, or was taken for the arm where none is
+    possible_m: np.ndarray  # of whatever tall thing the image does not rule out
+
+
+NO_OBSTACLES = Obstacles(*np.empty((3, 0, 3)))
 
 
 class Skyline:
@@ -50,7 +58,9 @@ class Skyline:
         self._from_m = from_m = camera.pose.position_m
         low_m, high_m = robot.workspace_min_m - margin_m, robot.workspace_max_m + margin_m
         box_m = np.array(list(product(*np.linspace((*low_m[:2], 0), high_m, 5).T)))
-        self.aims_m = _aims_m(robot, box_m)
+        self.aims_m, self._hover_m = _aims_m(robot, box_m), robot.start_position_m[2]
+        lines_m = map(np.arange, low_m[:2], high_m[:2], [_POSSIBLE_CELL_M] * 2)
+        self._table_m = np.dstack(np.meshgrid(*lines_m)).reshape(-1, 2)
         box_m = box_m[np.abs(camera.project(box_m)).max(1) < _WIDEST_IMAGE]
         ways_m, ahead_m = box_m - from_m, robot.middle_m - from_m
         heading_rad = math.atan2(ahead_m[1], ahead_m[0])
@@ -59,7 +69,7 @@ class Skyline:
         # Rows go upwards, so that a column meets a thing's foot first.
         self._downs = np.tan(np.linspace(downs_rad.max(), downs_rad.min(), _CELLS))
         turns_rad = heading_rad + np.linspace(asides_rad.min(), asides_rad.max(), _CELLS)
-        self._step_rad = turns_rad[1] - turns_rad[0]
+        self._step_rad, self._first_rad = turns_rad[1] - turns_rad[0], turns_rad[0]
         cells = _WIDEST_M / (self._step_rad * math.hypot(*ahead_m[:2]) + 1e-6)
         self._widest = np.ones((min(round(cells), _CELLS) | 1, 1), np.uint8)
         self._headings = np.column_stack([np.cos(turns_rad), np.sin(turns_rad)])
@@ -87,11 +97,15 @@ class Skyline:
     def obstacles(self, without: Outline | None = None) -> Obstacles:
         """`without` is the fixed camera's outline of an object that will have gone."""
         of_object, heights_m, of_arm = (self._sums[..., :3] / (self._sums[..., 3:] + 1e-3)).T
-        heights_m = heights_m / (of_object + 1e-3) * (of_object > _SURELY_OBJECT)
+        is_unseen = self._is_hand.T | (self._sums[..., 3].T < _LEAST_WEIGHT)
+        heights_m = heights_m / (of_object + 1e-3)
+        free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _NEVER_M)
+        free_m = np.where(is_unseen, _NEVER_M, free_m * (of_object + of_arm > _MAYBE_SOLID))
+        possible_m = self._possible_m(cv2.dilate(free_m, _GAP.T))
+        heights_m *= of_object > _SURELY_OBJECT
         # On some tables the outliner takes everything for the arm, so only what stands out counts.
         of_arm = cv2.morphologyEx(of_arm, cv2.MORPH_TOPHAT, self._widest)
         is_solid = (of_object > _SURELY_OBJECT) | (of_object + of_arm > _SURELY_NO_TABLE)
-        is_unseen = self._is_hand.T | (self._sums[..., 3].T < _LEAST_WEIGHT)
         is_solid &= ~is_unseen
         if without:
             grown = cv2.dilate(without.mask.view(np.uint8), np.ones((5, 5), np.uint8))
@@ -100,7 +114,7 @@ class Skyline:
         edges = np.diff(solid.astype(int), prepend=0, append=0)
         (columns, feet), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
         if not len(columns):
-            return Obstacles(np.empty((0, 3)), np.empty((0, 3)))
+            return NO_OBSTACLES._replace(possible_m=possible_m)
 
         def most(values: np.ndarray) -> np.ndarray:
             """In each stretch of a column that is solid."""
@@ -117,13 +131,30 @@ class Skyline:
         # Where the hand or the image's edge cuts a thing off, it may go on to any height.
         goes_on = is_unseen[columns, np.minimum(ends + 1, _CELLS - 1)]
         sure_m = np.where(goes_on & (tops_m > self._hand_m), most_m, sure_m)
+        # The hand may try to go over such a thing, so it gets the most that its silhouette allows.
+        thinnest_m = height_m - front_m * self._downs[ends - 1]
+        sure_m = np.where(sure_m > self._hover_m, np.maximum(sure_m, thinnest_m), sure_m)
         share_of_arm = np.add.reduceat((of_arm * solid).ravel(), columns * _CELLS + feet)
         doubtful_m = np.maximum(tops_m * (share_of_arm > 0.5 * (ends - feet)), most_m * goes_on)
         away_m = front_m + np.linspace(0, 1, 3)[:, None] * deep_m
         places_m = self._from_m[:2] + away_m[..., None] * self._headings[columns]
         sure, doubtful = (np.dstack([places_m, np.tile(m, (3, 1))]) for m in (sure_m, doubtful_m))
         every_m = (sure.reshape(-1, 3), doubtful[:, doubtful_m > sure_m].reshape(-1, 3))
-        return Obstacles(*(thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m))
+        return Obstacles(*(thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m), possible_m)
+
+    def _possible_m(self, free_m: np.ndarray) -> np.ndarray:
+        """`free_m` is the height down to which each cell's ray is seen to meet nothing.
+
+        What stands on the table ends below the first point above it that such a ray passes.
+        """
+        levels_m, ways_m = self._hover_m * _LEVELS, (self._table_m - self._from_m[:2]) @ (1, 1j)
+        turns_rad = (np.angle(ways_m) - self._first_rad) % (2 * np.pi)
+        columns = np.minimum(turns_rad / self._step_rad + 0.5, _CELLS).astype(int)
+        downs = (self._from_m[2] - levels_m[:, None]) / np.abs(ways_m)
+        rows = np.interp(-downs, -self._downs, np.arange(_CELLS) + 0.5, _CELLS, _CELLS).astype(int)
+        is_free = np.pad(free_m, (0, 1), constant_values=_NEVER_M)[columns, rows] <= levels_m[:, None]
+        tops_m = np.where(is_free.any(0), levels_m[is_free.argmax(0)], levels_m[-1])
+        return np.column_stack([self._table_m, tops_m])[tops_m > _TALL_SHARE * self._hover_m]
 
 
 def _aims_m(robot: RobotSpec, box_m: np.ndarray) -> np.ndarray:
