@@ -3,7 +3,7 @@
 python -m benchmarks.picking.obstacles [--episodes 30] [--speed-scale 0.25] [--sensor]
 
 A post that is fixed to the table stands on the straight way from the hand to the object. It is a
-box or a cylinder of any colour, 3 to 10 cm wide, and 1 to 15 cm higher than the palm's underside. An
+box or a cylinder of any colour, 3 to 10 cm wide, and 1 to 15 cm higher than the palm's bottom. An
 episode ends when the hand begins to go down over the object, or when the run does.
 """
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
 
@@ -98,9 +97,7 @@ class _Discs(NamedTuple):
 def _arm_as_seen(robot: RobotSpec, tip_m: np.ndarray) -> _Discs:
     """The arm is taken for a chain of balls: along the hand, up from it, and over to the base."""
     pinhole, reach_m = robot.camera.pinhole, float(np.hypot(*robot.middle_m[:2]))
-    upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
-    ends_m = np.subtract(robot.hand_ends_m or np.zeros((2, 3)), robot.tool_offset_m) @ upright.T
-    hand_m = _between(*(tip_m + ends_m))
+    hand_m = _between(*(tip_m + robot.hand_keypoints_m()[1:]))
     if robot.held_length_m:
         hand_m = np.vstack([hand_m, _between(tip_m, hand_m.mean(0))])
     wrist_m = tip_m + (0, 0, robot.held_length_m + _WRIST_HEIGHT * reach_m)

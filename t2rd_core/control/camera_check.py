@@ -11,7 +11,6 @@ import numpy as np
 
 from t2rd_core.calibration.detection import TOOL, Detector
 from t2rd_core.cameras.perception import Decision, Perception
-from t2rd_core.geometry.pose import Pose
 from t2rd_core.motion.arm_motion import ToolPlace
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.safety import Fault
@@ -153,7 +152,6 @@ def _heading_of_hand_rad(robot: RobotSpec) -> float | None:
     """Of the line through its two keypoints, at a yaw of zero. The built-in Panda's is along y."""
     if robot.hand_ends_m is None:
         return math.pi / 2 if robot.flange_frame is None else None
-    upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
-    x, y, _ = upright @ np.diff(robot.hand_ends_m, axis=0)[0]
+    x, y, _ = np.diff(robot.hand_keypoints_m(), axis=0)[1]
     # A narrow hand may be round, and then its keypoints may be found anywhere around it.
     return math.atan2(y, x) if robot.max_yaw_rad or math.hypot(x, y) > _WIDE_HAND_M else None

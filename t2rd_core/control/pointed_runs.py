@@ -19,8 +19,9 @@ from t2rd_core.control.supervisor import Mode, Supervisor
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose, about_z
 from t2rd_core.motion.arm_motion import ArmMotion, ToolPlace
+from t2rd_core.picking.finding import Request
 from t2rd_core.picking.moves import Ending, Frame
-from t2rd_core.picking.picker import Picker, Request
+from t2rd_core.picking.picker import Picker
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.pointing import Pointing
 from t2rd_core.picking.viewpoint import Viewpoint
@@ -35,7 +36,7 @@ _HIGH_UP_M = 0.01  # below the start pose, from where objects seldom hide the ha
 _WELL_IN_VIEW, _TURNS = 0.85, 9
 _NEAR_OBJECTS_M = 0.04
 _FIXED_CAMERAS_NOISE_M = 0.01  # a smaller miss of the tool is the detector's, and not the camera's
-_USUAL_HEIGHT_M = 0.02
+_USUAL_HEIGHT_M, _ASTRAY_M = 0.02, 0.06
 
 
 class Moment(NamedTuple):
@@ -236,9 +237,10 @@ class PointedRuns:
         if np.abs(robot.camera.pinhole.project(hand_m)).max() > _WELL_IN_VIEW:
             return replace(decision, keypoints=None, confidence=np.ones(2))
         is_free = self._gripper.opening > 0.9 and tool_m[2] > self._objects_m
+        is_stray = moment.is_running and _is_tip_astray(robot, keypoints, tool_m)
         if is_free and confidence[0] >= IN_VIEW:
             self._note_turn(WRIST_IMAGE, of_wrist[0], robot.start_position_m)
-            if shown[0] >= IN_VIEW:
+            if shown[0] >= IN_VIEW and not is_stray:
                 self._note_turn(IMAGE, keypoints[0], tool_m)
         of_tool = confidence[0] if is_free else shown[:TOOL_KEYPOINTS].max()
         of_tool = max(of_tool, moment.is_running)
@@ -246,10 +248,17 @@ class PointedRuns:
         is_among_objects = moment.is_running and (
             self._gripper.holds or tool_m[2] < self._objects_m + _NEAR_OBJECTS_M
         )
-        kept = keypoints if shown[0] >= IN_VIEW and not is_among_objects else None
+        kept = keypoints if shown[0] >= IN_VIEW and not (is_among_objects or is_stray) else None
         return replace(decision, keypoints=kept, confidence=np.array([of_tool, 1.0]))
 
     def _note_turn(self, name: str, place: np.ndarray, tool_m: np.ndarray) -> None:
         pinhole = self._perception.views[name].camera.pinhole
         seen, due = pinhole.rays(place), tool_m - pinhole.pose.position_m
         self._turns_rad[name].append(np.cross(seen, due) / (math.hypot(*seen) * math.hypot(*due)))
+
+
+def _is_tip_astray(robot: RobotSpec, keypoints: np.ndarray, tool_m: np.ndarray) -> bool:
+    """An object may pass for the fingers. A camera that has moved would shift the whole hand."""
+    camera = robot.camera.pinhole
+    misses = keypoints[:TOOL_KEYPOINTS] - camera.project(tool_m + robot.hand_keypoints_m())
+    return bool(math.dist(misses[0], misses[1:].mean(0)) * camera.half_width_m(tool_m) > _ASTRAY_M)

@@ -60,7 +60,7 @@ class ContactZone:
         """Just over a hole that has no seen place, the tool goes across before it goes down.
 
         A policy with no labels comes in at a slant, and clears the rim by the length of its steps.
-        At a gentle pace it would land there, and the joints do not show a part that slides and jams.
+        At a gentle pace it would land there, and no joint shows a part that slides and jams.
         """
         if self.places_m or not 0 < tool_m[2] - self._rim_m < _MARGIN_M or velocity_m_s[2] > 0:
             return velocity_m_s

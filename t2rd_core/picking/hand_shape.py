@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, RobotSpec
 
 _PALM_HALF_THICKNESS_M, _CAMERA_HALF_SIZE_M = 0.03, 0.022
@@ -31,8 +30,7 @@ def hand_boxes(robot: RobotSpec) -> list[Box]:
     fingers, camera = robot.fingers, robot.wrist_camera
     assert fingers and camera and robot.hand_ends_m
     x_m, low_m = (-fingers.half_width_m, fingers.half_width_m), -fingers.overhang_m
-    upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
-    ends_m = (np.subtract(robot.hand_ends_m, robot.tool_offset_m) @ upright.T)[:, 1]
+    ends_m = robot.hand_keypoints_m()[1:, 1]
     palm = Box((-0.0, 0.0), (ends_m.min(), ends_m.max()), PALM_ABOVE_TIP_M)
     x, y, z = camera.position_m - robot.start_position_m
     boxes = [

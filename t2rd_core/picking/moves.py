@@ -83,6 +83,7 @@ class Moves:
         self._hover_m = float(robot.start_position_m[2])
         self._obstacles = NO_OBSTACLES
         self._touched_m = 0.0  # the tool's height just before its last contact
+        self.touches_below_m = 0.0  # the tool may meet something from this height down
         self.load = load if frame.holds else None
         self.order = Order(frame.tool_m, frame.yaw_rad, False if frame.holds else None)
 

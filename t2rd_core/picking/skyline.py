@@ -152,7 +152,9 @@ class Skyline:
         columns = np.minimum(turns_rad / self._step_rad + 0.5, _CELLS).astype(int)
         downs = (self._from_m[2] - levels_m[:, None]) / np.abs(ways_m)
         rows = np.interp(-downs, -self._downs, np.arange(_CELLS) + 0.5, _CELLS, _CELLS).astype(int)
-        is_free = np.pad(free_m, (0, 1), constant_values=_NEVER_M)[columns, rows] <= levels_m[:, None]
+        is_free = (
+            np.pad(free_m, (0, 1), constant_values=_NEVER_M)[columns, rows] <= levels_m[:, None]
+        )
         tops_m = np.where(is_free.any(0), levels_m[is_free.argmax(0)], levels_m[-1])
         return np.column_stack([self._table_m, tops_m])[tops_m > _TALL_SHARE * self._hover_m]
 

@@ -12,7 +12,6 @@ from collections import deque
 import cv2
 import numpy as np
 
-from t2rd_core.geometry.pose import Pose, about_z
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW
 
@@ -28,10 +27,7 @@ class Viewpoint:
     """For one run."""
 
     def __init__(self, robot: RobotSpec) -> None:
-        assert robot.hand_ends_m is not None
-        upright = Pose.of((0, 0, 0), robot.flange_orientation_xyzw).rotation
-        ends_m = np.subtract(robot.hand_ends_m, robot.tool_offset_m) @ upright.T
-        self._camera, self._hand_m = robot.camera.pinhole, np.vstack([np.zeros(3), ends_m])
+        self._camera, self._robot = robot.camera.pinhole, robot
         self._tool_m = np.full(3, math.inf)
         # For each place of the hand: its points in the optical frame, and their rays' slopes.
         self._sightings: deque[np.ndarray] = deque(maxlen=_PLACES)
@@ -44,7 +40,7 @@ class Viewpoint:
         """For a hand that stands still, since an image may be late."""
         if math.dist(tool_m, self._tool_m) < _OTHER_PLACE_M:
             return
-        points_m = tool_m + self._hand_m @ about_z(yaw_rad).T
+        points_m = tool_m + self._robot.hand_keypoints_m(yaw_rad)
         due, seen = self._camera.project(points_m), keypoints[:TOOL_KEYPOINTS]
         if (due[1] - due[2]) @ (seen[1] - seen[2]) < 0:  # the detector cannot tell the ends apart
             points_m = points_m[[0, 2, 1]]

@@ -17,7 +17,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from t2rd_core.geometry.pinhole import Pinhole
-from t2rd_core.geometry.pose import Pose
+from t2rd_core.geometry.pose import Pose, about_z
 from t2rd_core.runtime.limits import VelocityLimiter, YawLimiter
 
 AXES = "xyz"
@@ -323,6 +323,12 @@ class RobotSpec:
             own = np.array([seen[name] for name in thing.keypoint_names])
             places_m.append(pinhole.on_plane_m(own, thing.height_m - raised_m).mean(axis=0))
         return places_m - pinhole.on_plane_m(keypoints[0], tool_height_m - raised_m)
+
+    def hand_keypoints_m(self, yaw_rad: float = 0.0) -> np.ndarray:
+        """[3, 3]: the tip and both ends of the upright hand, from the tip."""
+        upright = about_z(yaw_rad) @ Pose.of((0, 0, 0), self.flange_orientation_xyzw).rotation
+        points_m = np.vstack([self.tool_offset_m, self.hand_ends_m or np.zeros((2, 3))])
+        return np.asarray((points_m - self.tool_offset_m) @ upright.T)
 
     def tool_as_seen_m(self, tool_m: np.ndarray) -> np.ndarray:
         """The tool's position for the first camera. To a wrist camera, the tool never moves."""

@@ -1,0 +1,112 @@
+"""How a run of pick-any carries its load to the goal, lets go, and looks at the result."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from t2rd_core.picking.finding import MOST_OF_IT, MOVED_M, Finding
+from t2rd_core.picking.grasps import Grasp
+from t2rd_core.picking.moves import (
+    LOOKS,
+    UNSEEN_M,
+    Ending,
+    Slip,
+    Steps,
+)
+from t2rd_core.picking.places import Goal, Load, choose_release
+from t2rd_core.picking.routes import Waypoint
+from t2rd_core.picking.window import WIDE_M, WIDEST_M, Outline
+from t2rd_core.runtime.spec import WRIST_IMAGE
+
+CORRECTION_M = 0.01  # of the height, after a miss or a contact
+SAME_LEVELS = 7.0  # of 255, for an image to show the same object still
+_CARRIED_OVER_M = 0.17
+_ROLLED_M, _WAITS = 0.004, 3  # in half a second, and how many of those an object gets to settle
+
+
+class Placing(Finding):
+    def _carry_m(self, load: Load) -> float:
+        height_m = max(_CARRIED_OVER_M - load.box.bottom_m, self._hover_m)
+        return min(height_m, self._robot.workspace_max_m[2])
+
+    def _release(self, load: Load, goal: Goal, start: Waypoint) -> Grasp:
+        """Where to let go. It refuses a place that the load cannot be brought to."""
+        if not (release := choose_release(self._robot, goal, load, start.yaw_rad)):
+            raise Ending("refused", "the goal is out of reach with this object in the hand")
+        tall_m = self._obstacles.sure_m[self._obstacles.sure_m[:, 2] > self._hover_m + UNSEEN_M]
+        if len(tall_m):
+            beside = goal._replace(surroundings_m=np.vstack([goal.surroundings_m, tall_m]))
+            other = choose_release(self._robot, beside, load, start.yaw_rad)
+            if not other or other.tip_m[2] > release.tip_m[2] + UNSEEN_M:
+                raise Ending("refused", "something tall stands too close to the goal; move it away")
+            release = other
+        over_m = np.append(release.tip_m[:2], self._carry_m(load))
+        self._route(start, Waypoint(over_m, release.yaw_rad), load)
+        return release
+
+    def _deliver(self, load: Load, goal: Goal) -> Steps[None]:
+        release = self._release(load, goal, Waypoint(self._frame.tool_m, self._frame.yaw_rad))
+        highest_m = goal.surroundings_m[:, 2].max(initial=0.0)
+        self.touches_below_m = highest_m - load.box.bottom_m + UNSEEN_M / 2
+        carry_m = max(self._carry_m(load), release.tip_m[2])
+        try:
+            yield from self._travel(release.tip_m, carry_m, release.yaw_rad)
+            yield from self._check_camera()
+        except Slip:
+            if not goal.has(self._frame.tool_m):
+                raise
+        yield from self._let_go(release)
+        middle_m = release.tip_m[:2] + load.middle_m(release.yaw_rad)
+        yield from self._confirm(load, goal, np.append(middle_m, load.outline.top_m / 2))
+
+    def _let_go(self, release: Grasp) -> Steps[None]:
+        with suppress(Slip):  # what slips out over the goal may still lie in it
+            yield from self._lower(release)
+        yield from self._open()
+        self.load = None
+        yield from self._rise(self._hover_m)
+
+    def _lower(self, release: Grasp) -> Steps[None]:
+        tip_m = release.tip_m
+        while not (yield from self._go(tip_m, release.yaw_rad)):
+            # It may hang at a slant. Much higher up, it has met a rim, and would fall off that.
+            raised_m = min(self._touched_m - tip_m[2], 2 * UNSEEN_M)
+            tip_m = tip_m + (0, 0, max(raised_m, 0.0) + CORRECTION_M)
+
+    def _at_rest(self, seen: Outline) -> Steps[Outline | None]:
+        """A ball may be on its way out of the goal."""
+        width_m = WIDEST_M if seen.size_m[1] > WIDE_M / 2 else WIDE_M
+        for _ in range(_WAITS):
+            before = yield from self._look(WRIST_IMAGE, seen.anchor_m, width_m)
+            for _ in range(LOOKS):
+                yield
+            after = yield from self._look(WRIST_IMAGE, seen.anchor_m, width_m)
+            if not (before.is_found and after.is_found):
+                return None
+            # An outline may flicker on an image that does not change.
+            is_same = np.quantile(before.change_to(after), 0.95) < SAME_LEVELS
+            if is_same or math.dist(before.points_m.mean(0), after.points_m.mean(0)) < _ROLLED_M:
+                slack_m = max(MOVED_M[0], seen.size_m[1] / 5)  # a long one's ends come and go
+                return seen if math.dist(seen.middle_m, after.middle_m) < slack_m else after
+            seen = after
+        return None
+
+    def _confirm(self, load: Load, goal: Goal, point_m: np.ndarray) -> Steps[None]:
+        """Something that looks like the object must lie in the goal. It may have rolled."""
+        like = load.outline
+        found = yield from self._candidates(point_m, like)
+        for one in sorted(found, key=lambda one: one.unlikeness(like)):
+            seen = yield from self._at_rest((yield from self._whole(WRIST_IMAGE, one)))
+            if not seen or (goal.rim_m is None and not goal.has(seen.middle_m)):
+                continue
+            # In a container the outliner misjudges a height, and so a size and a place.
+            for view in (seen.with_top(like.top_m), seen):
+                is_all_of_it = view.size_m[1] > MOST_OF_IT**2 * like.size_m[1]
+                if is_all_of_it and view.unlikeness(like) < 1 and goal.has(view.middle_m):
+                    self.object_m = view.middle_m
+                    away_mm = 1000 * math.dist(view.middle_m[:2], goal.place_m[:2])
+                    raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
+        raise Ending("dropped", "the object was let go at the goal, but is not seen lying there")
