@@ -66,7 +66,9 @@ class CameraCheck:
             self._hands_m.clear()
         elif confidence[0] >= IN_VIEW and np.isfinite(keypoints).all():
             tool_m, yaw_rad, _ = tool
-            if self._heading_rad is not None and not is_running and len(keypoints) > TOOL_KEYPOINTS:
+            # An end of the hand that is placed beyond the image is a guess.
+            has_ends = len(keypoints) > TOOL_KEYPOINTS and np.abs(keypoints[1:3]).max() < 1
+            if self._heading_rad is not None and not is_running and has_ends:
                 self.fault = self._check_heading(keypoints, tool_m, self._heading_rad + yaw_rad)
             else:
                 self._hands_m.clear()

@@ -80,9 +80,9 @@ class HeldPart:
         if self._first_end is None:
             if len(self._ends) < _LASTING_FRAMES and self._is_in_the_open:
                 return
-            self._first_end = np.median(self._ends or [end], axis=0)[0]
-        frame = _Frame(height_m, yaw_rad, self._edges(image, self._first_end))
-        shift = math.dist(end[0], self._first_end) * self._wrist.half_view
+            self._first_end = np.median(self._ends or [end], axis=0)
+        frame = _Frame(height_m, yaw_rad, self._edges(image, self._first_end[0]))
+        shift = math.hypot(*np.median(end - self._first_end, axis=0)) * self._wrist.half_view
         has_shifted = shift * math.hypot(*self._trained_end_m) > _END_SHIFT_M
         is_suspect = has_shifted or self._has_lost_an_edge(frame)
         self._suspect_frames = (self._suspect_frames + 1) * is_suspect

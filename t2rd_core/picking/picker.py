@@ -28,7 +28,8 @@ from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 MOST_GRASPS = 3
-_OVER_OBJECT_M = 0.035
+_OVER_OBJECT_M, _WIDER_M = 0.035, 0.002
+_NOT_ACROSS_RAD = (-0.8, 0.0, 0.8)  # from a yaw; with these ruled out, a quarter turn is left
 _ON_TOP_M = 0.012  # a finger that lands so near the top needs a better aim, not a higher grasp
 _HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
 
@@ -100,6 +101,8 @@ class Picker(Placing):
                     failed_rad.append(grasp.yaw_rad)
                 elif below_top_m > min(surface.top_m / 2, _ON_TOP_M):
                     lowest_m = min(self._touched_m, grasp.tip_m[2] + UNSEEN_M) + CORRECTION_M / 2
+            elif not grasps and self._holds_the_long_way(above):
+                failed_rad, grasps = [grasp.yaw_rad + turn for turn in _NOT_ACROSS_RAD], 1
             else:
                 lower_m = UNSEEN_M
                 if self._frame.holds:
@@ -115,6 +118,12 @@ class Picker(Placing):
                 raise Ending("stalled", f"the fingers did not keep the object in {grasps} grasps")
             yield from self._hover_over(above.middle_m)
             above = yield from self._from_above(above.anchor_m, first)
+
+    def _holds_the_long_way(self, above: Outline) -> bool:
+        """A grasp of a given height is for another policy, which expects the narrow way."""
+        assert self._robot.fingers is not None
+        width_m = self._robot.fingers.gap_m * (self._frame.opening + 1) / 2
+        return bool(self._request.grasp_height_m) and width_m > above.size_m[0] + _WIDER_M
 
     def _plan(
         self, surface: Surface, above: Outline, around_m: np.ndarray, failed_rad: list[float]

@@ -120,6 +120,20 @@ def test_an_object_that_is_snatched_from_the_hand_is_no_success(world):
     assert Snatched(*world, seed=0).run().outcome == "dropped"
 
 
+def test_an_object_that_slips_out_over_the_bowl_is_looked_for_there(world):
+    class Slipping(Bench):
+        has_slipped = False
+
+        def meddle(self):
+            is_over = math.dist(self.cell.tool_position_m[:2], self.cell.task.place_m[:2]) < 0.03
+            if is_over and self.cell.opening < 0.5 and not self.has_slipped:
+                self.cell.data.joint("small").qpos[2], self.has_slipped = 0.02, True
+
+    bench = Slipping(*world, seed=0)
+    episode = bench.run()
+    assert bench.has_slipped and episode.outcome == "arrived" and episode.success, episode
+
+
 def test_an_object_that_slips_out_as_the_lift_ends_is_not_reported_as_held(world):
     class Slipping(Bench):
         top_s = None
@@ -147,6 +161,21 @@ def test_the_hand_and_its_load_go_round_something_tall(bench):
     episode = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.58, 0.19, 0))
     assert episode.outcome == "arrived" and episode.success, episode
     assert bench.cell.data.body("tall").xpos == pytest.approx((0.62, 0.01, 0), abs=0.001)
+
+
+def test_something_tall_is_reckoned_with_although_an_object_hides_its_foot(bench):
+    stand(bench, "tall", 0.6, 0.0)
+    stand(bench, "small", 0.665, 0.0)
+    stand(bench, "wide", 0.5, -0.9)
+    bench.controller.enable(bench.now_s, wait=True, object_m=(0.665, 0.0, 0.03))
+    gaps_m = []
+    while bench.controller.is_busy and not gaps_m:
+        bench.cycle()
+        picker = bench.controller._pointed._picker
+        if picker and len(possible_m := picker._obstacles.possible_m):
+            tall_m = possible_m[possible_m[:, 2] > 0.25, :2]
+            gaps_m = [np.hypot(*(tall_m - xy_m).T).min() for xy_m in ((0.6, 0), (0.55, 0.16))]
+    assert gaps_m[0] < 0.02 and gaps_m[1] > 0.05  # the bowl is no reason to be slow
 
 
 def test_an_object_at_the_foot_of_something_tall_is_refused(bench):
