@@ -139,15 +139,22 @@ class Finding(Moves):
             found[-1] = replace(found[-1], around=found[0])
         return [one for one in found if one.is_found]
 
-    def _from_above(self, point_m: np.ndarray, first: Outline) -> Steps[Outline]:
-        """The fixed camera's place may be some centimetres off, so the object's looks count too."""
+    def _from_above(
+        self, point_m: np.ndarray, first: Outline, untouched: Outline | None = None
+    ) -> Steps[Outline]:
+        """The fixed camera's place may be some centimetres off, so the object's looks count too.
+
+        `untouched` shows it before a miss, which may have pushed it away from a neighbour like it.
+        """
 
         def doubt(one: Outline) -> float:
             aside_m = np.hypot(*(one.points_m - point_m)[:, :2].T).min()
             return float(one.unlikeness(first) + aside_m / _SEARCHED_M)
 
         for is_last in (False, True):
-            best = min((yield from self._candidates(point_m, first)), key=doubt, default=None)
+            found = yield from self._candidates(point_m, first)
+            found = [one for one in found if not (untouched and untouched.has_as_neighbour(one))]
+            best = min(found, key=doubt, default=None)
             if best and best.unlikeness(first) < _UNLIKE:
                 break
             if is_last:

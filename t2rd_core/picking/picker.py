@@ -77,6 +77,7 @@ class Picker(Placing):
     def _fetch(self, first: Outline, above: Outline) -> Steps[None]:
         lowest_m, highest_m, grasps = 0.0, math.inf, 0  # as contacts and misses have shown
         failed_rad: list[float] = []  # yaws at which the hand met a neighbour, or lost the object
+        untouched = above
         while True:
             sides, around_m = yield from self._from_the_sides(above, above.anchor_m)
             surface = surface_of(above, sides)
@@ -117,7 +118,7 @@ class Picker(Placing):
             if grasps == MOST_GRASPS:
                 raise Ending("stalled", f"the fingers did not keep the object in {grasps} grasps")
             yield from self._hover_over(above.middle_m)
-            above = yield from self._from_above(above.anchor_m, first)
+            above = yield from self._from_above(above.anchor_m, first, untouched)
 
     def _holds_the_long_way(self, above: Outline) -> bool:
         """A grasp of a given height is for another policy, which expects the narrow way."""

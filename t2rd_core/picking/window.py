@@ -23,7 +23,7 @@ CLOSE_M, WIDE_M, WIDEST_M = 0.17, 0.24, 0.34  # the usual widths of a window, at
 TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
 WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
 _SURELY_OTHER, _BEYOND_EDGE = 0.7, 0.3
-_LEAST_PIXELS, _DEEP_PX = 6, 12.0
+_LEAST_PIXELS, _DEEP_PX, _SAME_PLACE_M = 6, 12.0, 0.015
 _DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.5  # the last two are logarithms
 _LINE = (2 * np.arange(WINDOW_PX) + 1) / WINDOW_PX - 1
 _PLACES = np.dstack(np.meshgrid(_LINE, _LINE))
@@ -154,6 +154,14 @@ class Outline:
         apart = np.hypot(np.linalg.norm(gaps - of_light, axis=2), of_light[..., 0] / 3).min(1)
         of_size = math.log(max(self.size_m[1], 0.01) / max(other.size_m[1], 0.01))
         return math.hypot(float(np.median(apart)) / _SAME_COLOUR, of_size / _SAME_SIZE)
+
+    def has_as_neighbour(self, later: Outline) -> bool:
+        """Whether most of what a later view outlines lies where this one shows another object."""
+        to_others_m, to_own_m = (
+            np.hypot(*(later.points_m[::4, None] - known_m).T[:2]).min(0, initial=np.inf)
+            for known_m in (self.others_m, self.points_m[::4])
+        )
+        return bool(np.mean((to_others_m < _SAME_PLACE_M) & (to_others_m < to_own_m)) > 0.5)
 
     def neighbours_m(self, point_m: np.ndarray, radius_m: float) -> list[np.ndarray]:
         """A point in the middle of each other object that lies so near, the nearest first."""

@@ -149,6 +149,24 @@ def test_an_object_that_slips_out_as_the_lift_ends_is_not_reported_as_held(world
     assert bench.now_s > bench.top_s + 3 and bench.cell.task.middle_m(bench.cell)[2] > 0.15
 
 
+def test_after_a_miss_it_does_not_take_a_neighbour_that_looks_the_same(world):
+    class Twins(Boxes):
+        def make_items(self, widest_m, tallest_m):
+            small, wide, tall = super().make_items(widest_m, tallest_m)
+            return [small, small._replace(name=wide.name), tall]
+
+    class Knocked(Bench):
+        def meddle(self):
+            if self.cell.tool_position_m[2] < 0.06:
+                self.cell.data.joint("small").qpos[:3] = (0.4, -0.2, 0)
+
+    with CellEnv(Twins, "plain", **world[0].info.env_settings) as env:
+        bench = Knocked(world[0], env, seed=0)
+        stand(bench, "wide", 0.48, 0.0)
+        assert bench.point(object_m=(0.56, 0.0, 0.03)).outcome == "object_lost"
+        assert bench.cell.data.body("wide").xpos == pytest.approx((0.48, 0, 0), abs=0.001)
+
+
 def stand(bench, name, x_m, y_m):
     bench.cell.data.joint(name).qpos[:2] = x_m, y_m
     mujoco.mj_forward(bench.cell.model, bench.cell.data)
