@@ -79,8 +79,8 @@ class VisibilityMonitor:
         for name, is_seen in zip(CONFIDENCE_NAMES, seen, strict=True):
             if self._has_lasted(name, not is_seen, time_s, LOST_S):
                 self.fault = loss_of(name, self._robot, decision.offset_confidence)
-                if name == "tool":  # or two odd frames would count as a lasting error
-                    self._since_s.pop("misplaced", None)
+        if keypoints is None or (self.fault and not seen[0]):
+            self._since_s.pop("misplaced", None)  # or two odd frames would count as a lasting error
         if seen.all() and tool_m is not None and offsets_m is not None:
             self.places_m = list(tool_m[:2] + offsets_m)
         self.is_misplaced = False

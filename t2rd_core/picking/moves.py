@@ -21,7 +21,7 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 THERE_M, ROUGHLY_M, _THERE_RAD = 0.002, 0.008, 0.03
 LOOKS = 5  # frames in which to find something
-UNSEEN_M = 0.02  # how much higher or lower things may be than they are seen
+UNSEEN_M = 0.02  # how far things may be from where they are seen
 _DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
 _HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
 
@@ -92,11 +92,11 @@ class Moves:
         """From the hand, or what it holds, to the nearest obstacle."""
         tool_m, yaw_rad, *_ = self._frame
         boxes = self._boxes_with(self.load)
-        # It only goes down where the wrist camera has looked too.
-        is_high = self.order.tip_m[2] >= self._hover_m
-        counted = self._obstacles if is_high else self._obstacles[:2]
-        sure_m, *others_m = (gap_m(boxes, one, tool_m, yaw_rad) for one in counted)
-        return min(sure_m, min(others_m) + _DOUBT_M)
+        gaps_m = [gap_m(boxes, one, tool_m, yaw_rad) for one in self._obstacles]
+        sure_m, doubtful_m, possible_m, unseen_m = gaps_m
+        if self.order.tip_m[2] < self._hover_m:  # it goes down only where the wrist camera looked
+            return min(sure_m, doubtful_m + _DOUBT_M)
+        return min(sure_m, max(possible_m - UNSEEN_M, 0.0), min(doubtful_m, unseen_m) + _DOUBT_M)
 
     def _boxes_with(self, load: Load | None) -> list[Box]:
         return self._boxes + ([load.box] if load else [])

@@ -43,10 +43,11 @@ class Obstacles(NamedTuple):
 
     sure_m: np.ndarray
     doubtful_m: np.ndarray  # of what is partly hidden, or was taken for the arm where none is
-    possible_m: np.ndarray  # of whatever tall thing the image does not rule out
+    possible_m: np.ndarray  # of whatever tall thing would fit a silhouette
+    unseen_m: np.ndarray  # of whatever may stand where the image does not show the table
 
 
-NO_OBSTACLES = Obstacles(*np.empty((3, 0, 3)))
+NO_OBSTACLES = Obstacles(*np.empty((4, 0, 3)))
 
 
 class Skyline:
@@ -100,8 +101,8 @@ class Skyline:
         is_unseen = self._is_hand.T | (self._sums[..., 3].T < _LEAST_WEIGHT)
         heights_m = heights_m / (of_object + 1e-3)
         free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _NEVER_M)
-        free_m = np.where(is_unseen, _NEVER_M, free_m * (of_object + of_arm > _MAYBE_SOLID))
-        possible_m = self._possible_m(cv2.dilate(free_m, _GAP.T))
+        free_m = cv2.dilate(free_m * (of_object + of_arm > _MAYBE_SOLID), _GAP.T)
+        unknown_m = self._not_ruled_out_m(np.where(is_unseen, np.inf, free_m))
         heights_m *= of_object > _SURELY_OBJECT
         # On some tables the outliner takes everything for the arm, so only what stands out counts.
         of_arm = cv2.morphologyEx(of_arm, cv2.MORPH_TOPHAT, self._widest)
@@ -114,7 +115,7 @@ class Skyline:
         edges = np.diff(solid.astype(int), prepend=0, append=0)
         (columns, feet), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
         if not len(columns):
-            return NO_OBSTACLES._replace(possible_m=possible_m)
+            return Obstacles(*NO_OBSTACLES[:2], *unknown_m)
 
         def most(values: np.ndarray) -> np.ndarray:
             """In each stretch of a column that is solid."""
@@ -140,11 +141,12 @@ class Skyline:
         places_m = self._from_m[:2] + away_m[..., None] * self._headings[columns]
         sure, doubtful = (np.dstack([places_m, np.tile(m, (3, 1))]) for m in (sure_m, doubtful_m))
         every_m = (sure.reshape(-1, 3), doubtful[:, doubtful_m > sure_m].reshape(-1, 3))
-        return Obstacles(*(thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m), possible_m)
+        return Obstacles(*(thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m), *unknown_m)
 
-    def _possible_m(self, free_m: np.ndarray) -> np.ndarray:
+    def _not_ruled_out_m(self, free_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`free_m` is the height down to which each cell's ray is seen to meet nothing.
 
+        It is infinite where nothing is seen. The result is `possible_m` and `unseen_m`.
         What stands on the table ends below the first point above it that such a ray passes.
         """
         levels_m, ways_m = self._hover_m * _LEVELS, (self._table_m - self._from_m[:2]) @ (1, 1j)
@@ -152,11 +154,12 @@ class Skyline:
         columns = np.minimum(turns_rad / self._step_rad + 0.5, _CELLS).astype(int)
         downs = (self._from_m[2] - levels_m[:, None]) / np.abs(ways_m)
         rows = np.interp(-downs, -self._downs, np.arange(_CELLS) + 0.5, _CELLS, _CELLS).astype(int)
-        is_free = (
-            np.pad(free_m, (0, 1), constant_values=_NEVER_M)[columns, rows] <= levels_m[:, None]
-        )
+        free_m = np.pad(free_m, (0, 1), constant_values=np.inf)[columns, rows]
+        is_free, is_unseen = free_m <= levels_m[:, None], np.isinf(free_m[0])
         tops_m = np.where(is_free.any(0), levels_m[is_free.argmax(0)], levels_m[-1])
-        return np.column_stack([self._table_m, tops_m])[tops_m > _TALL_SHARE * self._hover_m]
+        points_m = np.column_stack([self._table_m, tops_m])
+        is_tall = tops_m > _TALL_SHARE * self._hover_m
+        return points_m[is_tall & ~is_unseen], points_m[is_tall & is_unseen]
 
 
 def _aims_m(robot: RobotSpec, box_m: np.ndarray) -> np.ndarray:
