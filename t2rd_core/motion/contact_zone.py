@@ -35,6 +35,8 @@ class ContactZone:
         # An arm that gives by centimetres presses no harder for a longer overshoot.
         self._overshoot_m = max(_OVERSHOOT_M, contact_lag_m / 3)
         self._obstacles, self._max_speed_m_s = _obstacles(robot), robot.max_speed_m_s
+        # Pick-any turns among obstacles that the ends of its hand may meet.
+        self._lever_m = np.abs(robot.hand_keypoints_m()[:, 1]).max() if robot.fingers else _LEVER_M
         self._rim_m = robot.things[1].height_m if robot.goal and robot.goal.depth_m else math.inf
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
@@ -77,7 +79,7 @@ class ContactZone:
     ) -> float:
         """The share of this motion that is gentle. Below `floor_m`, sinking is slow anywhere."""
         sinking_m_s = max(0.0, -velocity_m_s[2])  # rising does not count
-        speed_m_s = math.hypot(*velocity_m_s[:2], sinking_m_s, _LEVER_M * yaw_rate_rad_s)
+        speed_m_s = math.hypot(*velocity_m_s[:2], sinking_m_s, self._lever_m * yaw_rate_rad_s)
         near = ((speed_m_s, self.distance_m(tool_m)), (sinking_m_s, max(0.0, tool_m[2] - floor_m)))
         at_contact_m_s = self.contact_speed_m_s(delay_s)
         return 1 / max(1.0, *(v / (at_contact_m_s + _APPROACH_PER_S * gap_m) for v, gap_m in near))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,12 +92,14 @@ class Moves:
     def gap_m(self) -> float:
         """From the hand, or what it holds, to the nearest obstacle."""
         tool_m, yaw_rad, *_ = self._frame
-        boxes = self._boxes_with(self.load)
-        gaps_m = [gap_m(boxes, one, tool_m, yaw_rad) for one in self._obstacles]
-        sure_m, doubtful_m, possible_m, unseen_m = gaps_m
-        if self.order.tip_m[2] < self._hover_m:  # it goes down only where the wrist camera looked
-            return min(sure_m, doubtful_m + _DOUBT_M)
-        return min(sure_m, max(possible_m - UNSEEN_M, 0.0), min(doubtful_m, unseen_m) + _DOUBT_M)
+        sure_m, doubtful_m, possible_m, unseen_m = self._obstacles
+        boxes, to_m = self._boxes_with(self.load), partial(gap_m, tip_m=tool_m, yaw_rad=yaw_rad)
+        gaps_m = [to_m(boxes, sure_m), to_m(boxes, doubtful_m) + _DOUBT_M]
+        # It goes down only where the wrist camera has looked. A load gives way, unlike the hand.
+        if self.order.tip_m[2] >= self._hover_m:
+            widened = [box.widened(UNSEEN_M) for box in self._boxes]
+            gaps_m += [to_m(widened, possible_m), to_m(self._boxes, unseen_m) + _DOUBT_M]
+        return min(gaps_m)
 
     def _boxes_with(self, load: Load | None) -> list[Box]:
         return self._boxes + ([load.box] if load else [])
