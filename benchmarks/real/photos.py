@@ -17,7 +17,8 @@ A photographed hand cannot move, so a painted disc moves the opposite way. A pho
 its hand is within 15 degrees of the trained orientation and at most 15 cm up. The disc starts 10 cm
 away, in each of eight directions that is in view. A start succeeds if the disc stays within 3 cm of
 the point under the fingertips for the last of five seconds. This shows where the command vanishes
-on a real image, but not how the look of a moving arm changes.
+on a real image, but not how the look of a moving arm changes. The policy is told the camera's
+pose above the disc, as a calibration would tell it.
 """
 
 from __future__ import annotations
@@ -122,7 +123,7 @@ def stands_as_in_training(photo: Photo, robot: RobotSpec) -> bool:
 
 
 def close_the_loop(
-    perception: Perception, disc: PaintedDisc, photo: Photo, offset_m: np.ndarray
+    perception: Perception, disc: PaintedDisc, tool_m: np.ndarray, offset_m: np.ndarray
 ) -> tuple[float, Decision]:
     """A photographed hand cannot move, so the disc moves the opposite way.
 
@@ -132,7 +133,7 @@ def close_the_loop(
     limiter, period_s = robot.limiter(), 1 / robot.control_rate_hz
     clear_of_walls_m = np.add(robot.workspace_min_m, robot.workspace_max_m) / 2
     for step in range(EPISODE_STEPS):
-        decision = perception.decide(disc.at(offset_m), step * period_s, photo.tool_m)
+        decision = perception.decide(disc.at(offset_m), step * period_s, tool_m)
         for _ in range(round(period_s / TICK_S)):
             velocity_m_s = limiter.step(decision.velocity_m_s, clear_of_walls_m, TICK_S)
             offset_m = offset_m - TICK_S * velocity_m_s
@@ -152,6 +153,7 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
     if trained.task != "reach" or trained.camera.on_wrist:
         raise InputError(f"{policy.path} is not a reach policy with a fixed camera")
     robot = album.seen_by_its_camera(trained)
+    camera_off_m = np.subtract(trained.camera.position_m, robot.camera.position_m)
     errors_m, confidences, rests_m, stills, ends = {}, [], [], [], []
     for photo in album.photos:
         decision, caption = fresh_perception().decide(photo.rgb, 0.0, photo.tool_m), photo.name
@@ -164,15 +166,19 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
         if not stands_as_in_training(photo, robot):
             continue
         disc = PaintedDisc(album, photo, cell)
+        # The policy counts heights from its table, on which the disc lies.
+        down_m = disc.under_tool_m * (0, 0, -1)
+        lowered = Pinhole(album.camera.moved(np.append(down_m, np.zeros(3))), robot.camera.fov_deg)
         for turn_rad in np.linspace(0, 2 * np.pi, STARTS, endpoint=False):
             offset_m = START_M * np.array([np.cos(turn_rad), np.sin(turn_rad), 0.0])
             if np.abs(robot.camera.pinhole.project(disc.under_tool_m + offset_m)).max() < 1:
-                rest_m, decision = close_the_loop(fresh_perception(), disc, photo, offset_m)
+                perception = fresh_perception()
+                perception.use(trained.with_camera(lowered), {})
+                rest_m, decision = close_the_loop(perception, disc, photo.tool_m + down_m, offset_m)
                 rests_m.append(rest_m)
                 caption = f"{photo.name}  rests {1000 * rest_m:.0f} mm off"
                 ends.append(annotate(decision, robot, caption, photo.tool_m))
 
-    camera_off_m = np.subtract(trained.camera.position_m, robot.camera.position_m)
     figures: dict[str, Any] = {
         "photos": len(album.photos),
         "trained_camera_off_m": float(np.linalg.norm(camera_off_m)),

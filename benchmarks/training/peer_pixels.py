@@ -1,6 +1,6 @@
 """What does Stable-Baselines3's SAC learn from the pixels protocol's images, in a given time?
 
-    pip install -e '.[benchmarks]' && python -m benchmarks.training.peer_pixels --minutes 20
+    pip install -e '.[benchmarks]' && python -m benchmarks.training.peer_pixels --minutes 12
 
 It has no use for a pair of images, so it acts and learns on the randomised one. It is scored on
 the episodes that end `t2rd-train --protocol pixels`. docs/results.md has the figures.

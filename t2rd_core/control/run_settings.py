@@ -29,7 +29,8 @@ class RunSettings(CheckedSettings):
     """The share of the trained speed at which the arm moves. The default is the arm file's value,
     or 1 without an arm."""
     max_run_s: float = Field(Rules.max_run_s, gt=0)
-    """A run ends after this many seconds."""
+    """A run ends after this many seconds. Where pick-any has to creep, a second counts for as
+    little as a third."""
     max_retries: int = Field(Rules.max_retries, ge=0)
     """How often a motion is tried again after contact."""
     max_wait_s: float = Field(5.0, gt=0)

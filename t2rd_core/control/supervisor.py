@@ -27,7 +27,7 @@ MAX_STEP_S = 0.1
 STOP_REPEATS = 3
 MAX_HOMING_S = 120.0
 AT_HOME = "at the start pose"  # the reason that a homing which succeeded leaves
-_LAST_CAUSE_S = 0.7
+_LAST_CAUSE_S, _LEAST_TIME_SHARE = 0.7, 1 / 3
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
 _ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
 
@@ -87,7 +87,7 @@ class Supervisor:
         self._rules, self._robot, self.judge = rules, robot, judge
         self.calibrating: Calibrating | None = None  # the last one, until its owner takes it
         self._clock_s: float | None = None
-        self._now_s = self._elapsed_s = self._travel_m = 0.0
+        self._now_s = self._elapsed_s = self._excused_s = self._travel_m = 0.0
         self._awaited_mode, self._give_up_s = Mode.RUNNING, math.inf
         self._awaited_fault: safety.Fault | None = None
         self._trail: deque[tuple[float, list[float]]] = deque()
@@ -256,6 +256,7 @@ class Supervisor:
         self.mode, self.reason = Mode.WAITING, "for the first image"
         self._awaited_mode, self._give_up_s, self._awaited_fault = mode, give_up_s, None
         self.outcome, self._elapsed_s, self._travel_m, self.calibrating = None, 0.0, 0.0, None
+        self._excused_s = 0.0
         self._contact.begin()
         if self.gripper:
             self.gripper.begin()
@@ -349,7 +350,7 @@ class Supervisor:
                 return command
             self._stop(Mode.WAITING, "for the calibration's solver")
             self._give_up_s = self._now_s + self._rules.max_wait_s
-        elif self._elapsed_s > self._rules.max_run_s:
+        elif self._elapsed_s - self._excused_s > self._rules.max_run_s:
             reason = f"max_run_s ({self._rules.max_run_s:g} s) is over"
             self._conclude("timed_out", reason)
             self._stop(Mode.FINISHED, f"{reason}; disabled")
@@ -380,6 +381,8 @@ class Supervisor:
             desired_m_s[2] = max(desired_m_s[2], 0.0)
         command = motion.follow(desired_m_s, scale, dt_s, readings.desired_rad_s * may_move)
         self._travel_m += math.hypot(*command.linear_m_s) * dt_s
+        if self._robot.fingers:  # pick-any may have far to creep, past tall things
+            self._excused_s += dt_s * (1 - max(motion.pace, _LEAST_TIME_SHARE))
         turn_m_s = _LEVER_M * command.angular_rad_s[2] * bool(readings.desired_rad_s)
         at_full_speed_m_s = np.append(command.linear_m_s, turn_m_s) / (scale * motion.pace)
         travel_m = self._trail[-1][1] + at_full_speed_m_s * dt_s
