@@ -102,7 +102,7 @@ class Skyline:
         heights_m = heights_m / (of_object + 1e-3)
         free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _NEVER_M)
         free_m = cv2.dilate(free_m * (of_object + of_arm > _MAYBE_SOLID), _GAP.T)
-        unknown_m = self._not_ruled_out_m(np.where(is_unseen, np.inf, free_m))
+        possible_m, unseen_m = self._not_ruled_out_m(np.where(is_unseen, np.inf, free_m))
         heights_m *= of_object > _SURELY_OBJECT
         # On some tables the outliner takes everything for the arm, so only what stands out counts.
         of_arm = cv2.morphologyEx(of_arm, cv2.MORPH_TOPHAT, self._widest)
@@ -115,7 +115,7 @@ class Skyline:
         edges = np.diff(solid.astype(int), prepend=0, append=0)
         (columns, feet), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
         if not len(columns):
-            return Obstacles(*NO_OBSTACLES[:2], *unknown_m)
+            return NO_OBSTACLES._replace(possible_m=possible_m, unseen_m=unseen_m)
 
         def most(values: np.ndarray) -> np.ndarray:
             """In each stretch of a column that is solid."""
@@ -141,7 +141,8 @@ class Skyline:
         places_m = self._from_m[:2] + away_m[..., None] * self._headings[columns]
         sure, doubtful = (np.dstack([places_m, np.tile(m, (3, 1))]) for m in (sure_m, doubtful_m))
         every_m = (sure.reshape(-1, 3), doubtful[:, doubtful_m > sure_m].reshape(-1, 3))
-        return Obstacles(*(thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m), *unknown_m)
+        sure_m, doubtful_m = (thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m)
+        return Obstacles(sure_m, doubtful_m, possible_m, unseen_m)
 
     def _not_ruled_out_m(self, free_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`free_m` is the height down to which each cell's ray is seen to meet nothing.
