@@ -58,6 +58,8 @@ class Placing(Finding):
         except Slip:
             if not goal.has(self._frame.tool_m):
                 raise
+            # The object lies below now, so the hand opens where it is.
+            release = release._replace(tip_m=self._frame.tool_m, yaw_rad=self._frame.yaw_rad)
         yield from self._let_go(release)
         middle_m = release.tip_m[:2] + load.middle_m(release.yaw_rad)
         yield from self._confirm(load, goal, np.append(middle_m, load.outline.top_m / 2))

@@ -122,9 +122,11 @@ def test_an_object_that_is_snatched_from_the_hand_is_no_success(world):
 
 def test_an_object_that_slips_out_over_the_bowl_is_looked_for_there(world):
     class Slipping(Bench):
-        has_slipped = False
+        has_slipped, lowest_m = False, math.inf
 
         def meddle(self):
+            if self.has_slipped:
+                self.lowest_m = min(self.lowest_m, self.cell.tool_position_m[2])
             is_over = math.dist(self.cell.tool_position_m[:2], self.cell.task.place_m[:2]) < 0.03
             if is_over and self.cell.opening < 0.5 and not self.has_slipped:
                 self.cell.data.joint("small").qpos[2], self.has_slipped = 0.02, True
@@ -132,6 +134,7 @@ def test_an_object_that_slips_out_over_the_bowl_is_looked_for_there(world):
     bench = Slipping(*world, seed=0)
     episode = bench.run()
     assert bench.has_slipped and episode.outcome == "arrived" and episode.success, episode
+    assert bench.lowest_m > 0.18
 
 
 def test_an_object_that_slips_out_as_the_lift_ends_is_not_reported_as_held(world):
