@@ -44,7 +44,13 @@ class Calibrating:
             raise Fault(CAUSE, "the arm does not get to the end of the calibration motion")
         if self._tour is None:
             self._tour = motion.begin_tour(self._knows_table)
-        command, is_idle = motion.take_tour(self._tour, speed_m_s, dt_s)
+        try:
+            command, is_idle = motion.take_tour(self._tour, speed_m_s, dt_s)
+        except Fault as fault:
+            # A start may lie closer to a joint's limit than the tool may come. All is measured.
+            if not (fault.cause == "joint_limit" and self._tour.is_returning):
+                raise
+            command, is_idle = None, True
         return None if is_idle and not next(self._script) else command
 
     def may_resume(self, fault: Fault) -> bool:

@@ -266,7 +266,8 @@ class ArmMotion:
         """The next command, and whether the tour has nothing left to do."""
         assert self._target is not None
         reading, start_m, self.is_touring = self._reading(), tour.start.position_m, True
-        now, self._table_origin_m = self._target.origin(reading)[0], np.array([0, 0, tour.table_m])
+        now, joints_rad = self._target.origin(reading)
+        self._table_origin_m = np.array([0, 0, tour.table_m])
         ahead = tour.twist(now, reading.tool, speed_m_s)
         twist = np.zeros(6) if ahead is None else ahead
         if not tour.is_over_start(now):  # it came up that way
@@ -276,7 +277,10 @@ class ArmMotion:
         low_m, high_m = np.array(self._arm.workspace_min_m), np.array(self._arm.workspace_max_m)
         low_m[2] = start_m[2]
         bounds = Bounds(TOUR_SPEED_M_S, self._homing.turn_rad_s, low_m, high_m)
-        return self._advance(reading, self._tour_limiter, twist[3:], bounds, dt_s), ahead is None
+        posture_rad = _towards(tour.posture_error_rad(joints_rad), _TURN_SPEED_RAD_S) * dt_s
+        posture_rad *= self._arm.output == "trajectory" and len(joints_rad) > 6
+        command = self._advance(reading, self._tour_limiter, twist[3:], bounds, dt_s, posture_rad)
+        return command, ahead is None
 
     def begin_backing_off(self, lifts: bool) -> None:
         """From a contact. With `lifts`, up to the start height, for the policy to line up."""

@@ -69,6 +69,7 @@ class Tour:
         """The top of `workspace_m` is the tour's ceiling. An unknown table may be at the tool."""
         self._kinematics, self._joints_rad, self._workspace_m = kinematics, joints_rad, workspace_m
         self.start = self._end = kinematics.tool_pose(joints_rad)
+        self._start_rad = joints_rad.copy()
         start_m = float(self.start.position_m[2])
         self.table_m = start_m if table_m is None else min(table_m, start_m)
         self._sides_m = (workspace_m[1] - workspace_m[0])[:2]
@@ -81,7 +82,7 @@ class Tour:
         self._poses: deque[Pose] = deque()
         self._stops: deque[tuple[np.ndarray, np.ndarray, float, float]] = deque()
         self._opening: list[Pose] = []
-        self._upright, self._is_returning = self.start.rotation, False
+        self._upright, self.is_returning = self.start.rotation, False
 
     def sweep(self, straightening_rad: np.ndarray, upright: Pose | None, twice: bool) -> None:
         """Rise, point the tool down, and cross the workspace, with `upright`'s yaw if given."""
@@ -108,11 +109,15 @@ class Tour:
 
     def go_back(self) -> None:
         """Straight to where the sweep began, and from there the way that it came."""
-        self._is_returning, (*earlier, above) = True, self._opening
+        self.is_returning, (*earlier, above) = True, self._opening
         across_m = np.append(self._end.position_m[:2], above.position_m[2])
         if across_m[2] > self._end.position_m[2]:
             self._take(self._leg(Pose(across_m, self._end.rotation)))
-        self._poses += [*self._leg(above, is_checked=False).poses, *reversed(earlier)]
+        self._poses += [*self._leg(above, must_end=True).poses, *reversed(earlier)]
+
+    def posture_error_rad(self, joints_rad: np.ndarray) -> np.ndarray:
+        """A spare joint drifts on the tour, and might leave the start out of reach."""
+        return np.asarray((self._start_rad - joints_rad) * self.is_returning)
 
     def is_over_start(self, now: Pose) -> bool:
         return math.dist(now.position_m[:2], self.start.position_m[:2]) < _REACHED_M
@@ -121,7 +126,7 @@ class Tour:
         """From the last command towards a pose a little ahead. None once all asked for is done."""
         # An arm that sags is back at its start before its command is.
         is_down = measured.position_m[2] < self.start.position_m[2] + _ARRIVED_M
-        if self._is_returning and is_down and self.is_over_start(now):
+        if self.is_returning and is_down and self.is_over_start(now):
             self._poses.clear()
         while self._stops and len(self._poses) < 2 * _LOOK_AHEAD_S / _POSE_APART_S:
             self._plan(*self._stops.popleft())
@@ -163,17 +168,23 @@ class Tour:
         self._poses += leg.poses
         self._end, self._joints_rad = (leg.poses or [self._end])[-1], leg.joints_rad
 
-    def _leg(self, goal: Pose, is_checked: bool = True) -> _Leg:
-        """It ends early where the arm cannot reach, or is near a singularity."""
+    def _leg(self, goal: Pose, must_end: bool = False) -> _Leg:
+        """It ends early where the arm cannot reach, or is near a singularity.
+
+        One that must end goes straight on there, and leaves the limits to the motion's guards.
+        """
         joints_rad, poses, step = self._joints_rad, list[Pose](), self._end.step_to(goal)
         for share in np.linspace(0, 1, math.ceil(_duration_s(step) / _POSE_APART_S) + 1)[1:]:
             wanted = self._end.moved(share * step)
             reached, next_rad = self._nearest(wanted, joints_rad)
             miss_m, lean_rad = np.linalg.norm(reached.step_to(wanted).reshape(2, 3), axis=1)
             is_gentle = np.abs(next_rad - joints_rad).max() < _MOST_STEP_RAD
-            if is_checked and not (is_gentle and miss_m < _REACHED_M and lean_rad < _MOST_LEAN_RAD):
+            if is_gentle and miss_m < _REACHED_M and lean_rad < _MOST_LEAN_RAD:
+                poses, joints_rad = [*poses, reached], next_rad
+            elif must_end:
+                poses.append(wanted)
+            else:
                 return _Leg(poses, joints_rad, False)
-            poses, joints_rad = [*poses, reached], next_rad
         return _Leg(poses, joints_rad, True)
 
     def _nearest(self, wanted: Pose, joints_rad: np.ndarray) -> tuple[Pose, np.ndarray]:

@@ -72,6 +72,14 @@ def test_a_wrist_camera_gives_its_mount_and_the_table():
     )
 
 
+def test_a_start_at_a_joints_limit_is_calibrated_and_the_tool_comes_straight_back():
+    bench = DotBench(DotPolicy())
+    bench.joints_rad = np.array([0.03, -0.33, 0.02, -3.03, 0.02, 2.7, 0.82])
+    assert bench.do("calibrate") is None and bench.controller.calibration
+    path_m = np.array(bench.path_m)
+    assert path_m[:, 2].max() < 0.25 and math.dist(*path_m[[0, -1]]) < 0.03
+
+
 def test_an_arm_with_five_joints_gets_its_joint_zeros():
     policy = DotPolicy("pick", "so101")
     bench = DotBench(policy, camera_at(policy.info.robot, 50, 40), contact_lag_m=0.015)
