@@ -14,7 +14,7 @@ rules:
     set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}
   # In metres the actor has little left to learn, and every camera looks the same to it.
   - when: {task: reach, learner: privileged_sac, camera: fixed, preset: fast}
-    set: {steps: 3200, updates_per_step: 0.5, training_episode_steps: 25, validate_every: 3200}
+    set: {steps: 2400, updates_per_step: 0.5, training_episode_steps: 25, validation_episodes: 0}
   - when: {task: peg, learner: [privileged_sac, dagger]}
     set:
       steps: 20000

@@ -25,6 +25,7 @@ from t2rd_core.learning.optimisers import scale_rates
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.learning.vision.encoders import Encoding
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled
+from t2rd_core.learning.vision.metric_encoder import MetricEncoder
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.schema import Settings
 
@@ -118,10 +119,14 @@ class PrivilegedSac(SacCore):
             offset = batch.now("state")[:, :OFFSET_SIZE]
             losses["offset"] = weight * F.smooth_l1_loss(self.offset_head(mu), offset, beta=0.1)
         if "expert_action" in self._labels:
-            inputs, own = self._actor_input(mu, batch), self.settings.privileged
+            wanted, own = batch.now("expert_action"), self.settings.privileged
+            if isinstance(encoder := self.method.encoder, MetricEncoder):
+                z, wanted = encoder.mirrored(z, wanted)  # the usual starts all lie on one side
+                mu = self.method.actor_head(z)
+            inputs = self._actor_input(mu, batch)
             explores = own.imitate_exploring
             action = self.actor(inputs)[0] if explores else self.actor.best_action(inputs)
-            miss = F.smooth_l1_loss(action, batch.now("expert_action"), beta=0.5)
+            miss = F.smooth_l1_loss(action, wanted, beta=0.5)
             losses["imitation"] = own.imitation_weight * miss
         return self._descend("actor", losses) | self._update_temperature(entropy)
 

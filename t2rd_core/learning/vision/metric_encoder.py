@@ -16,7 +16,10 @@ from t2rd_core.runtime.spec import HIDDEN_KEYPOINTS, TOOL_POSITION, UNKNOWN_POSI
 from t2rd_core.settings.schema import Settings
 
 _OFFSET_M, _HEIGHT_M = 0.06, 0.04  # what counts as 1 in z
+_FAR_M = 0.1  # further off, only the direction matters, and training has not shown all of those
+_MIRRORED_SHARE = 0.25
 _OF_DIAGONAL = 0.1  # how far the seen distance of two opposite corners may be from the true one
+_OF_SUPPORT = 4.0  # what each corner at the right distance adds to a centre's log odds
 
 
 class MetricEncoder(KeypointEncoder):
@@ -72,6 +75,15 @@ class MetricEncoder(KeypointEncoder):
         seen = Detection(keypoints * self._window_share, torch.ones_like(keypoints[..., 0]))
         return self._content(seen, tool_position, None)[0]
 
+    def mirrored(self, z: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Some of the rows with the goal on the tool's other side, and their actions to match."""
+        is_flipped = torch.rand_like(z[:, :2]) < _MIRRORED_SHARE
+        if self._moves_up:  # the keypoints' spread has no mirror image
+            is_flipped &= z[:, 2:3] > 0.5
+        signs = 1 - 2 * is_flipped
+        z, action = (torch.cat([signs * x[:, :2], x[:, 2:]], dim=1) for x in (z, action))
+        return z, action
+
     def _content(
         self, seen: Detection, tool_m: Tensor | None, camera: Tensor | None
     ) -> tuple[Tensor, Tensor]:
@@ -88,7 +100,7 @@ class MetricEncoder(KeypointEncoder):
         if tool_m is not None:
             tip_m = tip_m + is_told * (1 - trust_in(seen.shown[:, :1])) * (tool_m[:, :2] - tip_m)
         offset_m = self._centre_m(of_goal_m, seen.shown[:, TOOL_KEYPOINTS:]) - tip_m
-        content = [offset_m / _OFFSET_M]
+        content = [offset_m / (_OFFSET_M * (length(offset_m) / _FAR_M).clamp(min=1))]
         if self._moves_up:
             others_m = torch.cat([of_tool_m[:, 1:], of_goal_m], dim=1) - of_tool_m[:, :1]
             spread = (1 - is_told) * others_m.flatten(1) / _OFFSET_M
@@ -96,14 +108,20 @@ class MetricEncoder(KeypointEncoder):
         return torch.cat(content, dim=1), offset_m
 
     def _centre_m(self, places_m: Tensor, shown: Tensor) -> Tensor:
-        """Of four corners, by those that lie opposite each other. Two may have found the same."""
+        """Of four corners, by those that lie opposite each other. Two may have found the same.
+
+        One that lies astray may seem to be opposite another, so the rest must agree.
+        """
         if len(self._goal.keypoint_names) != 4:
             return places_m.mean(1)
         first_m, second_m = places_m[:, :, None], places_m[:, None]
-        misfit = length(first_m - second_m) / (2 * math.hypot(*self._goal.half_size_m)) - 1
+        radius_m, middles_m = math.hypot(*self._goal.half_size_m), (first_m + second_m) / 2
+        misfit = length(first_m - second_m) / (2 * radius_m) - 1
+        off_ring = length(middles_m.flatten(1, 2)[:, :, None] - second_m) / radius_m - 1
+        support = (-(off_ring / (2 * _OF_DIAGONAL)).square() / 2).exp().sum(2)
         sureness = (shown[:, :, None, None] * shown[:, None, :, None] + 1e-3).log()
-        weights = (sureness - (misfit / _OF_DIAGONAL).square() / 2).flatten(1, 2).softmax(1)
-        return (weights * (first_m + second_m).flatten(1, 2) / 2).sum(1)
+        fitness = (sureness - (misfit / _OF_DIAGONAL).square() / 2).flatten(1, 2)
+        return ((fitness + _OF_SUPPORT * support).softmax(1) * middles_m.flatten(1, 2)).sum(1)
 
 
 def _is_told(tool_m: Tensor) -> Tensor:
