@@ -16,6 +16,7 @@ _APPROACH_PER_S = 3.0  # the speed grows by this many times the distance from th
 _MARGIN_M = 0.022  # for a table, a tool or an object that is not quite as stated
 _FINGER_OVERHANG_M, _FINGER_REACH_M = 0.009, 0.05  # below and beside the tool's tip, when open
 _ONE_CAMERA_ERROR_M = 0.01  # of a place that no wrist camera sees from close by
+_MOST_RIM_ERROR_M = 0.013  # further from the rim's height, a contact is with something else
 _LEVER_M = 0.03  # a turn counts as the travel of a point this far from the axis
 _SIDEWAYS_SHARES, _SINKING_SHARES = (0.15, 0.4), (1.0, 0.1)  # of the top speed, and of a wish
 
@@ -46,6 +47,12 @@ class ContactZone:
     def top_m(self) -> float:
         """Above this height, the tool touches nothing of the task's."""
         return max([_MARGIN_M, *(obstacle.top_m for obstacle in self._obstacles)])
+
+    @property
+    def rim_error_m(self) -> float:
+        """How much higher than stated the tool has last met the rim of a hole, if it has."""
+        errors_m = [place_m[2] - self._rim_m for place_m in self.touched_m]
+        return next((m for m in reversed(errors_m) if abs(m) < _MOST_RIM_ERROR_M), 0.0)
 
     def distance_m(self, tool_m: np.ndarray) -> float:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
