@@ -51,6 +51,12 @@ class KeypointMemory:
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
 
+    def carry(self, robot: RobotSpec, tool_m: np.ndarray) -> None:
+        """The last keypoint is on an object in the fingers, where a camera may not make it out."""
+        assert robot.carried is not None
+        top_m = tool_m + (0, 0, robot.carried.height_m / 2)
+        self.hidden[-1] = (*robot.camera.pinhole.project(top_m), 1)
+
     def forget(self, keypoints: slice = slice(None)) -> None:
         self._places[keypoints], self.hidden[keypoints] = np.nan, 0
 

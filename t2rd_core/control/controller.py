@@ -86,6 +86,7 @@ class Controller(Rig):
                 raise Refusal("a run is under way; wait for it, or disable first")
             pointing = self.check_points(points)
             self.recording = None
+            self._zone.may_hold_pile |= self._judge.has_delivered
             self.supervisor.enable(self._review(now_s), wait)
             self._pointing = pointing
             if self._pointed:
@@ -324,6 +325,8 @@ class Controller(Rig):
             has_delivered = self._judge.has_delivered and self.supervisor.purpose is Mode.RUNNING
             if gripper.holds or has_delivered:  # the object is no longer where it was seen
                 self.perception.memory.forget(slice(-1, None))
+            if gripper.holds and not self._pointed:
+                self.perception.memory.carry(self.robot, place.position_m)
             return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:

@@ -74,3 +74,11 @@ def test_faint_fingers_count_where_the_mount_puts_them_but_a_faint_part_never_do
     assert are_fingers_confirmed(robot, tip, 0.2) == counts
     assert not are_fingers_confirmed(robot, tip, 0.01)
     assert not are_fingers_confirmed(robot, tip + 0.5, 0.2)
+
+
+def test_an_object_in_the_fingers_counts_as_seen_at_the_tool():
+    robot, memory = Cell("pick").robot, KeypointMemory(5)
+    memory.carry(robot, robot.start_position_m)
+    *place, is_hidden = memory.hidden[-1]
+    miss_m = robot.camera.pinhole.misses_m(np.array(place), robot.start_position_m)
+    assert is_hidden and np.linalg.norm(miss_m) < 0.025 and not memory.hidden[:-1].any()
