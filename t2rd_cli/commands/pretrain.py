@@ -80,7 +80,8 @@ def run(options: Options) -> output.Result:
         fit = partial(pretraining.fit, channels=channels, start=start)
         draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces)
     else:
-        fit = partial(outlining.fit, network=read_outliner(earlier) if earlier else Outliner())
+        network = read_outliner(earlier) if earlier else Outliner()
+        fit = partial(outlining.fit, network=network, is_trained=bool(earlier))
         draw = partial(draw_tabletops, size_px=outlining.IMAGE_PX, faces=options.faces)
     hardware.keep_freed_memory()
     with closing(RenderedSet(draw, options.pictures, options.render_s, device)) as drawn:

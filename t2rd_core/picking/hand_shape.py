@@ -66,15 +66,17 @@ def lowest_tips_m(
 
 def gap_m(boxes: list[Box], points_m: np.ndarray, tip_m: np.ndarray, yaw_rad: float) -> float:
     """From the hand at this pose to the nearest of what stands under the points."""
-    if not len(points_m):
-        return np.inf
+    return float(gaps_m(boxes, points_m, tip_m, yaw_rad).min(initial=np.inf))
+
+
+def gaps_m(boxes: list[Box], points_m: np.ndarray, tip_m: np.ndarray, yaw_rad: float) -> np.ndarray:
     x_m, y_m = in_hand_frame(points_m - tip_m, np.array(yaw_rad))
     sides_m = np.array([(*box.x_m, *box.y_m, box.bottom_m) for box in boxes])
     back_m, front_m, right_m, left_m, bottom_m = sides_m.T[..., None]
     along_m = np.maximum(np.maximum(back_m - x_m, x_m - front_m), 0)
     across_m = np.maximum(np.maximum(right_m - y_m, y_m - left_m), 0)
     over_m = np.maximum(tip_m[2] + bottom_m - points_m[:, 2], 0)
-    return float((along_m**2 + across_m**2 + over_m**2).min() ** 0.5)
+    return np.asarray((along_m**2 + across_m**2 + over_m**2).min(0) ** 0.5)
 
 
 def thinned(points_m: np.ndarray, cell_m: float) -> np.ndarray:

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from t2rd_core.picking.hand_shape import Box, gap_m, hand_boxes
+from t2rd_core.picking.hand_shape import Box, gap_m, gaps_m, hand_boxes
 from t2rd_core.picking.places import Load
-from t2rd_core.picking.routes import Waypoint, choose_route
+from t2rd_core.picking.routes import BESIDE_M, Waypoint, choose_route
 from t2rd_core.picking.skyline import NO_OBSTACLES, Skyline
 from t2rd_core.picking.window import CLOSE_M, WIDE_M, WIDEST_M, Outline
 from t2rd_core.runtime.robot import RobotSpec
@@ -82,7 +83,7 @@ class Moves:
         """`load` is what the hand holds from an earlier run."""
         self._robot, self._frame, self._boxes = robot, frame, hand_boxes(robot)
         self._hover_m = float(robot.start_position_m[2])
-        self._obstacles = NO_OBSTACLES
+        self._obstacles, self._first_pose = NO_OBSTACLES, (frame.tool_m, frame.yaw_rad)
         self._touched_m = 0.0  # the tool's height just before its last contact
         self.touches_below_m = 0.0  # the tool may meet something from this height down
         self.load = load if frame.holds else None
@@ -92,14 +93,14 @@ class Moves:
     def gap_m(self) -> float:
         """From the hand, or what it holds, to the nearest obstacle."""
         tool_m, yaw_rad, *_ = self._frame
-        sure_m, doubtful_m, possible_m, unseen_m = self._obstacles
+        sure_m, doubtful_m, possible_m, _, unseen_m = self._obstacles
         boxes, to_m = self._boxes_with(self.load), partial(gap_m, tip_m=tool_m, yaw_rad=yaw_rad)
-        gaps_m = [to_m(boxes, sure_m), to_m(boxes, doubtful_m) + _DOUBT_M]
+        each_m = [to_m(boxes, sure_m), to_m(boxes, doubtful_m) + _DOUBT_M]
         # It goes down only where the wrist camera has looked. A load gives way, unlike the hand.
         if self.order.tip_m[2] >= self._hover_m:
             widened = [box.widened(UNSEEN_M) for box in self._boxes]
-            gaps_m += [to_m(widened, possible_m), to_m(self._boxes, unseen_m) + _DOUBT_M]
-        return min(gaps_m)
+            each_m += [to_m(widened, possible_m), to_m(self._boxes, unseen_m) + _DOUBT_M]
+        return min(each_m)
 
     def _boxes_with(self, load: Load | None) -> list[Box]:
         return self._boxes + ([load.box] if load else [])
@@ -146,16 +147,17 @@ class Moves:
         """Before the hand goes down. It shows itself where it is, and elsewhere if need be."""
         here = Waypoint(self.order.tip_m, self.order.yaw_rad)
         corners_m = np.array([self._robot.workspace_min_m, self._robot.workspace_max_m])
-        for shares in (None, (0.5, 0.65), (0.5, 0.35)):
+        for shares in (None, (0.5, 0.65), (0.5, 0.35), (0.25, 0.5)):
             if self._frame.is_camera_checked:
                 break
             if shares:
                 place_m = corners_m[0, :2] + np.ptp(corners_m[:, :2], axis=0) * shares
-                yield from self._travel(place_m, here.tip_m[2], 0.0, ROUGHLY_M)
+                with suppress(NoRoute):
+                    yield from self._travel(place_m, here.tip_m[2], 0.0, ROUGHLY_M)
             yield from self._stand()
         if not self._frame.is_camera_checked:
             reason = "the fixed camera does not show the hand over the middle of the table"
-            raise Ending("tool_lost", f"{reason}; call ~/calibrate")
+            raise Ending("tool_lost", f"{reason}; move what hides it, or call ~/calibrate")
         yield from self._travel(here.tip_m, here.tip_m[2], here.yaw_rad, ROUGHLY_M)
 
     # Moving.
@@ -187,11 +189,18 @@ class Moves:
         yield from self._go(np.array([x, y, max(z, height_m)]), self._frame.yaw_rad, ROUGHLY_M)
 
     def _route(self, start: Waypoint, end: Waypoint, load: Load | None) -> list[Waypoint]:
-        """Clear of all obstacles, or else as high as can be and clear of the certain ones."""
+        """Clear of all that may be there, or else high up and clear of what is seen to be tall."""
         highest = end._replace(tip_m=end.tip_m + (0, 0, math.inf))
+        sure_m, doubtful_m, possible_m, fronts_m, _ = self._obstacles
+        # A silhouette may seem to reach the place where the hand has stood all along.
+        possible_m, fronts_m = (
+            m[gaps_m(self._boxes, m, *self._first_pose) > BESIDE_M] + (0, 0, UNSEEN_M)
+            for m in (possible_m, fronts_m)
+        )
+        tall_m = fronts_m[fronts_m[:, 2] > self._robot.workspace_max_m[2]]
         for obstacles_m, (tip_m, yaw_rad) in (
-            (np.vstack([self._obstacles.sure_m, self._obstacles.doubtful_m]), end),
-            (self._obstacles.sure_m - (0, 0, UNSEEN_M), highest),
+            (np.vstack([sure_m, doubtful_m, possible_m, fronts_m]), end),
+            (np.vstack([sure_m - (0, 0, UNSEEN_M), tall_m]), highest),
         ):
             to = Waypoint(self._within(tip_m), yaw_rad)
             if route := choose_route(self._robot, self._boxes_with(load), obstacles_m, start, to):

@@ -1,7 +1,7 @@
 """How high things stand all over the table, from many windows of the fixed camera.
 
-The outliner takes a tall thing for a lower one, or for a part of the arm. So its height is worked
-out from its silhouette, in a panorama whose columns are upright in the world.
+The outliner takes a tall thing for a lower one, since a window shows only a part of it. So its
+height is worked out from its silhouette, in a panorama whose columns are upright in the world.
 """
 
 from __future__ import annotations
@@ -31,9 +31,13 @@ _GAP = np.ones((1, 5), np.uint8)
 # the outliner's own height, which is about right for what is low.
 _OWN_HEIGHTS_M, _MOST_TIMES = (0.06, 0.13), (1.0, 2.5)
 # A surface may be so many times as high as the outliner has it, and so much more.
-_UNDERRATED, _UNDERRATED_M, _NEVER_M = 2.0, 0.02, 9.0
+_UNDERRATED, _UNDERRATED_M, _HIDDEN_M = 2.0, 0.02, 9.0
 _MAYBE_SOLID, _POSSIBLE_CELL_M = 0.5, 0.02
-_LEVELS, _TALL_SHARE = np.linspace(0, 1.5, 13), 0.8  # of the height at which the hand travels
+# Of the height at which the hand travels. A silhouette counts if so much of it is in the image.
+_LEVELS, _TALL_SHARE, _SEEN_SHARE = np.linspace(0, 1.5, 13), 0.8, 0.55
+# In that height too: how much of a thing's foot may pass for the table, and a place itself with
+# those before it whose shadow it may lie in.
+_FOOT, _NEARER = 0.125, np.append(0, np.linspace(0.6, 2.1, 7))
 _LINE = 1 - np.abs(np.linspace(-1, 1, WINDOW_PX))
 _WEIGHTS = np.outer(_LINE, _LINE)  # the outliner is best in a window's middle
 
@@ -44,10 +48,11 @@ class Obstacles(NamedTuple):
     sure_m: np.ndarray
     doubtful_m: np.ndarray  # of what is partly hidden, or was taken for the arm where none is
     possible_m: np.ndarray  # of whatever tall thing would fit a silhouette
-    unseen_m: np.ndarray  # of whatever may stand where the image does not show the table
+    fronts_m: np.ndarray  # the part of those that is no mere shadow of what stands before it
+    unseen_m: np.ndarray  # of whatever may stand where the image shows too little
 
 
-NO_OBSTACLES = Obstacles(*np.empty((4, 0, 3)))
+NO_OBSTACLES = Obstacles(*np.empty((5, 0, 3)))
 
 
 class Skyline:
@@ -100,9 +105,9 @@ class Skyline:
         of_object, heights_m, of_arm = (self._sums[..., :3] / (self._sums[..., 3:] + 1e-3)).T
         is_unseen = self._is_hand.T | (self._sums[..., 3].T < _LEAST_WEIGHT)
         heights_m = heights_m / (of_object + 1e-3)
-        free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _NEVER_M)
+        free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _HIDDEN_M)
         free_m = cv2.dilate(free_m * (of_object + of_arm > _MAYBE_SOLID), _GAP.T)
-        possible_m, unseen_m = self._not_ruled_out_m(np.where(is_unseen, np.inf, free_m))
+        hull = self._not_ruled_out(np.where(is_unseen, _HIDDEN_M, free_m), without)
         heights_m *= of_object > _SURELY_OBJECT
         # On some tables the outliner takes everything for the arm, so only what stands out counts.
         of_arm = cv2.morphologyEx(of_arm, cv2.MORPH_TOPHAT, self._widest)
@@ -115,7 +120,7 @@ class Skyline:
         edges = np.diff(solid.astype(int), prepend=0, append=0)
         (columns, feet), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
         if not len(columns):
-            return NO_OBSTACLES._replace(possible_m=possible_m, unseen_m=unseen_m)
+            return hull
 
         def most(values: np.ndarray) -> np.ndarray:
             """In each stretch of a column that is solid."""
@@ -142,25 +147,37 @@ class Skyline:
         sure, doubtful = (np.dstack([places_m, np.tile(m, (3, 1))]) for m in (sure_m, doubtful_m))
         every_m = (sure.reshape(-1, 3), doubtful[:, doubtful_m > sure_m].reshape(-1, 3))
         sure_m, doubtful_m = (thinned(m[m[:, 2] > _LOWEST_M], _CELL_M) for m in every_m)
-        return Obstacles(sure_m, doubtful_m, possible_m, unseen_m)
+        return hull._replace(sure_m=sure_m, doubtful_m=doubtful_m)
 
-    def _not_ruled_out_m(self, free_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _not_ruled_out(self, free_m: np.ndarray, without: Outline | None) -> Obstacles:
         """`free_m` is the height down to which each cell's ray is seen to meet nothing.
 
-        It is infinite where nothing is seen. The result is `possible_m` and `unseen_m`.
-        What stands on the table ends below the first point above it that such a ray passes.
+        It is `_HIDDEN_M` where the arm or nothing is seen. What stands on the table ends below the
+        first point above it that such a ray passes.
         """
         levels_m, ways_m = self._hover_m * _LEVELS, (self._table_m - self._from_m[:2]) @ (1, 1j)
         turns_rad = (np.angle(ways_m) - self._first_rad) % (2 * np.pi)
         columns = np.minimum(turns_rad / self._step_rad + 0.5, _CELLS).astype(int)
-        downs = (self._from_m[2] - levels_m[:, None]) / np.abs(ways_m)
+        away_m = (np.abs(ways_m) - self._hover_m * _NEARER[:, None]).clip(_CELL_M)
+        downs = (self._from_m[2] - levels_m[:, None, None]) / away_m
         rows = np.interp(-downs, -self._downs, np.arange(_CELLS) + 0.5, _CELLS, _CELLS).astype(int)
-        free_m = np.pad(free_m, (0, 1), constant_values=np.inf)[columns, rows]
-        is_free, is_unseen = free_m <= levels_m[:, None], np.isinf(free_m[0])
+        free_m = np.pad(free_m, (0, 1), constant_values=_HIDDEN_M)[columns, rows]
+        is_free = free_m <= levels_m[:, None, None]
         tops_m = np.where(is_free.any(0), levels_m[is_free.argmax(0)], levels_m[-1])
+        is_unseen = (free_m[_LEVELS < _SEEN_SHARE] == _HIDDEN_M).any(0)
+        tops_m, before_m, is_unseen = tops_m[0], (tops_m * ~is_unseen)[1:].max(0), is_unseen[0]
         points_m = np.column_stack([self._table_m, tops_m])
         is_tall = tops_m > _TALL_SHARE * self._hover_m
-        return points_m[is_tall & ~is_unseen], points_m[is_tall & is_unseen]
+        if without:
+            aside_m = np.hypot(*(points_m[:, None] - without.points_m[::8]).T[:2]).min(0)
+            is_tall &= (aside_m > _DEEPEST_M) | (tops_m == levels_m[-1])
+        is_front = is_tall & ~is_unseen & (before_m < _TALL_SHARE * tops_m)
+        nearer_m = points_m - _FOOT * self._hover_m * np.pad(self._headings, (0, 1))[columns]
+        return NO_OBSTACLES._replace(
+            fronts_m=np.vstack([points_m[is_front], nearer_m[is_front]]),
+            possible_m=points_m[is_tall & ~is_unseen],
+            unseen_m=points_m[is_tall & is_unseen],
+        )
 
 
 def _aims_m(robot: RobotSpec, box_m: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from t2rd_core.training.rendered_set import RenderedSet
 
 IMAGE_PX = 192  # many windows are cut from each
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.012, 2e-3, (0.01, 0.02)
+_TRAINED_RATE_SHARE = 0.35  # at the full rates, a short run would undo more than it adds
 _PAIRS, _TIMES_ON_GPU, _REPORTS = 16, 20, 20
 # An object counts as pointed at within the first of these, and no longer beyond the second.
 _NEAR_PX, _FAR_PX = 7.0, 11.0
@@ -46,6 +47,7 @@ def fit(
     seconds: float,
     device: torch.device,
     say: Callable[[str], None],
+    is_trained: bool = False,
 ) -> tuple[Weights, int]:
     """With how many windows it passed over. Rates follow the clock."""
     examples.wait_for(())
@@ -61,7 +63,9 @@ def fit(
             outlines = network(windows.images, windows.views.repeat(2, 1))
         return loss_of(outlines, windows)
 
-    trainer = KeypointTrainer([network], _MUON_RATE * (0.6 if on_gpu else 1), _ADAM_RATE)
+    share = _TRAINED_RATE_SHARE if is_trained else 1.0
+    muon_rate = share * _MUON_RATE * (0.6 if on_gpu else 1)
+    trainer = KeypointTrainer([network], muon_rate, share * _ADAM_RATE)
     steps = trainer.fit(
         next_loss,
         shares_of(seconds),

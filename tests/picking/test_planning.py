@@ -130,6 +130,12 @@ def test_a_route_goes_round_what_the_hand_or_its_load_would_strike(height_m, loa
     assert min(gap_m([*hand_boxes(robot()), *load], post_m, tip_m, 0.0) for tip_m in way_m) > 0.005
 
 
+def test_a_route_takes_two_corners_round_a_wall_and_keeps_off_the_workspaces_near_edge():
+    wall_m = top(0.3, 0.02, 0.3, (0.62, 0))
+    places_m = np.array([point.tip_m for point in route(wall_m)])
+    assert len(np.unique(places_m, axis=0)) == 3 and 0.32 < places_m[:, 0].min() < 0.4
+
+
 def test_a_route_goes_over_a_wall_as_long_as_the_workspace_is_high_enough():
     assert 0.235 < route(top(0.7, 0.02, 0.22))[-1].tip_m[2] < 0.25
     assert route(top(0.7, 0.02, 0.26)) is None

@@ -56,6 +56,13 @@ class Bench(NodeBench):
         self.controller.enable(self.now_s, wait=True, **points)
         return self._see_through()
 
+    def skyline(self, **points):
+        self.controller.enable(self.now_s, wait=True, **points)
+        while self.controller.is_busy:
+            self.cycle()
+            if (picker := self.controller._pointed._picker) and len(picker._obstacles.unseen_m):
+                return picker._obstacles
+
 
 @pytest.fixture(scope="module")
 def world():
@@ -188,15 +195,18 @@ def test_something_tall_is_reckoned_with_although_an_object_hides_its_foot(bench
     stand(bench, "tall", 0.6, 0.0)
     stand(bench, "small", 0.665, 0.0)
     stand(bench, "wide", 0.5, -0.9)
-    bench.controller.enable(bench.now_s, wait=True, object_m=(0.665, 0.0, 0.03))
-    gaps_m = []
-    while bench.controller.is_busy and not gaps_m:
-        bench.cycle()
-        picker = bench.controller._pointed._picker
-        if picker and len(possible_m := picker._obstacles.possible_m):
-            tall_m = possible_m[possible_m[:, 2] > 0.25, :2]
-            gaps_m = [np.hypot(*(tall_m - xy_m).T).min() for xy_m in ((0.6, 0), (0.55, 0.16))]
+    possible_m = bench.skyline(object_m=(0.665, 0.0, 0.03)).possible_m
+    tall_m = possible_m[possible_m[:, 2] > 0.25, :2]
+    gaps_m = [np.hypot(*(tall_m - xy_m).T).min() for xy_m in ((0.6, 0), (0.55, 0.16))]
     assert gaps_m[0] < 0.02 and gaps_m[1] > 0.05  # the bowl is no reason to be slow
+
+
+def test_routes_avoid_all_of_a_tall_things_silhouette(bench):
+    stand(bench, "tall", 0.45, 0.2)  # the bowl hides its foot
+    skyline = bench.skyline(object_m=(0.56, 0.0, 0.03))
+    tall_m = skyline.fronts_m[skyline.fronts_m[:, 2] > 0.26, :2]
+    for corner_m in (0.45, 0.2) + 0.025 * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]):
+        assert np.hypot(*(tall_m - corner_m).T).min() < 0.02
 
 
 def test_an_object_at_the_foot_of_something_tall_is_refused(bench):

@@ -26,16 +26,18 @@ from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.randomisation.textures import SIZE_PX, dull_texture, random_texture
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
-from t2rd_sim.shapes.generated import Shape, random_shape
+from t2rd_sim.shapes.generated import Shape, random_shape, random_tall_shape
 from t2rd_sim.tasks.pick_any import Item, PickAny
 
 GROUP = "tabletops"
-_SHAPES, _PRINTS, _AIMS = 90, 14, 16
+_SHAPES, _TALL_SHAPES, _PRINTS, _AIMS = 90, 16, 14, 16
 _TABLE_REPEATS = (3, 6, 12)  # or only objects would have sharp edges
 _ARMS = {None: 0.65, "so101": 0.22, "ur5e": 0.13}
 _BOUNDS = BOUNDS | {"clutter": 0, "look_alikes": 0, "goal_cover": 0, "blur_px": 1.5}
 _BOUNDS |= {"shadow_share": 0.2, "dull_share": 0.5, "soft_shadow": 0.4}
 _WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE, _FILLED_SHARE = 0.5, 0.3, 0.15, 0.22
+# Of the fixed camera's scenes: those that look for obstacles, and of these the ones that have some.
+_SURVEY_SHARE, _TALL_SHARE, _HAND_RADIUS_M = 0.4, 0.65, 0.13
 _AWAY_M = (0.0, 0.0, -3.0)
 _Stand = tuple[np.ndarray, tuple[float, ...]]  # a place, and a quaternion with w first
 
@@ -95,11 +97,12 @@ class _Studio:
         self._shapes = [random_shape(rng) for _ in range(_SHAPES)]
         self._containers = [n for n, one in enumerate(self._shapes) if one.floor_radius_m > 0.035]
         self._smallest = np.argsort([max(one.size_m[:2]) for one in self._shapes])[: _SHAPES // 2]
+        self._shapes += [random_tall_shape(rng) for _ in range(_TALL_SHAPES)]
         arm = list(_ARMS)[rng.choice(len(_ARMS), p=list(_ARMS.values()))]
         self._cell = cell = Cell(_task_with(self._shapes, rng), arm, faces=faces)
         if arm == "so101":
             print_in_any_colour(cell, rng)
-        self._bodies = [cell.model.body(f"shape{index}") for index in range(_SHAPES)]
+        self._bodies = [cell.model.body(f"shape{index}") for index in range(len(self._shapes))]
         self._camera, self._look = Camera(cell), Look("random")
         self._randomiser = Randomiser(Variation.model_validate(_BOUNDS), cell.scene)
         self._last = self._look.sample(rng)
@@ -111,7 +114,15 @@ class _Studio:
         middle_m = rng.uniform(cell.robot.workspace_min_m, cell.robot.workspace_max_m) * (1, 1, 0)
         places_m = self._arrange(middle_m)
         sizes_m = [self._shapes[index].size_m for index in places_m]
-        view = self._pose(middle_m, sizes_m[0][2], max(size_m[2] for size_m in sizes_m))
+        from_wrist = rng.random() < _WRIST_SHARE
+        is_survey = not from_wrist and rng.random() < _SURVEY_SHARE
+        aim_m = middle_m + rng.normal(0, 0.015, 3) + (0, 0, sizes_m[0][2] / 2)
+        self._place_hand(middle_m, [size_m[2] for size_m in sizes_m], from_wrist)
+        if is_survey:  # such windows lie all over the image, as far up as the arm's base
+            aim_m += cell.robot.start_position_m[2] * rng.uniform((-1, -0.7, 0), (0.4, 0.7, 1))
+        if rng.random() < (_TALL_SHARE if is_survey else _TALL_SHARE / 5):
+            places_m |= self._tall_things(aim_m, places_m)
+        view = self._view(aim_m, from_wrist)
         for index, (place_m, turn_wxyz) in places_m.items():
             mocap = self._bodies[index].mocapid[0]
             cell.data.mocap_pos[mocap], cell.data.mocap_quat[mocap] = place_m, turn_wxyz
@@ -162,10 +173,23 @@ class _Studio:
                 circles.append((place_m, radius_m, shape.floor_radius_m))
         return placed
 
-    def _pose(self, middle_m: np.ndarray, height_m: float, tallest_m: float) -> Pinhole:
-        """Put the arm somewhere, and give a camera that looks at the objects."""
+    def _tall_things(self, aim_m: np.ndarray, others: dict[int, _Stand]) -> dict[int, _Stand]:
+        """Near the aim, wherever neither the hand nor another thing is."""
+        rng, placed = self._rng, dict[int, _Stand]()
+        taken = [(at_m, max(self._shapes[n].size_m[:2]) / 2) for n, (at_m, _) in others.items()]
+        taken += [(self._cell.tool_position_m, _HAND_RADIUS_M), (np.zeros(3), _HAND_RADIUS_M)]
+        for index in _SHAPES + rng.permutation(_TALL_SHAPES)[:3]:
+            place_m = np.append(rng.normal(aim_m[:2], 0.1), 0)
+            radius_m, half_rad = max(self._shapes[index].size_m[:2]) / 2, rng.uniform(0, pi)
+            if all(hypot(*(place_m - at_m)[:2]) > radius_m + room_m for at_m, room_m in taken):
+                placed[int(index)] = (place_m, (cos(half_rad), 0.0, 0.0, sin(half_rad)))
+                taken.append((place_m, radius_m))
+        return placed
+
+    def _place_hand(self, middle_m: np.ndarray, heights_m: list[float], from_wrist: bool) -> None:
+        """The first height is that of the object in the middle."""
         cell, rng, robot = self._cell, self._rng, self._cell.robot
-        from_wrist, hover_m = rng.random() < _WRIST_SHARE, robot.start_position_m[2]
+        height_m, tallest_m, hover_m = heights_m[0], max(heights_m), robot.start_position_m[2]
         tool_m = rng.uniform(robot.workspace_min_m, robot.workspace_max_m)
         if from_wrist or rng.random() < 0.2:
             tool_m[:2] = middle_m[:2] + rng.normal(0, 0.1 * hover_m, 2)
@@ -176,7 +200,9 @@ class _Studio:
         cell.place_tool(
             tool_m, rng.uniform(-pi / 2, pi / 2) if hover_m > 0.1 else rng.normal(0, 0.5)
         )
-        aim_m = middle_m + rng.normal(0, 0.015, 3) + (0, 0, height_m / 2)
+
+    def _view(self, aim_m: np.ndarray, from_wrist: bool) -> Pinhole:
+        cell, rng = self._cell, self._rng
         if from_wrist:
             position_m = cell.camera_pose(WRIST_IMAGE).position_m + rng.normal(0, 0.007, 3)
         else:

@@ -54,6 +54,17 @@ def random_shape(rng: np.random.Generator) -> Shape:
     return Shape([piece.moved(-foot_m) for piece in pieces], floor_radius_m)
 
 
+def random_tall_shape(rng: np.random.Generator) -> Shape:
+    """What the hand has to go round: a post, a carton, a bottle or a stack."""
+    width_m, height_m = _between(0.02, 0.14, rng), rng.uniform(0.15, 0.5)
+    size_m = np.array([width_m, width_m * rng.choice((1, rng.uniform(0.5, 2))), height_m])
+    pieces = [_swept(_any_ring(rng), _necked(rng) if rng.random() < 0.3 else _prism(), size_m)]
+    if rng.random() < 0.25:
+        foot_m = size_m * (*rng.uniform(1.1, 1.8, 2), rng.uniform(0.05, 0.6))
+        pieces.append(_swept(_any_ring(rng), _prism(), foot_m))
+    return Shape(pieces)
+
+
 def _swept(ring: np.ndarray, profile: ArrayLike, size_m: ArrayLike) -> Piece:
     """`profile` has radii and heights from 0 to 1, from the bottom outwards and then upwards."""
     radii, heights = np.transpose(profile)
