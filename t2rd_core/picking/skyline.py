@@ -107,7 +107,7 @@ class Skyline:
         heights_m = heights_m / (of_object + 1e-3)
         free_m = np.where(of_object > of_arm, _UNDERRATED_M + _UNDERRATED * heights_m, _HIDDEN_M)
         free_m = cv2.dilate(free_m * (of_object + of_arm > _MAYBE_SOLID), _GAP.T)
-        hull = self._not_ruled_out(np.where(is_unseen, _HIDDEN_M, free_m), without)
+        hull = self._not_ruled_out(np.where(is_unseen, np.inf, free_m), without)
         heights_m *= of_object > _SURELY_OBJECT
         # On some tables the outliner takes everything for the arm, so only what stands out counts.
         of_arm = cv2.morphologyEx(of_arm, cv2.MORPH_TOPHAT, self._widest)
@@ -152,8 +152,8 @@ class Skyline:
     def _not_ruled_out(self, free_m: np.ndarray, without: Outline | None) -> Obstacles:
         """`free_m` is the height down to which each cell's ray is seen to meet nothing.
 
-        It is `_HIDDEN_M` where the arm or nothing is seen. What stands on the table ends below the
-        first point above it that such a ray passes.
+        It is `_HIDDEN_M` where the arm is seen, and infinite where nothing is. What stands on the
+        table ends below the first point above it that such a ray passes.
         """
         levels_m, ways_m = self._hover_m * _LEVELS, (self._table_m - self._from_m[:2]) @ (1, 1j)
         turns_rad = (np.angle(ways_m) - self._first_rad) % (2 * np.pi)
@@ -161,17 +161,18 @@ class Skyline:
         away_m = (np.abs(ways_m) - self._hover_m * _NEARER[:, None]).clip(_CELL_M)
         downs = (self._from_m[2] - levels_m[:, None, None]) / away_m
         rows = np.interp(-downs, -self._downs, np.arange(_CELLS) + 0.5, _CELLS, _CELLS).astype(int)
-        free_m = np.pad(free_m, (0, 1), constant_values=_HIDDEN_M)[columns, rows]
+        free_m = np.pad(free_m, (0, 1), constant_values=np.inf)[columns, rows]
         is_free = free_m <= levels_m[:, None, None]
         tops_m = np.where(is_free.any(0), levels_m[is_free.argmax(0)], levels_m[-1])
-        is_unseen = (free_m[_LEVELS < _SEEN_SHARE] == _HIDDEN_M).any(0)
+        is_unseen = (free_m[_LEVELS < _SEEN_SHARE] >= _HIDDEN_M).any(0)
+        meets_arm = (free_m[_LEVELS <= 1, 0] == _HIDDEN_M).any(0)  # or a pattern that passes for it
         tops_m, before_m, is_unseen = tops_m[0], (tops_m * ~is_unseen)[1:].max(0), is_unseen[0]
         points_m = np.column_stack([self._table_m, tops_m])
         is_tall = tops_m > _TALL_SHARE * self._hover_m
         if without:
             aside_m = np.hypot(*(points_m[:, None] - without.points_m[::8]).T[:2]).min(0)
             is_tall &= (aside_m > _DEEPEST_M) | (tops_m == levels_m[-1])
-        is_front = is_tall & ~is_unseen & (before_m < _TALL_SHARE * tops_m)
+        is_front = is_tall & ~(is_unseen | meets_arm) & (before_m < _TALL_SHARE * tops_m)
         nearer_m = points_m - _FOOT * self._hover_m * np.pad(self._headings, (0, 1))[columns]
         return NO_OBSTACLES._replace(
             fronts_m=np.vstack([points_m[is_front], nearer_m[is_front]]),

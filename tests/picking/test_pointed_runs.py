@@ -62,6 +62,7 @@ class Bench(NodeBench):
             self.cycle()
             if (picker := self.controller._pointed._picker) and len(picker._obstacles.unseen_m):
                 return picker._obstacles
+        raise AssertionError(self.controller.outcome)
 
 
 @pytest.fixture(scope="module")
