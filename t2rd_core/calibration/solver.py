@@ -243,7 +243,9 @@ class Solver:
         lowest_m = arm.flanges(times_s).carry(arm.tip_m)[:, 2].min()
         if error_m > _MOST_ERROR_M or table_m > lowest_m + _CONTRADICTED * error_m:
             raise CheckFailed("the goal is not seen well enough, or has another size")
-        is_confirmed = abs(table_m - stated_m) < error_m
+        # A disc tells the height no better than a ruler, and a wrist camera does.
+        most_errors = _CONTRADICTED if self._knows_table and not wrist else 1.0
+        is_confirmed = abs(table_m - stated_m) < most_errors * error_m
         return (stated_m if is_confirmed else round(float(table_m), 4)), error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -86,7 +87,6 @@ class Controller(Rig):
                 raise Refusal("a run is under way; wait for it, or disable first")
             pointing = self.check_points(points)
             self.recording = None
-            self._zone.may_hold_pile |= self._judge.has_delivered
             self.supervisor.enable(self._review(now_s), wait)
             self._pointing = pointing
             if self._pointed:
@@ -262,6 +262,7 @@ class Controller(Rig):
             # A policy that does not see is not followed. Nor is one that saw the tool in the wrong
             # place a frame ago; to compare this frame first would delay the command.
             sees &= not (sight.visibility and sight.visibility.is_misplaced)
+            decision = self._beside_earlier_objects(decision, sees)
             readings.note_decision(decision.velocity_m_s * sees, arrival_s, unchanged_for_s)
             readings.desired_rad_s = decision.yaw_rate_rad_s * sees
             readings.opens = decision.opens if sees else None
@@ -328,6 +329,20 @@ class Controller(Rig):
             if gripper.holds and not self._pointed:
                 self.perception.memory.carry(self.robot, place.position_m)
             return place.position_m, Hand(place.yaw_rad, gripper.opening_for_policy, has_delivered)
+
+    def _beside_earlier_objects(self, decision: Decision, sees: bool) -> Decision:
+        if (releases := self._releases) is None:
+            return decision
+        tool_m, goal_m = self.tool_position_m, next(iter(self._seen_places_m()), None)
+        if not self.holds or tool_m is None or goal_m is None:
+            releases.forget_choice()
+            return decision
+        if (
+            detour_m_s := releases.detour_m_s(tool_m, goal_m, sees and bool(decision.opens))
+        ) is None:
+            return decision
+        opens = not detour_m_s.any()
+        return replace(decision, velocity_m_s=detour_m_s, yaw_rate_rad_s=0.0, opens=opens)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
         """Of the goal and any object on the table. Only a run trusts the camera for them."""

@@ -28,6 +28,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
+from t2rd_core.motion.release import ReleasePlaces
 from t2rd_core.picking.pointing import Pointing
 from t2rd_core.recordings.failures import FailureRecorder, folder_for
 from t2rd_core.runtime import safety
@@ -192,6 +193,8 @@ class Rig:
         arm, robot = self.arm, self.robot
         self.rate_limiter = RateLimiter(robot.control_rate_hz)
         self._zone = ContactZone(robot, arm.contact_lag_m if arm else 0.0)
+        fills_goal = robot.carried and robot.things[1].holds_several and not self.is_pointed
+        self._releases = ReleasePlaces(robot) if fills_goal else None
         if arm and robot.jaws and (joint := arm.gripper_joint_for(robot)):
             self._fingers = self._fingers or Gripper(robot.jaws, joint, arm.gripper_reports_at_rest)
             self._fingers.suit(robot.jaws, takes_any_width=self.is_pointed)

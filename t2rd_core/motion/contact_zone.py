@@ -40,8 +40,6 @@ class ContactZone:
         self._lever_m = np.abs(robot.hand_keypoints_m()[:, 1]).max() if robot.fingers else _LEVER_M
         self._rim_m = robot.things[1].height_m if robot.goal and robot.goal.depth_m else math.inf
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
-        self._pile = _pile(robot)
-        self.may_hold_pile = False  # an earlier run has put an object into the goal
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
         self.clutter_m = 0.0  # from this height down, the tool may touch something anywhere
 
@@ -60,7 +58,7 @@ class ContactZone:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
         distances_m = [math.dist(tool_m, place_m) - _MARGIN_M for place_m in self.touched_m]
         distances_m += [tool_m[2] - self.clutter_m] * bool(self.clutter_m)
-        for index, radius_m, top_m in self._obstacles + self._pile * self.may_hold_pile:
+        for index, radius_m, top_m in self._obstacles:
             place_m = self.places_m[index] if self.places_m else tool_m[:2]
             if place_m is not None:
                 aside_m = max(0.0, math.dist(tool_m[:2], place_m) - radius_m)
@@ -112,11 +110,3 @@ def _obstacles(robot: RobotSpec) -> list[Obstacle]:
         top_m = others[0].height_m + robot.held_length_m
         obstacles.append(Obstacle(0, 2 * reach_m + _MARGIN_M / 4, top_m))
     return obstacles
-
-
-def _pile(robot: RobotSpec) -> list[Obstacle]:
-    """Two objects on top of each other in a container, and a third that hangs from the fingers."""
-    if not (robot.carried and robot.goal and robot.things[1].holds_several):
-        return []
-    radius_m = robot.goal.radius_m + _FINGER_REACH_M
-    return [Obstacle(0, radius_m, 2.5 * robot.carried.height_m + _MARGIN_M)]
