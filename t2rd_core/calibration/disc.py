@@ -21,8 +21,7 @@ _DIRECTIONS = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
 _RADII, _OUTSIDE = np.linspace(0.0, 1.7, 86), slice(-10, None)  # as shares of the last estimate
 _TEXTURE = 0.2  # of the edge's contrast, which is left to the table's pattern and to shading
 _LEAST_CONTRAST_LEVELS, _MOST_OUT_OF_ROUND = 30.0, 0.05
-_ACROSS = 0.5  # the sine of the angle within which a radius counts as across the line of sight
-_EDGE_ERROR_PX, _PRINT_ERROR = 0.1, 0.004
+_EDGE_ERROR_PX, _PRINT_ERROR = 0.07, 0.004
 
 
 class Depth(NamedTuple):
@@ -60,8 +59,6 @@ def depth_of_disc(
         centre, radius = centre + 2 * edges @ _DIRECTIONS / len(edges), float(np.median(edges))
     if np.quantile(np.abs(edges / radius - 1), 0.8) > _MOST_OUT_OF_ROUND:
         return None
-    # Along the line of sight, the disc's own thickness and any blur make it look longer.
-    radius = float(np.median(edges[np.abs(_DIRECTIONS @ centre) <= _ACROSS * math.hypot(*centre)]))
     focal_px = lens.resized(*shots[0].rgb.shape[1::-1]).focal_px[1]
     radius_px = focal_px * radius / math.hypot(*centre, 1.0)
     below_m = radius_m / radius

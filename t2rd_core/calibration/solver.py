@@ -39,7 +39,7 @@ _TIP_BIAS_M, _GOAL_BIAS_M = 0.0015, 0.0007
 _LENGTH_BIAS_M = 0.006  # the hand often hides its fingertips, which are then placed too high
 # A stated value stands unless it is this many standard errors from the measured one.
 _CONTRADICTED, _MOST_ERROR_M = 2.2, 0.012
-# A disc of another size looks like a table at another height, so it may correct only this much.
+# A disc of another size looks like a table at another height, so this much is no contradiction.
 _MOST_BY_DISC_M, _DISC_FACE_M = 0.025, 0.001
 # Offsets also soak up the detector's errors, so they must cut the misfit to this share. Arms with
 # five joints are hobby arms, and the others are seldom off.
@@ -243,9 +243,8 @@ class Solver:
         lowest_m = arm.flanges(times_s).carry(arm.tip_m)[:, 2].min()
         if error_m > _MOST_ERROR_M or table_m > lowest_m + _CONTRADICTED * error_m:
             raise CheckFailed("the goal is not seen well enough, or has another size")
-        # A disc tells the height no better than a ruler, and a wrist camera does.
-        most_errors = _CONTRADICTED if self._knows_table and not wrist else 1.0
-        is_confirmed = abs(table_m - stated_m) < most_errors * error_m
+        # A disc tells the height less well than a ruler, so it only checks a stated one.
+        is_confirmed = abs(table_m - stated_m) < error_m or (self._knows_table and not wrist)
         return (stated_m if is_confirmed else round(float(table_m), 4)), error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:

@@ -16,7 +16,7 @@ import numpy as np
 from t2rd_core.picking.hand_shape import Box, gap_m, gaps_m, hand_boxes
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.routes import BESIDE_M, Waypoint, choose_route
-from t2rd_core.picking.skyline import NO_OBSTACLES, Skyline
+from t2rd_core.picking.skyline import LEAST_HOVER_M, NO_OBSTACLES, Skyline
 from t2rd_core.picking.window import CLOSE_M, WIDE_M, WIDEST_M, Outline
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
@@ -25,6 +25,7 @@ THERE_M, ROUGHLY_M, _THERE_RAD = 0.002, 0.008, 0.03
 LOOKS = 5  # frames in which to find something
 UNSEEN_M = 0.02  # how far things may be from where they are seen
 _DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
+_OVER, _TALL = 0.1, 1.3  # of the height of travel: a silhouette's error, and one that bars a way
 _HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
 
 
@@ -194,10 +195,10 @@ class Moves:
         sure_m, doubtful_m, possible_m, fronts_m, _ = self._obstacles
         # A silhouette may seem to reach the place where the hand has stood all along.
         possible_m, fronts_m = (
-            m[gaps_m(self._boxes, m, *self._first_pose) > BESIDE_M] + (0, 0, UNSEEN_M)
+            m[gaps_m(self._boxes, m, *self._first_pose) > BESIDE_M] + (0, 0, _OVER * self._hover_m)
             for m in (possible_m, fronts_m)
         )
-        tall_m = fronts_m[fronts_m[:, 2] > self._robot.workspace_max_m[2]]
+        tall_m = fronts_m[fronts_m[:, 2] > _TALL * max(self._hover_m, LEAST_HOVER_M)]
         for obstacles_m, (tip_m, yaw_rad) in (
             (np.vstack([sure_m, doubtful_m, possible_m, fronts_m]), end),
             (np.vstack([sure_m - (0, 0, UNSEEN_M), tall_m]), highest),

@@ -38,6 +38,7 @@ _LEVELS, _TALL_SHARE, _SEEN_SHARE = np.linspace(0, 1.5, 13), 0.8, 0.55
 # In that height too: how much of a thing's foot may pass for the table, and a place itself with
 # those before it whose shadow it may lie in.
 _FOOT, _NEARER = 0.125, np.append(0, np.linspace(0.6, 2.1, 7))
+LEAST_HOVER_M = 0.1  # for a smaller arm, the silhouette of any low thing would seem tall
 _LINE = 1 - np.abs(np.linspace(-1, 1, WINDOW_PX))
 _WEIGHTS = np.outer(_LINE, _LINE)  # the outliner is best in a window's middle
 
@@ -155,7 +156,8 @@ class Skyline:
         It is `_HIDDEN_M` where the arm is seen, and infinite where nothing is. What stands on the
         table ends below the first point above it that such a ray passes.
         """
-        levels_m, ways_m = self._hover_m * _LEVELS, (self._table_m - self._from_m[:2]) @ (1, 1j)
+        levels_m = max(self._hover_m, LEAST_HOVER_M) * _LEVELS
+        ways_m = (self._table_m - self._from_m[:2]) @ (1, 1j)
         turns_rad = (np.angle(ways_m) - self._first_rad) % (2 * np.pi)
         columns = np.minimum(turns_rad / self._step_rad + 0.5, _CELLS).astype(int)
         away_m = (np.abs(ways_m) - self._hover_m * _NEARER[:, None]).clip(_CELL_M)
