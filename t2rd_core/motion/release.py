@@ -26,6 +26,7 @@ class ReleasePlaces:
         assert robot.carried and robot.goal
         self._least_m = _TOO_CLOSE * 2 * min(robot.carried.half_size_m)
         self._ring_m = _RING * robot.goal.radius_m * _WAYS
+        self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
         self._earlier_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self._chosen_m: np.ndarray | None = None
 
@@ -35,8 +36,8 @@ class ReleasePlaces:
         None leaves it to the policy, which `opens` or not.
         """
         if self._chosen_m is None and opens:
-            self._chosen_m = self._free_m(tool_m[:2], goal_m)
-            self._earlier_m.append(self._chosen_m)
+            self._earlier_m.append(free_m := self._free_m(tool_m[:2], goal_m))
+            self._chosen_m = free_m if math.dist(free_m, tool_m[:2]) > _THERE_M else None
         if self._chosen_m is None:
             return None
         way_m = np.append(self._chosen_m - tool_m[:2], 0)
@@ -49,6 +50,6 @@ class ReleasePlaces:
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
         if all(math.dist(here_m, other_m) > self._least_m for other_m in self._earlier_m):
             return here_m
-        places_m = np.vstack([here_m, goal_m + self._ring_m])
+        places_m = np.vstack([here_m, (goal_m + self._ring_m).clip(*self._workspace_m)])
         rooms_m = np.linalg.norm(places_m[:, None] - self._earlier_m, axis=2).min(1)
         return np.asarray(places_m[rooms_m.argmax()])

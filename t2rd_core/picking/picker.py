@@ -29,6 +29,7 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 MOST_GRASPS = 3
 _OVER_OBJECT_M, _WIDER_M = 0.035, 0.002
+_OF_LONG_SIDE = 0.75  # an outline is some millimetres too large, so its short side may mislead
 _NOT_ACROSS_RAD = (-0.8, 0.0, 0.8)  # from a yaw; with these ruled out, a quarter turn is left
 _ON_TOP_M = 0.012  # a finger that lands so near the top needs a better aim, not a higher grasp
 _HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
@@ -124,7 +125,8 @@ class Picker(Placing):
         """A grasp of a given height is for another policy, which expects the narrow way."""
         assert self._robot.fingers is not None
         width_m = self._robot.fingers.gap_m * (self._frame.opening + 1) / 2
-        return bool(self._request.grasp_height_m) and width_m > above.size_m[0] + _WIDER_M
+        most_m = min(above.size_m[0] + _WIDER_M, _OF_LONG_SIDE * above.size_m[1])
+        return bool(self._request.grasp_height_m) and width_m > most_m
 
     def _plan(
         self, surface: Surface, above: Outline, around_m: np.ndarray, failed_rad: list[float]

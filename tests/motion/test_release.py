@@ -11,7 +11,7 @@ BOWL_M = np.array([0.5, 0.1])
 def let_go_m(places, wished_m):
     tool_m = np.append(wished_m, 0.08)
     assert places.detour_m_s(tool_m, BOWL_M, opens=False) is None
-    while (velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens=True)).any():
+    while np.any(velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens=True)):
         tool_m = tool_m + 0.02 * velocity_m_s
     places.forget_choice()
     return tool_m[:2]

@@ -40,7 +40,7 @@ def run(tmp_path_factory):
 
 def test_the_learner_learns(tmp_path):
     """No constant action succeeds in over a tenth of episodes."""
-    brief = "--steps 1600 --look plain --validation-episodes 0"
+    brief = "--steps 1200 --look plain --validation-episodes 0"
     test = "--test-looks plain --test-episodes 20 --video-episodes 0"
     t2rd_here("train", "--out", tmp_path, *brief.split(), *test.split())
     assert Policy(tmp_path).info.results["plain"]["success_rate"] >= 0.6
