@@ -337,9 +337,8 @@ class Controller(Rig):
         if not self.holds or tool_m is None or goal_m is None:
             releases.forget_choice()
             return decision
-        if (
-            detour_m_s := releases.detour_m_s(tool_m, goal_m, sees and bool(decision.opens))
-        ) is None:
+        detour_m_s = releases.detour_m_s(tool_m, goal_m, sees and bool(decision.opens))
+        if detour_m_s is None:
             return decision
         opens = not detour_m_s.any()
         return replace(decision, velocity_m_s=detour_m_s, yaw_rate_rad_s=0.0, opens=opens)

@@ -83,7 +83,8 @@ class Rig:
         folder = folder_for(
             self._settings.recordings, bool(self._setup and self._setup.is_simulated)
         )
-        self._recorder = folder and FailureRecorder(folder, self._settings.max_recordings_mb)
+        most_mb = self._settings.max_recordings_mb
+        self._recorder = FailureRecorder(folder, most_mb) if folder else None
         self._pointing = Pointing()
         self.recording: Path | None = None  # in which the last run is saved, if it failed
         self._parameters: Mapping[str, Any] = {}
