@@ -26,6 +26,7 @@ LOOKS = 5  # frames in which to find something
 UNSEEN_M = 0.02  # how far things may be from where they are seen
 _DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
 _OVER, _TALL = 0.1, 1.3  # of the height of travel: a silhouette's error, and one that bars a way
+_BEYOND = 1.5  # of the way from an outline's middle to where it is hidden
 _HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
 
 
@@ -123,11 +124,19 @@ class Moves:
                 return outline
 
     def _whole(self, camera: str, first: Outline) -> Steps[Outline]:
-        """Again through a wider window, if it did not fit."""
-        if not first.is_cut_off:
-            return first
-        second = yield from self._look(camera, first.anchor_m, WIDEST_M)
-        return second if second.is_found and second.unlikeness(first) < 1 else first
+        """Again from over an end that was out of view, or through a wider window."""
+        seen = first
+        if camera == WRIST_IMAGE and len(edge_m := first.hidden_edge_m):
+            way_m, (tip_m, yaw_rad, *_) = edge_m.mean(0) - first.middle_m, self.order
+            with suppress(NoRoute):
+                yield from self._travel(tip_m + _BEYOND * way_m, tip_m[2], yaw_rad, ROUGHLY_M)
+                again = yield from self._look(camera, first.anchor_m + way_m / 3, WIDE_M)
+                if again.is_found and again.unlikeness(first) < 1:
+                    seen = max(first, again, key=lambda view: view.size_m[1])
+        if not seen.is_cut_off:
+            return seen
+        wider = yield from self._look(camera, seen.anchor_m, WIDEST_M)
+        return wider if wider.is_found and wider.unlikeness(seen) < 1 else seen
 
     def _look_around(self) -> Steps[Skyline]:
         boxes = self._boxes_with(self.load)

@@ -16,6 +16,7 @@ from t2rd_core.runtime.robot import RobotSpec
 # Of a place on the table: how far aside an object may be put, and be seen, to count as there. The
 # place itself may be 2 cm off, if the fixed camera is not calibrated.
 _ASIDE_M, _NEAR_M = 0.02, 0.03
+_INSIDE_SHARE = 0.4  # of an object's width, by which its middle is within a rim
 _CELL_M, _BESIDE_M = 0.012, 0.006
 _ABOVE_M, _UNSEEN_FLOOR_M = 0.006, 0.008
 _RING = [(np.cos(turn), np.sin(turn)) for turn in np.arange(6) * np.pi / 3]
@@ -63,19 +64,24 @@ class Goal(NamedTuple):
         rim_m = cv2.convexHull(points_m[:, :2].astype(np.float32))
         return cls(middle_of_m(points_m), thinned(np.vstack([points_m, others_m]), _CELL_M), rim_m)
 
-    def has(self, place_m: np.ndarray) -> bool:
+    def has(self, place_m: np.ndarray, width_m: float = 0.0) -> bool:
+        """For the middle of something so wide, which must not just lie across a rim."""
         if self.rim_m is None:
             return bool(np.hypot(*(place_m - self.place_m)[:2]) < _NEAR_M)
-        return cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), False) >= 0
+        inside_m = cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), True)
+        return inside_m >= min(_INSIDE_SHARE * width_m, self.shift_m)
+
+    @property
+    def shift_m(self) -> float:
+        """How far from its middle an object may be let go."""
+        return _ASIDE_M if self.rim_m is None else 0.25 * min(cv2.minAreaRect(self.rim_m)[1])
 
 
 def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
     """The tool's pose for letting go. None if the hand can reach none."""
-    most_rad, radius_m = robot.max_yaw_rad - 0.1, _ASIDE_M
-    if goal.rim_m is not None:
-        radius_m = 0.25 * min(cv2.minAreaRect(goal.rim_m)[1])
+    most_rad = robot.max_yaw_rad - 0.1
     turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], -most_rad, most_rad))
-    shifts_m = radius_m * _SHIFTS
+    shifts_m = goal.shift_m * _SHIFTS
     tips_m = np.vstack([goal.place_m[:2] + shifts_m - load.middle_m(one) for one in turns_rad])
     yaws_rad = np.repeat(turns_rad, len(shifts_m))
     boxes = [*hand_boxes(robot), load.box.widened(_BESIDE_M)]

@@ -107,7 +107,8 @@ class Placing(Finding):
             # In a container the outliner misjudges a height, and so a size and a place.
             for view in (seen.with_top(like.top_m), seen):
                 is_all_of_it = view.size_m[1] > MOST_OF_IT**2 * like.size_m[1]
-                if is_all_of_it and view.unlikeness(like) < 1 and goal.has(view.middle_m):
+                is_there = goal.has(view.middle_m, like.size_m[0])
+                if is_all_of_it and is_there and view.unlikeness(like) < 1:
                     self.object_m = view.middle_m
                     away_mm = 1000 * math.dist(view.middle_m[:2], goal.place_m[:2])
                     raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")

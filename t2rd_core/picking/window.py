@@ -120,8 +120,13 @@ class Outline:
     @property
     def is_partly_hidden(self) -> bool:
         """The object touches the arm, the image's edge or the window's."""
-        grown = cv2.dilate(self.mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
-        return bool((self.fine[grown, HIDDEN] > 0.5).any() or self.is_cut_off)
+        return len(self.hidden_edge_m) > 0 or self.is_cut_off
+
+    @property
+    def hidden_edge_m(self) -> np.ndarray:
+        """[N, 3]: where it may go on behind the arm, or beyond the image."""
+        is_hidden = (self.fine[..., HIDDEN] > 0.5).view(np.uint8)
+        return self.points_m[cv2.dilate(is_hidden, np.ones((5, 5), np.uint8))[self.mask] > 0]
 
     @property
     def is_cut_off(self) -> bool:
