@@ -27,6 +27,7 @@ from benchmarks.mishaps.report import SPEED_SCALES, Played, summary
 from t2rd_core.cores import usable_cores
 from t2rd_core.runtime.policy import SHIPPED
 
+_OBSTACLES = ("none", "part", "chip", "deep-chip", "lid", "cube", "pile")
 _OF_INSERT = [
     *(Errors(table_m=mm / 1000) for mm in (-25, -10, -5, 10)),
     Errors(tool_m=-0.025),
@@ -38,7 +39,7 @@ CASES = [
     ("peg", Errors(table_m=0.01)),
     *(("pick", Errors(object_m=mm / 1000)) for mm in (30, 43, 55)),
     ("pick", Errors(finger_gap_m=0.0016)),
-    ("pick", Errors(obstacle="cube")),
+    *(("pick", Errors(obstacle=kind)) for kind in ("cube", "pile")),
 ]
 
 
@@ -85,7 +86,7 @@ def main() -> None:
     add("--cube-mm", type=float, default=40, help="the side of the cube")
     add("--cubes", type=int, default=1, help="so many lie on the table, and each gets a run")
     add("--finger-mm", type=float, default=0, help="the fingers read this much too wide")
-    add("--obstacle", choices=("none", "part", "chip", "deep-chip", "lid", "cube"), default="none")
+    add("--obstacle", choices=_OBSTACLES, default="none", help="what is in the goal already")
     add("--rigid-grip", action="store_true", help="the part cannot slide in the fingers")
     add("--sensor", action="store_true", help="give the controller the force")
     add("--speed-scale", type=float, help="by default 0.25, and with `all` 1 as well")

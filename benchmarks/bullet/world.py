@@ -51,7 +51,7 @@ class Errors:
     object_m: float = 0.04  # the cube's side
     finger_gap_m: float = 0.0  # the fingers read wider
     rigid_grip: bool = False  # the held part cannot slide
-    obstacle: str = "none"  # in the goal: none, part, chip, deep-chip, lid or cube
+    obstacle: str = "none"  # in the goal: none, part, chip, deep-chip, lid, cube or pile
     cubes: int = 1  # on the table, for pick
 
 
@@ -260,6 +260,10 @@ class World:
             self._add_fixed([((0.041, 0.041, 0.002), (0, 0, 0.06))], (0.3, 0.03, 0.03, 1))
         elif kind == "cube":
             self._add_cube(self.goal_m[:2], 0.04, raised_m=0.004)
+        elif kind == "pile":
+            place_m = self.goal_m[:2] + self._rng.uniform(-0.018, 0.018, 2)
+            for raised_m in (0.004, 0.044):
+                self._add_cube(place_m, 0.04, raised_m)
 
     def _add_fixed(self, boxes: list[Box], rgba: tuple[float, ...] = _RED) -> None:
         goal = Pose.of(self.goal_m, pb.getQuaternionFromEuler((0, 0, self._yaw_rad)))

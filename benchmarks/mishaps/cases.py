@@ -28,6 +28,7 @@ _PROPS: dict[str, tuple[tuple[float, ...], dict[str, Any]]] = {
     "part": ((0.015, 0.01, 0.035), {"material": "peg"}),
     "chip": ((0.015, 0.01, 0.035), _GREY),
     "cube": ((0.02, 0.02, 0.02), {"material": "peg"}),
+    "pile": ((0.02, 0.02, 0.04), {"material": "peg"}),
     "lid": ((0.041, 0.041, 0.002), {"rgba": (0.3, 0.03, 0.03, 1)}),
     "block": ((0.04, 0.04, 0.1), _GREY),
 }
@@ -224,6 +225,7 @@ MISHAPS: dict[str, Mishap] = {
     "peg, table -20 mm": Mishap("peg", BenchErrors(table_m=-0.02)),
     "peg, tool -25 mm": Mishap("peg", BenchErrors(tool_m=-0.025)),
     "pick, a second cube in the bowl": Mishap("pick", happens=_in_goal("cube", 0.044)),
+    "pick, a pile in the bowl": Mishap("pick", happens=_in_goal("pile", 0.084)),
     "pick, the only cube in the bowl": Mishap("pick", happens=_only_in_bowl),
     "pick, no cube": Mishap("pick", happens=_remove_object),
     "pick, cube taken": Mishap("pick", when=is_carrying, happens=_remove_object),

@@ -199,7 +199,7 @@ class Solver:
             usual_m = [np.median(part, axis=0) for part in np.array_split(misses_m, stretches)]
             # The pose has to hold from the end on. Earlier, a detector may be wrong for a while.
             lengths_m = np.linalg.norm(usual_m, axis=1)
-            if max(lengths_m[-1], np.quantile(lengths_m, 0.75)) > _MOST_DRIFT_M:
+            if max(lengths_m[-1], np.median(lengths_m[stretches // 2 :])) > _MOST_DRIFT_M:
                 raise CheckFailed("the camera moved while the arm did; fasten it, and try again")
         if bundle.wrist and not fit.misfit_m("goal") < _MOST_WRIST_MISFIT_M:
             raise CheckFailed(

@@ -12,6 +12,7 @@ import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame, as_rgb
 from t2rd_core.cameras.perception import Decision, Hand
+from t2rd_core.control.judge import FULL
 from t2rd_core.control.rig import Rig
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.errors import InputError
@@ -337,10 +338,13 @@ class Controller(Rig):
         if not self.holds or tool_m is None or goal_m is None:
             releases.forget_choice()
             return decision
-        detour_m_s = releases.detour_m_s(tool_m, goal_m, sees and bool(decision.opens))
+        opens, is_blocked = sees and bool(decision.opens), self._zone.has_touched_near(tool_m)
+        detour_m_s = releases.detour_m_s(tool_m, goal_m, opens, is_blocked)
         if detour_m_s is None:
             return decision
         opens = not detour_m_s.any()
+        if opens and releases.is_full:
+            self._judge.ending, opens = FULL, False
         return replace(decision, velocity_m_s=detour_m_s, yaw_rate_rad_s=0.0, opens=opens)
 
     def _seen_places_m(self) -> list[np.ndarray | None]:
@@ -356,6 +360,7 @@ class Controller(Rig):
         """Bring the supervisor's readings up to the caller's time, and give our own."""
         readings, joints, sight = self._readings, self._joints, self._sight
         now_s, self._zone.places_m = self._clock.read(given_s), self._seen_places_m()
+        self._zone.holds = self.holds
         is_picking = self._pointed and self.mode is Mode.RUNNING
         self._zone.clutter_m = self._pointed.touches_below_m if self._pointed and is_picking else 0
         readings.view_fault, readings.homing_fault = sight.fault, sight.homing_fault

@@ -36,6 +36,7 @@ class Verdict(NamedTuple):
 
 
 UNKNOWN = Verdict("stalled", "came to rest, but the policy cannot tell whether at the goal", {})
+FULL = Verdict("blocked", "the object does not get down into the bowl; empty it and run again", {})
 
 
 class Judge:
@@ -68,7 +69,7 @@ class Judge:
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
         self.has_delivered, self._idle_frames, self._frames_away = False, 0, 0
         self._arrivals.clear()
-        self.ending: Verdict | None = None  # of pick-any, which gathers its own evidence
+        self.ending: Verdict | None = None  # of pick-any or a full bowl, on other evidence
         if self._part:
             self._part.begin()
 

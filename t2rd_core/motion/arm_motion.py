@@ -197,7 +197,8 @@ class ArmMotion:
         if "z" not in self._robot.action_axes:
             desired_m_s = np.append(desired_m_s[:2], correction[2])
         tool_m = now.position_m - self._arm.table_origin_m
-        desired_m_s = self._zone.lined_up(tool_m, desired_m_s) * speed_scale
+        desired_m_s = self._zone.past_pile(tool_m, self._zone.lined_up(tool_m, desired_m_s))
+        desired_m_s = desired_m_s * speed_scale
         desired_rad_s *= speed_scale
         self.pace = self._zone.pace(tool_m, desired_m_s, desired_rad_s, self.tracking.delay_s)
         desired_m_s[: 2 if desired_m_s[2] > 0 else 3] *= self.pace

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from t2rd_core.motion.piles import nearness_to_pile, over_pile_m, past_pile_m_s
 from t2rd_core.runtime.robot import RobotSpec
 
 # How far the commands may run on after a touch, before the arm feels them turn back.
@@ -39,8 +40,10 @@ class ContactZone:
         # Pick-any turns among obstacles that the ends of its hand may meet.
         self._lever_m = np.abs(robot.hand_keypoints_m()[:, 1]).max() if robot.fingers else _LEVER_M
         self._rim_m = robot.things[1].height_m if robot.goal and robot.goal.depth_m else math.inf
+        self._robot, self._over_pile_m = robot, over_pile_m(robot)
         self.places_m: Sequence[np.ndarray | None] = ()  # [x, y] each; None is out of the way
         self.touched_m: list[np.ndarray] = []  # where the tool has met something in this motion
+        self.holds = False  # the fingers hold an object
         self.clutter_m = 0.0  # from this height down, the tool may touch something anywhere
 
     @property
@@ -53,6 +56,9 @@ class ContactZone:
         """How much higher than stated the tool has last met the rim of a hole, if it has."""
         errors_m = [place_m[2] - self._rim_m for place_m in self.touched_m]
         return next((m for m in reversed(errors_m) if abs(m) < _MOST_RIM_ERROR_M), 0.0)
+
+    def has_touched_near(self, tool_m: np.ndarray) -> bool:
+        return any(math.dist(tool_m[:2], place_m[:2]) < _MARGIN_M for place_m in self.touched_m)
 
     def distance_m(self, tool_m: np.ndarray) -> float:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
@@ -76,6 +82,12 @@ class ContactZone:
         sideways = math.hypot(*velocity_m_s[:2]) / self._max_speed_m_s
         return velocity_m_s * (1, 1, np.interp(sideways, _SIDEWAYS_SHARES, _SINKING_SHARES))
 
+    def past_pile(self, tool_m: np.ndarray, velocity_m_s: np.ndarray) -> np.ndarray:
+        if not (nearness := self._nearness_to_pile(tool_m)):
+            return velocity_m_s
+        past_m_s = past_pile_m_s(self._robot, tool_m[2], velocity_m_s, self.holds)
+        return velocity_m_s + nearness * (past_m_s - velocity_m_s)
+
     def pace(
         self,
         tool_m: np.ndarray,
@@ -86,6 +98,7 @@ class ContactZone:
     ) -> float:
         """The share of this motion that is gentle. Below `floor_m`, sinking is slow anywhere."""
         sinking_m_s = max(0.0, -velocity_m_s[2])  # rising does not count
+        floor_m = max(floor_m, self._over_pile_m * self._nearness_to_pile(tool_m))
         speed_m_s = math.hypot(*velocity_m_s[:2], sinking_m_s, self._lever_m * yaw_rate_rad_s)
         near = ((speed_m_s, self.distance_m(tool_m)), (sinking_m_s, max(0.0, tool_m[2] - floor_m)))
         at_contact_m_s = self.contact_speed_m_s(delay_s)
@@ -94,6 +107,11 @@ class ContactZone:
     def contact_speed_m_s(self, delay_s: float) -> float:
         """For an arm that trails its commands by this long."""
         return self._overshoot_m / (delay_s + _REACTION_S)
+
+    def _nearness_to_pile(self, tool_m: np.ndarray) -> float:
+        if not (self._over_pile_m and self.places_m) or (bowl_m := self.places_m[0]) is None:
+            return 0.0
+        return nearness_to_pile(self._robot, tool_m, bowl_m)
 
 
 def _obstacles(robot: RobotSpec) -> list[Obstacle]:

@@ -1,7 +1,4 @@
-"""Keeps pick from letting go of one object on top of another.
-
-The next one would be carried into such a pile, which gives way too softly for the joints to show.
-"""
+"""Where and when pick lets go, if the bowl may hold other objects."""
 
 from __future__ import annotations
 
@@ -10,46 +7,69 @@ from collections import deque
 
 import numpy as np
 
+from t2rd_core.motion.piles import over_pile_m
 from t2rd_core.runtime.robot import RobotSpec
 
 _REMEMBERED = 3
 _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
+_WELL_INSIDE = 0.7  # of the goal's radius
+_PATIENCE_S, _LOWER_M = 1.5, 0.001
 _THERE_M, _GAIN_PER_S = 0.004, 6.0
 _TURNS_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _WAYS = np.column_stack([np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)])
 
 
 class ReleasePlaces:
-    """It goes by the joints of earlier runs, since the held object hides the bowl's floor."""
+    """It goes by the joints, since the held object hides the bowl's floor."""
 
     def __init__(self, robot: RobotSpec) -> None:
         assert robot.carried and robot.goal
         self._least_m = _TOO_CLOSE * 2 * min(robot.carried.half_size_m)
-        self._ring_m = _RING * robot.goal.radius_m * _WAYS
+        self._radius_m, self._over_pile_m = robot.goal.radius_m, over_pile_m(robot)
+        self._on_pile_m = self._over_pile_m - robot.carried.height_m / 2
         self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
-        self._earlier_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
-        self._chosen_m: np.ndarray | None = None
+        self._patience = round(_PATIENCE_S * robot.control_rate_hz)
+        self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
+        self.forget_choice()
 
-    def detour_m_s(self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool) -> np.ndarray | None:
-        """For a hand that holds. With a velocity it is to stay shut, and with zero to open.
+    def detour_m_s(
+        self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, is_blocked: bool
+    ) -> np.ndarray | None:
+        """For a hand that holds. With zero it is to open, unless the bowl `is_full`.
 
         None leaves it to the policy, which `opens` or not.
         """
-        if self._chosen_m is None and opens:
-            self._earlier_m.append(free_m := self._free_m(tool_m[:2], goal_m))
-            self._chosen_m = free_m if math.dist(free_m, tool_m[:2]) > _THERE_M else None
         if self._chosen_m is None:
-            return None
-        way_m = np.append(self._chosen_m - tool_m[:2], 0)
-        return _GAIN_PER_S * way_m * (math.hypot(*way_m) > _THERE_M)
+            is_stuck = self._gets_no_lower(tool_m, goal_m, is_blocked)
+            if not (opens or is_stuck):
+                return None
+            self.is_full = is_stuck and self._lowest_m > self._on_pile_m > 0
+            self._taken_m.extend([tool_m[:2]] * is_blocked)
+            self._chosen_m = tool_m[:2] if self.is_full else self._free_m(tool_m[:2], goal_m)
+            self._taken_m.append(self._chosen_m)
+        way_m = np.append(self._chosen_m, self._over_pile_m or tool_m[2]) - tool_m
+        is_there = math.hypot(*way_m[: 2 + self.is_full]) < _THERE_M
+        return np.zeros(3) if is_there else _GAIN_PER_S * way_m
 
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
-        self._chosen_m = None
+        self._chosen_m: np.ndarray | None = None
+        self._lowest_m, self._waited, self.is_full = math.inf, 0, False
+
+    def _gets_no_lower(self, tool_m: np.ndarray, goal_m: np.ndarray, is_blocked: bool) -> bool:
+        """The policy would press on a pile for ever, or wait for a shift that it is not given."""
+        if math.dist(tool_m[:2], goal_m) > _WELL_INSIDE * self._radius_m:
+            self.forget_choice()
+            return False
+        if tool_m[2] < self._lowest_m - _LOWER_M:
+            self._lowest_m, self._waited = tool_m[2], 0
+        self._waited += 1
+        return is_blocked or self._waited > self._patience
 
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
-        if all(math.dist(here_m, other_m) > self._least_m for other_m in self._earlier_m):
+        if all(math.dist(here_m, other_m) > self._least_m for other_m in self._taken_m):
             return here_m
-        places_m = np.vstack([here_m, (goal_m + self._ring_m).clip(*self._workspace_m)])
-        rooms_m = np.linalg.norm(places_m[:, None] - self._earlier_m, axis=2).min(1)
+        ring_m = goal_m + _RING * self._radius_m * _WAYS
+        places_m = np.vstack([here_m, ring_m.clip(*self._workspace_m)])
+        rooms_m = np.linalg.norm(places_m[:, None] - self._taken_m, axis=2).min(1)
         return np.asarray(places_m[rooms_m.argmax()])

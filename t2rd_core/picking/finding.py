@@ -26,9 +26,11 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
 MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
+_MOST_LONGER = 1.4  # a container from above, as a multiple of how the fixed camera shows it
 _ASIDE_M = 0.04
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
+_OF_OUTSIDE = 0.6  # no more, since the fixed camera may be some centimetres off
 _YAW_STEP_RAD, _YAW_MARGIN_RAD = math.radians(7.5), 0.1
 
 
@@ -102,7 +104,9 @@ class Finding(Moves):
                 if seen.has(goal.place_m)
                 else goal._replace(surroundings_m=seen.surroundings_m)
             )
-        is_same = near.size_m[0] > MOST_OF_IT * far.size_m[0] and near.unlikeness(far) < 1
+        # Its outline may lack a part, or take in a pattern on the table beside it.
+        shares = np.divide(near.size_m, far.size_m)
+        is_same = shares[0] > MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1
         return seen if is_same and goal.has(seen.place_m) else goal
 
     def _hover_over(self, place_m: np.ndarray) -> Steps[None]:
@@ -147,15 +151,18 @@ class Finding(Moves):
         `untouched` shows it before a miss, which may have pushed it away from a neighbour like it.
         """
 
+        def mismatch(one: Outline) -> float:
+            return one.unlikeness(first) + _OF_OUTSIDE * first.share_outside(one)
+
         def doubt(one: Outline) -> float:
             aside_m = np.hypot(*(one.points_m - point_m)[:, :2].T).min()
-            return float(one.unlikeness(first) + aside_m / _SEARCHED_M)
+            return float(mismatch(one) + aside_m / _SEARCHED_M)
 
         for is_last in (False, True):
             found = yield from self._candidates(point_m, first)
             found = [one for one in found if not (untouched and untouched.has_as_neighbour(one))]
             best = min(found, key=doubt, default=None)
-            if best and best.unlikeness(first) < _UNLIKE:
+            if best and mismatch(best) < _UNLIKE:
                 break
             if is_last:
                 yield from self._check_camera()  # which would be the better reason

@@ -125,8 +125,9 @@ class Moves:
 
     def _whole(self, camera: str, first: Outline) -> Steps[Outline]:
         """Again from over an end that was out of view, or through a wider window."""
-        seen = first
-        if camera == WRIST_IMAGE and len(edge_m := first.hidden_edge_m):
+        seen, edge_m = first, first.hidden_edge_m
+        edge_width_m = math.hypot(*np.ptp(edge_m[:, :2], axis=0)) if len(edge_m) else 0.0
+        if camera == WRIST_IMAGE and edge_width_m > first.size_m[0] / 2:  # more than a corner
             way_m, (tip_m, yaw_rad, *_) = edge_m.mean(0) - first.middle_m, self.order
             with suppress(NoRoute):
                 yield from self._travel(tip_m + _BEYOND * way_m, tip_m[2], yaw_rad, ROUGHLY_M)

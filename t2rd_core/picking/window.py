@@ -168,6 +168,10 @@ class Outline:
         )
         return bool(np.mean((to_others_m < _SAME_PLACE_M) & (to_others_m < to_own_m)) > 0.5)
 
+    def share_outside(self, seen: Outline) -> float:
+        """Of what another camera outlines, the share that would show beside this outline."""
+        return 1 - float(self.sampled(self.mask, seen.points_m[None]).mean())
+
     def neighbours_m(self, point_m: np.ndarray, radius_m: float) -> list[np.ndarray]:
         """A point in the middle of each other object that lies so near, the nearest first."""
         count, labels = cv2.connectedComponents((self.fine[..., OTHER] > 0.5).view(np.uint8))

@@ -1,24 +1,52 @@
-"""Where pick lets go, when earlier runs have filled the bowl."""
+"""How pick moves over the bowl, and where it lets go, when other objects may lie in there."""
 
 import numpy as np
+import pytest
 
+from t2rd_core.motion.contact_zone import ContactZone
+from t2rd_core.motion.piles import over_pile_m
 from t2rd_core.motion.release import ReleasePlaces
 from t2rd_core.runtime.policy import Policy
 
 BOWL_M = np.array([0.5, 0.1])
+ROBOT = Policy("pick", "cpu").info.robot
 
 
-def let_go_m(places, wished_m):
-    tool_m = np.append(wished_m, 0.08)
-    assert places.detour_m_s(tool_m, BOWL_M, opens=False) is None
-    while np.any(velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens=True)):
+def detour_end_m(places, tool_m, opens=False, is_blocked=False):
+    while np.any(velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens, is_blocked)):
         tool_m = tool_m + 0.02 * velocity_m_s
-    places.forget_choice()
-    return tool_m[:2]
+    assert velocity_m_s is not None
+    return tool_m
 
 
 def test_an_object_is_let_go_where_the_policy_wishes_unless_an_earlier_one_lies_there():
-    places, wished_m = ReleasePlaces(Policy("pick", "cpu").info.robot), BOWL_M + (0.02, 0.01)
-    first_m, second_m = (let_go_m(places, wished_m) for _ in range(2))
-    assert (first_m == wished_m).all() and np.linalg.norm(second_m - first_m) > 0.04
-    assert np.linalg.norm(second_m - BOWL_M) < 0.03
+    places, wished_m = ReleasePlaces(ROBOT), np.append(BOWL_M + (0.02, 0.01), 0.08)
+    assert places.detour_m_s(wished_m, BOWL_M, opens=False, is_blocked=False) is None
+    assert (detour_end_m(places, wished_m, opens=True) == wished_m).all()
+    places.forget_choice()
+    second_m = detour_end_m(places, wished_m, opens=True)[:2]
+    assert np.linalg.norm(second_m - wished_m[:2]) > 0.04 > np.linalg.norm(second_m - BOWL_M) + 0.01
+
+
+@pytest.mark.parametrize("height_m, is_full", [(0.06, False), (0.1, True)])
+def test_a_hand_that_gets_no_lower_lets_go_unless_it_stands_on_a_pile(height_m, is_full):
+    places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
+    for _ in range(15):
+        assert places.detour_m_s(tool_m, BOWL_M, opens=False, is_blocked=False) is None
+    end_m = detour_end_m(places, tool_m)
+    assert places.is_full == is_full
+    assert end_m == pytest.approx([*BOWL_M, over_pile_m(ROBOT) if is_full else height_m], abs=0.005)
+
+
+def test_the_hand_crosses_the_bowl_above_two_cubes_and_sinks_only_straight_and_with_a_load():
+    zone, tool_m = ContactZone(ROBOT), np.append(BOWL_M - (0.2, 0), 0.07)
+    zone.places_m, lowest_m = [BOWL_M, None], np.inf
+    for _ in range(300):
+        tool_m = tool_m + 0.01 * zone.past_pile(tool_m, np.array([0.2, 0, 0]))
+        if abs(tool_m[0] - BOWL_M[0]) < 0.09:
+            lowest_m = min(lowest_m, tool_m[2])
+    assert tool_m[0] > BOWL_M[0] + 0.2 and lowest_m > 0.004 + 2 * 0.04 + 0.02
+    inside_m, slanting_m_s = np.append(BOWL_M, 0.09), np.array([0.03, 0, -0.1])
+    assert not zone.past_pile(inside_m, slanting_m_s).any()
+    zone.holds = True
+    assert zone.past_pile(inside_m, slanting_m_s) == pytest.approx([0, 0, -0.1])

@@ -102,6 +102,11 @@ def test_the_open_fingers_go_into_a_wide_container_and_stay_above_a_narrow_one()
     assert choose_release(robot(), container(0.05, 0.06), CUBE, 0.0).tip_m[2] > 0.069
 
 
+def test_an_object_that_lies_across_the_rim_is_not_in_the_container():
+    goal, near_rim_m = container(0.075, 0.04), np.append(np.add(MIDDLE_M, (0.06, 0)), 0.02)
+    assert goal.has(near_rim_m, width_m=0.016) and not goal.has(near_rim_m, width_m=0.06)
+
+
 def test_it_is_put_beside_what_a_container_holds():
     goal = container(0.11, 0.03, top(0.04, 0.04, 0.045))
     release = choose_release(robot(), goal, CUBE, 0.0)
