@@ -338,8 +338,8 @@ class Controller(Rig):
         if not self.holds or tool_m is None or goal_m is None:
             releases.forget_choice()
             return decision
-        opens, is_blocked = sees and bool(decision.opens), self._zone.has_touched_near(tool_m)
-        detour_m_s = releases.detour_m_s(tool_m, goal_m, opens, is_blocked)
+        opens = sees and bool(decision.opens)
+        detour_m_s = releases.detour_m_s(tool_m, goal_m, opens, self._zone.touched_m)
         if detour_m_s is None:
             return decision
         opens = not detour_m_s.any()

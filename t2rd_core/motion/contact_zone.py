@@ -57,9 +57,6 @@ class ContactZone:
         errors_m = [place_m[2] - self._rim_m for place_m in self.touched_m]
         return next((m for m in reversed(errors_m) if abs(m) < _MOST_RIM_ERROR_M), 0.0)
 
-    def has_touched_near(self, tool_m: np.ndarray) -> bool:
-        return any(math.dist(tool_m[:2], place_m[:2]) < _MARGIN_M for place_m in self.touched_m)
-
     def distance_m(self, tool_m: np.ndarray) -> float:
         """From the nearest place of possible contact, but for the table. Zero inside the zone."""
         distances_m = [math.dist(tool_m, place_m) - _MARGIN_M for place_m in self.touched_m]

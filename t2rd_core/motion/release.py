@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from t2rd_core.runtime.robot import RobotSpec
 _REMEMBERED = 3
 _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
 _WELL_INSIDE = 0.7  # of the goal's radius
+_INTO_PILE = 0.75  # of the object's height; over less, it slides in the fingers and nothing is felt
 _PATIENCE_S, _LOWER_M = 1.5, 0.001
 _THERE_M, _GAIN_PER_S = 0.004, 6.0
 _TURNS_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -26,45 +28,53 @@ class ReleasePlaces:
         assert robot.carried and robot.goal
         self._least_m = _TOO_CLOSE * 2 * min(robot.carried.half_size_m)
         self._radius_m, self._over_pile_m = robot.goal.radius_m, over_pile_m(robot)
-        self._on_pile_m = self._over_pile_m - robot.carried.height_m / 2
+        # A tool that gets so low has no pile under it.
+        self._no_pile_m = (self._over_pile_m or math.inf) - _INTO_PILE * robot.carried.height_m
         self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
         self._patience = round(_PATIENCE_S * robot.control_rate_hz)
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self.forget_choice()
 
     def detour_m_s(
-        self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, is_blocked: bool
+        self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, touched_m: Sequence[np.ndarray]
     ) -> np.ndarray | None:
         """For a hand that holds. With zero it is to open, unless the bowl `is_full`.
 
         None leaves it to the policy, which `opens` or not.
         """
+        met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
+        self.is_full = any(m[2] > self._no_pile_m for m in met_m)
+        if self.is_full:
+            rise_m = self._over_pile_m - tool_m[2]
+            return np.array([0, 0, _GAIN_PER_S * rise_m * (rise_m > _THERE_M)])
         if self._chosen_m is None:
-            is_stuck = self._gets_no_lower(tool_m, goal_m, is_blocked)
-            if not (opens or is_stuck):
+            if not (opens or met_m or self._gets_no_lower(tool_m, goal_m)):
                 return None
-            self.is_full = is_stuck and self._lowest_m > self._on_pile_m > 0
-            self._taken_m.extend([tool_m[:2]] * is_blocked)
-            self._chosen_m = tool_m[:2] if self.is_full else self._free_m(tool_m[:2], goal_m)
+            self._taken_m.extend(m[:2] for m in met_m)
+            self._chosen_m = self._free_m(tool_m[:2], goal_m)
             self._taken_m.append(self._chosen_m)
-        way_m = np.append(self._chosen_m, self._over_pile_m or tool_m[2]) - tool_m
-        is_there = math.hypot(*way_m[: 2 + self.is_full]) < _THERE_M
-        return np.zeros(3) if is_there else _GAIN_PER_S * way_m
+        way_m = self._chosen_m - tool_m[:2]
+        self._is_over_it |= math.hypot(*way_m) < _THERE_M
+        if not self._is_over_it:
+            return _GAIN_PER_S * np.append(way_m, max(self._over_pile_m - tool_m[2], 0))
+        sink_m = tool_m[2] - self._no_pile_m
+        return np.array([0, 0, -_GAIN_PER_S * (sink_m + _THERE_M) if sink_m > 0 else 0])
 
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
         self._chosen_m: np.ndarray | None = None
-        self._lowest_m, self._waited, self.is_full = math.inf, 0, False
+        self._lowest_m, self._waited = math.inf, 0
+        self.is_full = self._is_over_it = False
 
-    def _gets_no_lower(self, tool_m: np.ndarray, goal_m: np.ndarray, is_blocked: bool) -> bool:
-        """The policy would press on a pile for ever, or wait for a shift that it is not given."""
+    def _gets_no_lower(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
+        """The policy may wait for ever for a shift, which it is not given down in the bowl."""
         if math.dist(tool_m[:2], goal_m) > _WELL_INSIDE * self._radius_m:
             self.forget_choice()
             return False
         if tool_m[2] < self._lowest_m - _LOWER_M:
             self._lowest_m, self._waited = tool_m[2], 0
         self._waited += 1
-        return is_blocked or self._waited > self._patience
+        return self._waited > self._patience
 
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
         if all(math.dist(here_m, other_m) > self._least_m for other_m in self._taken_m):

@@ -16,7 +16,7 @@ import numpy as np
 from t2rd_core.picking.hand_shape import Box, gap_m, gaps_m, hand_boxes
 from t2rd_core.picking.places import Load
 from t2rd_core.picking.routes import BESIDE_M, Waypoint, choose_route
-from t2rd_core.picking.skyline import LEAST_HOVER_M, NO_OBSTACLES, Skyline
+from t2rd_core.picking.skyline import LEAST_HOVER_M, NO_OBSTACLES, Obstacles, Skyline
 from t2rd_core.picking.window import CLOSE_M, WIDE_M, WIDEST_M, Outline
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
@@ -85,7 +85,8 @@ class Moves:
         """`load` is what the hand holds from an earlier run."""
         self._robot, self._frame, self._boxes = robot, frame, hand_boxes(robot)
         self._hover_m = float(robot.start_position_m[2])
-        self._obstacles, self._first_pose = NO_OBSTACLES, (frame.tool_m, frame.yaw_rad)
+        self._first_pose = frame.tool_m, frame.yaw_rad
+        self._avoid(NO_OBSTACLES)
         self._touched_m = 0.0  # the tool's height just before its last contact
         self.touches_below_m = 0.0  # the tool may meet something from this height down
         self.load = load if frame.holds else None
@@ -199,20 +200,21 @@ class Moves:
         x, y, z = self._frame.tool_m
         yield from self._go(np.array([x, y, max(z, height_m)]), self._frame.yaw_rad, ROUGHLY_M)
 
-    def _route(self, start: Waypoint, end: Waypoint, load: Load | None) -> list[Waypoint]:
-        """Clear of all that may be there, or else high up and clear of what is seen to be tall."""
-        highest = end._replace(tip_m=end.tip_m + (0, 0, math.inf))
-        sure_m, doubtful_m, possible_m, fronts_m, _ = self._obstacles
+    def _avoid(self, obstacles: Obstacles) -> None:
+        sure_m, doubtful_m, possible_m, fronts_m, _ = self._obstacles = obstacles
         # A silhouette may seem to reach the place where the hand has stood all along.
         possible_m, fronts_m = (
             m[gaps_m(self._boxes, m, *self._first_pose) > BESIDE_M] + (0, 0, _OVER * self._hover_m)
             for m in (possible_m, fronts_m)
         )
         tall_m = fronts_m[fronts_m[:, 2] > _TALL * max(self._hover_m, LEAST_HOVER_M)]
-        for obstacles_m, (tip_m, yaw_rad) in (
-            (np.vstack([sure_m, doubtful_m, possible_m, fronts_m]), end),
-            (np.vstack([sure_m - (0, 0, UNSEEN_M), tall_m]), highest),
-        ):
+        self._anything_m = np.vstack([sure_m, doubtful_m, possible_m, fronts_m])
+        self._tall_m = np.vstack([sure_m - (0, 0, UNSEEN_M), tall_m])
+
+    def _route(self, start: Waypoint, end: Waypoint, load: Load | None) -> list[Waypoint]:
+        """Clear of all that may be there, or else high up and clear of what is seen to be tall."""
+        highest = end._replace(tip_m=end.tip_m + (0, 0, math.inf))
+        for obstacles_m, (tip_m, yaw_rad) in ((self._anything_m, end), (self._tall_m, highest)):
             to = Waypoint(self._within(tip_m), yaw_rad)
             if route := choose_route(self._robot, self._boxes_with(load), obstacles_m, start, to):
                 return route

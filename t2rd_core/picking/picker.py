@@ -61,13 +61,13 @@ class Picker(Placing):
         if first:
             yield from self._open()
         skyline = yield from self._look_around()
-        self._obstacles = skyline.obstacles()
+        self._avoid(skyline.obstacles())
         if first:
             if far and self.goal and goal_m is not None:
                 with suppress(NoRoute):  # then the fixed camera's view has to do
                     self.goal = yield from self._survey(self.goal, far, goal_m)
             above = yield from self._approach(first)
-            self._obstacles = skyline.obstacles(without=first)
+            self._avoid(skyline.obstacles(without=first))
             yield from self._fetch(first, above)
         if not self._frame.holds:
             raise Slip

@@ -1,10 +1,11 @@
 """How pick moves over the bowl, and where it lets go, when other objects may lie in there."""
 
+import math
+
 import numpy as np
 import pytest
 
 from t2rd_core.motion.contact_zone import ContactZone
-from t2rd_core.motion.piles import over_pile_m
 from t2rd_core.motion.release import ReleasePlaces
 from t2rd_core.runtime.policy import Policy
 
@@ -12,8 +13,8 @@ BOWL_M = np.array([0.5, 0.1])
 ROBOT = Policy("pick", "cpu").info.robot
 
 
-def detour_end_m(places, tool_m, opens=False, is_blocked=False):
-    while np.any(velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens, is_blocked)):
+def detour_end_m(places, tool_m, opens=False, touched_m=()):
+    while np.any(velocity_m_s := places.detour_m_s(tool_m, BOWL_M, opens, touched_m)):
         tool_m = tool_m + 0.02 * velocity_m_s
     assert velocity_m_s is not None
     return tool_m
@@ -21,21 +22,26 @@ def detour_end_m(places, tool_m, opens=False, is_blocked=False):
 
 def test_an_object_is_let_go_where_the_policy_wishes_unless_an_earlier_one_lies_there():
     places, wished_m = ReleasePlaces(ROBOT), np.append(BOWL_M + (0.02, 0.01), 0.08)
-    assert places.detour_m_s(wished_m, BOWL_M, opens=False, is_blocked=False) is None
+    assert places.detour_m_s(wished_m, BOWL_M, opens=False, touched_m=()) is None
     assert (detour_end_m(places, wished_m, opens=True) == wished_m).all()
     places.forget_choice()
-    second_m = detour_end_m(places, wished_m, opens=True)[:2]
-    assert np.linalg.norm(second_m - wished_m[:2]) > 0.04 > np.linalg.norm(second_m - BOWL_M) + 0.01
+    second_m = detour_end_m(places, wished_m, opens=True)
+    assert math.dist(second_m, wished_m) > 0.04 and math.dist(second_m[:2], BOWL_M) < 0.03
+    assert second_m[2] < 0.085
 
 
-@pytest.mark.parametrize("height_m, is_full", [(0.06, False), (0.1, True)])
-def test_a_hand_that_gets_no_lower_lets_go_unless_it_stands_on_a_pile(height_m, is_full):
-    places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
+def test_a_policy_that_gets_no_lower_is_helped_down_before_the_hand_opens():
+    places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, 0.1)
     for _ in range(15):
-        assert places.detour_m_s(tool_m, BOWL_M, opens=False, is_blocked=False) is None
-    end_m = detour_end_m(places, tool_m)
-    assert places.is_full == is_full
-    assert end_m == pytest.approx([*BOWL_M, over_pile_m(ROBOT) if is_full else height_m], abs=0.005)
+        assert places.detour_m_s(tool_m, BOWL_M, opens=False, touched_m=()) is None
+    assert detour_end_m(places, tool_m) == pytest.approx([*BOWL_M, 0.084], abs=0.001)
+
+
+@pytest.mark.parametrize(("height_m", "is_full"), [(0.064, False), (0.1, True)])
+def test_a_contact_tells_one_layer_from_a_pile(height_m, is_full):
+    places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
+    end_m = detour_end_m(places, tool_m, touched_m=[tool_m])
+    assert places.is_full == is_full == (end_m[2] > 0.11) == (math.dist(end_m[:2], BOWL_M) < 0.02)
 
 
 def test_the_hand_crosses_the_bowl_above_two_cubes_and_sinks_only_straight_and_with_a_load():
