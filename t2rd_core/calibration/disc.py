@@ -21,6 +21,7 @@ _DIRECTIONS = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
 _RADII, _OUTSIDE = np.linspace(0.0, 1.7, 86), slice(-10, None)  # as shares of the last estimate
 _TEXTURE = 0.2  # of the edge's contrast, which is left to the table's pattern and to shading
 _LEAST_CONTRAST_LEVELS, _MOST_OUT_OF_ROUND = 30.0, 0.05
+_ACROSS, _STEEP = 0.4, 0.5  # a sine, and a slope below which most directions count as across
 _EDGE_ERROR_PX, _PRINT_ERROR = 0.07, 0.004
 
 
@@ -59,6 +60,9 @@ def depth_of_disc(
         centre, radius = centre + 2 * edges @ _DIRECTIONS / len(edges), float(np.median(edges))
     if np.quantile(np.abs(edges / radius - 1), 0.8) > _MOST_OUT_OF_ROUND:
         return None
+    # Its width tells its distance. Its length along the line of sight would add the camera's tilt.
+    is_across = np.abs(_DIRECTIONS @ centre) < _ACROSS * math.hypot(*centre, _STEEP)
+    radius = float(np.median(edges[is_across]))
     focal_px = lens.resized(*shots[0].rgb.shape[1::-1]).focal_px[1]
     radius_px = focal_px * radius / math.hypot(*centre, 1.0)
     below_m = radius_m / radius

@@ -102,7 +102,11 @@ class Placing(Finding):
         found = yield from self._candidates(point_m, like)
         for one in sorted(found, key=lambda one: one.unlikeness(like)):
             seen = yield from self._at_rest((yield from self._whole(WRIST_IMAGE, one)))
-            if not seen or (goal.rim_m is None and not goal.has(seen.middle_m)):
+            if not seen:
+                continue
+            # On the table it must be there at the height that it seems to have, if it can have that.
+            could_be_so_tall = seen.top_m < max(like.top_m, like.size_m[1])
+            if goal.rim_m is None and could_be_so_tall and not goal.has(seen.middle_m):
                 continue
             # In a container the outliner misjudges a height, and so a size and a place.
             for view in (seen.with_top(like.top_m), seen):
