@@ -13,6 +13,7 @@ from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.held_part import HeldPart
 from t2rd_core.control.visibility import Seen, VisibilityMonitor
+from t2rd_core.motion.piles import on_others_m
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 
@@ -53,6 +54,7 @@ class Judge:
         # Its row in the offsets, which begin with the goal's.
         self._carried = robot.things.index(robot.carried) - 1 if robot.carried else None
         self._arrivals: deque[float] = deque(maxlen=_ARRIVAL_FRAMES)
+        self._yaw_rad = 0.0
         self.begin()
 
     @property
@@ -79,6 +81,7 @@ class Judge:
 
     def note(self, decision: Decision, tool_m: np.ndarray | None, yaw_rad: float) -> None:
         """A frame in which the policy sees all that it needs."""
+        self._yaw_rad = yaw_rad
         if decision.arrival is not None:
             self._arrivals.append(float(decision.arrival[0]))
         image, keypoints = decision.other_images.get(WRIST_IMAGE), decision.wrist_keypoints
@@ -134,6 +137,9 @@ class Judge:
         if goal is None or seen.offsets_m is None:
             return UNKNOWN._replace(figures=seen.figures)
         distance_m, height_m = self._distance_m(seen.offsets_m), seen.tool_height_m
+        if self._gripper and self.has_delivered and distance_m >= goal.radius_m:
+            higher_m = on_others_m(robot, seen.offsets_m, height_m, self._yaw_rad)
+            distance_m = min(distance_m, higher_m)
         depth_m = robot.things[1].height_m - height_m
         place = f"{1000 * distance_m:.0f} mm from the goal's centre"
         if robot.carried:

@@ -1,4 +1,4 @@
-"""How pick moves near a bowl in which two objects may lie on each other.
+"""How pick moves and sees near a bowl in which two objects may lie on each other.
 
 No camera tells whether they do. A pile that is pushed aside topples and wedges under the hand, too
 softly for the joints to show. One that is met from straight above is felt.
@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from t2rd_core.geometry.pose import about_z
 from t2rd_core.runtime.robot import RobotSpec
 
 _SPARE_M, _AT_HEIGHT_M = 0.014, (0.002, 0.008)
@@ -30,6 +31,21 @@ def nearness_to_pile(robot: RobotSpec, tool_m: np.ndarray, bowl_m: np.ndarray) -
     _, bowl, thing = robot.things
     radii_m = bowl.half_size_m[0] + 2 * max(thing.half_size_m) * _REACH
     return float(np.interp(math.dist(tool_m[:2], bowl_m), radii_m, (1.0, 0.0)))
+
+
+def on_others_m(robot: RobotSpec, offsets_m: np.ndarray, height_m: float, yaw_rad: float) -> float:
+    """How far from the bowl's axis the object is, if it can only lie on others. Else infinity.
+
+    The policy takes it to stand on the table, so a higher one seems further from the wrist camera.
+    """
+    if (wrist := robot.wrist_camera) is None or not robot.things[1].holds_several:
+        return math.inf
+    (_, bowl, thing), (bowl_m, seen_m) = robot.things, offsets_m
+    if math.dist(seen_m, bowl_m) > bowl.half_size_m[0] + min(thing.half_size_m) / 2:
+        return math.inf  # it may well stand beside the bowl
+    camera_m = about_z(yaw_rad) @ (wrist.position_m - robot.start_position_m) + (0, 0, height_m)
+    nearer = min(thing.height_m / max(camera_m[2] - thing.height_m, 1e-3), 1.0)
+    return math.dist(seen_m + nearer * (camera_m[:2] - seen_m), bowl_m)
 
 
 def past_pile_m_s(

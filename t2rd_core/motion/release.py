@@ -77,6 +77,8 @@ class ReleasePlaces:
         return self._waited > self._patience
 
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
+        if (out_m := math.dist(here_m, goal_m)) > _WELL_INSIDE * self._radius_m:
+            here_m = goal_m + (here_m - goal_m) * _RING * self._radius_m / out_m  # off the wall
         if all(math.dist(here_m, other_m) > self._least_m for other_m in self._taken_m):
             return here_m
         ring_m = goal_m + _RING * self._radius_m * _WAYS

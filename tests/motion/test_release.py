@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from t2rd_core.motion.contact_zone import ContactZone
+from t2rd_core.motion.piles import on_others_m
 from t2rd_core.motion.release import ReleasePlaces
 from t2rd_core.runtime.policy import Policy
 
@@ -28,6 +29,20 @@ def test_an_object_is_let_go_where_the_policy_wishes_unless_an_earlier_one_lies_
     second_m = detour_end_m(places, wished_m, opens=True)
     assert math.dist(second_m, wished_m) > 0.04 and math.dist(second_m[:2], BOWL_M) < 0.03
     assert second_m[2] < 0.085
+
+
+def test_an_object_is_not_let_go_over_the_bowls_wall():
+    end_m = detour_end_m(ReleasePlaces(ROBOT), np.append(BOWL_M + (0.02, 0.048), 0.11), opens=True)
+    assert math.dist(end_m[:2], BOWL_M) < 0.032
+
+
+@pytest.mark.parametrize(
+    ("seen_x_m", "yaw_rad", "is_in_bowl"),
+    [(-0.08, 0, True), (-0.095, 0, False), (0.08, 0, False), (0.08, math.pi, True)],
+)
+def test_a_cube_that_seems_to_be_in_the_far_wall_lies_higher_up(seen_x_m, yaw_rad, is_in_bowl):
+    offsets_m = np.array([[0.0, 0.0], [seen_x_m, 0.0]])
+    assert (on_others_m(ROBOT, offsets_m, 0.1, yaw_rad) < ROBOT.goal.radius_m) == is_in_bowl
 
 
 def test_a_policy_that_gets_no_lower_is_helped_down_before_the_hand_opens():
