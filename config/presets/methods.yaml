@@ -45,7 +45,7 @@ rules:
   - when: {method: t2rd, protocol: papers, preset: thorough, world: benchmark}
     set: {distil_muon_rate: 0.01, action_consistency_weight: 0.05}
   - when: {method: t2rd, protocol: papers, preset: thorough, task: finger-spin}
-    set: {distil_share: 0.3}
+    set: {distil_share: 0.18}
   - when: {method: t2rd, preset: thorough, world: benchmark, device: cuda}
     set: {auxiliary_batch_size: 128}
 

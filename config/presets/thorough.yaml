@@ -35,7 +35,7 @@ rules:
   # Its reward comes only from a hard flick, which random actions find if they are held.
   - when: {task: finger-spin}
     set:
-      steps: 80000
+      steps: 150000
       updates_per_step: 0.5
       exploration_hold_steps: 5
       warmup_steps: 5000

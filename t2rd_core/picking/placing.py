@@ -92,7 +92,10 @@ class Placing(Finding):
             is_same = np.quantile(before.change_to(after), 0.95) < SAME_LEVELS
             if is_same or math.dist(before.points_m.mean(0), after.points_m.mean(0)) < _ROLLED_M:
                 slack_m = max(MOVED_M[0], seen.size_m[1] / 5)  # a long one's ends come and go
-                return seen if math.dist(seen.middle_m, after.middle_m) < slack_m else after
+                has_stayed = math.dist(seen.middle_m, after.middle_m) < slack_m
+                alike = [view for view in (before, after) if view.unlikeness(seen) < 1]
+                views = [seen] * has_stayed + alike
+                return max(views, key=lambda view: view.size_m[1], default=None)
             seen = after
         return None
 
@@ -104,7 +107,7 @@ class Placing(Finding):
             seen = yield from self._at_rest((yield from self._whole(WRIST_IMAGE, one)))
             if not seen:
                 continue
-            # On the table it must be there at the height that it seems to have, if it can have that.
+            # On the table, it must also be there at the height that it seems to have.
             could_be_so_tall = seen.top_m < max(like.top_m, like.size_m[1])
             if goal.rim_m is None and could_be_so_tall and not goal.has(seen.middle_m):
                 continue
