@@ -33,6 +33,8 @@ class ReleasePlaces:
         self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
         self._patience = round(_PATIENCE_S * robot.control_rate_hz)
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
+        self._chosen_m: np.ndarray | None
+        self._is_over_it: bool
         self.forget_choice()
 
     def detour_m_s(
@@ -62,7 +64,7 @@ class ReleasePlaces:
 
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
-        self._chosen_m: np.ndarray | None = None
+        self._chosen_m = None
         self._lowest_m, self._waited = math.inf, 0
         self.is_full = self._is_over_it = False
 

@@ -26,17 +26,16 @@ from t2rd_sim.randomisation.randomiser import Randomiser
 from t2rd_sim.randomisation.textures import SIZE_PX, dull_texture, random_texture
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
-from t2rd_sim.shapes.generated import Shape, random_long_shape, random_shape, random_tall_shape
+from t2rd_sim.shapes.generated import Shape, random_shape, random_tall_shape
 from t2rd_sim.tasks.pick_any import Item, PickAny
 
 GROUP = "tabletops"
-_SHAPES, _LONG_SHAPES, _TALL_SHAPES, _PRINTS, _AIMS = 110, 22, 16, 14, 16  # the first has the long
+_SHAPES, _TALL_SHAPES, _PRINTS, _AIMS = 90, 16, 14, 16
 _TABLE_REPEATS = (3, 6, 12)  # or only objects would have sharp edges
 _ARMS = {None: 0.65, "so101": 0.22, "ur5e": 0.13}
 _BOUNDS = BOUNDS | {"clutter": 0, "look_alikes": 0, "goal_cover": 0, "blur_px": 1.5}
 _BOUNDS |= {"shadow_share": 0.2, "dull_share": 0.5, "soft_shadow": 0.4}
-_WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE, _FILLED_SHARE = 0.5, 0.3, 0.15, 0.28
-_LEANING_SHARE = 0.4  # of the containers that are filled
+_WRIST_SHARE, _FINE_TABLE_SHARE, _ALIKE_SHARE, _FILLED_SHARE = 0.5, 0.3, 0.15, 0.22
 # Of the fixed camera's scenes: those that look for obstacles, and of these the ones that have some.
 _SURVEY_SHARE, _TALL_SHARE, _HAND_RADIUS_M = 0.4, 0.65, 0.13
 _AWAY_M = (0.0, 0.0, -3.0)
@@ -95,11 +94,7 @@ def _add_print(spec: Any, name: str) -> Any:
 class _Studio:
     def __init__(self, rng: np.random.Generator, size_px: int, faces: int) -> None:
         self._rng, self._size_px = rng, size_px
-        self._shapes = [random_shape(rng) for _ in range(_SHAPES - _LONG_SHAPES)]
-        self._shapes += [random_long_shape(rng) for _ in range(_LONG_SHAPES)]
-        self._long = [
-            n for n, one in enumerate(self._shapes) if one.size_m[0] > 2.5 * max(one.size_m[1:])
-        ]
+        self._shapes = [random_shape(rng) for _ in range(_SHAPES)]
         self._containers = [n for n, one in enumerate(self._shapes) if one.floor_radius_m > 0.035]
         self._smallest = np.argsort([max(one.size_m[:2]) for one in self._shapes])[: _SHAPES // 2]
         self._shapes += [random_tall_shape(rng) for _ in range(_TALL_SHAPES)]
@@ -157,12 +152,8 @@ class _Studio:
         circles: list[tuple[np.ndarray, float, float]] = []  # middle, radius and floor's radius
         is_small = self._cell.robot.workspace_max_m[2] < 0.1
         chosen = rng.permutation(_SHAPES)[: rng.choice((1, 3, 6, 10)) * (1 + is_small)].tolist()
-        leaning = np.empty(0, int)
         if self._containers and rng.random() < _FILLED_SHARE:
-            container = rng.choice(self._containers)
-            is_leaning = rng.random() < _LEANING_SHARE
-            inside = [] if is_leaning else rng.choice(self._smallest, 2).tolist()
-            chosen, leaning = [container, *inside, *chosen], rng.choice(self._long, int(is_leaning))
+            chosen = [rng.choice(self._containers), *rng.choice(self._smallest, 2), *chosen]
         for index in dict.fromkeys(chosen):
             shape = self._shapes[index]
             radius_m = (hypot(*shape.size_m[:2]) + min(shape.size_m[:2])) / 4
@@ -180,19 +171,7 @@ class _Studio:
                 half_rad = rng.uniform(0, pi)
                 placed[int(index)] = (place_m, (cos(half_rad), 0.0, 0.0, sin(half_rad)))
                 circles.append((place_m, radius_m, shape.floor_radius_m))
-        return placed | {int(n): self._leaning(n, chosen[0], middle_m) for n in leaning}
-
-    def _leaning(self, index: int, container: int, middle_m: np.ndarray) -> _Stand:
-        """From the container's floor over its rim, with either end down."""
-        rng, hollow = self._rng, self._shapes[container]
-        foot_m, yaw_rad = rng.uniform(0.3, 1) * hollow.floor_radius_m, rng.uniform(0, 2 * pi)
-        pitch_rad = atan(hollow.size_m[2] / (foot_m + min(hollow.size_m[:2]) / 2))
-        half_m, way = self._shapes[index].size_m[0] / 2, rng.choice((-1, 1))
-        out_m = way * (half_m * cos(pitch_rad) - foot_m)
-        shift_m = (out_m * cos(yaw_rad), out_m * sin(yaw_rad), 0.004 + half_m * sin(pitch_rad))
-        turn_wxyz = np.empty(4)
-        mujoco.mju_euler2Quat(turn_wxyz, np.array([yaw_rad, -way * pitch_rad, 0.0]), "zyx")
-        return middle_m + shift_m, tuple(turn_wxyz)
+        return placed
 
     def _tall_things(self, aim_m: np.ndarray, others: dict[int, _Stand]) -> dict[int, _Stand]:
         """Near the aim, wherever neither the hand nor another thing is."""

@@ -48,29 +48,10 @@ class Shape(NamedTuple):
 
 def random_shape(rng: np.random.Generator) -> Shape:
     makers, shares = zip(*_KINDS.items(), strict=True)
-    return _stood(makers[rng.choice(len(makers), p=shares)](rng))
-
-
-def random_long_shape(rng: np.random.Generator) -> Shape:
-    """A handle, a thin shaft and perhaps a head, along x. An outline must take in all of them."""
-    handle_m, shaft_m = _between(0.01, 0.035, rng), _between(0.004, 0.012, rng)
-    head_m = (_between(0.003, 0.025, rng), _between(0.012, 0.06, rng))
-    sections_m = [(handle_m * rng.uniform(0.4, 1), handle_m), (shaft_m, shaft_m), head_m]
-    lengths_m = rng.uniform((0.04, 0.02, 0.015), (0.11, 0.11, 0.07))
-    lengths_m *= min(1, 0.24 / lengths_m.sum())
-    pieces, start_m = [], 0.0
-    for index in ((0, 1), (0, 1, 2), (0, 1, 2), (0, 2))[rng.integers(4)]:
-        profile = _dome(rng) if index != 1 and rng.random() < 0.4 else _prism()
-        piece = _swept(_any_ring(rng), profile, (*sections_m[index], lengths_m[index]))
-        pieces.append(piece.moved((start_m, 0, 0), _LYING))
-        start_m += 0.92 * lengths_m[index]
-    return _stood(Shape(pieces))
-
-
-def _stood(shape: Shape) -> Shape:
-    every_m = np.vstack([piece.vertices_m for piece in shape.pieces])
+    pieces, floor_radius_m = makers[rng.choice(len(makers), p=shares)](rng)
+    every_m = np.vstack([piece.vertices_m for piece in pieces])
     foot_m = np.append((every_m.min(0) + every_m.max(0))[:2] / 2, every_m[:, 2].min())
-    return shape._replace(pieces=[piece.moved(-foot_m) for piece in shape.pieces])
+    return Shape([piece.moved(-foot_m) for piece in pieces], floor_radius_m)
 
 
 def random_tall_shape(rng: np.random.Generator) -> Shape:
