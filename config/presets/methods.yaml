@@ -44,6 +44,8 @@ rules:
     set: {distil_share: 0.44, consistency_weight: 4}
   - when: {method: t2rd, protocol: papers, preset: thorough, world: benchmark}
     set: {distil_muon_rate: 0.01, action_consistency_weight: 0.05}
+  - when: {method: t2rd, protocol: papers, preset: thorough, task: cartpole-swingup}
+    set: {distil_share: 0.5}
   - when: {method: t2rd, protocol: papers, preset: thorough, task: finger-spin}
     set: {distil_share: 0.18}
   - when: {method: t2rd, preset: thorough, world: benchmark, device: cuda}

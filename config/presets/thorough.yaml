@@ -32,6 +32,8 @@ rules:
       overlay_bars: 40
       paste_share: 0.8
       paste_margin_levels: 80
+  - when: {task: cartpole-swingup}
+    set: {steps: 56000}
   # Its reward comes only from a hard flick, which random actions find if they are held.
   - when: {task: finger-spin}
     set:

@@ -335,9 +335,10 @@ class Controller(Rig):
         if (releases := self._releases) is None:
             return decision
         tool_m, goal_m = self.tool_position_m, next(iter(self._seen_places_m()), None)
-        if not self.holds or tool_m is None or goal_m is None:
+        if not (self._gripper and self.holds) or tool_m is None or goal_m is None:
             releases.forget_choice()
             return decision
+        releases.note_grip(tool_m, goal_m, self._gripper.opening)
         opens = sees and bool(decision.opens)
         detour_m_s = releases.detour_m_s(tool_m, goal_m, opens, self._zone.touched_m)
         if detour_m_s is None:

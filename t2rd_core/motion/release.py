@@ -15,6 +15,7 @@ _REMEMBERED = 3
 _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
 _WELL_INSIDE = 0.7  # of the goal's radius
 _INTO_PILE = 0.75  # of the object's height; over less, it slides in the fingers and nothing is felt
+_PRIED = 0.015  # of the fingers' opening, which spans 2; more than a step of a Robotiq's reading
 _PATIENCE_S, _LOWER_M = 1.5, 0.001
 _THERE_M, _GAIN_PER_S = 0.004, 6.0
 _TURNS_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -34,8 +35,18 @@ class ReleasePlaces:
         self._patience = round(_PATIENCE_S * robot.control_rate_hz)
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self._chosen_m: np.ndarray | None
+        self._free_opening: float | None
         self._is_over_it: bool
+        self.is_full: bool
         self.forget_choice()
+
+    def note_grip(self, tool_m: np.ndarray, goal_m: np.ndarray, opening: float) -> None:
+        """On a pile's edge the object twists and wedges. That moves the fingers, but no joint."""
+        is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
+        may_touch = is_over_goal and self._no_pile_m < tool_m[2] < self._over_pile_m - _THERE_M
+        if self._free_opening is None or not may_touch:
+            self._free_opening = opening
+        self.is_full |= abs(opening - self._free_opening) > _PRIED
 
     def detour_m_s(
         self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, touched_m: Sequence[np.ndarray]
@@ -45,7 +56,7 @@ class ReleasePlaces:
         None leaves it to the policy, which `opens` or not.
         """
         met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
-        self.is_full = any(m[2] > self._no_pile_m for m in met_m)
+        self.is_full |= any(m[2] > self._no_pile_m for m in met_m)
         if self.is_full:
             rise_m = self._over_pile_m - tool_m[2]
             return np.array([0, 0, _GAIN_PER_S * rise_m * (rise_m > _THERE_M)])
@@ -64,14 +75,14 @@ class ReleasePlaces:
 
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
-        self._chosen_m = None
+        self._chosen_m = self._free_opening = None
         self._lowest_m, self._waited = math.inf, 0
         self.is_full = self._is_over_it = False
 
     def _gets_no_lower(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
         """The policy may wait for ever for a shift, which it is not given down in the bowl."""
         if math.dist(tool_m[:2], goal_m) > _WELL_INSIDE * self._radius_m:
-            self.forget_choice()
+            self._lowest_m, self._waited = math.inf, 0
             return False
         if tool_m[2] < self._lowest_m - _LOWER_M:
             self._lowest_m, self._waited = tool_m[2], 0
@@ -81,6 +92,7 @@ class ReleasePlaces:
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
         if (out_m := math.dist(here_m, goal_m)) > _WELL_INSIDE * self._radius_m:
             here_m = goal_m + (here_m - goal_m) * _RING * self._radius_m / out_m  # off the wall
+            here_m = here_m.clip(*self._workspace_m)
         if all(math.dist(here_m, other_m) > self._least_m for other_m in self._taken_m):
             return here_m
         ring_m = goal_m + _RING * self._radius_m * _WAYS

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from t2rd_core.picking.hand_shape import grasp_yaws_rad
 from t2rd_core.picking.moves import (
     ROUGHLY_M,
     Aim,
@@ -31,7 +32,6 @@ _ASIDE_M = 0.04
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
 _OF_OUTSIDE = 0.6  # no more, since the fixed camera may be some centimetres off
-_YAW_STEP_RAD, _YAW_MARGIN_RAD = math.radians(7.5), 0.1
 
 
 class Request(NamedTuple):
@@ -46,8 +46,7 @@ class Request(NamedTuple):
 class Finding(Moves):
     def __init__(self, robot: RobotSpec, request: Request, frame: Frame, load: Load | None) -> None:
         super().__init__(robot, frame, load)
-        steps = int(min(robot.max_yaw_rad - _YAW_MARGIN_RAD, math.pi / 2) / _YAW_STEP_RAD + 1e-6)
-        self._request, self._yaws_rad = request, _YAW_STEP_RAD * np.arange(-steps, steps + 1)
+        self._request, self._yaws_rad = request, grasp_yaws_rad(robot)
         self.goal: Goal | None = None
         self.object_m: np.ndarray | None = None  # its middle, while it lies on the table
 
@@ -111,7 +110,7 @@ class Finding(Moves):
 
     def _hover_over(self, place_m: np.ndarray) -> Steps[None]:
         """Turned aside, if the hand has no room as it usually stands."""
-        for yaw_rad in (0.0, self._yaws_rad[0], self._yaws_rad[-1]):
+        for yaw_rad in (0.0, *self._yaws_rad[[0, -1]].clip(-math.pi / 2, math.pi / 2)):
             with suppress(NoRoute):
                 return (yield from self._travel(place_m, self._hover_m, yaw_rad, ROUGHLY_M / 2))
         raise NoRoute

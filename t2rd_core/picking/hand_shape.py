@@ -11,6 +11,7 @@ from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, RobotSpec
 _PALM_HALF_THICKNESS_M, _CAMERA_HALF_SIZE_M = 0.03, 0.022
 _BESIDE_M = 0.005  # for the error of a place
 _STRAY_POINTS = 1  # a single point may be wrong
+_YAW_STEP_RAD, _YAW_MARGIN_RAD = np.radians(7.5), 0.1
 
 
 class Box(NamedTuple):
@@ -40,6 +41,14 @@ def hand_boxes(robot: RobotSpec) -> list[Box]:
         Box((x, x), (y, y), z - _CAMERA_HALF_SIZE_M).widened(_CAMERA_HALF_SIZE_M),
     ]
     return [box.widened(_BESIDE_M) for box in boxes]
+
+
+def grasp_yaws_rad(robot: RobotSpec) -> np.ndarray:
+    """In ascending order."""
+    assert robot.fingers is not None
+    most_rad = robot.max_yaw_rad - _YAW_MARGIN_RAD
+    first, last = np.trunc(np.clip(robot.fingers.yaws_rad, -most_rad, most_rad) / _YAW_STEP_RAD * 1.001)
+    return _YAW_STEP_RAD * np.arange(first, last + 1)
 
 
 def in_hand_frame(places_m: np.ndarray, yaws_rad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -236,6 +236,12 @@ class Moves:
                 return
             height_m = self._robot.workspace_max_m[2]  # it has met something that was not seen
 
+    def _halt(self) -> Steps[None]:
+        """Before the fingers move. Their jolt would pass for a contact of a tool that still sinks."""
+        # To sink on would also press the object on the table.
+        self.order = self.order._replace(tip_m=self._frame.tool_m + (0, 0, THERE_M / 2))
+        yield from self._stand()
+
     def _open(self) -> Steps[None]:
         self.order = self.order._replace(opens=True)
         while self._frame.opening < 0.9:
@@ -243,9 +249,11 @@ class Moves:
 
     def _close(self) -> Steps[bool]:
         """False if the tool meets something instead. The fingers may have closed on nothing."""
-        # To sink on while the fingers close would press the object on the table.
-        tip_m, contacts = self._frame.tool_m + (0, 0, THERE_M / 2), self._frame.contacts
-        self.order = self.order._replace(tip_m=tip_m, opens=False)
+        contacts = self._frame.contacts
+        yield from self._halt()
+        if self._frame.contacts > contacts:
+            return False
+        self.order = self.order._replace(opens=False)
         yield
         while not (self._frame.holds or self._frame.is_empty or self._frame.contacts > contacts):
             yield

@@ -9,7 +9,7 @@ import numpy as np
 
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import Grasp
-from t2rd_core.picking.hand_shape import Box, hand_boxes, in_hand_frame, lowest_tips_m, thinned
+from t2rd_core.picking.hand_shape import Box, grasp_yaws_rad, hand_boxes, in_hand_frame, lowest_tips_m, thinned
 from t2rd_core.picking.window import Outline, middle_of_m
 from t2rd_core.runtime.robot import RobotSpec
 
@@ -35,6 +35,11 @@ class Load(NamedTuple):
         x_m, y_m = in_hand_frame(points_m - grasp.tip_m, np.array(grasp.yaw_rad))
         box = Box((x_m.min(), x_m.max()), (y_m.min(), y_m.max()), -grasp.tip_m[2])
         return cls(box, outline)
+
+    @property
+    def size_m(self) -> np.ndarray:
+        """The shorter and the longer side. One view may take in a pattern that the others cut away."""
+        return np.minimum(self.outline.size_m, np.sort(np.ptp(self.box[:2], axis=1)))
 
     def middle_m(self, yaw_rad: float) -> np.ndarray:
         """Its x and y from the tip."""
@@ -79,8 +84,8 @@ class Goal(NamedTuple):
 
 def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
     """The tool's pose for letting go. None if the hand can reach none."""
-    most_rad = robot.max_yaw_rad - 0.1
-    turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], -most_rad, most_rad))
+    ends_rad = grasp_yaws_rad(robot)[[0, -1]]
+    turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], *ends_rad))
     shifts_m = goal.shift_m * _SHIFTS
     tips_m = np.vstack([goal.place_m[:2] + shifts_m - load.middle_m(one) for one in turns_rad])
     yaws_rad = np.repeat(turns_rad, len(shifts_m))

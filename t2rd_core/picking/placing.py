@@ -67,6 +67,7 @@ class Placing(Finding):
     def _let_go(self, release: Grasp) -> Steps[None]:
         with suppress(Slip):  # what slips out over the goal may still lie in it
             yield from self._lower(release)
+        yield from self._halt()
         yield from self._open()
         self.load = None
         yield from self._rise(self._hover_m)
@@ -113,8 +114,8 @@ class Placing(Finding):
                 continue
             # In a container the outliner misjudges a height, and so a size and a place.
             for view in (seen.with_top(like.top_m), seen):
-                is_all_of_it = view.size_m[1] > MOST_OF_IT**2 * like.size_m[1]
-                is_there = goal.has(view.middle_m, like.size_m[0])
+                is_all_of_it = view.size_m[1] > MOST_OF_IT**2 * load.size_m[1]
+                is_there = goal.has(view.middle_m, load.size_m[0])
                 if is_all_of_it and is_there and view.unlikeness(like) < 1:
                     self.object_m = view.middle_m
                     away_mm = 1000 * math.dist(view.middle_m[:2], goal.place_m[:2])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
 from math import atan2, cos, hypot, pi, remainder, sin
 from typing import Any
 
@@ -322,6 +323,14 @@ class Cell:
         self.set_joint_targets(self._ik.positions_rad)
         if self.errors.sag_m:
             self._ik.pose(self.data.ctrl[self._servos])
+
+    def can_turn(self, turn_rad: float) -> bool:
+        """Whether the tool has this yaw all over the workspace. Ask it between episodes."""
+        corners_m, positions = product(*self.workspace_m.T), self.data.qpos.copy()
+        can = all(self._ik.can_turn(np.array(corner_m), turn_rad) for corner_m in corners_m)
+        self.data.qpos = positions
+        self._ik.update_frames()
+        return can
 
     def _find_posture(self) -> None:
         ik, range_rad = self._ik, self.task.yaw_range_rad

@@ -45,6 +45,8 @@ def _described(cell: Cell, task_name: str) -> RobotSpec:
     hand = Pose.of((0, 0, 0), np.roll(cell.hand_at_start_wxyz, -1).tolist())
     flange = Pose(hand.position_m, hand.rotation @ arm.flange_in_hand)
     turns, range_rad = task.yaw_range_rad is not None, task.yaw_range_rad or 0.0
+    if fingers := task.fingers(cell):
+        range_rad = max(map(abs, fingers.yaws_rad))
     return RobotSpec(
         arm=arm.name,
         task=task_name,
@@ -75,7 +77,7 @@ def _described(cell: Cell, task_name: str) -> RobotSpec:
         things=task.things or task.tool_and_goal(),
         goal=task.goal_condition(),
         height_tolerance_m=task.height_tolerance_m,
-        fingers=task.fingers(cell),
+        fingers=fingers,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
-from math import cos, dist, hypot, inf, pi, radians, sin
+from math import cos, degrees, dist, hypot, inf, pi, radians, sin
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ _APART_M, _AROUND_M = 0.015, 0.12  # between two objects, and from the goals' ar
 _PARKED_M = -3.0
 _LIFTED_M, _NEAR_PLACE_M, _TRIES = 0.01, 0.05, 200
 _SETTLINGS, _AT_REST_M = 10, 0.003
+_YAW_STEP_DEG, _MOST_YAW_STEPS = 15.0, 9
 
 
 class Item(NamedTuple):
@@ -78,12 +79,10 @@ class PickAny(Task):
         hover_m = round(min(_HOVER_M, ceiling_m - 0.003), 6)
         self.start_height_m = (hover_m, hover_m)
         self.workspace_height_m = (round(arm.overhang_m + 0.004, 6), round(ceiling_m, 6))
-        # An arm with five joints turns its wrist to follow its base, and has less left.
-        usual_deg = 90.0 if len(arm.joint_names) > 5 else self.scene.yaw_range_deg
-        self._arm, self.yaw_range_rad = (
-            arm,
-            radians(self.scene.given.get("yaw_range_deg", usual_deg)),
-        )
+        # An arm with five joints turns its wrist to follow its base, so `fingers` asks what is left.
+        usual_deg = 90.0 if len(arm.joint_names) > 5 else _YAW_STEP_DEG
+        self.yaw_range_rad = radians(self.scene.given.get("yaw_range_deg", usual_deg))
+        self._arm = arm
         tallest_m = min(0.1, hover_m - arm.overhang_m - 0.012)
         self.items = self.make_items(1.6 * self.finger_gap_m, tallest_m)
         self.things = (
@@ -120,7 +119,18 @@ class PickAny(Task):
             meet_m=round(float(np.clip(meet_m, *inner_m)), 4),
             half_width_m=round(float(np.abs(np.vstack([right_m, left_m])[:, 0]).max()), 4),
             overhang_m=self._arm.overhang_m,
+            yaws_rad=self._yaws_rad(cell),
         )
+
+    def _yaws_rad(self, cell: Cell) -> tuple[float, float]:
+        """Half a turn holds every grasp. A wrist that stops short on one side goes on at the other."""
+        assert self.yaw_range_rad is not None
+        ends_deg = [-degrees(self.yaw_range_rad), degrees(self.yaw_range_rad)]
+        for end, way in ((0, -1), (1, 1)) * _MOST_YAW_STEPS * ("yaw_range_deg" not in self.scene.given):
+            further_deg = ends_deg[end] + way * _YAW_STEP_DEG
+            if np.ptp(ends_deg) < 180 - _YAW_STEP_DEG and cell.can_turn(radians(further_deg)):
+                ends_deg[end] = further_deg
+        return round(radians(ends_deg[0]), 6), round(radians(ends_deg[1]), 6)
 
     def choose(self, rng: np.random.Generator) -> list[int]:
         """The items of an episode, by their indices."""
