@@ -62,9 +62,7 @@ def task_with_post(robot: RobotSpec, rng: np.random.Generator) -> type[PickAny]:
         def reset(self, cell: Cell, rng: np.random.Generator) -> None:
             super().reset(cell, rng)
             # Its usual place may be inside the post, which flings it away.
-            joint, half_rad = cell.data.joint(self.items[self.on_table[0]].name), rng.uniform(0, 3)
-            joint.qpos = (*object_m[:2], 0.0005, math.cos(half_rad), 0, 0, math.sin(half_rad))
-            joint.qvel = 0
+            self.stand(cell, self.on_table[0], object_m, rng.uniform(0, 6))
             cell.advance(0.3)
 
     return WithPost

@@ -16,7 +16,7 @@ _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
 _WELL_INSIDE = 0.7  # of the goal's radius
 _INTO_PILE = 0.75  # of the object's height; over less, it slides in the fingers and nothing is felt
 _PRIED = 0.015  # of the fingers' opening, which spans 2; more than a step of a Robotiq's reading
-_PATIENCE_S, _LOWER_M = 1.5, 0.001
+_PATIENCE_S, _NEARER_M = 1.5, 0.001
 _THERE_M, _GAIN_PER_S = 0.004, 6.0
 _TURNS_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _WAYS = np.column_stack([np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)])
@@ -61,7 +61,7 @@ class ReleasePlaces:
             rise_m = self._over_pile_m - tool_m[2]
             return np.array([0, 0, _GAIN_PER_S * rise_m * (rise_m > _THERE_M)])
         if self._chosen_m is None:
-            if not (opens or met_m or self._gets_no_lower(tool_m, goal_m)):
+            if not (opens or met_m or self._gets_no_nearer(tool_m, goal_m)):
                 return None
             self._taken_m.extend(m[:2] for m in met_m)
             self._chosen_m = self._free_m(tool_m[:2], goal_m)
@@ -76,18 +76,20 @@ class ReleasePlaces:
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
         self._chosen_m = self._free_opening = None
-        self._lowest_m, self._waited = math.inf, 0
+        self._least_left_m, self._waited = np.full(2, math.inf), 0
         self.is_full = self._is_over_it = False
 
-    def _gets_no_lower(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
-        """The policy may wait for ever for a shift, which it is not given down in the bowl."""
-        if math.dist(tool_m[:2], goal_m) > _WELL_INSIDE * self._radius_m:
-            self._lowest_m, self._waited = math.inf, 0
+    def _gets_no_nearer(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
+        """Down in the bowl a shift is not given, so a policy may wait for ever, or rise again."""
+        left_m = np.array([math.dist(tool_m[:2], goal_m), tool_m[2]])  # across, and down
+        if left_m[0] > self._radius_m:
+            self._least_left_m, self._waited = np.full(2, math.inf), 0
             return False
-        if tool_m[2] < self._lowest_m - _LOWER_M:
-            self._lowest_m, self._waited = tool_m[2], 0
-        self._waited += 1
-        return self._waited > self._patience
+        is_nearer = left_m < self._least_left_m - _NEARER_M
+        self._least_left_m = np.where(is_nearer, left_m, self._least_left_m)
+        self._waited = 1 if is_nearer.any() else self._waited + 1
+        has_turned_back = self._least_left_m[1] < min(self._no_pile_m, tool_m[2] - _NEARER_M)
+        return has_turned_back or self._waited > self._patience
 
     def _free_m(self, here_m: np.ndarray, goal_m: np.ndarray) -> np.ndarray:
         if (out_m := math.dist(here_m, goal_m)) > _WELL_INSIDE * self._radius_m:

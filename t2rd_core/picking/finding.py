@@ -26,7 +26,7 @@ from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 
 MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
-MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
+_MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
 _MOST_LONGER = 1.4  # a container from above, as a multiple of how the fixed camera shows it
 _ASIDE_M = 0.04
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
@@ -105,7 +105,7 @@ class Finding(Moves):
             )
         # Its outline may lack a part, or take in a pattern on the table beside it.
         shares = np.divide(near.size_m, far.size_m)
-        is_same = shares[0] > MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1
+        is_same = shares[0] > _MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1
         return seen if is_same and goal.has(seen.place_m) else goal
 
     def _hover_over(self, place_m: np.ndarray) -> Steps[None]:

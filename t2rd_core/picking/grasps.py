@@ -12,7 +12,7 @@ from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, RobotSpec
 
 _CELL_M, _OBSTACLE_CELL_M = 0.003, 0.008
 _ALONG_M = np.linspace(-0.036, 0.036, 7)  # from the object's centre of mass
-_SPARE_M, _BESIDE_FIXED_JAW_M = 0.003, 0.007
+_SPARE_M, _BESIDE_FIXED_JAW_M = 0.003, 0.011
 # Of the tip below the object's top. A wide one is taken deeper, but may be higher than it looks.
 _LEAST_DEPTH_M, _MOST_DEPTH_M = 0.02, PALM_ABOVE_TIP_M - 0.009
 _LEAST_OVERLAP_M = 0.004  # of the fingers' ends with the object

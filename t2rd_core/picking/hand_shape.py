@@ -47,7 +47,8 @@ def grasp_yaws_rad(robot: RobotSpec) -> np.ndarray:
     """In ascending order."""
     assert robot.fingers is not None
     most_rad = robot.max_yaw_rad - _YAW_MARGIN_RAD
-    first, last = np.trunc(np.clip(robot.fingers.yaws_rad, -most_rad, most_rad) / _YAW_STEP_RAD * 1.001)
+    steps = np.clip(robot.fingers.yaws_rad, -most_rad, most_rad) / _YAW_STEP_RAD
+    first, last = np.trunc(steps.round(3))
     return _YAW_STEP_RAD * np.arange(first, last + 1)
 
 

@@ -237,7 +237,7 @@ class Moves:
             height_m = self._robot.workspace_max_m[2]  # it has met something that was not seen
 
     def _halt(self) -> Steps[None]:
-        """Before the fingers move. Their jolt would pass for a contact of a tool that still sinks."""
+        """Before the fingers move. While the tool sinks, their jolt would pass for a contact."""
         # To sink on would also press the object on the table.
         self.order = self.order._replace(tip_m=self._frame.tool_m + (0, 0, THERE_M / 2))
         yield from self._stand()

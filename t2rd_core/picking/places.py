@@ -9,7 +9,14 @@ import numpy as np
 
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import Grasp
-from t2rd_core.picking.hand_shape import Box, grasp_yaws_rad, hand_boxes, in_hand_frame, lowest_tips_m, thinned
+from t2rd_core.picking.hand_shape import (
+    Box,
+    grasp_yaws_rad,
+    hand_boxes,
+    in_hand_frame,
+    lowest_tips_m,
+    thinned,
+)
 from t2rd_core.picking.window import Outline, middle_of_m
 from t2rd_core.runtime.robot import RobotSpec
 
@@ -17,6 +24,7 @@ from t2rd_core.runtime.robot import RobotSpec
 # place itself may be 2 cm off, if the fixed camera is not calibrated.
 _ASIDE_M, _NEAR_M = 0.02, 0.03
 _INSIDE_SHARE = 0.4  # of an object's width, by which its middle is within a rim
+_LEAST_SHOWN = 0.64  # of an object's length; with less, its other end may be outside
 _CELL_M, _BESIDE_M = 0.012, 0.006
 _ABOVE_M, _UNSEEN_FLOOR_M = 0.006, 0.008
 _RING = [(np.cos(turn), np.sin(turn)) for turn in np.arange(6) * np.pi / 3]
@@ -38,7 +46,7 @@ class Load(NamedTuple):
 
     @property
     def size_m(self) -> np.ndarray:
-        """The shorter and the longer side. One view may take in a pattern that the others cut away."""
+        """The shorter and the longer side. One view may take in a pattern that others do not."""
         return np.minimum(self.outline.size_m, np.sort(np.ptp(self.box[:2], axis=1)))
 
     def middle_m(self, yaw_rad: float) -> np.ndarray:
@@ -75,6 +83,20 @@ class Goal(NamedTuple):
             return bool(np.hypot(*(place_m - self.place_m)[:2]) < _NEAR_M)
         inside_m = cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), True)
         return inside_m >= min(_INSIDE_SHARE * width_m, self.shift_m)
+
+    def place_of(self, load: Load, seen: Outline) -> np.ndarray | None:
+        """The load's middle, if `seen` shows all of it lying here."""
+        like, (width_m, length_m) = load.outline, load.size_m
+        # On the table, it must also be there at the height that it seems to have.
+        could_be_so_tall = seen.top_m < max(like.top_m, like.size_m[1])
+        if self.rim_m is None and could_be_so_tall and not self.has(seen.middle_m):
+            return None
+        # In a container the outliner misjudges a height, and so a size and a place.
+        for view in (seen.with_top(like.top_m), seen):
+            is_all_of_it = view.size_m[1] > _LEAST_SHOWN * length_m and view.unlikeness(like) < 1
+            if is_all_of_it and self.has(view.middle_m, width_m):
+                return view.middle_m
+        return None
 
     @property
     def shift_m(self) -> float:

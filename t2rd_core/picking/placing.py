@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from t2rd_core.picking.finding import MOST_OF_IT, MOVED_M, Finding
+from t2rd_core.picking.finding import MOVED_M, Finding
 from t2rd_core.picking.grasps import Grasp
 from t2rd_core.picking.moves import (
     LOOKS,
@@ -106,18 +106,7 @@ class Placing(Finding):
         found = yield from self._candidates(point_m, like)
         for one in sorted(found, key=lambda one: one.unlikeness(like)):
             seen = yield from self._at_rest((yield from self._whole(WRIST_IMAGE, one)))
-            if not seen:
-                continue
-            # On the table, it must also be there at the height that it seems to have.
-            could_be_so_tall = seen.top_m < max(like.top_m, like.size_m[1])
-            if goal.rim_m is None and could_be_so_tall and not goal.has(seen.middle_m):
-                continue
-            # In a container the outliner misjudges a height, and so a size and a place.
-            for view in (seen.with_top(like.top_m), seen):
-                is_all_of_it = view.size_m[1] > MOST_OF_IT**2 * load.size_m[1]
-                is_there = goal.has(view.middle_m, load.size_m[0])
-                if is_all_of_it and is_there and view.unlikeness(like) < 1:
-                    self.object_m = view.middle_m
-                    away_mm = 1000 * math.dist(view.middle_m[:2], goal.place_m[:2])
-                    raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
+            if seen and (middle_m := goal.place_of(load, seen)) is not None:
+                self.object_m, away_mm = middle_m, 1000 * math.dist(middle_m[:2], goal.place_m[:2])
+                raise Ending("arrived", f"placed; the object is {away_mm:.0f} mm from the goal")
         raise Ending("dropped", "the object was let go at the goal, but is not seen lying there")

@@ -52,6 +52,12 @@ def test_a_policy_that_gets_no_lower_is_helped_down_before_the_hand_opens():
     assert detour_end_m(places, tool_m) == pytest.approx([*BOWL_M, 0.084], abs=0.001)
 
 
+def test_a_hand_that_was_deep_in_the_bowl_lets_go_rather_than_rise_again():
+    places = ReleasePlaces(ROBOT)
+    assert places.detour_m_s(np.append(BOWL_M, 0.07), BOWL_M, opens=False, touched_m=()) is None
+    assert detour_end_m(places, np.append(BOWL_M, 0.072))[2] == 0.072
+
+
 @pytest.mark.parametrize(("height_m", "is_full"), [(0.064, False), (0.1, True)])
 def test_a_contact_tells_one_layer_from_a_pile(height_m, is_full):
     places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)

@@ -8,9 +8,10 @@ import pytest
 
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import NoGrasp, choose_grasp, recentred
-from t2rd_core.picking.hand_shape import Box, gap_m, hand_boxes
+from t2rd_core.picking.hand_shape import Box, gap_m, grasp_yaws_rad, hand_boxes
 from t2rd_core.picking.places import Goal, Load, choose_release
 from t2rd_core.picking.routes import Waypoint, choose_route
+from t2rd_core.picking.window import FIRST_OBJECT, WIDE_M, WINDOW_PX, Outline, window_on
 from t2rd_core.runtime.policy import Policy
 
 YAWS_RAD, NOTHING, MIDDLE_M = np.radians(np.arange(-90, 91, 7.5)), np.empty((0, 3)), (0.5, 0.0)
@@ -72,7 +73,14 @@ def test_a_refusal_has_its_reason(points_m, others_m, why):
 def test_a_fixed_jaw_comes_down_just_beside_the_object():
     so101 = robot("pick-any-so101")
     grasp = choose_grasp(so101, top(0.03, 0.02, 0.025, (0.2, 0)), NOTHING, np.zeros(1))
-    assert 0.004 < grasp.tip_m[1] + so101.fingers.inner_m[1] - 0.01 < 0.011
+    assert 0.008 < grasp.tip_m[1] + so101.fingers.inner_m[1] - 0.01 < 0.015
+
+
+def test_a_wrist_that_stops_short_one_way_turns_the_other_way_to_the_same_grasp():
+    so101, bar_m = robot("pick-any-so101"), top(0.07, 0.03, 0.025, (0.2, 0), yaw_deg=-75)
+    grasp = choose_grasp(so101, bar_m, NOTHING, grasp_yaws_rad(so101))
+    assert np.degrees(grasp.yaw_rad) == pytest.approx(105)
+    assert grasp_yaws_rad(robot()) == pytest.approx(YAWS_RAD)
 
 
 def test_a_second_look_shifts_the_grasp_only_across_and_only_for_the_same_width():
@@ -105,6 +113,35 @@ def test_the_open_fingers_go_into_a_wide_container_and_stay_above_a_narrow_one()
 def test_an_object_that_lies_across_the_rim_is_not_in_the_container():
     goal, near_rim_m = container(0.075, 0.04), np.append(np.add(MIDDLE_M, (0.06, 0)), 0.02)
     assert goal.has(near_rim_m, width_m=0.016) and not goal.has(near_rim_m, width_m=0.06)
+
+
+def outline(length_m, aside_m=0.0, guessed_m=0.04):
+    """Of a grey bar that is 4 cm wide and high, from a slant, with a guess of its height."""
+    window = window_on(np.array([*MIDDLE_M, 0.04]), np.array([0.62, 0, 0.25]), WIDE_M)
+    line, maps = np.linspace(-1, 1, WINDOW_PX), np.zeros((5, WINDOW_PX, WINDOW_PX), np.float32)
+    places_m = window.on_plane_m(np.dstack(np.meshgrid(line, line)), 0.04) - MIDDLE_M
+    maps[FIRST_OBJECT] = (np.abs(places_m - (aside_m, 0)) < (0.02, length_m / 2)).all(2)
+    maps[-1] = guessed_m
+    return Outline(window, np.full((WINDOW_PX, WINDOW_PX, 3), 99, np.uint8), maps, 1.0)
+
+
+BAR = Load(Box((-0.05, 0.05), (-0.02, 0.02), -0.02), outline(0.1))
+ON_TABLE = Goal(np.array([*MIDDLE_M, 0]), NOTHING)
+
+
+@pytest.mark.parametrize(
+    ("goal", "load", "seen", "is_there"),
+    [
+        (ON_TABLE, BAR, outline(0.1, 0.02), True),
+        (ON_TABLE, BAR, outline(0.1, 0.04), False),
+        (ON_TABLE, BAR, outline(0.1, 0.02, guessed_m=0.08), False),  # it may stand on its end
+        (ON_TABLE, BAR, outline(0.05), False),  # only a part shows
+        (ON_TABLE, BAR._replace(box=CUBE.box), outline(0.05), True),  # one view had too much
+        (container(0.06, 0.04), BAR, outline(0.1, 0.02, guessed_m=0.1), True),
+    ],
+)
+def test_all_of_the_object_must_be_seen_in_the_goal(goal, load, seen, is_there):
+    assert (goal.place_of(load, seen) is not None) == is_there
 
 
 def test_it_is_put_beside_what_a_container_holds():

@@ -79,7 +79,7 @@ class PickAny(Task):
         hover_m = round(min(_HOVER_M, ceiling_m - 0.003), 6)
         self.start_height_m = (hover_m, hover_m)
         self.workspace_height_m = (round(arm.overhang_m + 0.004, 6), round(ceiling_m, 6))
-        # An arm with five joints turns its wrist to follow its base, so `fingers` asks what is left.
+        # An arm with five joints turns its wrist to follow its base, and has less left.
         usual_deg = 90.0 if len(arm.joint_names) > 5 else _YAW_STEP_DEG
         self.yaw_range_rad = radians(self.scene.given.get("yaw_range_deg", usual_deg))
         self._arm = arm
@@ -123,12 +123,13 @@ class PickAny(Task):
         )
 
     def _yaws_rad(self, cell: Cell) -> tuple[float, float]:
-        """Half a turn holds every grasp. A wrist that stops short on one side goes on at the other."""
+        """Half a turn has every grasp. A wrist that stops short one way goes on the other way."""
         assert self.yaw_range_rad is not None
-        ends_deg = [-degrees(self.yaw_range_rad), degrees(self.yaw_range_rad)]
-        for end, way in ((0, -1), (1, 1)) * _MOST_YAW_STEPS * ("yaw_range_deg" not in self.scene.given):
+        ends_deg = degrees(self.yaw_range_rad) * np.array([-1, 1])
+        steps = 0 if "yaw_range_deg" in self.scene.given else _MOST_YAW_STEPS
+        for _, (end, way) in product(range(steps), enumerate((-1, 1))):
             further_deg = ends_deg[end] + way * _YAW_STEP_DEG
-            if np.ptp(ends_deg) < 180 - _YAW_STEP_DEG and cell.can_turn(radians(further_deg)):
+            if np.ptp(ends_deg) < 180 - 1.5 * _YAW_STEP_DEG and cell.can_turn(radians(further_deg)):
                 ends_deg[end] = further_deg
         return round(radians(ends_deg[0]), 6), round(radians(ends_deg[1]), 6)
 
@@ -157,9 +158,7 @@ class PickAny(Task):
         for index, item in enumerate(self.items):
             cell.model.body_gravcomp[cell.model.body(item.name).id] = index not in self.on_table
         for index, (at_m, _) in zip(self.on_table, taken[1:], strict=True):
-            half_rad = rng.uniform(0, pi)
-            pose = (*at_m, 0.0005, cos(half_rad), 0, 0, sin(half_rad))
-            cell.data.joint(self.items[index].name).qpos = pose
+            self.stand(cell, index, at_m, 2 * rng.uniform(0, pi))
         self.place_m = np.append(place_m, 0.0)
         cell.reset(rng.uniform(cell.robot.start_min_m, cell.robot.start_max_m), place_m)
         if self.goal != "bowl":
@@ -170,6 +169,11 @@ class PickAny(Task):
             self._rested_m = self.middle_m(cell)
             if dist(before_m, self._rested_m) < _AT_REST_M:
                 break
+
+    def stand(self, cell: Cell, index: int, at_m: np.ndarray, yaw_rad: float) -> None:
+        """Put an item upright on the table."""
+        joint = cell.data.joint(self.items[index].name)
+        joint.qpos, joint.qvel = (*at_m[:2], 0.0005, cos(yaw_rad / 2), 0, 0, sin(yaw_rad / 2)), 0
 
     def middle_m(self, cell: Cell, order: int = 0) -> np.ndarray:
         """Of the object to take, or of a neighbour."""
