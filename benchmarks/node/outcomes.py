@@ -1,9 +1,10 @@
 """Whether `arrived` tells the truth, with mishaps among the episodes.
 
-python -m benchmarks.node.outcomes POLICY [--episodes 100]
+python -m benchmarks.node.outcomes POLICY [--episodes 100] [--only "no goal"]
 
 It runs in simulated time, through the node's own `Controller` with its default time limit. Of every
 ten episodes four are sound, and each mishap has one: either from the start, or 0.5 s into the run.
+With `--only`, every episode has that mishap from the start.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from t2rd_sim.rendering.visibility import goal_shape
 from t2rd_sim.shapes.clutter import triple
 
 BUMP_M, BUMP_DEG = (0.03, 0.15), (5.0, 15.0)
+NEAR_START_M = 0.03
 
 
 def remove_goal(env: CellEnv, rng: np.random.Generator) -> None:
@@ -57,13 +59,14 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--look", default="unseen")
     parser.add_argument("--speed-scale", type=float, default=1.0)
+    parser.add_argument("--only", choices=MISHAPS)
     args = parser.parse_args()
     policy = Policy(args.policy, "cpu")
     setup = Setup({"speed_scale": args.speed_scale}, lag_s=0.02, max_run_s=Rules.max_run_s)
     results: dict[tuple[str, float], list[NodeEpisode]] = defaultdict(list)
     with rebuild_env(policy.info, look=args.look, folder=policy.path.parent) as env:
         for seed in range(args.episodes):
-            name, at_s = case = CASES[seed % len(CASES)]
+            name, at_s = case = (args.only, 0.0) if args.only else CASES[seed % len(CASES)]
             due = [MISHAPS[name]] if name in MISHAPS else []
 
             def meddle(world: CellEnv, run_s: float, due=due, at_s=at_s, seed=seed) -> None:
@@ -82,11 +85,12 @@ def main() -> None:
             agreeing(episodes),
             str(sum(episode.success for episode in episodes)),
             ", ".join(f"{n} {o}" for o, n in Counter(e.outcome for e in episodes).most_common()),
+            str(sum(episode.travel_m < NEAR_START_M for episode in episodes)),
             f"{100 * max(episode.travel_m for episode in episodes):.1f}",
         )
         for (name, at_s), episodes in results.items()
     ]
-    print_table(("case", "agree", "successes", "outcomes", "most travel cm"), rows)
+    print_table(("case", "agree", "successes", "outcomes", "under 3 cm", "most travel cm"), rows)
     print(f"`arrived` agrees with the truth in {agreeing(sum(results.values(), []))} episodes")
 
 

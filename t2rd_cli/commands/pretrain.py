@@ -33,11 +33,6 @@ class Options(CommandOptions):
         None,
         "FILE|shipped",
     )
-    robot: Annotated[str, one_of("so101", "ur5e")] | None = option(
-        "For the outliner: render only this arm's cell, and not those of all the built-in arms.",
-        None,
-        "so101|ur5e",
-    )
     pictures: Size = option(
         "The largest number of poses to render. Each takes 65 kB of the device's memory, or 300 kB "
         "for the outliner.",
@@ -87,9 +82,7 @@ def run(options: Options) -> output.Result:
     else:
         network = read_outliner(earlier) if earlier else Outliner()
         fit = partial(outlining.fit, network=network, is_trained=bool(earlier))
-        draw = partial(
-            draw_tabletops, size_px=outlining.IMAGE_PX, faces=options.faces, robot=options.robot
-        )
+        draw = partial(draw_tabletops, size_px=outlining.IMAGE_PX, faces=options.faces)
     hardware.keep_freed_memory()
     with closing(RenderedSet(draw, options.pictures, options.render_s, device)) as drawn:
         weights, passes = fit(drawn, seconds=options.train_s, device=device, say=say)

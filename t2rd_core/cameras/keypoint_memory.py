@@ -77,7 +77,8 @@ def are_fingers_confirmed(robot: RobotSpec, wrist_tip: np.ndarray, confidence: f
     """
     assert robot.wrist_camera is not None
     miss_m = robot.wrist_camera.pinhole.misses_m(wrist_tip, robot.start_position_m)
-    return bool(robot.carried and confidence > _FAINT and np.linalg.norm(miss_m) < _NEAR_TOOL_M / 2)
+    grasps = robot.carried or robot.fingers
+    return bool(grasps and confidence > _FAINT and np.linalg.norm(miss_m) < _NEAR_TOOL_M / 2)
 
 
 def _tip_m(

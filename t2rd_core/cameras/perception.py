@@ -252,9 +252,10 @@ class Perception(CameraView):
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
         remembers, confidence = HIDDEN_KEYPOINTS in self.policy.optional_inputs, answer.confidence
-        if remembers and answer.keypoints is not None and answer.keypoint_confidence is not None:
+        if answer.keypoints is not None and answer.keypoint_confidence is not None:
             seen = (answer.keypoints, answer.keypoint_confidence)
-            self.memory.note(self.robot, *seen, tool_position_m)
+            if remembers:
+                self.memory.note(self.robot, *seen, tool_position_m)
             is_checked = tool_position_m is not None
             # With a wrist camera, the tool's confidence is that camera's too.
             if answer.wrist_keypoints is not None and confidence is not None:

@@ -29,7 +29,7 @@ _TRAINED_RATE_SHARE = 0.35  # at the full rates, a short run would undo more tha
 _PAIRS, _TIMES_ON_GPU, _REPORTS = 16, 20, 20
 # An object counts as pointed at within the first of these, and no longer beyond the second.
 _NEAR_PX, _FAR_PX = 7.0, 11.0
-_CUT_OFF_SHARE = 0.5
+_CUT_OFF_SHARE = 0.3
 _OF_OBJECT, _OF_HEIGHT, _OF_PRESENCE, _OF_CONSISTENCY = 1.0, 1.5, 0.4, 1.0  # the losses' weights
 
 
@@ -119,7 +119,7 @@ def cut_windows(
     colours = F.avg_pool2d(_sampled(colours, axes, 2 * WINDOW_PX, "bilinear"), 2)
     # One is added, since beyond the rendered image all is zero.
     labels = _sampled(torch.stack([ids + 1, heights_mm], dim=1).float(), axes, WINDOW_PX, "nearest")
-    is_beyond = (labels[:, :1] == 0) | _beyond_the_image(count, device)
+    is_beyond = (labels[:, :1] == 0) | _beyond_an_edge(count, device)
     ids = torch.where(is_beyond, HIDDEN, labels[:, :1] - 1)
 
     line = torch.arange(WINDOW_PX, device=device) - (WINDOW_PX - 1) / 2
@@ -166,14 +166,12 @@ def _sampled(images: Tensor, axes: Tensor, side_px: int, mode: str) -> Tensor:
     return F.grid_sample(images, grid, mode, "border" if mode == "bilinear" else "zeros", False)
 
 
-def _beyond_the_image(count: int, device: torch.device) -> Tensor:
-    """A real camera's edges may run through the window, and all four do if it is very close."""
+def _beyond_an_edge(count: int, device: torch.device) -> Tensor:
+    """Of a real camera's image, which may run through the window in any direction."""
     line = torch.linspace(-1, 1, WINDOW_PX, device=device)
-    turn, is_cut = torch.rand(2, count, 1, 1, 1, device=device)
-    slant, offset = torch.rand(2, count, 4, 1, 1, device=device)
-    quarters = torch.arange(4, device=device)[:, None, None] + 4 * turn + slant / 3
-    along = (torch.pi / 2 * quarters).cos() * line + (torch.pi / 2 * quarters).sin() * line[:, None]
-    return (along > 0.2 + 1.2 * offset).any(1, keepdim=True) & (is_cut < _CUT_OFF_SHARE)
+    turn, offset, is_cut = torch.rand(3, count, 1, 1, 1, device=device)
+    along = (2 * torch.pi * turn).cos() * line + (2 * torch.pi * turn).sin() * line[:, None]
+    return (along > 0.15 + offset) & (is_cut < _CUT_OFF_SHARE)
 
 
 def _with_shadows(images: Tensor, ids: Tensor) -> Tensor:

@@ -51,13 +51,11 @@ class Tabletop(NamedTuple):
     aims: np.ndarray  # [N, 2]: places in the image, most of them on objects
 
 
-def draw_tabletops(
-    seed: int, count: int, size_px: int, faces: int, robot: str | None = None
-) -> dict[str, Tabletop]:
-    """`count` scenes with this arm or a random one, made from one set of random shapes."""
+def draw_tabletops(seed: int, count: int, size_px: int, faces: int) -> dict[str, Tabletop]:
+    """`count` scenes with one random arm, made from one set of random shapes."""
     cv2.setNumThreads(0)
     rng = np.random.default_rng(seed)
-    with closing(_Studio(rng, size_px, faces, robot)) as studio:
+    with closing(_Studio(rng, size_px, faces)) as studio:
         scenes = [studio.sample() for _ in range(count)]
     return {GROUP: Tabletop(*map(np.stack, zip(*scenes, strict=True)))}
 
@@ -94,15 +92,13 @@ def _add_print(spec: Any, name: str) -> Any:
 
 
 class _Studio:
-    def __init__(
-        self, rng: np.random.Generator, size_px: int, faces: int, robot: str | None
-    ) -> None:
+    def __init__(self, rng: np.random.Generator, size_px: int, faces: int) -> None:
         self._rng, self._size_px = rng, size_px
         self._shapes = [random_shape(rng) for _ in range(_SHAPES)]
         self._containers = [n for n, one in enumerate(self._shapes) if one.floor_radius_m > 0.035]
         self._smallest = np.argsort([max(one.size_m[:2]) for one in self._shapes])[: _SHAPES // 2]
         self._shapes += [random_tall_shape(rng) for _ in range(_TALL_SHAPES)]
-        arm = robot or list(_ARMS)[rng.choice(len(_ARMS), p=list(_ARMS.values()))]
+        arm = list(_ARMS)[rng.choice(len(_ARMS), p=list(_ARMS.values()))]
         self._cell = cell = Cell(_task_with(self._shapes, rng), arm, faces=faces)
         if arm == "so101":
             print_in_any_colour(cell, rng)
