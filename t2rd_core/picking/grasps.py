@@ -93,8 +93,9 @@ def recentred(robot: RobotSpec, grasp: Grasp, points_m: np.ndarray) -> Grasp:
         _gripped(points_m, robot.fingers) - grasp.tip_m, np.array(grasp.yaw_rad)
     )
     y_m = y_m[np.abs(x_m) < robot.fingers.half_width_m + 0.006]
-    if len(y_m) < 6 or abs((width_m := np.ptp(y_m) + _CELL_M / 2) - grasp.width_m) > 0.02:
-        return grasp
+    width_m = np.ptp(y_m) + _CELL_M / 2 if len(y_m) >= 6 else np.inf
+    if abs(width_m - grasp.width_m) > 0.02 or width_m > robot.fingers.gap_m + _SPARE_M:
+        return grasp  # this outline has lost a part, or taken in the table
     shift_m = _tip_y_m(robot.fingers, y_m.min() + np.ptp(y_m) / 2, width_m)
     across = np.array([-np.sin(grasp.yaw_rad), np.cos(grasp.yaw_rad), 0.0])
     return Grasp(grasp.tip_m + shift_m * across, grasp.yaw_rad, float(width_m))
@@ -139,11 +140,15 @@ def _candidates(
 
 
 def _tip_y_m(fingers: Fingers, middle_m: np.ndarray, width_m: np.ndarray) -> np.ndarray:
-    """A jaw that hardly moves comes down close beside the object, so that it is not pushed far."""
+    """From which the closing fingers push the object by `pushed_m`."""
+    share = np.minimum(width_m / fingers.gap_m, 1)
+    held_m = fingers.meet_m + share * (np.mean(fingers.inner_m) - fingers.meet_m)
+    return np.asarray(middle_m + pushed_m(fingers, width_m) - held_m)
+
+
+def pushed_m(fingers: Fingers, width_m: np.ndarray | float) -> np.ndarray:
+    """Along the hand's y. A jaw that hardly moves comes down close by, so that this is little."""
     spare_m = np.clip(fingers.gap_m - width_m, 0, None)
     least_m = np.minimum(spare_m / 2, _BESIDE_FIXED_JAW_M)
-    share = (fingers.meet_m - fingers.inner_m[0]) / fingers.gap_m
-    on_right_m = np.clip(share * spare_m, least_m, spare_m - least_m)
-    return np.asarray(
-        middle_m - np.minimum(width_m, fingers.gap_m) / 2 - on_right_m - fingers.inner_m[0]
-    )
+    on_right_m = spare_m * (fingers.meet_m - fingers.inner_m[0]) / fingers.gap_m
+    return np.asarray(on_right_m - np.clip(on_right_m, least_m, spare_m - least_m))

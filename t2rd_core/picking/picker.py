@@ -109,7 +109,7 @@ class Picker(Placing):
                 lower_m = UNSEEN_M
                 if self._frame.holds:
                     points_m = surface.points_m + reached.tip_m - grasp.tip_m
-                    if (yield from self._lift(Load.of(points_m, above, reached))):
+                    if (yield from self._lift(Load.of(self._robot, points_m, above, reached))):
                         return (yield from self._check_is_gone(first, reached))
                     failed_rad, lower_m = [*failed_rad, grasp.yaw_rad], CORRECTION_M
                 lowest_m, highest_m, grasps = 0.0, grasp.tip_m[2] - lower_m, grasps + 1
@@ -145,7 +145,7 @@ class Picker(Placing):
         else:
             raise refusal
         if self.goal:
-            load = Load.of(surface.points_m, above, grasp)
+            load = Load.of(self._robot, surface.points_m, above, grasp)
             self._release(load, self.goal, Waypoint(grasp.tip_m, grasp.yaw_rad))
         return grasp
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from t2rd_core.geometry.pose import about_z
-from t2rd_core.picking.grasps import Grasp
+from t2rd_core.picking.grasps import Grasp, pushed_m
 from t2rd_core.picking.hand_shape import (
     Box,
     grasp_yaws_rad,
@@ -39,8 +39,10 @@ class Load(NamedTuple):
     outline: Outline  # as it lay on the table, from above
 
     @classmethod
-    def of(cls, points_m: np.ndarray, outline: Outline, grasp: Grasp) -> Load:
+    def of(cls, robot: RobotSpec, points_m: np.ndarray, outline: Outline, grasp: Grasp) -> Load:
+        assert robot.fingers is not None
         x_m, y_m = in_hand_frame(points_m - grasp.tip_m, np.array(grasp.yaw_rad))
+        y_m += pushed_m(robot.fingers, grasp.width_m)
         box = Box((x_m.min(), x_m.max()), (y_m.min(), y_m.max()), -grasp.tip_m[2])
         return cls(box, outline)
 

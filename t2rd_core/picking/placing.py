@@ -94,6 +94,7 @@ class Placing(Finding):
             if is_same or math.dist(before.points_m.mean(0), after.points_m.mean(0)) < _ROLLED_M:
                 slack_m = max(MOVED_M[0], seen.size_m[1] / 5)  # a long one's ends come and go
                 has_stayed = math.dist(seen.middle_m, after.middle_m) < slack_m
+                has_stayed |= bool(np.quantile(seen.change_to(after), 0.75) < 2 * SAME_LEVELS)
                 alike = [view for view in (before, after) if view.unlikeness(seen) < 1]
                 views = [seen] * has_stayed + alike
                 return max(views, key=lambda view: view.size_m[1], default=None)

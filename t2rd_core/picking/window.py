@@ -145,8 +145,9 @@ class Outline:
         return cv2.remap(layers, places_px, None, cv2.INTER_LINEAR)
 
     def change_to(self, later: Outline) -> np.ndarray:
-        """Of each of the object's pixels, in levels, in a later window of the same aim."""
-        return np.asarray(np.abs(later.image.astype(int) - self.image).max(axis=2)[self.mask])
+        """Of each of the object's pixels, in levels, in a later window from the same place."""
+        colours = later.sampled(later.image, self.points_m[None])[0]
+        return np.asarray(np.abs(colours - self.image[self.mask]).max(axis=1))
 
     def unlikeness(self, other: Outline) -> float:
         """Under 1 if this may be the object that another camera has outlined, seen from above.

@@ -74,6 +74,8 @@ def test_a_fixed_jaw_comes_down_just_beside_the_object():
     so101 = robot("pick-any-so101")
     grasp = choose_grasp(so101, top(0.03, 0.02, 0.025, (0.2, 0)), NOTHING, np.zeros(1))
     assert 0.008 < grasp.tip_m[1] + so101.fingers.inner_m[1] - 0.01 < 0.015
+    held = Load.of(so101, top(0.03, 0.02, 0.025, (0.2, 0)), None, grasp).box
+    assert held.y_m[1] == pytest.approx(so101.fingers.meet_m, abs=0.002)  # pushed up to that jaw
 
 
 def test_a_wrist_that_stops_short_one_way_turns_the_other_way_to_the_same_grasp():
