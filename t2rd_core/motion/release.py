@@ -37,16 +37,24 @@ class ReleasePlaces:
         self._chosen_m: np.ndarray | None
         self._free_opening: float | None
         self._is_over_it: bool
+        self._is_rising: bool
+        self._was_pried: bool
         self.is_full: bool
         self.forget_choice()
 
     def note_grip(self, tool_m: np.ndarray, goal_m: np.ndarray, opening: float) -> None:
-        """On a pile's edge the object twists and wedges. That moves the fingers, but no joint."""
+        """On a pile's edge the object twists and wedges. That moves the fingers, but no joint.
+
+        An object may also just settle in the fingers, so the hand rises and tries once more.
+        """
         is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
         may_touch = is_over_goal and self._no_pile_m < tool_m[2] < self._over_pile_m - _THERE_M
-        if self._free_opening is None or not may_touch:
+        self._is_rising &= bool(may_touch)
+        if self._free_opening is None or self._is_rising or not may_touch:
             self._free_opening = opening
-        self.is_full |= abs(opening - self._free_opening) > _PRIED
+        if abs(opening - self._free_opening) > _PRIED:
+            self.is_full |= self._was_pried
+            self._is_rising = self._was_pried = True
 
     def detour_m_s(
         self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, touched_m: Sequence[np.ndarray]
@@ -57,7 +65,7 @@ class ReleasePlaces:
         """
         met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
         self.is_full |= any(m[2] > self._no_pile_m for m in met_m)
-        if self.is_full:
+        if self.is_full or self._is_rising:
             rise_m = self._over_pile_m - tool_m[2]
             return np.array([0, 0, _GAIN_PER_S * rise_m * (rise_m > _THERE_M)])
         if self._chosen_m is None:
@@ -77,7 +85,7 @@ class ReleasePlaces:
         """The hand is empty, or the run is over."""
         self._chosen_m = self._free_opening = None
         self._least_left_m, self._waited = np.full(2, math.inf), 0
-        self.is_full = self._is_over_it = False
+        self.is_full = self._is_over_it = self._is_rising = self._was_pried = False
 
     def _gets_no_nearer(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
         """Down in the bowl a shift is not given, so a policy may wait for ever, or rise again."""

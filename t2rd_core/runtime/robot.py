@@ -174,7 +174,7 @@ class Fingers:
     """Half of their size along x."""
     overhang_m: Metres
     """How far they reach below the tool's tip."""
-    yaws_rad: tuple[float, float] = (-math.pi / 2, math.pi / 2)
+    yaws_rad: Span = (-math.pi / 2, math.pi / 2)
     """The least and the greatest yaw at which they may grasp, within `max_yaw_rad`."""
 
     @property

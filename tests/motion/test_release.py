@@ -66,13 +66,15 @@ def test_a_contact_tells_one_layer_from_a_pile(height_m, is_full):
 
 
 @pytest.mark.parametrize(
-    ("height_m", "wider_mm", "is_full"), [(0.1, 0.8, True), (0.1, 0.4, False), (0.07, 0.8, False)]
+    ("height_m", "wider_mm", "is_felt"), [(0.1, 0.8, True), (0.1, 0.4, False), (0.07, 0.8, False)]
 )
-def test_fingers_that_are_pried_apart_tell_the_edge_of_a_pile(height_m, wider_mm, is_full):
+def test_fingers_that_are_pried_apart_twice_tell_the_edge_of_a_pile(height_m, wider_mm, is_felt):
     places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
-    places.note_grip(np.append(BOWL_M, 0.12), BOWL_M, 0.0)
-    places.note_grip(tool_m, BOWL_M, wider_mm / 40)
-    assert (detour_end_m(places, tool_m, opens=True)[2] > 0.11) == places.is_full == is_full
+    for tries in (1, 2):
+        places.note_grip(np.append(BOWL_M, 0.12), BOWL_M, 0.0)
+        places.note_grip(tool_m, BOWL_M, wider_mm / 40)
+        assert (detour_end_m(places, tool_m, opens=True)[2] > 0.11) == is_felt
+        assert places.is_full == (is_felt and tries == 2)
 
 
 def test_the_hand_crosses_the_bowl_above_two_cubes_and_sinks_only_straight_and_with_a_load():
