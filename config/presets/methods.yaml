@@ -62,6 +62,10 @@ rules:
     set: {clean_share: 0.7}
   - when: {method: svea, protocol: papers, preset: thorough, world: [benchmark, gym]}
     set: {clean_share: 0.56}
+  - when: {method: svea, protocol: papers, preset: thorough, task: cartpole-swingup}
+    set: {clean_share: 0.5}
+  - when: {method: svea, protocol: papers, preset: thorough, task: finger-spin}
+    set: {clean_share: 0.82}
 
   - when: {method: dagger}
     set:

@@ -187,6 +187,7 @@ def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
         {"protocol": "papers", "preset": "thorough"},
         {"protocol": "papers", "preset": "thorough", "task": "peg"},
         {"preset": "thorough", "task": "cartpole-swingup"},
+        {"preset": "thorough", "task": "finger-spin"},
     ],
 )
 def test_svea_gets_the_start_the_steps_and_the_augmentations_of_a_t2rd_with_two_phases(run):
