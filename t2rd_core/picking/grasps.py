@@ -139,7 +139,7 @@ def _candidates(
     return tips_m.reshape(-1, 2), *(column.ravel() for column in columns)
 
 
-def _tip_y_m(fingers: Fingers, middle_m: np.ndarray, width_m: np.ndarray) -> np.ndarray:
+def _tip_y_m(fingers: Fingers, middle_m: np.ndarray, width_m: np.ndarray | float) -> np.ndarray:
     """From which the closing fingers push the object by `pushed_m`."""
     share = np.minimum(width_m / fingers.gap_m, 1)
     held_m = fingers.meet_m + share * (np.mean(fingers.inner_m) - fingers.meet_m)
