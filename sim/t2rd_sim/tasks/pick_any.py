@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -27,7 +28,7 @@ _APART_M, _AROUND_M = 0.015, 0.12  # between two objects, and from the goals' ar
 _PARKED_M = -3.0
 _LIFTED_M, _NEAR_PLACE_M, _TRIES = 0.01, 0.05, 200
 _SETTLINGS, _AT_REST_M = 10, 0.003
-_YAW_STEP_DEG, _MOST_YAW_STEPS = 15.0, 9
+_YAW_STEP_DEG = 15.0
 
 
 class Item(NamedTuple):
@@ -126,11 +127,12 @@ class PickAny(Task):
         """Half a turn has every grasp. A wrist that stops short one way goes on the other way."""
         assert self.yaw_range_rad is not None
         ends_deg = degrees(self.yaw_range_rad) * np.array([-1, 1])
-        steps = 0 if "yaw_range_deg" in self.scene.given else _MOST_YAW_STEPS
-        for _, (end, way) in product(range(steps), enumerate((-1, 1))):
-            further_deg = ends_deg[end] + way * _YAW_STEP_DEG
-            if np.ptp(ends_deg) < 180 - 1.5 * _YAW_STEP_DEG and cell.can_turn(radians(further_deg)):
+        ways = deque(() if "yaw_range_deg" in self.scene.given else enumerate((-1, 1)))
+        while ways and np.ptp(ends_deg) < 180 - 1.5 * _YAW_STEP_DEG:
+            end, way = ways.popleft()
+            if cell.can_turn(radians(further_deg := ends_deg[end] + way * _YAW_STEP_DEG)):
                 ends_deg[end] = further_deg
+                ways.append((end, way))
         return round(radians(ends_deg[0]), 6), round(radians(ends_deg[1]), 6)
 
     def choose(self, rng: np.random.Generator) -> list[int]:
