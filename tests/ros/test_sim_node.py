@@ -42,5 +42,6 @@ def test_the_users_arm_is_rebuilt_and_driven_by_trajectories(rig):
 
     # The plain image is brighter than grey, on which the tiny policy asks for +x and +y.
     wait_for(lambda: states and (tool_m(states[-1]) - tool_m(states[0]))[:2].min() > 0.03, "a move")
-    assert tuple(commands[-1].joint_names) == JOINTS
+    # The rig may discover the node later than the simulator does.
+    assert tuple(wait_for(lambda: commands, "a command")[-1].joint_names) == JOINTS
     assert abs(tool_m(states[-1])[2] - (0.03 - 0.1)) < 0.005
