@@ -37,18 +37,27 @@ def pick_device(name: str) -> torch.device:
 
 
 def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32, and on a CPU the smallest images gain little."""
+    """On a CPU the smallest images gain little."""
     if settings.precision != "auto":
         return settings.precision == "bfloat16"
+    gains = settings.encoder == "paper" or (settings.encoder == "small" and settings.window_px > 40)
+    return (gains or device.type == "cuda") and has_bfloat16(device)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, since emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    gains = settings.encoder == "paper" or (settings.encoder == "small" and settings.window_px > 40)
-    return gains and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
 
 
 def compiles(settings: Settings, device: torch.device) -> bool:
     if settings.compile != "auto" or device.type != "cuda":
         return settings.compile == "always"
+    return can_compile(device)
+
+
+def can_compile(device: torch.device) -> bool:
     if failure := _trial_failure(device, compiled=True):
         _log.warning("torch.compile failed (%s), so this trains uncompiled.", failure)
     return not failure

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from t2rd_core.learning import hardware
 from t2rd_core.learning.data.photometric import degraded
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
 from t2rd_core.learning.vision.outliner import HEIGHT_UNIT_M, KINDS, STRIDE_PX, Outliner, Outlines
@@ -55,7 +56,7 @@ def fit(
     torch.backends.cudnn.benchmark = True
     network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     pairs = _PAIRS * (_TIMES_ON_GPU if on_gpu else 1)
-    in_bfloat16 = on_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
+    in_bfloat16 = hardware.has_bfloat16(device)
 
     def next_loss() -> Tensor:
         windows = cut_windows(*examples.sample(group, pairs))

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from t2rd_core.errors import InputError
+from t2rd_core.learning import hardware
 from t2rd_core.learning.data.photometric import degraded
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
 from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
@@ -23,6 +24,7 @@ WINDOW_PX = 96
 IMAGE_PX = WINDOW_PX + 8  # so that each window of it is another image
 _MUON_RATE, _ADAM_RATE, _WARM_UP = 0.015, 3e-3, (0.01, 0.02)
 _REPORTS = 20
+_WORTH_COMPILING_S = 600  # it takes a minute, and then saves a third of each step on a CPU
 _BATCH_SIZES, _TIMES_ON_GPU = {IMAGE: 48, WRIST_IMAGE: 28}, 20
 # The largest zoom and turn of a window. A wrist camera's distance and roll hardly vary.
 _WARPS = {IMAGE: (0.25, math.radians(8)), WRIST_IMAGE: (0.05, math.radians(1))}
@@ -55,11 +57,14 @@ def fit(
         if start:
             encoder.detector.load_state_dict(start[camera])
         encoder.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        encoder.in_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        encoder.in_bfloat16 = hardware.has_bfloat16(device)
         if camera == WRIST_IMAGE:
             encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
     sizes = {name: _BATCH_SIZES[name] * (_TIMES_ON_GPU if on_gpu else 1) for name in encoders}
     twins = {name: torch.tensor(mirrored(name), device=device) for name in encoders}
+    losses = {name: encoder.loss for name, encoder in encoders.items()}
+    if not on_gpu and seconds >= _WORTH_COMPILING_S and hardware.can_compile(device):
+        losses = {name: torch.compile(loss, dynamic=False) for name, loss in losses.items()}
 
     def loss_of(camera: str) -> Tensor:
         images, keypoints, shown = examples.sample(camera, sizes[camera])
@@ -69,7 +74,7 @@ def fit(
         truth[half, :, 0] *= -1
         shown[half] = shown[half, twins[camera]]
         windows = degraded(windows).contiguous(memory_format=torch.channels_last)
-        return encoders[camera].loss(Labelled(windows, truth, shown))
+        return losses[camera](Labelled(windows, truth, shown))
 
     trainer = KeypointTrainer([*encoders.values()], _MUON_RATE * (0.5 if on_gpu else 1), _ADAM_RATE)
     steps = trainer.fit(
