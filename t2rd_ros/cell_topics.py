@@ -13,7 +13,7 @@ from t2rd_core.calibration.views import flange_at_start
 from t2rd_core.control.controller import Controller
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_ros import messages
 from t2rd_ros.process import T2rdNode
 

@@ -39,7 +39,8 @@ from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.robot import CameraSpec, RobotSpec
+from t2rd_core.runtime.parts import CameraSpec
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_sim.cell.bench_errors import BenchErrors
 from t2rd_sim.factory import rebuild_cell

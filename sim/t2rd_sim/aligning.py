@@ -9,7 +9,7 @@ from t2rd_core.calibration.advice import with_camera
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.preview import plain_view

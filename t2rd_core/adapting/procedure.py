@@ -25,8 +25,8 @@ from t2rd_core.evaluation import Score, run_episode
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.runtime.images import prepare_image
 from t2rd_core.runtime.metadata import PolicyInfo
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.robot import CameraSpec
 from t2rd_core.runtime.spec import IMAGE
 from t2rd_core.settings.scene import Scene
 

@@ -15,7 +15,8 @@ from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.perception import Aim, Perception, robot_of
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.robot import CameraSpec, RobotSpec
+from t2rd_core.runtime.parts import CameraSpec
+from t2rd_core.runtime.robot import RobotSpec
 
 # As seen from the workspace or the tip: how far a camera may be from its trained place.
 _MOST_ASIDE_DEG, _MOST_ASIDE_ON_WRIST_DEG, _MOST_NEARER = 12.0, 20.0, 1.5

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S, Fault
 
 _Frame = TypeVar("_Frame")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from t2rd_core.runtime.robot import Jaws
+from t2rd_core.runtime.parts import Jaws
 from t2rd_core.runtime.safety import Fault
 
 # Longer than the arm's time-outs, since franka_gripper reports at only 15 Hz.

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from t2rd_core.runtime.robot import RobotSpec, Thing
+from t2rd_core.runtime.parts import Thing
+from t2rd_core.runtime.robot import RobotSpec
 
 _IN_THE_OPEN_M = 0.012  # above the rim, from where the part's end is in full view
 # Apparent size gives the distance to the part's end whatever the camera's mount, but a detector

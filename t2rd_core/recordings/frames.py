@@ -29,7 +29,7 @@ from t2rd_core.recordings.lerobot import Dataset, find_dataset
 from t2rd_core.recordings.lerobot_joints import Joints, find_missing
 from t2rd_core.recordings.videos import read_video
 from t2rd_core.runtime.lens import Lens, camera_info_topic
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.spec import IMAGE
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ from pydantic.dataclasses import dataclass
 
 from t2rd_core import migrations
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.robot import STORED, Point, RobotSpec
+from t2rd_core.runtime.parts import STORED, Point
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import PolicySpec, Side
 
 METADATA_KEY = "t2rd"

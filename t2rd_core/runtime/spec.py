@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from t2rd_core.runtime.robot import STORED, YAW, RobotSpec
+from t2rd_core.runtime.parts import STORED
+from t2rd_core.runtime.robot import YAW, RobotSpec
 
 IMAGE, WRIST_IMAGE, TOOL_POSITION = "image", "wrist_image", "tool_position"
 ACTION, MU, KEYPOINTS, CONFIDENCE = "action", "mu", "keypoints", "confidence"

@@ -16,7 +16,7 @@ from t2rd_core.cameras.perception import Decision
 from t2rd_core.control.controller import Controller
 from t2rd_core.control.diagnostics import DEFAULT_DELAY_S
 from t2rd_core.runtime.limits import TICK_S
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.spec import IMAGE
 from t2rd_ros import messages
 from t2rd_ros.links.camera_stream import CameraStream

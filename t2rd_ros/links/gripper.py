@@ -17,7 +17,7 @@ from t2rd_core.arms.gripper_goals import Goal, force_notice, force_parameters, g
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.control.gripper import STUCK_S
 from t2rd_core.errors import Problem
-from t2rd_core.runtime.robot import Jaws
+from t2rd_core.runtime.parts import Jaws
 from t2rd_ros.links.controller_probe import ParameterQuery
 
 

@@ -6,7 +6,7 @@ from stand_ins import robot
 from t2rd_core.arms.gripper_goals import force_notice, force_parameters
 from t2rd_core.arms.settings import load_arm
 from t2rd_core.control.gripper import Gripper
-from t2rd_core.runtime.robot import Jaws
+from t2rd_core.runtime.parts import Jaws
 
 JAWS = Jaws("finger", 0.0, 0.04, 0.02)
 

@@ -12,7 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.robot import GRIPPER, Jaws
+from t2rd_core.runtime.parts import Jaws
+from t2rd_core.runtime.robot import GRIPPER
 from t2rd_sim.gl import mujoco
 from t2rd_sim.meshes import DRAWING, FACES
 

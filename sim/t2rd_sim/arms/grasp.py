@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.robot import Jaws
+from t2rd_core.runtime.parts import Jaws
 from t2rd_sim.arms.arm import PAD_BEHIND_TIP_M, check_grip
 from t2rd_sim.arms.fingers import ON_THE_HAND, Finger, Pad
 from t2rd_sim.arms.gripper import MOST_MOTORS, SHARES, Gripper, Stroke

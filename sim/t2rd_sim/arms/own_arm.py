@@ -11,7 +11,7 @@ import numpy as np
 from t2rd_core.errors import InputError
 from t2rd_core.files import replacing
 from t2rd_core.migrations import Format
-from t2rd_core.runtime.robot import Jaws
+from t2rd_core.runtime.parts import Jaws
 from t2rd_sim.arms.arm import Arm, ArmOptions, add_servo
 from t2rd_sim.arms.fingers import Finger, Pad, add_fingers
 from t2rd_sim.gl import mujoco

@@ -12,7 +12,8 @@ import pinocchio as pin
 
 from t2rd_core.geometry.links import Joint, Link
 from t2rd_core.geometry.urdf import write_urdf
-from t2rd_core.runtime.robot import GRIPPER, Jaws
+from t2rd_core.runtime.parts import Jaws
+from t2rd_core.runtime.robot import GRIPPER
 from t2rd_sim.arms.arm import (
     PAD_BEHIND_TIP_M,
     Arm,

@@ -8,7 +8,7 @@ import numpy as np
 
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.runtime.robot import CameraSpec
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.settings.scene import CAMERA_PREFIXES, Scene
 
 _MOST_ROLL = 0.5  # its sine

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.metadata import first_problem
-from t2rd_core.runtime.robot import GRIPPER, YAW, CameraSpec, RobotSpec
+from t2rd_core.runtime.parts import CameraSpec
+from t2rd_core.runtime.robot import GRIPPER, YAW, RobotSpec
 from t2rd_sim.cell import mounts
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from inspect import isabstract
 from pathlib import Path
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.robot import GoalCondition, Thing
+from t2rd_core.runtime.parts import GoalCondition, Thing
 from t2rd_core.settings.catalogue import CELL_TASK_CLASSES
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.peg import PegInBox

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2rd_core.runtime.robot import Thing
+from t2rd_core.runtime.parts import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm, check_grip
 from t2rd_sim.gl import mujoco

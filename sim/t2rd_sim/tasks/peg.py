@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2rd_core.runtime.robot import GoalCondition
+from t2rd_core.runtime.parts import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.gl import mujoco
 from t2rd_sim.tasks.task import OffsetTask, Point, closeness

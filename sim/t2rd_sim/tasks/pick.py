@@ -11,7 +11,7 @@ import numpy as np
 from t2rd_core.control.gripper import opening_while_closing
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import about_z
-from t2rd_core.runtime.robot import Thing
+from t2rd_core.runtime.parts import Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.shapes.clutter import Clutter, triple

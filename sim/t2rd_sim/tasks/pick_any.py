@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from t2rd_core.errors import InputError
-from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, Thing
+from t2rd_core.runtime.parts import Fingers, Thing
+from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.gl import mujoco

@@ -10,7 +10,7 @@ import numpy as np
 
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import about_z
-from t2rd_core.runtime.robot import GoalCondition
+from t2rd_core.runtime.parts import GoalCondition
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.tasks.task import EXPERT_GAIN_PER_S, Task
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from t2rd_core.runtime.robot import Fingers, GoalCondition, Thing
+from t2rd_core.runtime.parts import Fingers, GoalCondition, Thing
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.arms.arm import Arm
 from t2rd_sim.shapes.clutter import Clutter

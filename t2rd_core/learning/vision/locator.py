@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.learning.vision.rays import Detection, Rays, length, ramp, trust_in
-from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec, Thing
+from t2rd_core.runtime.parts import Thing
+from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.spec import HAS_DELIVERED, HIDDEN_KEYPOINTS
 
 _AGREES_M = 0.004  # two estimates of one centre
