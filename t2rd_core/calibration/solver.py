@@ -243,9 +243,13 @@ class Solver:
         lowest_m = arm.flanges(times_s).carry(arm.tip_m)[:, 2].min()
         if error_m > _MOST_ERROR_M or table_m > lowest_m + _CONTRADICTED * error_m:
             raise CheckFailed("the goal is not seen well enough, or has another size")
-        # A disc tells the height less well than a ruler, so it only checks a stated one.
-        is_confirmed = abs(table_m - stated_m) < error_m or (self._knows_table and not wrist)
-        return (stated_m if is_confirmed else round(float(table_m), 4)), error_m
+        # A disc tells the height less well than a ruler. If they clash, either may be wrong.
+        is_rough = self._knows_table and not wrist
+        if abs(table_m - stated_m) < error_m * (_CONTRADICTED if is_rough else 1):
+            return stated_m, error_m
+        if is_rough:
+            table_m, error_m = (table_m + stated_m) / 2, abs(table_m - stated_m) / 2
+        return round(float(table_m), 4), error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:
         goal, fixed = self._robot.things[1], self._fixed

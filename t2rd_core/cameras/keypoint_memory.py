@@ -17,6 +17,7 @@ _SEEN, _SEEN_BESIDE_THE_ARM = 0.5, 0.95  # a keypoint that is partly covered is 
 _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half the image's side
 _CLEAR = 0.8  # from here on a keypoint needs no help, so its loss shows in the very next frame
 _PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
+_BY_JOINTS = 0.6  # the rest is as it is seen, which cancels a part of the camera's own error
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
 _HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
@@ -29,6 +30,7 @@ class KeypointMemory:
     def __init__(self, count: int) -> None:
         self._places = np.full((count, 2), np.nan)
         self._missing = np.zeros(count, int)  # frames in a row, while in plain view
+        self._has_seen_tip = False  # in the last frame
         self.hidden = np.zeros((count, 3), np.float32)  # the policy's next `hidden_keypoints`
 
     def note(
@@ -39,6 +41,7 @@ class KeypointMemory:
         tool_m: np.ndarray | None,
     ) -> None:
         arm = _arm_as_seen(robot, _tip_m(robot, keypoints[0], confidence[0], tool_m))
+        self._has_seen_tip = bool(confidence[0] >= IN_VIEW)
         is_covered = arm.covers(keypoints) & ~np.isnan(self._places[:, 0])
         is_seen = confidence >= np.where(is_covered, _SEEN_BESIDE_THE_ARM, _SEEN)
         is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
@@ -50,6 +53,11 @@ class KeypointMemory:
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
+
+    def place_tip(self, robot: RobotSpec, tool_m: np.ndarray) -> None:
+        """From the side, a calibrated camera's fingertips are better known from the joints."""
+        if self._has_seen_tip:  # or its loss would never show
+            self.hidden[0] = (*robot.camera.pinhole.project(tool_m), _BY_JOINTS)
 
     def carry(self, robot: RobotSpec, tool_m: np.ndarray) -> None:
         """The last keypoint is on an object in the fingers, where a camera may not make it out."""

@@ -20,8 +20,9 @@ from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, STRAIGHT_AHEAD, Lens, narrow_lens_report, rectify
+from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.policy import Policy
-from t2rd_core.runtime.robot import CameraSpec, RobotSpec
+from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
 from t2rd_core.runtime.spec import (
     GRIPPER_OPENING,
@@ -241,6 +242,12 @@ class Perception(CameraView):
             images | {IMAGE: self.view(rgb)}, 0.0, tool_position_m, AT_THE_START.inputs
         )
 
+    @property
+    def _goes_by_joints(self) -> bool:
+        """A held part may sit askew, and a wrist camera sees more exactly than any calibration."""
+        is_bare = not (self.robot.held_length_m or self.wrist or self.camera.on_wrist)
+        return is_bare and self.aim is not None and HIDDEN_KEYPOINTS in self.policy.optional_inputs
+
     def _decide(
         self,
         images: dict[str, np.ndarray],
@@ -249,6 +256,8 @@ class Perception(CameraView):
         others: dict[str, np.ndarray],
     ) -> Decision:
         inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
+        if self._goes_by_joints and tool_position_m is not None:
+            self.memory.place_tip(self.robot, tool_position_m)
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
         remembers, confidence = HIDDEN_KEYPOINTS in self.policy.optional_inputs, answer.confidence

@@ -19,7 +19,7 @@ from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WRIST_IMAGE
 CAUSE = "camera_moved"
 _FRAMES, _LEAST_FRAMES = 7, 3
 # How far the seen tool has shifted. Less than the first is the detector's own error.
-_FOLLOWED_M, _MOST_FOLLOWED_M = 0.01, 0.06
+_FOLLOWED_M, _MOST_FOLLOWED_M = 0.012, 0.06
 # A camera that has gone round the table may show the tip where it belongs, but not the hand.
 _MOST_HEADING_RAD, _MOST_ACROSS_M = math.radians(22), 0.055
 _AROUND_WORKSPACE_M = 0.12  # further out, or with the tool not upright, no detector is sure
@@ -33,6 +33,7 @@ class CameraCheck:
     def __init__(self, perception: Perception, is_trained_arm: bool) -> None:
         self._perception, self._robot = perception, perception.robot
         self._calibrated_turn = perception.aim.turn if perception.aim else None
+        self._is_trained_arm = is_trained_arm
         self._heading_rad = _heading_of_hand_rad(self._robot) if is_trained_arm else None
         self._bumps_rad: deque[np.ndarray] = deque(maxlen=_FRAMES)
         self._hands_m: deque[np.ndarray] = deque(maxlen=_FRAMES)
@@ -72,7 +73,11 @@ class CameraCheck:
                 self.fault = self._check_heading(keypoints, tool_m, self._heading_rad + yaw_rad)
             else:
                 self._hands_m.clear()
-            self.fault = self._follow(keypoints[0], tool_m) or self.fault
+            seen, due_m = keypoints[[0, 0]], np.array([tool_m, tool_m])
+            if has_ends and self._is_trained_arm:
+                seen[1] = keypoints[1:3].mean(0)
+                due_m[1] += self._robot.hand_keypoints_m(yaw_rad)[1:].mean(0)
+            self.fault = self._follow(seen, due_m) or self.fault
         else:  # or odd frames from long ago would add up to a fault
             for frames in filter(None, (self._bumps_rad, self._hands_m)):
                 frames.popleft()
@@ -125,25 +130,32 @@ class CameraCheck:
             "joints, so the camera stands elsewhere; call ~/calibrate",
         )
 
-    def _follow(self, tip: np.ndarray, tool_m: np.ndarray) -> Fault | None:
-        """A bump is taken for a turn of the camera, and the resampling turns back by as much."""
+    def _follow(self, seen: np.ndarray, due_m: np.ndarray) -> Fault | None:
+        """A bump is taken for a turn of the camera, and the resampling turns back by as much.
+
+        The rows are of the tip and of the hand's middle. Either may be misplaced for a while,
+        so the smaller shift counts.
+        """
         aim, pinhole = self._perception.aim, self._robot.camera.pinhole
         if aim is None or self._calibrated_turn is None:
             return None
-        seen = aim.turn @ (pinhole.rays(tip) @ pinhole.pose.rotation)
-        due_m = self._calibrated_turn @ pinhole.optical_m(tool_m)
-        distance_m = math.hypot(*due_m)
-        self._bumps_rad.append(np.cross(due_m / distance_m, seen / math.hypot(*seen)))
+        rays = pinhole.rays(seen) @ pinhole.pose.rotation @ aim.turn.T
+        due_m = pinhole.optical_m(due_m) @ self._calibrated_turn.T
+        distances_m = np.linalg.norm(due_m, axis=1)
+        lengths_m = distances_m * np.linalg.norm(rays, axis=1)
+        self._bumps_rad.append(np.cross(due_m, rays) / lengths_m[:, None])
         if len(self._bumps_rad) < _LEAST_FRAMES:
             return None
-        bump_rad = np.median(self._bumps_rad, axis=0)
-        if (shift_m := distance_m * math.hypot(*bump_rad)) > _MOST_FOLLOWED_M:
+        bumps_rad, distance_m = np.median(self._bumps_rad, axis=0), distances_m[0]
+        if (shift_m := distance_m * math.hypot(*bumps_rad[0])) > _MOST_FOLLOWED_M:
             return Fault(
                 CAUSE,
                 f"the policy sees the tool {1000 * shift_m:.0f} mm from where the joints and the "
                 "calibration put it; call ~/calibrate",
             )
-        if distance_m * math.dist(bump_rad, self._followed_rad) > _FOLLOWED_M:
+        bump_rad = min(bumps_rad, key=np.linalg.norm)
+        bump_rad *= distance_m * math.hypot(*bump_rad) > _FOLLOWED_M
+        if distance_m * math.dist(bump_rad, self._followed_rad) > _FOLLOWED_M / 2:
             self._followed_rad = bump_rad
             turn = cv2.Rodrigues(bump_rad)[0] @ self._calibrated_turn
             self._perception.aim = aim._replace(turn=turn)

@@ -20,6 +20,7 @@ from t2rd_core.runtime.spec import IN_VIEW, WRIST_IMAGE
 _IDLE_S = 3.0
 _LASTING_FRAMES = 3  # since any single frame may be wrong
 _ARRIVAL_FRAMES = 6
+_NEARER_M = 0.003  # in a second
 _DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
 
 
@@ -54,12 +55,18 @@ class Judge:
         # Its row in the offsets, which begin with the goal's.
         self._carried = robot.things.index(robot.carried) - 1 if robot.carried else None
         self._arrivals: deque[float] = deque(maxlen=_ARRIVAL_FRAMES)
+        self._distances_m: deque[float] = deque(maxlen=round(robot.control_rate_hz))
         self._yaw_rad = 0.0
         self.begin()
 
     @property
     def has_slipped(self) -> bool:
         return self._part is not None and self._part.has_slid
+
+    @property
+    def is_nearing(self) -> bool:
+        """The tool still closes in on its goal, which leaves more room for the camera's errors."""
+        return bool(self._distances_m) and self._distances_m[0] - self._distances_m[-1] > _NEARER_M
 
     @property
     def is_over(self) -> bool:
@@ -71,6 +78,7 @@ class Judge:
         self._held = self._has_fetched = self._gripper is not None and self._gripper.holds
         self.has_delivered, self._idle_frames, self._frames_away = False, 0, 0
         self._arrivals.clear()
+        self._distances_m.clear()
         self.ending: Verdict | None = None  # of pick-any or a full bowl, on other evidence
         if self._part:
             self._part.begin()
@@ -88,7 +96,11 @@ class Judge:
         if self._part and image is not None and keypoints is not None and tool_m is not None:
             self._part.note(image, keypoints, tool_m[2], yaw_rad)
         offsets_m, goal = self._visibility.offsets_m if self._visibility else None, self._robot.goal
-        if self._carried is None or offsets_m is None or goal is None:
+        if offsets_m is None or goal is None:
+            return
+        if self._carried is None:
+            if not goal.depth_m:  # else the goal's walls confirm the place
+                self._distances_m.append(self._distance_m(offsets_m))
             return
         is_there = self._distance_m(offsets_m) < goal.radius_m
         if self._gripper is None:  # the object is pushed

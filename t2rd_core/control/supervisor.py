@@ -407,7 +407,8 @@ class Supervisor:
             return None
         verdict = self._verdict()
         has_stalled = safety.has_come_to_rest(self._trail, window_s=self._stall_s)
-        return verdict if verdict.arrived or has_stalled else None
+        is_done = verdict.arrived and not (self.judge and self.judge.is_nearing)
+        return verdict if is_done or has_stalled else None
 
     def _conclude(self, name: str, reason: str) -> None:
         verdict = self._verdict()

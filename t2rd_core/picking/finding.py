@@ -28,7 +28,7 @@ from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 MOVED_M, _SAME_AREA = (0.012, 0.05), (0.7, 1.4)  # as the fixed camera follows the object
 _MOST_OF_IT = 0.8  # of a thing's width; with less, a part of it is hidden or out of view
 _MOST_LONGER = 1.4  # a container from above, as a multiple of how the fixed camera shows it
-_ASIDE_M = 0.04
+_ASIDE_M, _BESIDE_RIM_M = 0.04, 0.005
 _OUT_OF_REACH_M = 0.03  # beyond the workspace; nearer, the look from above decides
 _SEARCHED_M, _CLEARLY_ALIKE, _UNLIKE = 0.07, 0.4, 1.5  # the last two of `Outline.unlikeness`
 _OF_OUTSIDE = 0.6  # no more, since the fixed camera may be some centimetres off
@@ -52,7 +52,7 @@ class Finding(Moves):
 
     def _find(self, point_m: np.ndarray) -> Steps[Outline]:
         self._check_reach("object", point_m, WIDE_M)
-        outline = yield from self._look(IMAGE, point_m, WIDE_M)
+        outline = yield from self._look(IMAGE, point_m, self._wide_m)
         if not outline.is_found and outline.is_middle_hidden:
             raise Ending("object_lost", "the fixed camera does not show the object's place")
         if not outline.is_found:
@@ -64,15 +64,20 @@ class Finding(Moves):
 
     def _find_goal(self, point_m: np.ndarray) -> Steps[Outline]:
         self._check_reach("goal", point_m, WIDE_M)
-        far = yield from self._look(IMAGE, point_m, WIDEST_M)
+        far = yield from self._look(IMAGE, point_m, self._wide_m * WIDEST_M / WIDE_M)
         self.goal = Goal.of(far, far.pointed_m if self._request.goal_is_pixel else point_m)
-        self._check_reach("goal", self.goal.place_m, _OUT_OF_REACH_M / 2)
+        # A free hand has yet to see whether that is a container, or a pattern on the table.
+        if self.load or self._beyond_m(point_m) > 0:
+            self._check_reach("goal", self.goal.place_m, _OUT_OF_REACH_M / 2)
         if far.is_middle_hidden and self.load:
             raise Ending("goal_lost", "the fixed camera does not show the goal's place")
         return far
 
+    def _beyond_m(self, place_m: np.ndarray) -> float:
+        return math.dist(place_m[:2], self._within(place_m)[:2])
+
     def _check_reach(self, name: str, place_m: np.ndarray, slack_m: float) -> None:
-        if (beyond_m := math.dist(place_m[:2], self._within(place_m)[:2])) > slack_m:
+        if (beyond_m := self._beyond_m(place_m)) > slack_m:
             reason = f"the {name} is out of reach, {100 * beyond_m:.0f} cm outside the workspace"
             raise Ending("refused", reason)
 
@@ -84,7 +89,9 @@ class Finding(Moves):
         yield from self._travel(goal.place_m + ahead_m, self._hover_m, 0.0, ROUGHLY_M)
         near = yield from self._look(WRIST_IMAGE, goal.place_m, WIDEST_M)
         if not near.is_found:
-            return goal if goal.rim_m is not None else Goal.of(near, goal.place_m)
+            return (
+                Goal.of(near, goal.place_m) if goal.rim_m is None else goal.doubted(point_m, near)
+            )
         # Aimed at a container's floor, the outliner takes that for something that lies in it.
         aim_m = near.far_edge_m
         wall = yield from self._look(WRIST_IMAGE, aim_m, WIDEST_M)
@@ -106,7 +113,9 @@ class Finding(Moves):
         # Its outline may lack a part, or take in a pattern on the table beside it.
         shares = np.divide(near.size_m, far.size_m)
         is_same = shares[0] > _MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1
-        return seen if is_same and goal.has(seen.place_m) else goal
+        is_pointed_at = any(seen.inside_m(m) > -_BESIDE_RIM_M for m in (point_m, far.pointed_m))
+        is_confirmed = is_same and is_pointed_at and goal.has(seen.place_m)
+        return seen if is_confirmed else goal.doubted(point_m, near)
 
     def _hover_over(self, place_m: np.ndarray) -> Steps[None]:
         """Turned aside, if the hand has no room as it usually stands."""
@@ -119,7 +128,7 @@ class Finding(Moves):
         """To above the object, which the fixed camera follows for as long as it is in full view."""
         seen = first
         while True:
-            self.order = self.order._replace(aim=Aim(IMAGE, seen.anchor_m, WIDE_M))
+            self.order = self.order._replace(aim=Aim(IMAGE, seen.anchor_m, self._wide_m))
             self.object_m = middle_m = seen.middle_m
             for _ in self._hover_over(middle_m):
                 yield

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from t2rd_core.picking.hand_shape import hand_boxes, in_hand_frame, lowest_tips_m, thinned
-from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, Fingers, RobotSpec
+from t2rd_core.runtime.parts import Fingers
+from t2rd_core.runtime.robot import PALM_ABOVE_TIP_M, RobotSpec
 
 _CELL_M, _OBSTACLE_CELL_M = 0.003, 0.008
 _ALONG_M = np.linspace(-0.036, 0.036, 7)  # from the object's centre of mass

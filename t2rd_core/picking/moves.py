@@ -27,7 +27,7 @@ UNSEEN_M = 0.02  # how far things may be from where they are seen
 _DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
 _OVER, _TALL = 0.1, 1.3  # of the height of travel: a silhouette's error, and one that bars a way
 _BEYOND = 1.5  # of the way from an outline's middle to where it is hidden
-_HOVERS_IN_A_WINDOW = 2.5  # of the skyline, so that a small arm's small obstacles show
+_HOVERS_IN_A_WINDOW = 2.5  # of the fixed camera, so that a small arm's small objects show
 
 
 class Aim(NamedTuple):
@@ -85,6 +85,7 @@ class Moves:
         """`load` is what the hand holds from an earlier run."""
         self._robot, self._frame, self._boxes = robot, frame, hand_boxes(robot)
         self._hover_m = float(robot.start_position_m[2])
+        self._wide_m = min(max(_HOVERS_IN_A_WINDOW * self._hover_m, CLOSE_M), WIDE_M)
         self._first_pose = frame.tool_m, frame.yaw_rad
         self._avoid(NO_OBSTACLES)
         self._touched_m = 0.0  # the tool's height just before its last contact
@@ -145,9 +146,8 @@ class Moves:
         radius_m = max(np.abs([box.x_m, box.y_m]).max() for box in boxes)
         below_m = min(box.bottom_m for box in boxes) - UNSEEN_M / 2
         skyline = Skyline(self._robot, self._frame.tool_m + (0, 0, below_m), radius_m)
-        width_m = min(max(_HOVERS_IN_A_WINDOW * self._hover_m, CLOSE_M), WIDE_M)
         for aim_m in skyline.aims_m:
-            skyline.add((yield from self._look(IMAGE, aim_m, width_m, looks=1)))
+            skyline.add((yield from self._look(IMAGE, aim_m, self._wide_m, looks=1)))
         return skyline
 
     def _stand(self) -> Steps[None]:

@@ -31,6 +31,7 @@ MOST_GRASPS = 3
 _OVER_OBJECT_M, _WIDER_M = 0.035, 0.002
 _OF_LONG_SIDE = 0.75  # an outline is some millimetres too large, so its short side may mislead
 _NOT_ACROSS_RAD = (-0.8, 0.0, 0.8)  # from a yaw; with these ruled out, a quarter turn is left
+_OTHER_YAW_RAD = 0.6  # from one at which the hand has no room
 _ON_TOP_M = 0.012  # a finger that lands so near the top needs a better aim, not a higher grasp
 _HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
 
@@ -131,23 +132,41 @@ class Picker(Placing):
     def _plan(
         self, surface: Surface, above: Outline, around_m: np.ndarray, failed_rad: list[float]
     ) -> Grasp:
-        """A grasp from which the object can be carried to the goal."""
-        # What is seen from further off is placed only roughly, so only what is tall rules it out.
-        for least_m in (PALM_ABOVE_TIP_M + UNSEEN_M, self._hover_m):
-            others_m = np.vstack([above.others_m, around_m[around_m[:, 2] > least_m]])
+        """A grasp that the hand can get to, and from which it can carry the object to the goal."""
+        here, yaws_rad = Waypoint(self._frame.tool_m, self._frame.yaw_rad), self._yaws_rad
+        while len(yaws_rad):
             try:
-                grasp = choose_grasp(
-                    self._robot, surface.points_m, others_m, self._yaws_rad, failed_rad
-                )
-                break
+                grasp = self._grasp(surface, above, around_m, yaws_rad, failed_rad)
             except NoGrasp as why:
-                refusal = Ending("refused", str(why))
-        else:
-            raise refusal
-        if self.goal:
-            load = Load.of(self._robot, surface.points_m, above, grasp)
-            self._release(load, self.goal, Waypoint(grasp.tip_m, grasp.yaw_rad))
-        return grasp
+                if len(yaws_rad) < len(self._yaws_rad):
+                    break
+                raise Ending("refused", str(why)) from None
+            over = Waypoint(np.append(grasp.tip_m[:2], self._hover_m), grasp.yaw_rad)
+            with suppress(NoRoute):
+                self._route(here, over, None)
+                if self.goal:
+                    load = Load.of(self._robot, surface.points_m, above, grasp)
+                    self._release(load, self.goal, Waypoint(grasp.tip_m, grasp.yaw_rad))
+                return grasp
+            yaws_rad = yaws_rad[np.abs(yaws_rad - grasp.yaw_rad) > _OTHER_YAW_RAD]
+        raise NoRoute
+
+    def _grasp(
+        self,
+        surface: Surface,
+        above: Outline,
+        around_m: np.ndarray,
+        yaws_rad: np.ndarray,
+        failed_rad: list[float],
+    ) -> Grasp:
+        def clear_of(least_m: float) -> Grasp:
+            others_m = np.vstack([above.others_m, around_m[around_m[:, 2] > least_m]])
+            return choose_grasp(self._robot, surface.points_m, others_m, yaws_rad, failed_rad)
+
+        with suppress(NoGrasp):
+            return clear_of(PALM_ABOVE_TIP_M + UNSEEN_M)
+        # What is seen from further off is placed only roughly, so only what is tall rules it out.
+        return clear_of(self._hover_m)
 
     def _descend(self, grasp: Grasp, above: Outline) -> Steps[Grasp | None]:
         """It lines up just over the object, where an error of the camera's mount matters least."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -23,6 +24,7 @@ from t2rd_core.runtime.robot import RobotSpec
 # Of a place on the table: how far aside an object may be put, and be seen, to count as there. The
 # place itself may be 2 cm off, if the fixed camera is not calibrated.
 _ASIDE_M, _NEAR_M = 0.02, 0.03
+_DOUBTED_M = 0.04
 _INSIDE_SHARE = 0.4  # of an object's width, by which its middle is within a rim
 _LEAST_SHOWN = 0.64  # of an object's length; with less, its other end may be outside
 _CELL_M, _BESIDE_M = 0.012, 0.006
@@ -79,12 +81,22 @@ class Goal(NamedTuple):
         rim_m = cv2.convexHull(points_m[:, :2].astype(np.float32))
         return cls(middle_of_m(points_m), thinned(np.vstack([points_m, others_m]), _CELL_M), rim_m)
 
+    def doubted(self, point_m: np.ndarray, above: Outline) -> Goal:
+        """A container that only one camera shows must not lead away from where was pointed."""
+        if math.dist(self.place_m[:2], point_m[:2]) < _DOUBTED_M:
+            return self
+        return Goal.on_table(point_m, np.vstack([above.others_m, above.points_m]))
+
     def has(self, place_m: np.ndarray, width_m: float = 0.0) -> bool:
         """For the middle of something so wide, which must not just lie across a rim."""
         if self.rim_m is None:
             return bool(np.hypot(*(place_m - self.place_m)[:2]) < _NEAR_M)
-        inside_m = cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), True)
-        return inside_m >= min(_INSIDE_SHARE * width_m, self.shift_m)
+        return self.inside_m(place_m) >= min(_INSIDE_SHARE * width_m, self.shift_m)
+
+    def inside_m(self, place_m: np.ndarray) -> float:
+        """From a container's rim. It is negative outside."""
+        assert self.rim_m is not None
+        return cv2.pointPolygonTest(self.rim_m, place_m[:2].tolist(), True)
 
     def place_of(self, load: Load, seen: Outline) -> np.ndarray | None:
         """The load's middle, if `seen` shows all of it lying here."""
@@ -106,8 +118,8 @@ class Goal(NamedTuple):
         return _ASIDE_M if self.rim_m is None else 0.25 * min(cv2.minAreaRect(self.rim_m)[1])
 
 
-def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> Grasp | None:
-    """The tool's pose for letting go. None if the hand can reach none."""
+def releases(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> list[Grasp]:
+    """The tool's poses for letting go, the best first. It has one for each yaw within reach."""
     ends_rad = grasp_yaws_rad(robot)[[0, -1]]
     turns_rad = np.unique(np.clip([yaw_rad, *np.arange(-1, 3) * np.pi / 4], *ends_rad))
     shifts_m = goal.shift_m * _SHIFTS
@@ -120,7 +132,7 @@ def choose_release(robot: RobotSpec, goal: Goal, load: Load, yaw_rad: float) -> 
     costs += _OF_SHIFT * np.tile(np.hypot(*shifts_m.T), len(turns_rad))
     poses_m = np.column_stack([tips_m, heights_m])
     is_reached = ((poses_m >= robot.workspace_min_m) & (poses_m <= robot.workspace_max_m)).all(1)
-    if not is_reached.any():
-        return None
-    best = np.where(is_reached, costs, np.inf).argmin()
-    return Grasp(poses_m[best], float(yaws_rad[best]), 0.0)
+    best_by_yaw: dict[float, np.ndarray] = {}
+    for index in np.flatnonzero(is_reached)[costs[is_reached].argsort(kind="stable")]:
+        best_by_yaw.setdefault(float(yaws_rad[index]), poses_m[index])
+    return [Grasp(tip_m, own_rad, 0.0) for own_rad, tip_m in best_by_yaw.items()]

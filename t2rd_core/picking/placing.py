@@ -13,10 +13,11 @@ from t2rd_core.picking.moves import (
     LOOKS,
     UNSEEN_M,
     Ending,
+    NoRoute,
     Slip,
     Steps,
 )
-from t2rd_core.picking.places import Goal, Load, choose_release
+from t2rd_core.picking.places import Goal, Load, releases
 from t2rd_core.picking.routes import Waypoint
 from t2rd_core.picking.window import WIDE_M, WIDEST_M, Outline
 from t2rd_core.runtime.spec import WRIST_IMAGE
@@ -34,18 +35,21 @@ class Placing(Finding):
 
     def _release(self, load: Load, goal: Goal, start: Waypoint) -> Grasp:
         """Where to let go. It refuses a place that the load cannot be brought to."""
-        if not (release := choose_release(self._robot, goal, load, start.yaw_rad)):
+        if not (poses := releases(self._robot, goal, load, start.yaw_rad)):
             raise Ending("refused", "the goal is out of reach with this object in the hand")
+        highest_m = poses[0].tip_m[2] + UNSEEN_M  # from higher up, the object would fall
         tall_m = self._obstacles.sure_m[self._obstacles.sure_m[:, 2] > self._hover_m + UNSEEN_M]
         if len(tall_m):
             beside = goal._replace(surroundings_m=np.vstack([goal.surroundings_m, tall_m]))
-            other = choose_release(self._robot, beside, load, start.yaw_rad)
-            if not other or other.tip_m[2] > release.tip_m[2] + UNSEEN_M:
-                raise Ending("refused", "something tall stands too close to the goal; move it away")
-            release = other
-        over_m = np.append(release.tip_m[:2], self._carry_m(load))
-        self._route(start, Waypoint(over_m, release.yaw_rad), load)
-        return release
+            poses = releases(self._robot, beside, load, start.yaw_rad)
+        if not (poses := [pose for pose in poses if pose.tip_m[2] <= highest_m]):
+            raise Ending("refused", "something tall stands too close to the goal; move it away")
+        for release in poses:
+            over_m = np.append(release.tip_m[:2], self._carry_m(load))
+            with suppress(NoRoute):
+                self._route(start, Waypoint(over_m, release.yaw_rad), load)
+                return release
+        raise NoRoute
 
     def _deliver(self, load: Load, goal: Goal) -> Steps[None]:
         release = self._release(load, goal, Waypoint(self._frame.tool_m, self._frame.yaw_rad))

@@ -22,6 +22,8 @@ CLOSE_M, WIDE_M, WIDEST_M = 0.17, 0.24, 0.34  # the usual widths of a window, at
 # answer, the first object is the one that is pointed at, and `OTHER` is any other.
 TABLE, HIDDEN, FIRST_OBJECT, OTHER = range(4)
 WIDEST_HALF_VIEW, LEAST_DOWNWARD = 0.8, 0.2
+# Nearer than this, a window keeps its angle. It would else be mostly beyond the real image.
+_NEAREST_M = WIDEST_M / 2 / WIDEST_HALF_VIEW
 _SURELY_OTHER, _BEYOND_EDGE = 0.7, 0.3
 _LEAST_PIXELS, _DEEP_PX, _SAME_PLACE_M = 6, 12.0, 0.015
 _DARK_LEVELS, _SAME_COLOUR, _SAME_SIZE = 25.0, 0.4, 1.5  # the last two are logarithms
@@ -32,7 +34,7 @@ _NEARNESS = np.exp(-_FROM_MIDDLE / 0.08)
 
 
 def window_on(aim_m: np.ndarray, position_m: np.ndarray, width_m: float) -> Pinhole:
-    half_view = min(width_m / 2 / math.dist(aim_m, position_m), WIDEST_HALF_VIEW)
+    half_view = width_m / 2 / max(math.dist(aim_m, position_m), _NEAREST_M)
     return Pinhole(Pose.level(position_m, aim_m), math.degrees(2 * math.atan(half_view)))
 
 

@@ -192,6 +192,24 @@ def test_a_small_bump_is_followed_and_a_large_one_stops_the_run(tmp_path, shift_
         assert math.dist(bench.path_m[-1][:2], bench.goal_m[:2]) < 0.005
 
 
+def test_a_tip_that_alone_is_seen_aside_is_no_bump(tmp_path):
+    policy = DotPolicy()
+    camera = camera_at(policy.info.robot, 60, 40)
+    bench = DotBench(policy, camera, calibration=scene_of(camera, tmp_path / "cell.yaml"))
+    aim, bench.tool_m[1] = bench.controller.perception.aim, 0.025
+    assert bench.do("enable").figures["seen_tool_error_m"] > 0.015
+    assert bench.controller.perception.aim is aim
+
+
+@pytest.mark.parametrize(("true_m", "taken_m"), [(0.003, 0.0), (0.016, 0.008)])
+def test_a_stated_table_stands_unless_the_disc_contradicts_it(true_m, taken_m):
+    policy = DotPolicy()
+    bench = DotBench(policy, camera_at(policy.info.robot, 30, 30), table_height_m=0.0)
+    bench.goal_m[2] = true_m
+    assert bench.do("calibrate") is None
+    assert bench.controller.arm.table_height_m == pytest.approx(taken_m, abs=taken_m / 5)
+
+
 @pytest.mark.parametrize("bearing_deg", [-45, 35, 90])
 def test_a_camera_round_the_table_is_caught_before_the_arm_moves(bearing_deg):
     policy = DotPolicy()

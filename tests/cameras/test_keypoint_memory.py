@@ -82,3 +82,14 @@ def test_an_object_in_the_fingers_counts_as_seen_at_the_tool():
     *place, is_hidden = memory.hidden[-1]
     miss_m = robot.camera.pinhole.misses_m(np.array(place), robot.start_position_m)
     assert is_hidden and np.linalg.norm(miss_m) < 0.025 and not memory.hidden[:-1].any()
+
+
+def test_the_joints_place_the_tip_only_while_the_camera_still_shows_it(cell):
+    memory, tool_m = KeypointMemory(4), np.array([0.35, -0.1, 0.03])
+    for confidence, is_placed in ((SEEN, True), (np.array([0.1, 1, 1, 1]), False)):
+        note(memory, cell, (0.5, 0.55, 0.6), tool_m[:2], confidence)
+        memory.place_tip(cell.robot, tool_m)
+        assert (memory.hidden[0, 2] > 0.5) == is_placed
+        assert memory.hidden[0, :2] == pytest.approx(
+            cell.robot.camera.pinhole.project(tool_m) * is_placed, abs=1e-6
+        )

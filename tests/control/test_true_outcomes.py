@@ -8,7 +8,7 @@ from benchmarks.mishaps.cases import FINGER, Mishap, Staged, is_carrying, is_low
 from t2rd_core.control.held_part import HeldPart
 from t2rd_core.motion.tracking import TrackingMonitor
 from t2rd_core.runtime.policy import Policy
-from t2rd_sim.as_node import Setup, run_episode_as_node
+from t2rd_sim.as_node import NodeBench, Setup, run_episode_as_node
 from t2rd_sim.factory import rebuild_env
 
 
@@ -197,3 +197,11 @@ def test_nothing_that_was_seen_outlives_a_clock_that_goes_back(stops_at_s):
     bench.cycles = 0
     episode = bench.run()
     assert (episode.outcome, episode.success) == ("arrived", True)
+
+
+def test_reach_goes_on_for_as_long_as_it_closes_in_on_its_goal():
+    policy = Policy("reach", "cpu")
+    with rebuild_env(policy.info, look="plain") as env:
+        bench = NodeBench(policy, env, 0)
+        assert bench.run().outcome == "arrived"
+    assert bench.controller.outcome.figures["goal_distance_m"] < 0.005

@@ -9,9 +9,9 @@ import pytest
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking.grasps import NoGrasp, choose_grasp, recentred
 from t2rd_core.picking.hand_shape import Box, gap_m, grasp_yaws_rad, hand_boxes
-from t2rd_core.picking.places import Goal, Load, choose_release
+from t2rd_core.picking.places import Goal, Load, releases
 from t2rd_core.picking.routes import Waypoint, choose_route
-from t2rd_core.picking.window import FIRST_OBJECT, WIDE_M, WINDOW_PX, Outline, window_on
+from t2rd_core.picking.window import CLOSE_M, FIRST_OBJECT, WIDE_M, WINDOW_PX, Outline, window_on
 from t2rd_core.runtime.policy import Policy
 
 YAWS_RAD, NOTHING, MIDDLE_M = np.radians(np.arange(-90, 91, 7.5)), np.empty((0, 3)), (0.5, 0.0)
@@ -102,14 +102,24 @@ def container(radius_m, height_m, *contents_m):
 
 
 def test_an_object_is_set_down_on_the_table_and_not_dropped():
-    release = choose_release(robot(), Goal(np.array([0.6, 0.1, 0]), NOTHING), CUBE, 0.3)
+    release = releases(robot(), Goal(np.array([0.6, 0.1, 0]), NOTHING), CUBE, 0.3)[0]
     assert release.tip_m == pytest.approx((0.6, 0.1, 0.026)) and release.yaw_rad == 0.3
-    assert choose_release(robot(), Goal(np.array([0.8, 0, 0]), NOTHING), CUBE, 0.0) is None
+    assert not releases(robot(), Goal(np.array([0.8, 0, 0]), NOTHING), CUBE, 0.0)
+
+
+def test_each_yaw_has_a_release_and_the_least_turn_comes_first():
+    yaws_rad = [one.yaw_rad for one in releases(robot(), ON_TABLE, CUBE, 0.3)]
+    assert yaws_rad == pytest.approx([0.3, 0, np.pi / 4, -np.pi / 4, np.pi / 2])
+
+
+def test_a_window_from_close_by_is_no_wider_than_the_wrist_cameras_image():
+    near = window_on(np.zeros(3), np.array([0.03, 0, 0.08]), CLOSE_M)
+    assert near.fov_deg < robot("pick-any-so101").wrist_camera.fov_deg
 
 
 def test_the_open_fingers_go_into_a_wide_container_and_stay_above_a_narrow_one():
-    assert choose_release(robot(), container(0.09, 0.04), CUBE, 0.0).tip_m[2] < 0.036
-    assert choose_release(robot(), container(0.05, 0.06), CUBE, 0.0).tip_m[2] > 0.069
+    assert releases(robot(), container(0.09, 0.04), CUBE, 0.0)[0].tip_m[2] < 0.036
+    assert releases(robot(), container(0.05, 0.06), CUBE, 0.0)[0].tip_m[2] > 0.069
 
 
 def test_an_object_that_lies_across_the_rim_is_not_in_the_container():
@@ -148,7 +158,7 @@ def test_all_of_the_object_must_be_seen_in_the_goal(goal, load, seen, is_there):
 
 def test_it_is_put_beside_what_a_container_holds():
     goal = container(0.11, 0.03, top(0.04, 0.04, 0.045))
-    release = choose_release(robot(), goal, CUBE, 0.0)
+    release = releases(robot(), goal, CUBE, 0.0)[0]
     assert release.tip_m[2] < 0.045 and goal.has(release.tip_m)
     assert np.abs(release.tip_m[:2] - MIDDLE_M).max() > 0.04
 

@@ -14,6 +14,7 @@ import t2rd
 from t2rd_cli.main import main
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import about_z
+from t2rd_core.picking import moves
 from t2rd_sim.as_node import NodeBench
 from t2rd_sim.env import CellEnv
 from t2rd_sim.gl import mujoco
@@ -190,6 +191,16 @@ def test_the_hand_and_its_load_go_round_something_tall(bench):
     episode = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.58, 0.19, 0))
     assert episode.outcome == "arrived" and episode.success, episode
     assert bench.cell.data.body("tall").xpos == pytest.approx((0.62, 0.01, 0), abs=0.001)
+
+
+def test_the_hand_grasps_at_another_yaw_if_the_best_has_no_way(bench, monkeypatch):
+    def route(robot, boxes, obstacles_m, start, end):
+        return None if 0.1 < end.yaw_rad < 1 else [end]
+
+    monkeypatch.setattr(moves, "choose_route", route)
+    episode = bench.point(object_m=(0.56, 0.0, 0.03))
+    assert episode.outcome == "arrived" and bench.cell.task.middle_m(bench.cell)[2] > 0.15
+    assert not 0.1 < bench.controller._pointed._picker.order.yaw_rad < 1
 
 
 def test_something_tall_is_reckoned_with_although_an_object_hides_its_foot(bench):
