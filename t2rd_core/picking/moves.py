@@ -26,6 +26,7 @@ LOOKS = 5  # frames in which to find something
 UNSEEN_M = 0.02  # how far things may be from where they are seen
 _DOUBT_M = 0.004  # so that the hand passes what may be nothing about as fast as it homes
 _OVER, _TALL = 0.1, 1.3  # of the height of travel: a silhouette's error, and one that bars a way
+_LEAST_KEPT = 0.7  # of an outline's length, in a wider window
 _BEYOND = 1.5  # of the way from an outline's middle to where it is hidden
 _HOVERS_IN_A_WINDOW = 2.5  # of the fixed camera, so that a small arm's small objects show
 
@@ -139,7 +140,10 @@ class Moves:
         if not seen.is_cut_off:
             return seen
         wider = yield from self._look(camera, seen.anchor_m, WIDEST_M)
-        return wider if wider.is_found and wider.unlikeness(seen) < 1 else seen
+        if not (wider.is_found and wider.unlikeness(seen) < 1):
+            return seen
+        # A thin handle may be lost among the larger pixels.
+        return wider if wider.size_m[1] > _LEAST_KEPT * seen.size_m[1] else seen
 
     def _look_around(self) -> Steps[Skyline]:
         boxes = self._boxes_with(self.load)
