@@ -47,8 +47,11 @@ class KeypointMemory:
         is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
-        is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
-        is_faint = (confidence > _FAINT) & (confidence < _CLEAR)
+        # The hand may cover a part of a thing and not its middle, or shade it.
+        is_beside = arm.covers(self._places, _PART_OF_IT)
+        shifts = np.linalg.norm(keypoints - self._places, axis=1)
+        is_in_place = shifts < np.where(is_beside, _PART_OF_IT, _SAME_PLACE)
+        is_faint = (confidence > _FAINT / np.where(is_beside, 4, 1)) & (confidence < _CLEAR)
         is_hidden = arm.covers(self._places) | (is_in_place & is_faint)
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
@@ -105,8 +108,9 @@ class _Discs(NamedTuple):
     centres: np.ndarray
     radii: np.ndarray
 
-    def covers(self, places: np.ndarray) -> np.ndarray:
-        return (np.linalg.norm(places[:, None] - self.centres, axis=2) < self.radii).any(axis=1)
+    def covers(self, places: np.ndarray, margin: float = 0.0) -> np.ndarray:
+        distances = np.linalg.norm(places[:, None] - self.centres, axis=2)
+        return (distances < self.radii + margin).any(axis=1)
 
 
 def _arm_as_seen(robot: RobotSpec, tip_m: np.ndarray) -> _Discs:

@@ -243,7 +243,7 @@ class Perception(CameraView):
         )
 
     @property
-    def _goes_by_joints(self) -> bool:
+    def goes_by_joints(self) -> bool:
         """A held part may sit askew, and a wrist camera sees more exactly than any calibration."""
         is_bare = not (self.robot.held_length_m or self.wrist or self.camera.on_wrist)
         return is_bare and self.aim is not None and HIDDEN_KEYPOINTS in self.policy.optional_inputs
@@ -256,7 +256,7 @@ class Perception(CameraView):
         others: dict[str, np.ndarray],
     ) -> Decision:
         inputs = {name: self.views[name].stacked(image, time_s) for name, image in images.items()}
-        if self._goes_by_joints and tool_position_m is not None:
+        if self.goes_by_joints and tool_position_m is not None:
             self.memory.place_tip(self.robot, tool_position_m)
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)

@@ -19,9 +19,10 @@ from t2rd_core.runtime.spec import IMAGE, IN_VIEW, WRIST_IMAGE
 CAUSE = "camera_moved"
 _FRAMES, _LEAST_FRAMES = 7, 3
 # How far the seen tool has shifted. Less than the first is the detector's own error.
-_FOLLOWED_M, _MOST_FOLLOWED_M = 0.012, 0.06
+_FOLLOWED_M, _MOST_FOLLOWED_M = 0.01, 0.06
 # A camera that has gone round the table may show the tip where it belongs, but not the hand.
 _MOST_HEADING_RAD, _MOST_ACROSS_M = math.radians(22), 0.055
+_CLEAR_ENDS = 0.75  # with less confidence, an end of the hand may well be misplaced
 _AROUND_WORKSPACE_M = 0.12  # further out, or with the tool not upright, no detector is sure
 _SEEN_WELL_M, _WIDE_HAND_M = 0.08, 0.12
 _EXPLAIN_EVERY_S = 1.0
@@ -69,12 +70,15 @@ class CameraCheck:
             tool_m, yaw_rad, _ = tool
             # An end of the hand that is placed beyond the image is a guess.
             has_ends = len(keypoints) > TOOL_KEYPOINTS and np.abs(keypoints[1:3]).max() < 1
-            if self._heading_rad is not None and not is_running and has_ends:
+            shown = decision.keypoint_confidence
+            is_clear = has_ends and (shown is None or shown[1:3].min() > _CLEAR_ENDS)
+            if self._heading_rad is not None and not is_running and is_clear:
                 self.fault = self._check_heading(keypoints, tool_m, self._heading_rad + yaw_rad)
             else:
                 self._hands_m.clear()
             seen, due_m = keypoints[[0, 0]], np.array([tool_m, tool_m])
-            if has_ends and self._is_trained_arm:
+            # A wrong turn moves tip and goal alike, so it does no harm while the seen tip steers.
+            if has_ends and self._is_trained_arm and self._perception.goes_by_joints:
                 seen[1] = keypoints[1:3].mean(0)
                 due_m[1] += self._robot.hand_keypoints_m(yaw_rad)[1:].mean(0)
             self.fault = self._follow(seen, due_m) or self.fault
@@ -154,8 +158,7 @@ class CameraCheck:
                 "calibration put it; call ~/calibrate",
             )
         bump_rad = min(bumps_rad, key=np.linalg.norm)
-        bump_rad *= distance_m * math.hypot(*bump_rad) > _FOLLOWED_M
-        if distance_m * math.dist(bump_rad, self._followed_rad) > _FOLLOWED_M / 2:
+        if distance_m * math.dist(bump_rad, self._followed_rad) > _FOLLOWED_M:
             self._followed_rad = bump_rad
             turn = cv2.Rodrigues(bump_rad)[0] @ self._calibrated_turn
             self._perception.aim = aim._replace(turn=turn)

@@ -63,17 +63,17 @@ _OF_TASK: dict[str, dict[str, float]] = {
 # A task, its arm and its share of the cells. None is the Panda.
 _OTHER, _RANDOM_HAND = "other", "random hand"
 _CELLS = (
-    ("reach", None, 0.12),
-    ("reach", "ur5e", 0.1),
+    ("reach", None, 0.15),
+    ("reach", "ur5e", 0.05),
     ("reach", "so101", 0.04),
     ("reach", _OTHER, 0.02),
     ("reach", _RANDOM_HAND, 0.09),
     ("peg", None, 0.11),
     ("peg", _OTHER, 0.01),
-    ("insert", None, 0.1),
+    ("insert", None, 0.18),
     ("pick", None, 0.18),
-    ("pick", "ur5e", 0.11),
-    ("pick", "so101", 0.12),
+    ("pick", "ur5e", 0.08),
+    ("pick", "so101", 0.09),
 )
 # Only a few for each gripper, since a description is decimated anew for each.
 _OPENINGS = {
