@@ -23,6 +23,8 @@ _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single f
 _HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
 _ALONG = np.linspace(0, 1, 8)[:, None]
 
+Sighting = tuple[np.ndarray, np.ndarray]  # the keypoints, and the confidence of each
+
 
 class KeypointMemory:
     """Anything else that hides a keypoint, such as a person, still makes the policy lose it."""
@@ -79,6 +81,21 @@ def is_tool_confirmed(
     return bool(
         confidence[0] > _FAINT and robot.seen_tool_error_m(keypoints, tool_m) < _NEAR_TOOL_M
     )
+
+
+def with_tip_by_hand(
+    robot: RobotSpec, seen: Sighting, tool_m: np.ndarray, yaw_rad: float
+) -> np.ndarray | None:
+    """The keypoints with an unsure tip mended, if the hand's ends are where the joints put them."""
+    (keypoints, confidence), camera = seen, robot.camera.pinhole
+    is_unsure = confidence[0] < _SEEN and confidence[1:TOOL_KEYPOINTS].min() > _FAINT
+    if not (is_unsure and robot.hand_ends_m) or robot.held_length_m or robot.camera.on_wrist:
+        return None
+    due = camera.project(tool_m + robot.hand_keypoints_m(yaw_rad))
+    shift = (keypoints[1:TOOL_KEYPOINTS] - due[1:]).mean(0)
+    if np.linalg.norm(shift) * camera.half_width_m(tool_m) > _NEAR_TOOL_M:
+        return None
+    return np.vstack([due[0] + shift, keypoints[1:]]).astype(np.float32)
 
 
 def are_fingers_confirmed(robot: RobotSpec, wrist_tip: np.ndarray, confidence: float) -> bool:

@@ -13,8 +13,10 @@ import numpy as np
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.keypoint_memory import (
     KeypointMemory,
+    Sighting,
     are_fingers_confirmed,
     is_tool_confirmed,
+    with_tip_by_hand,
 )
 from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
@@ -260,11 +262,11 @@ class Perception(CameraView):
             self.memory.place_tip(self.robot, tool_position_m)
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
-        remembers, confidence = HIDDEN_KEYPOINTS in self.policy.optional_inputs, answer.confidence
-        if answer.keypoints is not None and answer.keypoint_confidence is not None:
-            seen = (answer.keypoints, answer.keypoint_confidence)
-            if remembers:
-                self.memory.note(self.robot, *seen, tool_position_m)
+        keypoints, confidence = answer.keypoints, answer.confidence
+        if keypoints is not None and answer.keypoint_confidence is not None:
+            seen = (keypoints, answer.keypoint_confidence)
+            if HIDDEN_KEYPOINTS in self.policy.optional_inputs:
+                keypoints, _ = seen = self._remember(seen, tool_position_m, others[TOOL_YAW].item())
             is_checked = tool_position_m is not None
             # With a wrist camera, the tool's confidence is that camera's too.
             if answer.wrist_keypoints is not None and confidence is not None:
@@ -277,7 +279,7 @@ class Perception(CameraView):
         return Decision(
             images.pop(IMAGE),
             self.robot.velocity_m_s(action),
-            answer.keypoints,
+            keypoints,
             confidence,
             images,
             self.robot.yaw_rate_rad_s(action),
@@ -290,6 +292,15 @@ class Perception(CameraView):
             answer.outline,
             answer.presence,
         )
+
+    def _remember(self, seen: Sighting, tool_m: np.ndarray | None, yaw_rad: float) -> Sighting:
+        """It comes back with its tip mended, where the rest of the hand tells that."""
+        self.memory.note(self.robot, *seen, tool_m)
+        mended = None if tool_m is None else with_tip_by_hand(self.robot, seen, tool_m, yaw_rad)
+        if mended is None:
+            return seen
+        self.memory.hidden[0] = (*mended[0], 1)
+        return mended, np.maximum(seen[1], IN_VIEW)
 
 
 class FreezeTimer:

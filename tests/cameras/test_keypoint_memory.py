@@ -7,6 +7,7 @@ from t2rd_core.cameras.keypoint_memory import (
     KeypointMemory,
     are_fingers_confirmed,
     is_tool_confirmed,
+    with_tip_by_hand,
 )
 from t2rd_sim.cell.cell import Cell
 
@@ -93,3 +94,27 @@ def test_the_joints_place_the_tip_only_while_the_camera_still_shows_it(cell):
         assert memory.hidden[0, :2] == pytest.approx(
             cell.robot.camera.pinhole.project(tool_m) * is_placed, abs=1e-6
         )
+
+
+@pytest.mark.parametrize(
+    ("tip_confidence", "aside_m", "is_mended"),
+    [(0.3, 0, True), (0.9, 0, False), (0.3, 0.05, False)],
+)
+def test_a_stray_tip_is_mended_only_by_a_hand_that_is_in_place(
+    cell, tip_confidence, aside_m, is_mended
+):
+    cell.reset(tool_m := np.array([0.45, -0.1, 0.03]), GOAL_M)
+    true = cell.robot.camera.pinhole.project(cell.landmarks_m())
+    seen = true + np.outer((1, 0, 0, 0), (0.5, 0)), np.array([tip_confidence, 0.2, 0.2, 1])
+    mended = with_tip_by_hand(cell.robot, seen, tool_m + (0, aside_m, 0), 0.0)
+    assert mended == pytest.approx(true, abs=0.01) if is_mended else mended is None
+
+
+@pytest.mark.parametrize(("tool_xy_m", "is_kept"), [(GOAL_M, True), ((0.35, -0.1), False)])
+def test_a_goal_that_the_hand_shades_may_be_fainter_than_one_in_the_open(cell, tool_xy_m, is_kept):
+    memory = KeypointMemory(4)
+    for at_m, confidence in (((0.35, -0.1), SEEN), (tool_xy_m, np.array([1, 1, 1, 0.04]))):
+        cell.reset(tool_m := np.append(at_m, 0.03), GOAL_M)
+        keypoints = cell.robot.camera.pinhole.project(cell.landmarks_m())
+        memory.note(cell.robot, keypoints, confidence, tool_m)
+    assert memory.hidden[3, 2] == is_kept

@@ -156,6 +156,14 @@ def test_all_of_the_object_must_be_seen_in_the_goal(goal, load, seen, is_there):
     assert (goal.place_of(load, seen) is not None) == is_there
 
 
+@pytest.mark.parametrize(("aside_m", "stands"), [(0.02, True), (0.07, False)])
+def test_a_doubted_container_does_not_lead_away_from_the_point(aside_m, stands):
+    goal, point_m = container(0.11, 0.03), np.array([0.5, aside_m, 0])
+    doubted = goal.doubted(point_m, outline(0.1))
+    assert (doubted is goal) == stands
+    assert doubted.place_m == pytest.approx(goal.place_m if stands else point_m)
+
+
 def test_it_is_put_beside_what_a_container_holds():
     goal = container(0.11, 0.03, top(0.04, 0.04, 0.045))
     release = releases(robot(), goal, CUBE, 0.0)[0]
