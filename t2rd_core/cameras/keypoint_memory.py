@@ -15,6 +15,7 @@ from t2rd_core.runtime.spec import IN_VIEW
 
 _SEEN, _SEEN_BESIDE_THE_ARM = 0.5, 0.95  # a keypoint that is partly covered is often misplaced
 _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half the image's side
+_FAINT_BESIDE_THE_ARM = 0.02
 _CLEAR = 0.8  # from here on a keypoint needs no help, so its loss shows in the very next frame
 _PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
 _BY_JOINTS = 0.6  # the rest is as it is seen, which cancels a part of the camera's own error
@@ -49,11 +50,10 @@ class KeypointMemory:
         is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
         self._places[is_seen] = keypoints[is_seen]
         self._places[:TOOL_KEYPOINTS] = np.nan
+        is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
         # The hand may cover a part of a thing and not its middle, or shade it.
-        is_beside = arm.covers(self._places, _PART_OF_IT)
-        shifts = np.linalg.norm(keypoints - self._places, axis=1)
-        is_in_place = shifts < np.where(is_beside, _PART_OF_IT, _SAME_PLACE)
-        is_faint = (confidence > _FAINT / np.where(is_beside, 4, 1)) & (confidence < _CLEAR)
+        least = np.where(arm.covers(self._places, _PART_OF_IT), _FAINT_BESIDE_THE_ARM, _FAINT)
+        is_faint = (confidence > least) & (confidence < _CLEAR)
         is_hidden = arm.covers(self._places) | (is_in_place & is_faint)
         self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
