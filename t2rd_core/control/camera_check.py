@@ -77,7 +77,7 @@ class CameraCheck:
             else:
                 self._hands_m.clear()
             seen, due_m = keypoints[[0, 0]], np.array([tool_m, tool_m])
-            # A wrong turn moves tip and goal alike, so it does no harm while the seen tip steers.
+            # Following a false bump matters most when the joints place the tip, and not the image.
             if has_ends and self._is_trained_arm and self._perception.goes_by_joints:
                 seen[1] = keypoints[1:3].mean(0)
                 due_m[1] += self._robot.hand_keypoints_m(yaw_rad)[1:].mean(0)

@@ -90,7 +90,8 @@ class Tour:
         self._take(self._leg(Pose(np.append(start_m[:2], self._low_m), self.start.rotation)))
         self._low_m = float(self._end.position_m[2])
         if self._low_m < start_m[2] + _ABOVE_START_M / 2:
-            raise Fault("workspace", "the tool cannot rise; move it low over the table's middle")
+            remedy = "lower it, or move it towards the middle of the workspace, and try again"
+            raise Fault("workspace", f"the tool cannot rise from here; {remedy}")
         straightened = self._leg(self._end.moved(np.append(np.zeros(3), straightening_rad)))
         if not straightened.is_whole:
             raise Fault("joint_limit", "the tool cannot point down from here; move it by hand")

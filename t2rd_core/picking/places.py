@@ -24,7 +24,7 @@ from t2rd_core.runtime.robot import RobotSpec
 # Of a place on the table: how far aside an object may be put, and be seen, to count as there. The
 # place itself may be 2 cm off, if the fixed camera is not calibrated.
 _ASIDE_M, _NEAR_M = 0.02, 0.03
-_DOUBTED_M = 0.04
+_DOUBTED_M = 0.04  # how far from the pointed place the middle of an unconfirmed container may lie
 _INSIDE_SHARE = 0.4  # of an object's width, by which its middle is within a rim
 _LEAST_SHOWN = 0.64  # of an object's length; with less, its other end may be outside
 _CELL_M, _BESIDE_M = 0.012, 0.006
@@ -82,7 +82,7 @@ class Goal(NamedTuple):
         return cls(middle_of_m(points_m), thinned(np.vstack([points_m, others_m]), _CELL_M), rim_m)
 
     def doubted(self, point_m: np.ndarray, above: Outline) -> Goal:
-        """A container that only one camera shows must not lead away from where was pointed."""
+        """A container that only one camera shows must not lead away from the pointed place."""
         if math.dist(self.place_m[:2], point_m[:2]) < _DOUBTED_M:
             return self
         return Goal.on_table(point_m, np.vstack([above.others_m, above.points_m]))
