@@ -32,7 +32,7 @@ _OVER_OBJECT_M, _WIDER_M = 0.035, 0.002
 _OF_LONG_SIDE = 0.75  # an outline is some millimetres too large, so its short side may mislead
 _NOT_ACROSS_RAD = (-0.8, 0.0, 0.8)  # from a yaw; with these ruled out, a quarter turn is left
 _OTHER_YAW_RAD = 0.6  # from one at which the hand has no room
-_ON_TOP_M = 0.012  # a finger that lands so near the top needs a better aim, not a higher grasp
+_ON_TOP_M, _TIGHT = 0.012, 0.7  # the second is a share of the open fingers' gap
 _HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
 
 
@@ -102,7 +102,7 @@ class Picker(Placing):
                 below_top_m = surface.top_m + self._overhang_m - self._touched_m
                 if below_top_m < -UNSEEN_M:
                     failed_rad.append(grasp.yaw_rad)
-                elif below_top_m > min(surface.top_m / 2, _ON_TOP_M):
+                elif below_top_m > min(surface.top_m / 2, self._shoulder_m(grasp)):
                     lowest_m = min(self._touched_m, grasp.tip_m[2] + UNSEEN_M) + CORRECTION_M / 2
             elif not grasps and self._holds_the_long_way(above):
                 failed_rad, grasps = [grasp.yaw_rad + turn for turn in _NOT_ACROSS_RAD], 1
@@ -121,6 +121,15 @@ class Picker(Placing):
                 raise Ending("stalled", f"the fingers did not keep the object in {grasps} grasps")
             yield from self._hover_over(above.middle_m)
             above = yield from self._from_above(above.anchor_m, first, untouched)
+
+    def _shoulder_m(self, grasp: Grasp) -> float:
+        """Down to this far below the top, a finger has landed on the object and not beside it.
+
+        That needs a better aim. A higher grasp would pinch a ball's cap, and wedge the ball.
+        """
+        assert self._robot.fingers is not None
+        is_tight = grasp.width_m > _TIGHT * self._robot.fingers.gap_m
+        return grasp.width_m / 2 if is_tight else _ON_TOP_M
 
     def _holds_the_long_way(self, above: Outline) -> bool:
         """A grasp of a given height is for another policy, which expects the narrow way."""

@@ -15,6 +15,7 @@ from t2rd_cli.main import main
 from t2rd_core.errors import InputError
 from t2rd_core.geometry.pose import about_z
 from t2rd_core.picking import moves
+from t2rd_core.picking.picker import Picker
 from t2rd_sim.as_node import NodeBench
 from t2rd_sim.env import CellEnv
 from t2rd_sim.gl import mujoco
@@ -177,6 +178,31 @@ def test_after_a_miss_it_does_not_take_a_neighbour_that_looks_the_same(world):
         stand(bench, "wide", 0.48, 0.0)
         assert bench.point(object_m=(0.56, 0.0, 0.03)).outcome == "object_lost"
         assert bench.cell.data.body("wide").xpos == pytest.approx((0.48, 0, 0), abs=0.001)
+
+
+def test_a_finger_that_lands_on_a_wide_ball_aims_again_and_does_not_pinch_its_cap(
+    world, monkeypatch
+):
+    def add_ball(spec, body):
+        add_box((0.068,) * 3, (0.1, 0.6, 0.2), spec, body)
+        body.geoms[0].type, body.geoms[0].condim = mujoco.mjtGeom.mjGEOM_ELLIPSOID, 6
+
+    class Ball(Boxes):
+        def make_items(self, widest_m, tallest_m):
+            return [Item("small", (0.068,) * 3, add_ball), *super().make_items(0, 0)[1:]]
+
+    def descend(self, grasp, above, descend=Picker._descend):
+        heights_m.append(grasp.tip_m[2])
+        if len(heights_m) > 1:
+            return (yield from descend(self, grasp, above))
+        self._touched_m = above.top_m - 0.012
+
+    heights_m = []
+    monkeypatch.setattr(Picker, "_descend", descend)
+    with CellEnv(Ball, "plain", **world[0].info.env_settings) as env:
+        episode = Bench(world[0], env, seed=0).point(object_m=(0.56, 0.0, 0.05))
+    assert episode.outcome == "arrived" and episode.peak_force_n < 30
+    assert len(heights_m) > 1 and max(heights_m) < 0.05
 
 
 def stand(bench, name, x_m, y_m):
