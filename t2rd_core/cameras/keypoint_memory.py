@@ -64,6 +64,21 @@ class KeypointMemory:
         if self._has_seen_tip:  # or its loss would never show
             self.hidden[0] = (*robot.camera.pinhole.project(tool_m), _BY_JOINTS)
 
+    def mend_tip(
+        self, robot: RobotSpec, seen: Sighting, tool_m: np.ndarray, yaw_rad: float
+    ) -> Sighting:
+        """An unsure tip goes with the hand's ends, if those are where the joints put them."""
+        (keypoints, confidence), camera = seen, robot.camera
+        is_unsure = confidence[0] < _SEEN and confidence[1:TOOL_KEYPOINTS].min() > _FAINT
+        if not (is_unsure and robot.hand_ends_m) or robot.held_length_m or camera.on_wrist:
+            return seen
+        _, of_hand = hand_misses(robot, keypoints, tool_m, yaw_rad)
+        if np.linalg.norm(of_hand) * camera.pinhole.half_width_m(tool_m) > _NEAR_TOOL_M:
+            return seen
+        tip = camera.pinhole.project(tool_m) + of_hand
+        self.hidden[0] = (*tip, 1)
+        return np.vstack([tip, keypoints[1:]]).astype(np.float32), np.maximum(confidence, IN_VIEW)
+
     def carry(self, robot: RobotSpec, tool_m: np.ndarray) -> None:
         """The last keypoint is on an object in the fingers, where a camera may not make it out."""
         assert robot.carried is not None
@@ -83,19 +98,13 @@ def is_tool_confirmed(
     )
 
 
-def with_tip_by_hand(
-    robot: RobotSpec, seen: Sighting, tool_m: np.ndarray, yaw_rad: float
-) -> np.ndarray | None:
-    """The keypoints with an unsure tip mended, if the hand's ends are where the joints put them."""
-    (keypoints, confidence), camera = seen, robot.camera.pinhole
-    is_unsure = confidence[0] < _SEEN and confidence[1:TOOL_KEYPOINTS].min() > _FAINT
-    if not (is_unsure and robot.hand_ends_m) or robot.held_length_m or robot.camera.on_wrist:
-        return None
-    due = camera.project(tool_m + robot.hand_keypoints_m(yaw_rad))
-    shift = (keypoints[1:TOOL_KEYPOINTS] - due[1:]).mean(0)
-    if np.linalg.norm(shift) * camera.half_width_m(tool_m) > _NEAR_TOOL_M:
-        return None
-    return np.vstack([due[0] + shift, keypoints[1:]]).astype(np.float32)
+def hand_misses(
+    robot: RobotSpec, keypoints: np.ndarray, tool_m: np.ndarray, yaw_rad: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """In the image, from where the joints put the tip and the hand's middle to where they show."""
+    due = robot.camera.pinhole.project(tool_m + robot.hand_keypoints_m(yaw_rad))
+    misses = keypoints[:TOOL_KEYPOINTS] - due
+    return misses[0], misses[1:].mean(0)
 
 
 def are_fingers_confirmed(robot: RobotSpec, wrist_tip: np.ndarray, confidence: float) -> bool:

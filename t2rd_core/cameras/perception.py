@@ -13,10 +13,8 @@ import numpy as np
 from t2rd_core.cameras.encodings import BadFrame
 from t2rd_core.cameras.keypoint_memory import (
     KeypointMemory,
-    Sighting,
     are_fingers_confirmed,
     is_tool_confirmed,
-    with_tip_by_hand,
 )
 from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
@@ -266,7 +264,10 @@ class Perception(CameraView):
         if keypoints is not None and answer.keypoint_confidence is not None:
             seen = (keypoints, answer.keypoint_confidence)
             if HIDDEN_KEYPOINTS in self.policy.optional_inputs:
-                keypoints, _ = seen = self._remember(seen, tool_position_m, others[TOOL_YAW].item())
+                self.memory.note(self.robot, *seen, tool_position_m)
+                if tool_position_m is not None:
+                    tool = (tool_position_m, others[TOOL_YAW].item())
+                    keypoints, _ = seen = self.memory.mend_tip(self.robot, seen, *tool)
             is_checked = tool_position_m is not None
             # With a wrist camera, the tool's confidence is that camera's too.
             if answer.wrist_keypoints is not None and confidence is not None:
@@ -292,15 +293,6 @@ class Perception(CameraView):
             answer.outline,
             answer.presence,
         )
-
-    def _remember(self, seen: Sighting, tool_m: np.ndarray | None, yaw_rad: float) -> Sighting:
-        """It comes back with its tip mended, where the rest of the hand tells that."""
-        self.memory.note(self.robot, *seen, tool_m)
-        mended = None if tool_m is None else with_tip_by_hand(self.robot, seen, tool_m, yaw_rad)
-        if mended is None:
-            return seen
-        self.memory.hidden[0] = (*mended[0], 1)
-        return mended, np.maximum(seen[1], IN_VIEW)
 
 
 class FreezeTimer:

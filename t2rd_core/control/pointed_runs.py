@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from t2rd_core.arms.settings import ArmSettings
+from t2rd_core.cameras.keypoint_memory import hand_misses
 from t2rd_core.cameras.perception import Decision, Perception
 from t2rd_core.control.camera_check import CAUSE
 from t2rd_core.control.gripper import Gripper
@@ -259,6 +260,5 @@ class PointedRuns:
 
 def _is_tip_astray(robot: RobotSpec, keypoints: np.ndarray, tool_m: np.ndarray) -> bool:
     """An object may pass for the fingers. A camera that has moved would shift the whole hand."""
-    camera = robot.camera.pinhole
-    misses = keypoints[:TOOL_KEYPOINTS] - camera.project(tool_m + robot.hand_keypoints_m())
-    return bool(math.dist(misses[0], misses[1:].mean(0)) * camera.half_width_m(tool_m) > _ASTRAY_M)
+    apart = math.dist(*hand_misses(robot, keypoints, tool_m))
+    return bool(apart * robot.camera.pinhole.half_width_m(tool_m) > _ASTRAY_M)

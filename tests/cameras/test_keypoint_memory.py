@@ -7,7 +7,6 @@ from t2rd_core.cameras.keypoint_memory import (
     KeypointMemory,
     are_fingers_confirmed,
     is_tool_confirmed,
-    with_tip_by_hand,
 )
 from t2rd_sim.cell.cell import Cell
 
@@ -106,8 +105,10 @@ def test_a_stray_tip_is_mended_only_by_a_hand_that_is_in_place(
     cell.reset(tool_m := np.array([0.45, -0.1, 0.03]), GOAL_M)
     true = cell.robot.camera.pinhole.project(cell.landmarks_m())
     seen = true + np.outer((1, 0, 0, 0), (0.5, 0)), np.array([tip_confidence, 0.2, 0.2, 1])
-    mended = with_tip_by_hand(cell.robot, seen, tool_m + (0, aside_m, 0), 0.0)
-    assert mended == pytest.approx(true, abs=0.01) if is_mended else mended is None
+    memory = KeypointMemory(4)
+    mended, _ = memory.mend_tip(cell.robot, seen, tool_m + (0, aside_m, 0), 0.0)
+    assert mended == pytest.approx(true if is_mended else seen[0], abs=0.01)
+    assert memory.hidden[0, 2] == is_mended
 
 
 @pytest.mark.parametrize(("tool_xy_m", "is_kept"), [(GOAL_M, True), ((0.35, -0.1), False)])
