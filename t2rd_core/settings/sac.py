@@ -119,7 +119,8 @@ class AugmentationSettings(Group):
     """The chance that a texture is instead pasted over whatever a fixed camera sees at rest."""
     paste_margin_levels: float = Field(0.0, ge=0, le=225)
     """The paste also covers pixels that differ from that still image by up to this many levels out
-    of 255, such as shadows and blended edges."""
+    of 255, such as shadows. With a margin, it also blends the edges of what remains with the new
+    background."""
     swap_share: float = Field(0.0, ge=0, le=1)
     """The share of paired views that take the background of another. It needs `plain_episodes`."""
     strong_share: float = Field(0.06, ge=0, le=1)

@@ -173,11 +173,22 @@ def test_spds_greyscale_and_cutout_have_the_published_extent():
 def test_the_pastes_margin_covers_some_shadows_and_never_the_object(margin_levels, covers_shadows):
     still = torch.full((64, 3, 8, 8), 100.0)
     images = still.clone()
-    images[:, :, 0], images[:, :, 1] = 60, 255
+    images[:, :, 0], images[:, :, 5] = 60, 255
     torch.manual_seed(0)
     changed = (Overlay(None, 8, CPU).paste(still, margin_levels)(images) - images).abs() > 1e-3
     assert changed[:, :, 0].any() == covers_shadows and not changed[:, :, 0].all()
-    assert not changed[:, :, 1].any()
+    assert not changed[:, :, 5].any()
+
+
+def test_a_paste_with_a_margin_leaves_no_rim_of_the_old_background():
+    still = torch.zeros(256, 3, 8, 8)
+    images = still.clone()
+    images[:, :, 0], images[:, :, 1] = 240, 120  # a thing, and its half-covered edge
+    torch.manual_seed(0)
+    pasted = Overlay(None, 8, CPU).paste(still, 1.0)(images)
+    edge, behind = pasted[:, :, 1].mean((1, 2)), pasted[:, :, 2].mean((1, 2))
+    assert torch.equal(pasted[:, :, 0], images[:, :, 0])
+    assert np.polyfit(behind, edge, 1)[0] == pytest.approx(0.4, abs=0.1)
 
 
 def test_bars_are_drawn_on_the_users_own_overlays_too(tmp_path):

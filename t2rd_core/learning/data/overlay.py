@@ -18,6 +18,7 @@ _PROCEDURAL_OVERLAYS = 256
 _BAR_COPIES = 4  # of each image, with other bars on each
 # A pixel is all background up to the first distance from the still scene, and none from the second.
 _MATTE_LEVELS = (6.0, 30.0)
+_RIM_LEVELS = 80.0  # a video's compression or a colour key tints edges
 
 
 class Overlay:
@@ -48,7 +49,9 @@ class Overlay:
         """Replaces whatever looks as in `still`, [B, 3, H, W], so that it needs no mask.
 
         The image gets new colours and any contrast down to none, since most tables are dull.
-        Each sample has a margin of its own, up to `margin_levels`, that is background too.
+        Each sample has a margin of its own, up to `margin_levels`, that is background too. With
+        a margin, the edges that remain are blended anew: a rim in the old background's colour
+        would give a thin thing away.
         """
         count, device = len(still), still.device
         photos = self._draw(count, device)
@@ -57,14 +60,20 @@ class Overlay:
         level = 255 * torch.rand(count, 1, 1, 1, 1, device=device)
         tint = torch.randn(count, 1, 3, 1, 1, device=device) * 60 * torch.rand_like(level)
         margin = margin_levels * torch.rand_like(level)
+        if margin_levels:
+            renewed_share = (0.3 + torch.rand_like(level)).clamp(max=1)
+            rim_tint = torch.randn_like(tint) * _RIM_LEVELS * torch.rand_like(level)
 
         def pasted(images: Tensor) -> Tensor:
             frames, (low, high) = images.unflatten(1, (-1, 3)), _MATTE_LEVELS
             texture = photos(frames.shape[1]).unflatten(1, (-1, 3)) - 128
-            texture = torch.einsum("bij,bfjhw->bfihw", mix, texture) + level + tint
-            distance = (frames - still[:, None]).abs().amax(2, keepdim=True) - margin
-            matte = ((distance - low) / (high - low)).clamp(0, 1)
-            return torch.lerp(texture.clamp(0, 255), frames, matte).flatten(1, 2)
+            texture = (torch.einsum("bij,bfjhw->bfihw", mix, texture) + level + tint).clamp(0, 255)
+            distance = (frames - still[:, None]).abs().amax(2, keepdim=True)
+            if margin_levels:
+                share = renewed_share * (1 - _coverage(distance))
+                frames = frames.addcmul(share, texture + rim_tint - still[:, None]).clamp(0, 255)
+            matte = ((distance - margin - low) / (high - low)).clamp(0, 1)
+            return torch.lerp(texture, frames, matte).flatten(1, 2)
 
         return pasted
 
@@ -89,6 +98,13 @@ class Overlay:
             return torch.cat(cuts, dim=1)
 
         return stacks
+
+
+def _coverage(distance: Tensor) -> Tensor:
+    """How much of each pixel a thing covers, if it covers the most distinct one nearby wholly."""
+    # With the samples as the last axis, pooling is many times faster on a CPU.
+    planes = distance.flatten(0, 2)[None].contiguous(memory_format=torch.channels_last)
+    return distance / F.max_pool2d(planes, 5, 1, 2).clamp(min=1).reshape(distance.shape)
 
 
 def _cut(photos: Tensor, grid: Tensor) -> Tensor:
