@@ -14,7 +14,12 @@ rules:
     set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}
   # In metres the actor has little left to learn, and every camera looks the same to it.
   - when: {task: reach, learner: privileged_sac, camera: fixed, preset: fast}
-    set: {steps: 2400, updates_per_step: 0.5, training_episode_steps: 25, validation_episodes: 0}
+    set:
+      steps: 1700
+      warmup_steps: 250
+      updates_per_step: 0.7  # a step draws three images, which takes far longer than an update
+      training_episode_steps: 25
+      validation_episodes: 0
   - when: {task: peg, learner: [privileged_sac, dagger]}
     set:
       steps: 20000
@@ -78,6 +83,7 @@ rules:
       near_start_share: 0.5  # random actions seldom find the box's opening from afar
       impact_cost: 2  # or the peg dives for the box, and slides in over the rim
       impact_free_share: 0.2
+      lines_up_first: true  # no cost that still lets SAC find the opening leaves enough margin
       proprio: true  # one camera cannot tell a peg that is higher from one that is further away
       discount: 0.92
   # On a GPU, a larger image, network and batch take no longer.

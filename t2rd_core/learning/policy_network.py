@@ -11,16 +11,26 @@ from torch import Tensor, nn
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, small_encoder
+from t2rd_core.learning.vision.rays import length, ramp
 from t2rd_core.settings.schema import Settings
 
 POSITION_SIZE = 3
 _POSITION_SCALE_PER_M = 5.0  # makes the workspace about as wide as mu's range
+# Sideways actions below which a peg sinks freely, and above which not at all; chosen on validation.
+_LINED_UP, _ASIDE = 0.1, 0.35
 
 
 def with_position(mu: Tensor, tool_position_m: Tensor | None) -> Tensor:
     if tool_position_m is None:
         return mu
     return torch.cat([mu, _POSITION_SCALE_PER_M * tool_position_m], dim=1)
+
+
+def lined_up_first(action: Tensor) -> Tensor:
+    """For [N, 3] velocities. The actor's own wish to go sideways tells that it is not there yet."""
+    sideways, upward = action[:, :2], action[:, 2:]
+    is_aside = ramp(length(sideways), _LINED_UP, _ASIDE)
+    return torch.cat([sideways, upward - is_aside * upward.clamp(max=0)], dim=1)
 
 
 class Outputs(NamedTuple):
@@ -76,6 +86,7 @@ class PolicyNetwork(nn.Module):
         is_taught = settings.labels.keypoint_weight > 0
         self._hides_keypoints = settings.network.encoder == "keypoint" and not is_taught
         self._has_status = settings.learns_status
+        self._lines_up_first = settings.pixel.lines_up_first
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
@@ -114,6 +125,8 @@ class PolicyNetwork(nn.Module):
         encoding = self._encoding(image, tool_position, **others)
         mu = self.head(encoding.z)
         action = self.actor.best_action(self.actor_input(mu, tool_position, **others))
+        if self._lines_up_first:
+            action = lined_up_first(action)
         if self._has_status:
             status = cast(Any, self.head).status(encoding.z).sigmoid()
             return Outputs(action, mu, None, status[:, :2], arrival=status[:, 2:])

@@ -32,6 +32,7 @@ def _of_task(s: Settings) -> Iterator[Rule]:
     yield s.gym_id and s.videos, "videos is for the benchmark tasks"
     has_frames = s.tool_frame or s.base_frame
     yield has_frames and not s.robot, "tool_frame and base_frame need robot, the file of your arm"
+    yield s.lines_up_first and s.task != "peg", "lines_up_first is only for the task peg"
     if s.in_cell:
         yield (
             s.videos or s.action_repeat > 1,

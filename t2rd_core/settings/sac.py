@@ -139,5 +139,8 @@ class PixelSettings(Group):
     impact_free_share: float = Field(0.0, ge=0, lt=1)
     """The critics ignore `impact_cost` in this first share of the run. It then fades in over half
     as long again."""
+    lines_up_first: bool = False
+    """The exported actor sinks only as its sideways action dies down, so that a peg which
+    misjudges its place a little does not cut across the box's rim."""
     clean_share: float = Field(0.0, ge=0, lt=1)
     """During this first share of the run, every method is plain SAC on shifted images."""

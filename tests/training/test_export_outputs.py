@@ -71,3 +71,16 @@ def test_an_output_that_the_file_computes_differently_stops_the_export(tmp_path,
         with pytest.raises(CheckFailed, match=f"'s {name} differs"):
             export_policy(network, settings, env, tmp_path / "a.onnx")
     assert not (tmp_path / "a.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("wished", "upward"),
+    [((0.05, 0, -0.8), -0.8), ((0.3, -0.3, -0.8), 0), ((0.3, -0.3, 0.5), 0.5)],
+)
+def test_a_peg_with_no_labels_sinks_only_once_it_is_lined_up(wished, upward):
+    settings = resolve({"task": "peg", "protocol": "pixels"})
+    network = make_policy_network(settings, Sizes(action=3))
+    torch.nn.init.zeros_(network.actor.mean.weight)
+    network.actor.mean.bias.data = torch.tensor(wished).atanh()
+    action, _ = network(torch.zeros(1, 48, 48, 3), torch.zeros(1, 3))
+    assert action[0].tolist() == pytest.approx((*wished[:2], upward), abs=1e-5)
