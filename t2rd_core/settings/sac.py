@@ -140,7 +140,7 @@ class PixelSettings(Group):
     """The critics ignore `impact_cost` in this first share of the run. It then fades in over half
     as long again."""
     lines_up_first: bool = False
-    """The exported actor sinks only as its sideways action dies down, so that a peg which
-    misjudges its place a little does not cut across the box's rim."""
+    """Near the box's rim, the exported actor sinks only as its sideways action dies down. A peg
+    that misjudges its place a little then does not cut across the rim."""
     clean_share: float = Field(0.0, ge=0, lt=1)
     """During this first share of the run, every method is plain SAC on shifted images."""
