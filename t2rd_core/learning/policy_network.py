@@ -91,7 +91,7 @@ class PolicyNetwork(nn.Module):
         self._hides_keypoints = settings.network.encoder == "keypoint" and not is_taught
         self._has_status = settings.learns_status
         self._lines_up_first = settings.pixel.lines_up_first
-        self._rim_m = settings.cell.scene.get("box_height_m", Scene().box_height_m)
+        self._rim_m = cast(float, settings.cell.scene.get("box_height_m", Scene().box_height_m))
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
