@@ -83,7 +83,7 @@ rules:
       near_start_share: 0.5  # random actions seldom find the box's opening from afar
       impact_cost: 2  # or the peg dives for the box, and slides in over the rim
       impact_free_share: 0.2
-      lines_up_first: true  # no cost that still lets SAC find the opening leaves enough margin
+      lines_up_first: true  # even with a higher cost, SAC passes close to the rim
       proprio: true  # one camera cannot tell a peg that is higher from one that is further away
       discount: 0.92
   # On a GPU, a larger image, network and batch take no longer.

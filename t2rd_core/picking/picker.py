@@ -32,7 +32,8 @@ _OVER_OBJECT_M, _WIDER_M = 0.035, 0.002
 _OF_LONG_SIDE = 0.75  # an outline is some millimetres too large, so its short side may mislead
 _NOT_ACROSS_RAD = (-0.8, 0.0, 0.8)  # from a yaw; with these ruled out, a quarter turn is left
 _OTHER_YAW_RAD = 0.6  # from one at which the hand has no room
-_ON_TOP_M, _TIGHT = 0.012, 0.7  # the second is a share of the open fingers' gap
+_ON_TOP_M = 0.012
+_TIGHT = 0.7  # of the open fingers' gap, for an object that nearly fills the hand
 _HELD_FRAMES = 10  # for a poor grasp to give way, before a run ends with the object in the hand
 
 

@@ -64,7 +64,7 @@ def test_saved_settings_read_back_whole(tmp_path, preset):
         ("", ["--overlays", "nowhere"], "not a folder"),
         ("", ["--resume"], "no run to resume"),
         ("", ["--steps", "16.000"], "no separator"),
-        ("", ["--steps", "100"], "warmup_steps is 400 and steps only 100"),
+        ("", ["--steps", "100"], "warmup_steps is 250 and steps only 100"),
         ("", ["--test-episodes", "1e9"], "less than or equal to 100000"),
         ("", ["--batch-size", "1000000"], "less than or equal to 16384"),
         ("", ["--hidden-size", "100000"], "less than or equal to 8192"),

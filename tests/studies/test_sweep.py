@@ -69,7 +69,7 @@ def test_a_sweep_file_as_people_type_it_means_the_same(tmp_path, content):
         ("tasks: [cartpole-swingup]", ["--set", "paired=true"], "paired is only for the arm"),
         ("tasks: [cartpole-swingup]", ["--set", "look=video_hard"], "trains in one of"),
         ("tasks: [cartpole-swingup]", ["--set", "videos=nowhere"], "does not exist"),
-        ("grid: {steps: [100, 1000]}", [], "t2rd steps=100: warmup_steps is 400"),
+        ("grid: {steps: [100, 1000]}", [], "t2rd steps=100: warmup_steps is 250"),
         (f"grid: {dict.fromkeys('abcdef', [*range(10)])}", [], "1,000,000 runs"),
         ("methods: [sac]", ["--only", "bit"], "has no 'bit'"),
     ],
