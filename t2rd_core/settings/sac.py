@@ -140,7 +140,7 @@ class PixelSettings(Group):
     """The critics ignore `impact_cost` in this first share of the run. It then fades in over half
     as long again."""
     lines_up_first: bool = False
-    """Near the box's rim, the exported actor sinks only as its sideways action dies down. A peg
-    that misjudges its place a little then does not cut across the rim."""
+    """Near the box's rim, the exported actor descends only when it commands little sideways motion.
+    This keeps the peg from striking the rim when the policy slightly misjudges its position."""
     clean_share: float = Field(0.0, ge=0, lt=1)
     """During this first share of the run, every method is plain SAC on shifted images."""
