@@ -71,6 +71,8 @@ class Finding(Moves):
             self._check_reach("goal", self.goal.place_m, _OUT_OF_REACH_M / 2)
         if far.is_middle_hidden and self.load:
             raise Ending("goal_lost", "the fixed camera does not show the goal's place")
+        if self.load:
+            _check_unsurveyed(self.goal, far, point_m)
         return far
 
     def _beyond_m(self, place_m: np.ndarray) -> float:
@@ -86,7 +88,11 @@ class Finding(Moves):
         if goal.rim_m is None and not far.is_middle_hidden:
             return goal
         ahead_m = np.array([far.size_m[1] / 3 if far.is_found else 0, 0, 0])  # it looks backwards
-        yield from self._travel(goal.place_m + ahead_m, self._hover_m, 0.0, ROUGHLY_M)
+        try:
+            yield from self._travel(goal.place_m + ahead_m, self._hover_m, 0.0, ROUGHLY_M)
+        except NoRoute:
+            _check_unsurveyed(goal, far, point_m)
+            return goal
         near = yield from self._look(WRIST_IMAGE, goal.place_m, WIDEST_M)
         if not near.is_found:
             return (
@@ -206,3 +212,10 @@ class Finding(Moves):
                 beside = yield from self._look(WRIST_IMAGE, aim_m + side_m, WIDE_M, looks=1)
                 others_m += [beside.others_m, beside.points_m]
         return views, np.vstack(others_m)
+
+
+def _check_unsurveyed(goal: Goal, far: Outline, point_m: np.ndarray) -> None:
+    """What only the fixed camera shows as a container may be a pattern beside the pointed place."""
+    if goal.rim_m is not None and not any(map(goal.is_near, (point_m, far.pointed_m))):
+        reason = "the goal seems to be in a container that the hand cannot look into"
+        raise Ending("refused", f"{reason}; point at its middle, or at a place clear of it")

@@ -66,8 +66,7 @@ class Picker(Placing):
         self._avoid(skyline.obstacles())
         if first:
             if far and self.goal and goal_m is not None:
-                with suppress(NoRoute):  # then the fixed camera's view has to do
-                    self.goal = yield from self._survey(self.goal, far, goal_m)
+                self.goal = yield from self._survey(self.goal, far, goal_m)
             above = yield from self._approach(first)
             self._avoid(skyline.obstacles(without=first))
             yield from self._fetch(first, above)

@@ -81,9 +81,13 @@ class Goal(NamedTuple):
         rim_m = cv2.convexHull(points_m[:, :2].astype(np.float32))
         return cls(middle_of_m(points_m), thinned(np.vstack([points_m, others_m]), _CELL_M), rim_m)
 
+    def is_near(self, point_m: np.ndarray) -> bool:
+        """So near that it hardly matters whether this is a container, or a pattern on the table."""
+        return math.dist(self.place_m[:2], point_m[:2]) < _DOUBTED_M
+
     def doubted(self, point_m: np.ndarray, above: Outline) -> Goal:
         """A container that only one camera shows must not lead away from the pointed place."""
-        if math.dist(self.place_m[:2], point_m[:2]) < _DOUBTED_M:
+        if self.is_near(point_m):
             return self
         return Goal.on_table(point_m, np.vstack([above.others_m, above.points_m]))
 

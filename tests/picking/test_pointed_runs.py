@@ -101,6 +101,15 @@ def test_with_no_goal_it_holds_on_until_it_is_given_a_place(bench):
     assert middle_m() == pytest.approx((0.63, -0.03, 0.02), abs=0.012)
 
 
+def test_a_full_hand_takes_a_container_only_by_its_middle(bench):
+    assert bench.point(object_m=(0.56, 0.0, 0.03)).outcome == "arrived"
+    middle_m = bench.cell.task.place_m
+    refused = bench.point(goal_m=middle_m + (0, 0.05, 0))
+    assert refused.outcome == "refused" and "point at its middle" in refused.reason
+    assert bench.point(goal_m=middle_m).outcome == "arrived"
+    assert math.dist(bench.cell.task.middle_m(bench.cell)[:2], middle_m[:2]) < 0.05
+
+
 @pytest.mark.parametrize(
     ("points", "outcome", "why"),
     [
