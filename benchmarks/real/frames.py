@@ -70,9 +70,9 @@ def measure(task: str, policy: Policy, folder: Path) -> tuple[dict[str, Counter]
                 name = label.removesuffix("_px")
                 if label == "tip_px":
                     name += f", {gripper}, {frame['hand']}"
-                # The controller goes by the tool's confidence, which may count the whole hand.
-                of = decision.keypoint_confidence if index else decision.confidence
-                confidence = float(of[index])
+                # The controller goes by these two, which need not be those of the keypoints.
+                own = {"tip_px": decision.confidence[0], "discs_px": decision.confidence[1]}
+                confidence = float(own.get(label, decision.keypoint_confidence[index]))
                 counts[name].update(judged(frame, label, decision.keypoints[index], confidence))
         images.append(_marked(crop, decision, KEYPOINTS[task]))
     return counts, images

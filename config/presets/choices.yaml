@@ -5,8 +5,8 @@
 # earlier one, and your own settings beat them all.
 #
 # A rule can ask for task, preset, protocol, method, learner, look, world (cell, benchmark or gym),
-# camera (fixed or wrist), lens and device. A list means any of its entries, * matches any text, and unset
-# means that nothing has chosen a value yet.
+# camera (fixed or wrist), lens, device and things (built-in, or own with your arm, colours or meshes).
+# A list means any of its entries, * matches any text, and unset means that nothing has chosen a value yet.
 rules:
   - set: {method: t2rd}
   - when: {task: [insert, pick], preset: [fast, thorough], protocol: [unset, deployment], learner: unset}

@@ -9,6 +9,9 @@ rules:
 
   - when: {task: [reach, peg], learner: privileged_sac, camera: fixed}
     set: {in_metres: true}
+  # The encoder knows these already. At a higher rate it would forget what else a real bench has.
+  - when: {task: [reach, peg], learner: privileged_sac, camera: fixed, things: built-in}
+    set: {pretrained_rate_share: 0.03}
   # With keypoints. Only these two tasks' experts are known to be worth imitating.
   - when: {task: reach, learner: [privileged_sac, dagger]}
     set: {imitation_weight: 30, near_start_share: 0.5, shifts_goal: true}

@@ -142,3 +142,10 @@ def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
     """Move the target's weights a share `rate` of the way to the online ones."""
     targets: list[Tensor] = list(target.parameters())
     torch._foreach_lerp_(targets, list(online.parameters()), rate)
+
+
+def in_mirrors(rows: Tensor, mirrors: Tensor | None) -> Tensor:
+    """Rows that start with x and y, each through its own [2, 2] mirror."""
+    if mirrors is None:
+        return rows
+    return torch.cat([(mirrors * rows[:, None, :2]).sum(2), rows[:, 2:]], dim=1)

@@ -20,7 +20,7 @@ from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, warm_start
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Sizes
-from t2rd_core.learning.networks import linear
+from t2rd_core.learning.networks import in_mirrors, linear
 from t2rd_core.learning.optimisers import scale_rates
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.learning.vision.encoders import Encoding
@@ -112,17 +112,17 @@ class PrivilegedSac(SacCore):
     def update_actor(self, batch: Batch, z: Tensor) -> Metrics:
         if "keypoint_shifts" in self._labels:
             z = self._through_other_cameras(batch, z)
-        mu = self.method.actor_head(z)
-        loss, entropy = self._actor_loss(batch, z, mu)
+        encoder, mirrors = self.method.encoder, None
+        if "expert_action" in self._labels and isinstance(encoder, MetricEncoder):
+            mirrors = encoder.random_mirrors(z)
+        mu = self.method.actor_head(in_mirrors(z, mirrors))
+        loss, entropy = self._actor_loss(batch, z, mu, mirrors)
         losses = {"actor": loss}
         if weight := self.settings.labels.offset_weight:
-            offset = batch.now("state")[:, :OFFSET_SIZE]
+            offset = in_mirrors(batch.now("state")[:, :OFFSET_SIZE], mirrors)
             losses["offset"] = weight * F.smooth_l1_loss(self.offset_head(mu), offset, beta=0.1)
         if "expert_action" in self._labels:
-            wanted, own = batch.now("expert_action"), self.settings.privileged
-            if isinstance(encoder := self.method.encoder, MetricEncoder):
-                z, wanted = encoder.mirrored(z, wanted)  # the usual starts all lie on one side
-                mu = self.method.actor_head(z)
+            wanted, own = in_mirrors(batch.now("expert_action"), mirrors), self.settings.privileged
             inputs = self._actor_input(mu, batch)
             explores = own.imitate_exploring
             action = self.actor(inputs)[0] if explores else self.actor.best_action(inputs)

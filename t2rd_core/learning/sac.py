@@ -18,7 +18,7 @@ from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Method, Sizes
-from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy
+from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy, in_mirrors
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
@@ -157,9 +157,12 @@ class SacCore(Learner):
     def _return(self, batch: Batch) -> Tensor:
         return batch.discounted_return(self.settings.sac.discount)
 
-    def _actor_loss(self, batch: Batch, z: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and the policy's entropy."""
+    def _actor_loss(
+        self, batch: Batch, z: Tensor, mu: Tensor, mirrors: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the policy's entropy. The actor may have seen each row in a mirror."""
         action, log_density = self.actor(self._actor_input(mu, batch))
+        action = in_mirrors(action, None if mirrors is None else mirrors.mT)
         with torch.no_grad():
             critic_input = self._critic_input(batch, z)
         value = self.critic(critic_input, action).amin(dim=0)

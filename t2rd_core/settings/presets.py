@@ -8,7 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from t2rd_core.arms.built_in import BUILT_IN_ARMS, PANDA
 from t2rd_core.files import read_yaml
+from t2rd_core.settings.scene import LOOK_KEYS
 from t2rd_core.settings.schema import RunSettings
 
 Values = dict[str, Any]
@@ -17,6 +19,7 @@ Values = dict[str, Any]
 def preset_values(run: RunSettings, given: Values) -> Values:
     """`run` is the checked form of what `given` says of the task, method, protocol and so on."""
     scene = given.get("scene", {})
+    has_own_arm = (given.get("robot") or PANDA) not in BUILT_IN_ARMS
     facts = run.model_dump(exclude_unset=True) | {
         "task": run.task,
         "preset": run.preset,
@@ -24,6 +27,7 @@ def preset_values(run: RunSettings, given: Values) -> Values:
         "look": given.get("look"),
         "camera": "wrist" if scene.get("camera_on_wrist") else "fixed",
         "lens": scene.get("camera_fov_deg"),
+        "things": "own" if has_own_arm or any(map(scene.get, LOOK_KEYS)) else "built-in",
     }
     values: Values = {}
     for name in ("choices", "tasks", run.preset, "methods"):

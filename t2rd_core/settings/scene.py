@@ -31,6 +31,7 @@ CAMERA_PREFIXES = {IMAGE: "camera", WRIST_IMAGE: "wrist_camera"}  # of its keys,
 CAMERA_KEYS = ("position_m", "orientation_xyzw", "looks_at_m", "fov_deg")
 _COLOURS = ("goal_rgb", "peg_rgb", "part_rgb", "object_rgb")
 MESH_KEYS = ("part_mesh", "fixture_mesh", "object_mesh")
+LOOK_KEYS = (*_COLOURS, *MESH_KEYS)  # these make things that the shipped encoder has not seen
 _KEYS_OF_TASKS = {  # by how they begin
     "reach": ("disc_",),
     "peg": ("box_", "peg_"),

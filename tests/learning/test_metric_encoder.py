@@ -62,3 +62,15 @@ def test_a_shipped_policy_heads_for_a_goal_on_any_side_and_at_any_distance(name)
         told = np.pad(places, ((0, 0), (0, 1)), constant_values=1).astype(np.float32)
         action = policy.observe(image, tool_m, hidden_keypoints=told).action
         assert action[:2] @ way_m > 0 or np.hypot(*way_m) < 0.02, (tool_m, goal_m)
+
+
+def test_the_shipped_peg_goes_straight_down_over_the_middle_of_its_box():
+    policy, cell = t2rd.Policy("peg", "cpu"), Cell("peg")
+    for height_m in (0.12, 0.08, 0.065, 0.04):
+        cell.reset(tool_m := np.array([0.55, 0.0, height_m]), tool_m[:2])
+        places = policy.info.robot.camera.pinhole.project(cell.landmarks_m())
+        told = np.pad(places, ((0, 0), (0, 1)), constant_values=1).astype(np.float32)
+        x, y, z = policy.observe(
+            np.zeros((96, 96, 3), np.uint8), tool_m, hidden_keypoints=told
+        ).action
+        assert np.hypot(x, y) < 0.025 and z < -0.1

@@ -166,10 +166,23 @@ def test_a_flat_name_is_its_groups_setting():
     assert sum(len(group.model_fields) for group in GROUPS.values()) == len(Settings.model_fields)
 
 
+@pytest.mark.parametrize(
+    ("given", "share"),
+    [
+        ({}, 0.03),
+        ({"robot": "ur5e", "scene": {"camera_fov_deg": 60}}, 0.03),
+        ({"robot": "own.urdf"}, 0.15),
+        ({"scene": {"goal_rgb": [0.1, 0.7, 0.2]}}, 0.15),
+    ],
+)
+def test_the_encoder_is_tuned_gently_on_things_that_it_knows(given, share):
+    assert resolve(given).pretrained_rate_share == share
+
+
 def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
     files = sorted((Path(__file__).parents[2] / "config" / "presets").glob("*.yaml"))
     choices = {"task", "preset", "protocol", "method", "learner", "look", "world", "camera", "lens"}
-    choices |= {"device"}
+    choices |= {"device", "things"}
     for rule in (rule for file in files for rule in read_yaml(file)["rules"]):
         assert rule.keys() <= {"when", "unless", "set"}
         assert (rule.get("when", {}) | rule.get("unless", {})).keys() <= choices

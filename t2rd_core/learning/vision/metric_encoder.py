@@ -17,9 +17,11 @@ from t2rd_core.settings.schema import Settings
 
 _OFFSET_M, _HEIGHT_M = 0.06, 0.04  # what counts as 1 in z
 _FAR_M = 0.1  # further off, only the direction matters, and training has not shown all of those
-_MIRRORED_SHARE = 0.25
 _OF_DIAGONAL = 0.1  # how far the seen distance of two opposite corners may be from the true one
 _OF_SUPPORT = 4.0  # what each corner at the right distance adds to a centre's log odds
+# Its detector is also unsure of what it may misplace, but fine-tuning for one cell makes it sure of
+# look-alikes too. These were chosen on validation, and on new images of the pretraining's kind.
+_DOUBT_IF_FROZEN, _DOUBT_IF_TUNED = (0.7, 0.5), (0.7, 2.3)
 
 
 class MetricEncoder(KeypointEncoder):
@@ -30,11 +32,11 @@ class MetricEncoder(KeypointEncoder):
     """
 
     trained_camera: Tensor
-    doubt = (0.7, 0.5)  # its detector is also unsure of what it may misplace; chosen on validation
 
     def __init__(self, settings: Settings, robot: RobotSpec) -> None:
         count, network = len(robot.keypoint_names), settings.network
         super().__init__(settings.frames, network.encoder_channels, settings.window_px, count)
+        self.doubt = _DOUBT_IF_FROZEN if settings.freeze_encoder else _DOUBT_IF_TUNED
         self._goal, self._moves_up = robot.things[1], "z" in robot.action_axes
         self._usual_height_m = robot.start_position_m[2]
         self._window_share = settings.window_px / settings.image_size_px
@@ -75,14 +77,17 @@ class MetricEncoder(KeypointEncoder):
         seen = Detection(keypoints * self._window_share, torch.ones_like(keypoints[..., 0]))
         return self._content(seen, tool_position, None)[0]
 
-    def mirrored(self, z: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """Some of the rows with the goal on the tool's other side, and their actions to match."""
-        is_flipped = torch.rand_like(z[:, :2]) < _MIRRORED_SHARE
+    def random_mirrors(self, z: Tensor) -> Tensor:
+        """[B, 2, 2]: a symmetry of the square for each row, in which the actor is to see it.
+
+        Otherwise the actor would learn to make up for the errors of the trained camera, and to
+        pay little heed to an offset along that camera's line of sight.
+        """
+        is_mirrored = torch.rand(len(z), 3, 1, device=z.device) < 0.5
         if self._moves_up:  # the keypoints' spread has no mirror image
-            is_flipped &= z[:, 2:3] > 0.5
-        signs = 1 - 2 * is_flipped
-        z, action = (torch.cat([signs * x[:, :2], x[:, 2:]], dim=1) for x in (z, action))
-        return z, action
+            is_mirrored &= z[:, 2:3, None] > 0.5
+        axes = torch.eye(2, device=z.device)
+        return (1 - 2 * is_mirrored[:, :2]) * torch.where(is_mirrored[:, 2:], axes.flip(0), axes)
 
     def _content(
         self, seen: Detection, tool_m: Tensor | None, camera: Tensor | None
