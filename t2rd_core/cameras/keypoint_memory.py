@@ -18,6 +18,8 @@ _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half 
 _FAINT_BESIDE_THE_ARM = 0.02
 _CLEAR = 0.8  # from here on a keypoint needs no help, so its loss shows in the very next frame
 _PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
+_CORNERS, _SAME_CORNER = 4, 0.07  # of a box
+_OF_SIDE = 0.25  # how far the seen distance of two of its corners may be from the true one
 _BY_JOINTS = 0.6  # the rest is as it is seen, which cancels a part of the camera's own error
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
@@ -45,17 +47,10 @@ class KeypointMemory:
     ) -> None:
         arm = _arm_as_seen(robot, _tip_m(robot, keypoints[0], confidence[0], tool_m))
         self._has_seen_tip = bool(confidence[0] >= IN_VIEW)
-        is_covered = arm.covers(keypoints) & ~np.isnan(self._places[:, 0])
-        is_seen = confidence >= np.where(is_covered, _SEEN_BESIDE_THE_ARM, _SEEN)
-        is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
-        self._places[is_seen] = keypoints[is_seen]
-        self._places[:TOOL_KEYPOINTS] = np.nan
-        is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
-        # The hand may cover a part of a thing and not its middle, or shade it.
-        least = np.where(arm.covers(self._places, _PART_OF_IT), _FAINT_BESIDE_THE_ARM, _FAINT)
-        is_faint = (confidence > least) & (confidence < _CLEAR)
-        is_hidden = arm.covers(self._places) | (is_in_place & is_faint)
-        self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
+        if not robot.wrist_camera and len(robot.things[1].keypoint_names) == _CORNERS:
+            is_hidden = self._note_box(robot, keypoints, confidence, arm)
+        else:
+            is_hidden = self._note_each(keypoints, confidence, arm)
         self._places[self._missing >= _MISSING_FRAMES] = np.nan  # it has been taken away
         self.hidden = np.column_stack([np.nan_to_num(self._places), is_hidden]).astype(np.float32)
 
@@ -67,8 +62,10 @@ class KeypointMemory:
     def mend_tip(
         self, robot: RobotSpec, seen: Sighting, tool_m: np.ndarray, yaw_rad: float
     ) -> Sighting:
-        """An unsure tip goes with the hand's ends, if those are where the joints put them."""
+        """An unsure tip counts if it, or else the hand's ends, are where the joints put them."""
         (keypoints, confidence), camera = seen, robot.camera
+        if robot.wrist_camera and confidence[0] < _SEEN and is_tool_confirmed(robot, *seen, tool_m):
+            self.hidden[0] = (*keypoints[0], 1)  # then the tool's confidence is the wrist camera's
         is_unsure = confidence[0] < _SEEN and confidence[1:TOOL_KEYPOINTS].min() > _FAINT
         if not (is_unsure and robot.hand_ends_m) or robot.held_length_m or camera.on_wrist:
             return seen
@@ -87,6 +84,37 @@ class KeypointMemory:
 
     def forget(self, keypoints: slice = slice(None)) -> None:
         self._places[keypoints], self.hidden[keypoints] = np.nan, 0
+
+    def _note_each(self, keypoints: np.ndarray, confidence: np.ndarray, arm: _Discs) -> np.ndarray:
+        """Whether each keypoint is to be taken from memory."""
+        is_covered = arm.covers(keypoints) & ~np.isnan(self._places[:, 0])
+        is_seen = confidence >= np.where(is_covered, _SEEN_BESIDE_THE_ARM, _SEEN)
+        is_seen &= ~(is_covered & (np.linalg.norm(keypoints - self._places, axis=1) < _PART_OF_IT))
+        self._places[is_seen] = keypoints[is_seen]
+        self._places[:TOOL_KEYPOINTS] = np.nan
+        is_in_place = np.linalg.norm(keypoints - self._places, axis=1) < _SAME_PLACE
+        # The hand may cover a part of a thing and not its middle, or shade it.
+        least = np.where(arm.covers(self._places, _PART_OF_IT), _FAINT_BESIDE_THE_ARM, _FAINT)
+        is_faint = (confidence > least) & (confidence < _CLEAR)
+        is_hidden = arm.covers(self._places) | (is_in_place & is_faint)
+        self._missing = (self._missing + 1) * (~is_hidden & (confidence < IN_VIEW))
+        return is_hidden
+
+    def _note_box(
+        self, robot: RobotSpec, keypoints: np.ndarray, confidence: np.ndarray, arm: _Discs
+    ) -> np.ndarray:
+        """Its corners look alike, and trade names when one is covered. So they count together."""
+        known, corners = self._places[TOOL_KEYPOINTS:], keypoints[TOOL_KEYPOINTS:]
+        confidence = confidence[TOOL_KEYPOINTS:]
+        apart = np.linalg.norm(known[:, None] - corners[confidence > _FAINT], axis=2)
+        found, covered = (apart < _SAME_CORNER).any(axis=1), arm.covers(known)
+        is_in_place = covered.all() or (found.any() and (found | covered).sum() >= _CORNERS / 2)
+        is_beside_arm = arm.covers(known, _PART_OF_IT).any() or arm.covers(corners).any()
+        least = _SEEN_BESIDE_THE_ARM if is_beside_arm else _SEEN
+        if is_new := confidence.min() >= least and _is_outline(robot, corners):
+            known[:] = corners
+        self._missing = (self._missing + 1) * (not (is_new or is_in_place))
+        return (np.arange(len(keypoints)) >= TOOL_KEYPOINTS) & (is_in_place and not is_new)
 
 
 def is_tool_confirmed(
@@ -116,6 +144,17 @@ def are_fingers_confirmed(robot: RobotSpec, wrist_tip: np.ndarray, confidence: f
     miss_m = robot.wrist_camera.pinhole.misses_m(wrist_tip, robot.start_position_m)
     grasps = robot.carried or robot.fingers
     return bool(grasps and confidence > _FAINT and np.linalg.norm(miss_m) < _NEAR_TOOL_M / 2)
+
+
+def _is_outline(robot: RobotSpec, corners: np.ndarray) -> bool:
+    """Of the goal's rim, in any order."""
+    goal = robot.things[1]
+    seen_m = robot.camera.pinhole.on_plane_m(corners, goal.height_m)
+    true_m = np.multiply([(1, 1), (1, -1), (-1, 1), (-1, -1)], goal.half_size_m)
+    seen_m, true_m = (
+        np.sort(np.linalg.norm(x[:, None] - x, axis=2), axis=None) for x in (seen_m, true_m)
+    )
+    return bool(np.abs(seen_m - true_m).max() < _OF_SIDE * 2 * min(goal.half_size_m))
 
 
 def _tip_m(

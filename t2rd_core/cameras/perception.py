@@ -244,9 +244,9 @@ class Perception(CameraView):
 
     @property
     def goes_by_joints(self) -> bool:
-        """A held part may sit askew, and a wrist camera sees more exactly than any calibration."""
-        is_bare = not (self.robot.held_length_m or self.wrist or self.camera.on_wrist)
-        return is_bare and self.aim is not None and HIDDEN_KEYPOINTS in self.policy.optional_inputs
+        """A wrist camera sees more exactly than any calibration."""
+        is_fixed = not (self.wrist or self.camera.on_wrist)
+        return is_fixed and self.aim is not None and HIDDEN_KEYPOINTS in self.policy.optional_inputs
 
     def _decide(
         self,

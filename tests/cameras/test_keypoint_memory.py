@@ -119,3 +119,47 @@ def test_a_goal_that_the_hand_shades_may_be_fainter_than_one_in_the_open(cell, t
         keypoints = cell.robot.camera.pinhole.project(cell.landmarks_m())
         memory.note(cell.robot, keypoints, confidence, tool_m)
     assert memory.hidden[3, 2] == is_kept
+
+
+@pytest.fixture
+def box():
+    """A memory that has seen the box, its corners, and a way to show it a frame."""
+    cell, memory = Cell("peg"), KeypointMemory(7)
+    robot = cell.robot.with_camera(cell.robot.view_from(np.array((0.5, 0.55, 0.7))))
+
+    def show(tool_m, order=(0, 1, 2, 3), confidence=0.9, goal_m=GOAL_M):
+        cell.reset(np.array(tool_m), goal_m)
+        places = robot.camera.pinhole.project(cell.landmarks_m())
+        places[3:] = places[3:][list(order)]
+        memory.note(robot, places, np.repeat((1, confidence), (3, 4)), np.array(tool_m))
+        return places[3:]
+
+    return memory, show((0.35, -0.2, 0.12)), show
+
+
+def test_corners_that_trade_names_beside_the_hand_leave_the_box_as_it_was(box):
+    memory, corners, show = box
+    assert not memory.hidden[:, 2].any()
+    for order in ((1, 3, 0, 2), (0, 0, 2, 3), (3, 1, 1, 0)):
+        show((*GOAL_M, 0.07), order)
+        assert memory.hidden[3:] == pytest.approx(np.column_stack([corners, np.ones(4)]))
+
+
+def test_a_box_that_is_moved_or_taken_away_is_not_kept(box):
+    memory, _, show = box
+    moved = show((0.35, -0.2, 0.12), goal_m=GOAL_M + (0, 0.1))
+    assert memory.hidden[3:] == pytest.approx(np.column_stack([moved, np.zeros(4)]))
+    for _ in range(4):
+        show((0.35, -0.2, 0.12), confidence=0.0)
+    assert not memory.hidden.any()
+
+
+@pytest.mark.parametrize(
+    ("confidence", "aside_m", "counts"), [(0.3, 0, True), (0.02, 0, False), (0.3, 0.05, False)]
+)
+def test_a_faint_part_is_left_to_the_wrist_camera_if_it_is_in_place(confidence, aside_m, counts):
+    cell, memory = Cell("insert"), KeypointMemory(4)
+    cell.reset(tool_m := np.array([0.45, -0.1, 0.08]), GOAL_M)
+    seen = cell.robot.camera.pinhole.project(cell.landmarks_m()), np.full(4, confidence)
+    memory.mend_tip(cell.robot, seen, tool_m + (0, aside_m, 0), 0.0)
+    assert memory.hidden[0, 2] == counts
