@@ -22,6 +22,7 @@ _LASTING_FRAMES = 3  # since any single frame may be wrong
 _ARRIVAL_FRAMES = 6
 _NEARER_M = 0.003  # in a second
 _DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
+_SHARES_STILL_SINKING = (0.6, 1.08 * _DEPTH_MARGIN)  # of the depth that counts as seated
 
 
 class Verdict(NamedTuple):
@@ -67,6 +68,16 @@ class Judge:
     def is_nearing(self) -> bool:
         """The tool still closes in on its goal, which leaves more room for the camera's errors."""
         return bool(self._distances_m) and self._distances_m[0] - self._distances_m[-1] > _NEARER_M
+
+    @property
+    def wants_deeper(self) -> bool:
+        """The part is well into its hole, but a policy may stop before that can be confirmed."""
+        offsets_m, goal = self._visibility.offsets_m if self._visibility else None, self._robot.goal
+        if not (self._part and goal) or offsets_m is None:
+            return False
+        least, most = _SHARES_STILL_SINKING
+        share = (self._part.depth_m() or 0.0) / self._robot.seated_depth_m
+        return least < share < most and self._distance_m(offsets_m) < goal.radius_m
 
     @property
     def is_over(self) -> bool:

@@ -25,9 +25,10 @@ from t2rd_core.control.run_settings import RunSettings, check_needs
 from t2rd_core.control.sight import Sight
 from t2rd_core.control.supervisor import Mode, Supervisor
 from t2rd_core.errors import InputError
-from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
+from t2rd_core.motion.arm_motion import ArmMotion
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
+from t2rd_core.motion.free_motion import FreeMotion
 from t2rd_core.motion.release import ReleasePlaces
 from t2rd_core.picking.pointing import Pointing
 from t2rd_core.recordings.failures import FailureRecorder, folder_for

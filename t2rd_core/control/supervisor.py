@@ -13,9 +13,10 @@ import numpy as np
 from t2rd_core.control.calibrating import Calibrating
 from t2rd_core.control.gripper import Gripper
 from t2rd_core.control.judge import UNKNOWN, Judge, Verdict
-from t2rd_core.motion.arm_motion import ArmMotion, FreeMotion
+from t2rd_core.motion.arm_motion import ArmMotion
 from t2rd_core.motion.contact import ContactGuard
 from t2rd_core.motion.force import ForceGuard
+from t2rd_core.motion.free_motion import FreeMotion
 from t2rd_core.motion.targets import Command
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.outcome import Outcome, Refusal
@@ -29,6 +30,7 @@ MAX_HOMING_S = 120.0
 AT_HOME = "at the start pose"  # the reason that a homing which succeeded leaves
 _LAST_CAUSE_S, _LEAST_TIME_SHARE = 0.7, 1 / 3
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
+_SEATING_M_S = 0.012
 _ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
 
 
@@ -379,6 +381,8 @@ class Supervisor:
         desired_m_s = readings.desired_m_s * may_move
         if self.gripper and self.gripper.is_grasping:  # it would press the object on the table
             desired_m_s[2] = max(desired_m_s[2], 0.0)
+        if may_move and self.judge and self.judge.wants_deeper:
+            desired_m_s[2] = min(desired_m_s[2], -_SEATING_M_S)
         command = motion.follow(desired_m_s, scale, dt_s, readings.desired_rad_s * may_move)
         self._travel_m += math.hypot(*command.linear_m_s) * dt_s
         if self._robot.fingers:  # pick-any may have far to creep, past tall things

@@ -94,6 +94,19 @@ def test_an_insertion_that_was_stopped_goes_on_but_one_that_was_not_seen_is_not_
     assert HeldPart(bench.robot).depth_m() is None
 
 
+def test_a_part_that_the_policy_leaves_too_high_in_its_hole_is_seated(monkeypatch):
+    def timid(policy, image, tool_m=None, **inputs):
+        answer = observe(policy, image, tool_m, **inputs)
+        if tool_m is not None and tool_m[2] < 0.017:  # 13 mm into the hole
+            answer.action[2] = 0
+        return answer
+
+    observe = Policy.observe
+    monkeypatch.setattr(Policy, "observe", timid)
+    episode = play("insert")
+    assert episode.outcome == "arrived" and "struck" not in episode.reason
+
+
 def test_a_run_that_struck_something_says_so_although_it_arrived():
     def put_lid(bench):
         bench.put("lid", bench.cell.goal_position_m + (0, 0, 0.062))
