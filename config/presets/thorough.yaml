@@ -41,7 +41,9 @@ rules:
       updates_per_step: 0.5
       exploration_hold_steps: 5
       warmup_steps: 5000
-      discount: 0.98
+      # With a longer horizon, SAC settles on one hard flick and a long wait.
+      discount: 0.8
+      return_steps: 1
       learning_rate: 0.001
       temperature_learning_rate: 0.0003
   - when: {world: benchmark, device: cuda}
