@@ -62,7 +62,7 @@ class KeypointMemory:
     def mend_tip(
         self, robot: RobotSpec, seen: Sighting, tool_m: np.ndarray, yaw_rad: float
     ) -> Sighting:
-        """An unsure tip counts if it, or else the hand's ends, are where the joints put them."""
+        """An unsure tip counts if the joints agree with it, or else with the hand's ends."""
         (keypoints, confidence), camera = seen, robot.camera
         if robot.wrist_camera and confidence[0] < _SEEN and is_tool_confirmed(robot, *seen, tool_m):
             self.hidden[0] = (*keypoints[0], 1)  # then the tool's confidence is the wrist camera's

@@ -223,7 +223,10 @@ def test_the_hand_and_its_load_go_round_something_tall(bench):
     stand(bench, "small", 0.62, -0.17)
     stand(bench, "wide", 0.5, -0.9)
     stand(bench, "tall", 0.62, 0.01)
-    episode = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.58, 0.19, 0))
+    # The hand has no way to look into the bowl, so only a point near its middle is taken.
+    refused = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.59, 0.2, 0))
+    assert refused.outcome == "refused" and "point at its middle" in refused.reason
+    episode = bench.point(object_m=(0.62, -0.17, 0.03), goal_m=(0.565, 0.175, 0))
     assert episode.outcome == "arrived" and episode.success, episode
     assert bench.cell.data.body("tall").xpos == pytest.approx((0.62, 0.01, 0), abs=0.001)
 

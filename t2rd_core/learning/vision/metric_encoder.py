@@ -19,8 +19,8 @@ _OFFSET_M, _HEIGHT_M = 0.06, 0.04  # what counts as 1 in z
 _FAR_M = 0.1  # further off, only the direction matters, and training has not shown all of those
 _OF_DIAGONAL = 0.1  # how far the seen distance of two opposite corners may be from the true one
 _OF_SUPPORT = 4.0  # what each corner at the right distance adds to a centre's log odds
-# Its detector is also unsure of what it may misplace, but fine-tuning for one cell makes it sure of
-# look-alikes too. These were chosen on validation, and on new images of the pretraining's kind.
+# The pretrained detector is unsure of what it may misplace. A fine-tuned one is surer, even of
+# look-alikes. These were chosen on validation, and on new images of the pretraining's kind.
 _DOUBT_IF_FROZEN, _DOUBT_IF_TUNED = (0.7, 0.5), (0.7, 2.3)
 
 
