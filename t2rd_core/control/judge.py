@@ -72,8 +72,10 @@ class Judge:
     @property
     def wants_deeper(self) -> bool:
         """The part is well into its hole, but a policy may stop before that can be confirmed."""
-        offsets_m, goal = self._visibility.offsets_m if self._visibility else None, self._robot.goal
-        if not (self._part and goal) or offsets_m is None:
+        seen, goal = self._visibility, self._robot.goal
+        if not (self._part and goal and seen and seen.is_sure):  # an unsure frame brakes the arm
+            return False
+        if (offsets_m := seen.offsets_m) is None:
             return False
         least, most = _SHARES_STILL_SINKING
         share = (self._part.depth_m() or 0.0) / self._robot.seated_depth_m

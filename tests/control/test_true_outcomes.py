@@ -107,6 +107,20 @@ def test_a_part_that_the_policy_leaves_too_high_in_its_hole_is_seated(monkeypatc
     assert episode.outcome == "arrived" and "struck" not in episode.reason
 
 
+def test_a_part_is_not_seated_blindly(monkeypatch):
+    def blinded(policy, image, tool_m=None, **inputs):
+        answer = observe(policy, image, tool_m, **inputs)
+        if tool_m is not None and (heights_m or tool_m[2] < 0.017):
+            heights_m.append(tool_m[2])
+            answer.confidence[1] = 0
+        return answer
+
+    observe, heights_m = Policy.observe, []
+    monkeypatch.setattr(Policy, "observe", blinded)
+    assert play("insert").outcome == "goal_lost"
+    assert heights_m[2] - min(heights_m) < 0.0005
+
+
 def test_a_run_that_struck_something_says_so_although_it_arrived():
     def put_lid(bench):
         bench.put("lid", bench.cell.goal_position_m + (0, 0, 0.062))
