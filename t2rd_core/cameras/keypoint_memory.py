@@ -18,7 +18,7 @@ _FAINT, _SAME_PLACE, _NEAR_TOOL_M = 0.08, 0.035, 0.025  # the second is of half 
 _FAINT_BESIDE_THE_ARM = 0.02
 _CLEAR = 0.8  # from here on a keypoint needs no help, so its loss shows in the very next frame
 _PART_OF_IT = 0.11  # a covered keypoint that shifts by less has found the part that still shows
-_CORNERS, _SAME_CORNER = 4, 0.07  # of a box
+_SAME_CORNER = 0.07  # of a box
 _OF_SIDE = 0.25  # how far the seen distance of two of its corners may be from the true one
 _BY_JOINTS = 0.6  # the rest is as it is seen, which cancels a part of the camera's own error
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
@@ -47,7 +47,7 @@ class KeypointMemory:
     ) -> None:
         arm = _arm_as_seen(robot, _tip_m(robot, keypoints[0], confidence[0], tool_m))
         self._has_seen_tip = bool(confidence[0] >= IN_VIEW)
-        if not robot.wrist_camera and len(robot.things[1].keypoint_names) == _CORNERS:
+        if not robot.wrist_camera and robot.things[1].is_found_by_corners:
             is_hidden = self._note_box(robot, keypoints, confidence, arm)
         else:
             is_hidden = self._note_each(keypoints, confidence, arm)
@@ -108,7 +108,7 @@ class KeypointMemory:
         confidence = confidence[TOOL_KEYPOINTS:]
         apart = np.linalg.norm(known[:, None] - corners[confidence > _FAINT], axis=2)
         found, covered = (apart < _SAME_CORNER).any(axis=1), arm.covers(known)
-        is_in_place = covered.all() or (found.any() and (found | covered).sum() >= _CORNERS / 2)
+        is_in_place = covered.all() or (found.any() and (found | covered).mean() >= 0.5)
         is_beside_arm = arm.covers(known, _PART_OF_IT).any() or arm.covers(corners).any()
         least = _SEEN_BESIDE_THE_ARM if is_beside_arm else _SEEN
         if is_new := confidence.min() >= least and _is_outline(robot, corners):

@@ -99,6 +99,11 @@ class Thing:
         return self.keypoints or (self.name,)
 
     @property
+    def is_found_by_corners(self) -> bool:
+        """The first camera finds the four corners of its top, and not its centre."""
+        return len(self.keypoints) == 4
+
+    @property
     def points_m(self) -> np.ndarray:
         """[K, 2]: the centre, then any corners, each two places from the opposite one.
 

@@ -16,7 +16,7 @@ from t2rd_core.learning.keypoint_trainer import KeypointTrainer, shares_of
 from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.learning.vision.weights_file import Weights
-from t2rd_core.runtime.keypoints import PRETRAINED, mirrored
+from t2rd_core.runtime.keypoints import BOX, HAND, PRETRAINED, mirrored
 from t2rd_core.runtime.spec import IMAGE, WRIST_IMAGE
 from t2rd_core.training.rendered_set import RenderedSet
 
@@ -60,6 +60,9 @@ def fit(
         encoder.in_bfloat16 = hardware.has_bfloat16(device)
         if camera == WRIST_IMAGE:
             encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
+        else:
+            row_of = PRETRAINED[camera].index
+            encoder.detector.alike = [slice(row_of(x[0]), row_of(x[-1]) + 1) for x in (HAND, BOX)]
     sizes = {name: _BATCH_SIZES[name] * (_TIMES_ON_GPU if on_gpu else 1) for name in encoders}
     twins = {name: torch.tensor(mirrored(name), device=device) for name in encoders}
     losses = {name: encoder.loss for name, encoder in encoders.items()}

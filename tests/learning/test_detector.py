@@ -49,6 +49,25 @@ def test_a_keypoint_in_the_wrong_place_is_taught_to_doubt_unless_there_are_sever
     assert one_of_several < 0 < wrong and untaught == 0
 
 
+def test_one_of_several_that_the_window_cuts_off_does_not_deny_the_others():
+    detector, maps = Detector(1, 8, 32, 2), torch.zeros(1, 6, 8, 8, requires_grad=True)
+    detector.loss(maps, torch.full((1, 2, 2), 1.15), torch.tensor([[1.0, 2.0]])).backward()
+    only_one, one_of_several = maps.grad.reshape(2, 3, 64)[:, 0].sum(1).tolist()
+    assert only_one > 0 and one_of_several == pytest.approx(0, abs=1e-6)
+
+
+def test_keypoints_that_look_alike_may_trade_names_but_not_share_a_place():
+    detector, maps = Detector(1, 8, 32, 2), torch.zeros(1, 6, 8, 8)
+    maps[:, ::3] = -9
+    maps[0, 0, 1, 1] = maps[0, 3, 6, 6] = 4
+    truth, shown = detector.locate(maps)[0], torch.ones(1, 2)
+    right = detector.loss(maps, truth, shown)
+    assert detector.loss(maps, truth.flip(1), shown) > 2 * right
+    detector.alike = [slice(0, 2)]
+    assert detector.loss(maps, truth.flip(1), shown) == right
+    assert detector.loss(maps[:, :3].repeat(1, 2, 1, 1), truth, shown) > 1.5 * right
+
+
 def dots():
     """Images with one bright pixel, which a quarter of them lack."""
     (x, y), shown = torch.randint(16, (2, 32)), (torch.arange(32) % 4 > 0).float()

@@ -14,7 +14,7 @@ from t2rd_sim.labels import LABELS
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.looks import Look
 from t2rd_sim.rendering.camera import Camera
-from t2rd_sim.rendering.visibility import goal_shape, in_view
+from t2rd_sim.rendering.visibility import NOT_TAUGHT, goal_shape, in_view
 
 
 def is_red(image):
@@ -41,6 +41,16 @@ def test_poses_part_the_tool_from_the_goal_and_label_what_is_missing():
         rows, columns = np.nonzero(is_red(sample.image))
         middle_px = np.array([columns.mean(), rows.mean()]) + 0.5
         assert np.abs(middle_px - (sample.keypoints[-1] + 1) * 32).max() < 3.5
+
+
+def test_an_image_with_a_spare_cube_is_never_labelled_as_having_none():
+    cell, rng, labels = Cell("pick"), np.random.default_rng(0), []
+    with closing(PoseSampler(cell, Variation(), "plain", 48, any_camera_share=1.0)) as sampler:
+        for _ in range(150):
+            label, spares_m = sampler.sample(rng).in_view[-1], np.array(cell.task.spares_m())
+            if len(spares_m) and sampler.camera.in_sight(spares_m, np.array(0.012)).any():
+                labels.append(label)
+    assert NOT_TAUGHT in labels and min(map(abs, labels)) >= 1
 
 
 @pytest.mark.parametrize("task", ["reach", "peg"])

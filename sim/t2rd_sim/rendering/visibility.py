@@ -14,6 +14,7 @@ from t2rd_sim.tasks import PoseTask
 
 UNSURE = 0.5  # in `in_view`: too little shows to call it seen, and too much to call it missing
 NOT_TAUGHT = -1  # in `in_view`: the detector may say what it likes
+ONE_OF_SEVERAL = 2  # in `in_view`: to find another of its kind is no mistake
 _INSIDE_HAND_M, _UNDER_SURFACE_M = 0.1, 0.012
 _THINNEST_M = 0.002
 _RING = np.array([(np.cos(turn), np.sin(turn), 0.0) for turn in np.arange(8) * np.pi / 4])
@@ -71,7 +72,12 @@ def _others_in_view(cell: Cell, camera: Camera, name: str) -> list[float]:
     things = cell.robot.things[1:]
     raised_m = [(0, 0, max(0, _THINNEST_M - thing.height_m)) for thing in things]
     tops_m = np.add(cell.task.centres_m(cell), raised_m)
-    return top_in_view(camera, tops_m, [min(thing.half_size_m) for thing in things], name)
+    radii_m = [min(thing.half_size_m) for thing in things]
+    shown, spares_m = top_in_view(camera, tops_m, radii_m, name), cell.task.spares_m()
+    if spares_m and any(top_in_view(camera, spares_m, radii_m[-1:] * len(spares_m), name)):
+        # To call a spare "no object" would teach the detector to doubt every real one.
+        shown[-1] = ONE_OF_SEVERAL if shown[-1] == 1 else NOT_TAUGHT
+    return shown
 
 
 def top_in_view(camera: Camera, tops_m: ArrayLike, radii_m: ArrayLike, name: str) -> list[float]:

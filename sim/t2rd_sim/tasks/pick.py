@@ -165,9 +165,11 @@ class Pick(PoseTask):
     def visibilities(self, cell: Cell) -> dict[str, float]:
         if not self.things[1].holds_several:
             return {}
-        has_spares = len(self.scenery) > len(self._in_bowl)
-        of_object = 0 if self._lies_in_bowl(cell) else 1 + has_spares
+        of_object = float(not self._lies_in_bowl(cell))
         return {"object": of_object, "spot": 2, "contents": 2 * bool(self._contents_m(cell))}
+
+    def spares_m(self) -> list[np.ndarray]:
+        return _tops_m(self.scenery[len(self._in_bowl) :])
 
     def wrist_keypoints_m(self, cell: Cell) -> np.ndarray:
         points_m = super().wrist_keypoints_m(cell)
@@ -276,8 +278,8 @@ class Pick(PoseTask):
 
     def _contents_m(self, cell: Cell) -> list[np.ndarray]:
         """The tops of all that lies in the bowl."""
-        tops_m = [np.add(one.position_m, (0, 0, one.half_size_m[2])) for one in self._in_bowl]
-        return tops_m + [self.placements(cell)[2].position_m] * self._lies_in_bowl(cell)
+        own_m = [self.placements(cell)[2].position_m] * self._lies_in_bowl(cell)
+        return _tops_m(self._in_bowl) + own_m
 
     def _lies_in_bowl(self, cell: Cell) -> bool:
         is_inside = _stands(cell) and self.error_m(cell) < self.goal_radius_m
@@ -316,6 +318,10 @@ class Pick(PoseTask):
                 "goal_min_xy_m to goal_max_xy_m has no room for that; widen it, or lower "
                 "bowl_radius_m and object_size_m"
             )
+
+
+def _tops_m(copies: list[Clutter]) -> list[np.ndarray]:
+    return [np.add(one.position_m, (0, 0, one.half_size_m[2])) for one in copies]
 
 
 def _rests_on_contents(cell: Cell) -> bool:

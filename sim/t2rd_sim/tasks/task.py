@@ -104,8 +104,12 @@ class Task(ABC):
         """In training, once all is in place: choose the `scenery`. It must not change the task."""
 
     def visibilities(self, cell: Cell) -> dict[str, float]:
-        """By a thing's name: 0 if the detector is to ignore it, and 2 if there are several."""
+        """By a thing's name: 0 if the detector is to ignore it, and 2 if any place will do."""
         return {}
+
+    def spares_m(self) -> list[np.ndarray]:
+        """The tops of other objects that would do as well as the carried one."""
+        return []
 
     def opening_for_policy(self, cell: Cell) -> float:
         return cell.reported_opening

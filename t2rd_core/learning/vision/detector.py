@@ -5,7 +5,8 @@ It is fully convolutional, so weights that were pretrained at one image size ser
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import permutations
 
 import torch
 import torch.nn.functional as F
@@ -57,6 +58,7 @@ class Detector(nn.Module):
     miss_weight = 4.0  # control needs fractions of a pixel, and finding the right cell is easy
     presence_weight = 2.0
     right_within = 0.08  # of half the image's side; a keypoint that misses by more is not shown
+    alike: Sequence[slice] = ()  # groups of keypoints that may trade names, as a box's corners do
 
     def __init__(self, frames: int, channels: int, window_px: int, keypoints: int) -> None:
         super().__init__()
@@ -86,10 +88,13 @@ class Detector(nn.Module):
         """
         logits, places = self._read(maps)
         allowed = max(self.right_within, self._cell_width / 2)
-        miss = (self.locate(maps.detach())[0] - truth).norm(dim=-1) / allowed
+        found = self.locate(maps.detach())[0]
+        truth = self._in_order_of(found, truth)
+        miss = (found - truth).norm(dim=-1) / allowed
         is_right = torch.where(in_view > 1, 1.0, (2.5 - 2 * miss).clamp(0, 1))
         # A keypoint beyond the edge is still placed, from the rest of the object that it is on.
         is_labelled, placed, reach = in_view >= 0, in_view > 0, truth.abs().amax(-1)
+        is_labelled = is_labelled & ((in_view <= 1) | (reach < 0.97))  # another may be in view
         in_view = torch.where(reach < 0.97, in_view, in_view.clamp(max=0.5)) * (reach < 1.1)
         is_taught = is_labelled & ((in_view != 0.5) | ((is_right == 0) & (reach < 1)))
         truth = truth.clamp(-JUST_OUTSIDE, JUST_OUTSIDE)
@@ -100,6 +105,19 @@ class Detector(nn.Module):
             logits.logsumexp(-1), (in_view >= 1) * is_right, reduction="none"
         )
         return (placed * place + self.presence_weight * is_taught * visibility).mean()
+
+    def _in_order_of(self, found: Tensor, truth: Tensor) -> Tensor:
+        """Any fixed order flips in some views, and the detector would learn to doubt those."""
+        truth = truth.clone()
+        for group in self.alike:
+            apart = (found[:, group, None] - truth[:, None, group]).norm(dim=-1)
+            own = range(group.stop - group.start)
+            orders = torch.tensor(list(permutations(own)), device=truth.device)
+            costs = apart[:, orders[0], orders].sum(-1)
+            costs[:, 0] /= 2  # the given order stays unless another is clearly meant
+            order = orders[costs.argmin(1)][..., None].expand(-1, -1, 2)
+            truth[:, group] = truth[:, group].gather(1, order)
+        return truth
 
     def _cell_weights(self, logits: Tensor) -> Tensor:
         """Only the cells around the peak count, so that a look-alike cannot drag a keypoint."""

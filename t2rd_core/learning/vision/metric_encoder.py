@@ -38,6 +38,8 @@ class MetricEncoder(KeypointEncoder):
         super().__init__(settings.frames, network.encoder_channels, settings.window_px, count)
         self.doubt = _DOUBT_IF_FROZEN if settings.freeze_encoder else _DOUBT_IF_TUNED
         self._goal, self._moves_up = robot.things[1], "z" in robot.action_axes
+        if settings.cell.any_camera_share and self._goal.is_found_by_corners:
+            self.detector.alike = [slice(TOOL_KEYPOINTS, TOOL_KEYPOINTS + 4)]
         self._usual_height_m = robot.start_position_m[2]
         self._window_share = settings.window_px / settings.image_size_px
         self.content_size = 2 + self._moves_up * 2 * count
@@ -117,7 +119,7 @@ class MetricEncoder(KeypointEncoder):
 
         One that lies astray may seem to be opposite another, so the rest must agree.
         """
-        if len(self._goal.keypoint_names) != 4:
+        if not self._goal.is_found_by_corners:
             return places_m.mean(1)
         first_m, second_m = places_m[:, :, None], places_m[:, None]
         radius_m, middles_m = math.hypot(*self._goal.half_size_m), (first_m + second_m) / 2
