@@ -64,8 +64,6 @@ class KeypointMemory:
     ) -> Sighting:
         """An unsure tip counts if the joints agree with it, or else with the hand's ends."""
         (keypoints, confidence), camera = seen, robot.camera
-        if robot.wrist_camera and confidence[0] < _SEEN and is_tool_confirmed(robot, *seen, tool_m):
-            self.hidden[0] = (*keypoints[0], 1)  # then the tool's confidence is the wrist camera's
         is_unsure = confidence[0] < _SEEN and confidence[1:TOOL_KEYPOINTS].min() > _FAINT
         if not (is_unsure and robot.hand_ends_m) or robot.held_length_m or camera.on_wrist:
             return seen
@@ -75,6 +73,14 @@ class KeypointMemory:
         tip = camera.pinhole.project(tool_m) + of_hand
         self.hidden[0] = (*tip, 1)
         return np.vstack([tip, keypoints[1:]]).astype(np.float32), np.maximum(confidence, IN_VIEW)
+
+    def confirm_tip(self, robot: RobotSpec, seen: Sighting, tool_m: np.ndarray) -> bool:
+        """Whether it is seen at least faintly, and where the joints put it."""
+        keypoints, confidence = seen
+        is_near = robot.seen_tool_error_m(keypoints, tool_m) < _NEAR_TOOL_M
+        if robot.wrist_camera and is_near and _FAINT < confidence[0] < _SEEN:
+            self.hidden[0] = (*keypoints[0], 1)  # then the tool's confidence is the wrist camera's
+        return bool(is_near and confidence[0] > _FAINT)
 
     def carry(self, robot: RobotSpec, tool_m: np.ndarray) -> None:
         """The last keypoint is on an object in the fingers, where a camera may not make it out."""
@@ -115,15 +121,6 @@ class KeypointMemory:
             known[:] = corners
         self._missing = (self._missing + 1) * (not (is_new or is_in_place))
         return (np.arange(len(keypoints)) >= TOOL_KEYPOINTS) & (is_in_place and not is_new)
-
-
-def is_tool_confirmed(
-    robot: RobotSpec, keypoints: np.ndarray, confidence: np.ndarray, tool_m: np.ndarray
-) -> bool:
-    """Its tip is seen at least faintly, and where the joints put it."""
-    return bool(
-        confidence[0] > _FAINT and robot.seen_tool_error_m(keypoints, tool_m) < _NEAR_TOOL_M
-    )
 
 
 def hand_misses(

@@ -11,17 +11,13 @@ import cv2
 import numpy as np
 
 from t2rd_core.cameras.encodings import BadFrame
-from t2rd_core.cameras.keypoint_memory import (
-    KeypointMemory,
-    are_fingers_confirmed,
-    is_tool_confirmed,
-)
+from t2rd_core.cameras.keypoint_memory import KeypointMemory, are_fingers_confirmed
 from t2rd_core.errors import InputError
 from t2rd_core.picking.window import Outline
 from t2rd_core.runtime.images import FrameStack, prepare_image
 from t2rd_core.runtime.lens import FOV_SLACK_DEG, STRAIGHT_AHEAD, Lens, narrow_lens_report, rectify
 from t2rd_core.runtime.parts import CameraSpec
-from t2rd_core.runtime.policy import Policy
+from t2rd_core.runtime.policy import Policy, PolicyOutput
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.safety import IMAGE_TIMEOUT_S
 from t2rd_core.runtime.spec import (
@@ -260,21 +256,7 @@ class Perception(CameraView):
             self.memory.place_tip(self.robot, tool_position_m)
         inputs |= others | self.robot.camera_inputs() | {HIDDEN_KEYPOINTS: self.memory.hidden}
         answer = self.policy.observe(inputs.pop(IMAGE), tool_position_m, **inputs)
-        keypoints, confidence = answer.keypoints, answer.confidence
-        if keypoints is not None and answer.keypoint_confidence is not None:
-            seen = (keypoints, answer.keypoint_confidence)
-            if HIDDEN_KEYPOINTS in self.policy.optional_inputs:
-                self.memory.note(self.robot, *seen, tool_position_m)
-                if tool_position_m is not None:
-                    tool = (tool_position_m, others[TOOL_YAW].item())
-                    keypoints, _ = seen = self.memory.mend_tip(self.robot, seen, *tool)
-            is_checked = tool_position_m is not None
-            # With a wrist camera, the tool's confidence is that camera's too.
-            if answer.wrist_keypoints is not None and confidence is not None:
-                tip = answer.wrist_keypoints[0]
-                is_checked &= are_fingers_confirmed(self.robot, tip, confidence[0])
-            if is_checked and is_tool_confirmed(self.robot, *seen, np.asarray(tool_position_m)):
-                confidence = np.maximum(np.asarray(confidence), (IN_VIEW, 0), dtype=np.float32)
+        keypoints, confidence = self._checked(answer, tool_position_m, others[TOOL_YAW].item())
         # Scaling clips, which would pass an infinite action off as full speed.
         action = np.where(np.isfinite(answer.action), answer.action, np.nan)
         return Decision(
@@ -293,6 +275,25 @@ class Perception(CameraView):
             answer.outline,
             answer.presence,
         )
+
+    def _checked(
+        self, answer: PolicyOutput, tool_m: np.ndarray | None, yaw_rad: float
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Its keypoints and confidence, with what the memory and the joints add to them."""
+        robot, keypoints, confidence = self.robot, answer.keypoints, answer.confidence
+        if keypoints is None or confidence is None or answer.keypoint_confidence is None:
+            return keypoints, confidence
+        seen = (keypoints, answer.keypoint_confidence)
+        if remembers := HIDDEN_KEYPOINTS in self.policy.optional_inputs:
+            self.memory.note(robot, *seen, tool_m)
+        if tool_m is None:
+            return keypoints, confidence
+        if remembers:
+            seen = self.memory.mend_tip(robot, seen, tool_m, yaw_rad)
+        is_confirmed = self.memory.confirm_tip(robot, seen, tool_m)
+        if answer.wrist_keypoints is not None:  # the tool's confidence is that camera's too
+            is_confirmed &= are_fingers_confirmed(robot, answer.wrist_keypoints[0], confidence[0])
+        return seen[0], np.maximum(confidence, (IN_VIEW * is_confirmed, 0), dtype=np.float32)
 
 
 class FreezeTimer:

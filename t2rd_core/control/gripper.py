@@ -93,6 +93,11 @@ class Gripper:
         return self.is_on_object and not self.holds
 
     @property
+    def least_rise_m_s(self) -> float:
+        """Fingers that sank while they closed would press the object on the table."""
+        return 0.0 if self.is_grasping else -math.inf
+
+    @property
     def opening_for_policy(self) -> float:
         """A policy knows a grasp by one exact width, which no real object and gripper give."""
         if self.holds:

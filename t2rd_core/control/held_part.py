@@ -58,6 +58,7 @@ class HeldPart:
         self._first_end: np.ndarray | None = None
         self._height_m, self._suspect_frames = math.inf, 0
         self.has_slid = False
+        self.depth_m: float | None = None  # of the end below the rim, once it was seen in the open
 
     def begin(self) -> None:
         """A part that is in the open may be a new one. In the fixture it is the same one."""
@@ -68,6 +69,7 @@ class HeldPart:
         for seen in (self._ends, self._rims_m, self._frames):
             seen.clear()
         self._first_end, self._suspect_frames, self.has_slid = None, 0, False
+        self.depth_m = None
 
     def note(
         self, image: np.ndarray, keypoints: np.ndarray, height_m: float, yaw_rad: float
@@ -78,6 +80,7 @@ class HeldPart:
         if self._is_in_the_open:
             self._ends.append(end)
         self._rims_m.append(height_m - self._below_camera_m(self._fixture, fixture))
+        self.depth_m = self._seen_depth_m() if self._ends else None
         if self._first_end is None:
             if len(self._ends) < _LASTING_FRAMES and self._is_in_the_open:
                 return
@@ -91,10 +94,7 @@ class HeldPart:
         if not (self._frames and abs(self._frames[-1].height_m - height_m) < _STRIP_STEP_M / 2):
             self._frames.append(frame)
 
-    def depth_m(self) -> float | None:
-        """Of the part's end below the rim. None if that end has not been seen in the open."""
-        if not self._ends:
-            return None
+    def _seen_depth_m(self) -> float:
         end = np.median(self._ends, axis=0)
         below_m = math.hypot(*self._trained_end_m[:2]) / math.hypot(*self._wrist.slopes(end)[0])
         if self._part.has_corners:

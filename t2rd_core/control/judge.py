@@ -23,6 +23,7 @@ _ARRIVAL_FRAMES = 6
 _NEARER_M = 0.003  # in a second
 _DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
 _SHARES_STILL_SINKING = (0.6, 1.08 * _DEPTH_MARGIN)  # of the depth that counts as seated
+_SEATING_M_S = 0.012
 
 
 class Verdict(NamedTuple):
@@ -70,16 +71,17 @@ class Judge:
         return bool(self._distances_m) and self._distances_m[0] - self._distances_m[-1] > _NEARER_M
 
     @property
-    def wants_deeper(self) -> bool:
-        """The part is well into its hole, but a policy may stop before that can be confirmed."""
+    def most_rise_m_s(self) -> float:
+        """A part that is well into its hole goes on down, or its depth could not be confirmed."""
         seen, goal = self._visibility, self._robot.goal
         if not (self._part and goal and seen and seen.is_sure):  # an unsure frame brakes the arm
-            return False
+            return math.inf
         if (offsets_m := seen.offsets_m) is None:
-            return False
+            return math.inf
         least, most = _SHARES_STILL_SINKING
-        share = (self._part.depth_m() or 0.0) / self._robot.seated_depth_m
-        return least < share < most and self._distance_m(offsets_m) < goal.radius_m
+        share = (self._part.depth_m or 0.0) / self._robot.seated_depth_m
+        is_short = least < share < most and self._distance_m(offsets_m) < goal.radius_m
+        return -_SEATING_M_S if is_short else math.inf
 
     @property
     def is_over(self) -> bool:
@@ -193,7 +195,7 @@ class Judge:
         return Verdict("arrived", "came to rest, and sees the task done", figures)
 
     def _of_depth(self, verdict: Verdict, part: HeldPart) -> Verdict:
-        if (depth_m := part.depth_m()) is None:
+        if (depth_m := part.depth_m) is None:
             reason = "the part's end was never seen above the fixture, so its depth is unknown"
             return verdict.denied("stalled", f"{reason}; call ~/home and run again")
         verdict = verdict._replace(figures={**verdict.figures, "seen_depth_m": depth_m})

@@ -30,7 +30,6 @@ MAX_HOMING_S = 120.0
 AT_HOME = "at the start pose"  # the reason that a homing which succeeded leaves
 _LAST_CAUSE_S, _LEAST_TIME_SHARE = 0.7, 1 / 3
 _LEVER_M = 0.05  # a turn counts as the travel of a point this far from the axis
-_SEATING_M_S = 0.012
 _ENDS_OF_A_DROP = ("stalled", "timed_out", "goal_lost", "object_lost")
 
 
@@ -378,11 +377,10 @@ class Supervisor:
     def _follow(self, motion: ArmMotion | FreeMotion, dt_s: float) -> Command:
         readings, scale = self.readings, self.speed_scale
         may_move = not (readings.joints_are_overdue or self.force.is_overdue(self._now_s))
-        desired_m_s = readings.desired_m_s * may_move
-        if self.gripper and self.gripper.is_grasping:  # it would press the object on the table
-            desired_m_s[2] = max(desired_m_s[2], 0.0)
-        if may_move and self.judge and self.judge.wants_deeper:
-            desired_m_s[2] = min(desired_m_s[2], -_SEATING_M_S)
+        least_m_s = self.gripper.least_rise_m_s if self.gripper else -math.inf
+        most_m_s = self.judge.most_rise_m_s if self.judge else math.inf
+        x, y, z = readings.desired_m_s
+        desired_m_s = np.array([x, y, min(max(z, least_m_s), most_m_s)]) * may_move
         command = motion.follow(desired_m_s, scale, dt_s, readings.desired_rad_s * may_move)
         self._travel_m += math.hypot(*command.linear_m_s) * dt_s
         if self._robot.fingers:  # pick-any may have far to creep, past tall things

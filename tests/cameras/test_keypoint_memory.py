@@ -6,7 +6,6 @@ import pytest
 from t2rd_core.cameras.keypoint_memory import (
     KeypointMemory,
     are_fingers_confirmed,
-    is_tool_confirmed,
 )
 from t2rd_sim.cell.cell import Cell
 
@@ -60,11 +59,10 @@ def test_a_faint_sighting_counts_only_where_the_goal_was_seen_before(cell):
 
 def test_a_faint_tool_counts_only_where_the_joints_have_it(cell):
     cell.reset(tool_m := np.array([0.35, -0.1, 0.03]), GOAL_M)
-    is_confirmed = partial(
-        is_tool_confirmed, cell.robot, cell.robot.camera.pinhole.project([tool_m])
-    )
-    assert is_confirmed([0.2], tool_m) and not is_confirmed([0.01], tool_m)
-    assert not is_confirmed([0.2], tool_m + (0, 0.05, 0))
+    tip = cell.robot.camera.pinhole.project([tool_m])
+    confirm = partial(KeypointMemory(4).confirm_tip, cell.robot)
+    assert confirm((tip, [0.2]), tool_m) and not confirm((tip, [0.01]), tool_m)
+    assert not confirm((tip, [0.2]), tool_m + (0, 0.05, 0))
 
 
 @pytest.mark.parametrize(("task", "counts"), [("pick", True), ("insert", False)])
@@ -161,5 +159,5 @@ def test_a_faint_part_is_left_to_the_wrist_camera_if_it_is_in_place(confidence, 
     cell, memory = Cell("insert"), KeypointMemory(4)
     cell.reset(tool_m := np.array([0.45, -0.1, 0.08]), GOAL_M)
     seen = cell.robot.camera.pinhole.project(cell.landmarks_m()), np.full(4, confidence)
-    memory.mend_tip(cell.robot, seen, tool_m + (0, aside_m, 0), 0.0)
+    memory.confirm_tip(cell.robot, seen, tool_m + (0, aside_m, 0))
     assert memory.hidden[0, 2] == counts

@@ -91,7 +91,7 @@ def test_an_insertion_that_was_stopped_goes_on_but_one_that_was_not_seen_is_not_
     bench = Staged(Mishap("insert", when=is_inside, happens=disable), 0, Setup(), "plain")
     assert [bench.run().outcome for _ in range(2)] == ["disabled", "arrived"]
     assert bench.controller.outcome.figures["seen_depth_m"] == pytest.approx(0.021, abs=0.002)
-    assert HeldPart(bench.robot).depth_m() is None
+    assert HeldPart(bench.robot).depth_m is None
 
 
 def test_a_part_that_the_policy_leaves_too_high_in_its_hole_is_seated(monkeypatch):
