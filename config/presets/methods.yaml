@@ -47,7 +47,8 @@ rules:
   - when: {method: t2rd, protocol: papers, preset: thorough, task: cartpole-swingup}
     set: {distil_share: 0.5}
   - when: {method: t2rd, protocol: papers, preset: thorough, task: finger-spin}
-    set: {distil_share: 0.18}
+    # Its rhythm of flicks breaks down with small errors in the action.
+    set: {distil_share: 0.18, distil_clean_share: 0.2, action_consistency_weight: 0.3}
   - when: {method: t2rd, preset: thorough, world: benchmark, device: cuda}
     set: {auxiliary_batch_size: 128}
 

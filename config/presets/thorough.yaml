@@ -37,7 +37,7 @@ rules:
   # Its reward comes only from a hard flick, which random actions find if they are held.
   - when: {task: finger-spin}
     set:
-      steps: 150000
+      steps: 200000
       updates_per_step: 0.5
       exploration_hold_steps: 5
       warmup_steps: 5000

@@ -56,8 +56,8 @@ class T2rdSettings(Group):
     """Muon's learning rate in that phase, for the small encoder's convolutions and the layer after
     them. With 0, Adam trains them too."""
     distil_clean_share: float = Field(0.0, ge=0, lt=1)
-    """This share of that phase's views is not augmented, so that the policy keeps its skill in the
-    training look. It has no effect on paired views."""
+    """This share of that phase's views is left as it is, so that the policy keeps its skill in the
+    training look."""
     hidden_share: float = Field(0.0, ge=0, lt=1)
     """In this share of that phase's paired views, the goal or the tool is hidden. The policy learns
     to tell them from the others, and which views earn the reward for success. With 0, its file has

@@ -139,6 +139,13 @@ def test_overlays_come_from_the_users_folder(tmp_path):
     assert torch.allclose(result, torch.tensor([125.0, 75.0, 25.0])[:, None, None])
 
 
+def test_distilling_leaves_its_clean_share_of_the_views_as_they_are():
+    learner, replay = learner_and_replay(distil_share=0.5, distil_clean_share=0.25, **PAPER)
+    views = learner.auxiliary_batch(replay.sample(8, np.random.default_rng(0))).views
+    is_clean = (views.augmented == views.clean).flatten(1).all(1)
+    assert is_clean.tolist() == [True] * 2 + [False] * 6
+
+
 def test_the_next_augmented_view_has_the_same_style():
     still = np.random.default_rng(0).integers(0, 256, (52, 52, 3), np.uint8)
     learner, replay = learner_and_replay(edit=lambda x, _: np.copyto(x["image"], still), **PAPER)

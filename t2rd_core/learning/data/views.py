@@ -36,14 +36,14 @@ class Views:
     def augmented(self) -> Tensor:
         """The paper's o': the same state in another style."""
         if not self.batch.has("paired_image"):
-            return self._restyle(self.clean)
+            return self._unpaired(self.clean)
         return self._paired(self.batch.now("paired_image"), lambda: self.clean)
 
     @cached_property
     def next_augmented(self) -> Tensor:
         """With the same overlay image or kernel as `augmented`."""
         if not self.batch.has("paired_image"):
-            return self._restyle(self.next_clean)
+            return self._unpaired(self.next_clean)
         return self._paired(self.batch.next("paired_image"), lambda: self.next_clean)
 
     def of_camera(self, name: str) -> Tensor:
@@ -95,6 +95,12 @@ class Views:
     def _restyled_count(self) -> int:
         share = self._settings.augmentation.strong_share if self.batch.has("paired_image") else 1.0
         return round(len(self.batch) * share)
+
+    def _unpaired(self, clean: Tensor) -> Tensor:
+        images, settings = self._restyle(clean), self._settings
+        if count := round(len(clean) * settings.t2rd.distil_clean_share * settings.distils):
+            images[:count] = clean[:count]
+        return images
 
     def _paired(self, stacks: Tensor, clean: Callable[[], Tensor]) -> Tensor:
         images = self._cut(stacks)
