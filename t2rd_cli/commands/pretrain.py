@@ -13,7 +13,9 @@ from pydantic import Field
 
 from t2rd.workflows.options import CommandOptions, UserPath, one_of, option
 from t2rd_cli import output
+from t2rd_core.errors import InputError
 from t2rd_core.files import check_new_file
+from t2rd_core.runtime.keypoints import cameras_of
 from t2rd_core.settings.privileged_sac import PRETRAINED_CHANNELS
 
 Size = Annotated[int, Field(ge=1, le=10**7)]
@@ -32,6 +34,12 @@ class Options(CommandOptions):
         "Go on from the weights in this file, or from the `shipped` ones, and not from scratch.",
         None,
         "FILE|shipped",
+    )
+    task: Annotated[str, one_of("reach", "peg", "insert", "pick")] | None = option(
+        "Spend most of the images on this task. The encoder gets better at it, and worse at the "
+        "others.",
+        None,
+        "reach|peg|insert|pick",
     )
     pictures: Size = option(
         "The largest number of poses to render. Each takes 65 kB of the device's memory, or 300 kB "
@@ -63,6 +71,8 @@ class Options(CommandOptions):
 
 def run(options: Options) -> output.Result:
     check_new_file(options.out, (".safetensors",))
+    if options.task and options.network != "encoder":
+        raise InputError("--task is for the encoder; the outliner serves pick-any alone")
     from t2rd_core.learning import hardware
     from t2rd_core.learning.vision.outliner import Outliner, read_outliner
     from t2rd_core.learning.vision.weights_file import write_weights
@@ -73,12 +83,12 @@ def run(options: Options) -> output.Result:
 
     device, say = hardware.pick_device(options.device), output.stderr.print
     started_s, is_encoder = time.monotonic(), options.network == "encoder"
-    earlier, channels = options.start_from, options.channels
+    earlier, channels, task = options.start_from, options.channels, options.task
     draw: Callable[..., Any]
     if is_encoder:
         start = pretraining.read_start(earlier, channels) if earlier else None
-        fit = partial(pretraining.fit, channels=channels, start=start)
-        draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces)
+        fit = partial(pretraining.fit, channels=channels, start=start, cameras=cameras_of(task))
+        draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=options.faces, task=task)
     else:
         network = read_outliner(earlier) if earlier else Outliner()
         fit = partial(outlining.fit, network=network, is_trained=bool(earlier))

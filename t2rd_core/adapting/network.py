@@ -22,6 +22,7 @@ from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.learning.policy_network import with_position
 from t2rd_core.learning.vision.encoders import Encoding
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
+from t2rd_core.learning.vision.mirror_view import rings_in_first_camera
 from t2rd_core.methods.t2rd import DualHead
 from t2rd_core.runtime.metadata import PolicyInfo
 from t2rd_core.runtime.policy import KNOWN_CASE_TOLERANCE, Policy
@@ -168,6 +169,8 @@ class Network(nn.Module):
         channels = shapes[operators.count("Conv") - 1][1]
         shape = (policy.frames, channels, policy.image_size_px, len(policy.spec.keypoints))
         self.encoder = KeypointEncoder(*shape)
+        if _joins_views(self._model.graph, self._places[0]):
+            self.encoder.add_mirror(rings_in_first_camera(robot_of(policy)))
         self.mu_size = self.encoder.content_size
         self.head: nn.Module = _Content(self.mu_size)
         self.actor: Actor | None = None
@@ -227,6 +230,12 @@ class Network(nn.Module):
             return keypoints[0].numpy()
         position_m = torch.tensor([case.tool_position_m]) if self.needs_position else None
         return self.act(self.eval().encoder(image).z, position_m)[0].numpy()
+
+
+def _joins_views(graph: onnx.GraphProto, first_layer: int) -> bool:
+    """Whether the file's detector gets each image together with its mirror image."""
+    given = graph.node[first_layer].input[0]
+    return any(node.op_type == "Concat" and given in node.output for node in graph.node)
 
 
 def _weighted_nodes(graph: onnx.GraphProto, operators: tuple[str, ...]) -> list[int]:

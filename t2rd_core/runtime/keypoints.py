@@ -39,6 +39,11 @@ def pretrained_names(robot: RobotSpec, camera: str) -> tuple[str, ...]:
     return tuple(name for group, thing in groups for name in group[: len(thing.points_m)])
 
 
+def cameras_of(task: str | None) -> tuple[str, ...]:
+    """Those whose detectors a built-in task uses, or else all."""
+    return (IMAGE, WRIST_IMAGE) if task is None or task in _OF_WRIST_CAMERA else (IMAGE,)
+
+
 def mirrored(camera: str) -> list[int]:
     """Which pretrained keypoint each one becomes in a mirror."""
     names, twins = PRETRAINED[camera], {"hand_1": "hand_2", "hand_2": "hand_1"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 import torch.nn.functional as F
@@ -45,12 +45,16 @@ def fit(
     device: torch.device,
     say: Callable[[str], None],
     start: Mapping[str, Weights] | None = None,
+    cameras: Collection[str] = tuple(PRETRAINED),
 ) -> tuple[Weights, int]:
-    """The cameras' detectors, and how many images they passed over. Rates follow the clock."""
-    examples.wait_for(PRETRAINED)
+    """The cameras' detectors, and how many images they passed over. Rates follow the clock.
+
+    Only those of `cameras` learn. Any other stays as it is in `start`.
+    """
+    examples.wait_for(cameras)
     on_gpu, encoders = device.type == "cuda", {}
     torch.backends.cudnn.benchmark = True
-    for camera in examples.counts:
+    for camera in (name for name in cameras if name in examples.counts):
         encoders[camera] = encoder = KeypointEncoder(
             1, channels, WINDOW_PX, len(PRETRAINED[camera])
         )
@@ -87,10 +91,11 @@ def fit(
         _REPORTS,
         lambda line: say(f"{line}, {examples.counts[IMAGE]} poses"),
     )
+    learned = {camera: encoder.detector.state_dict() for camera, encoder in encoders.items()}
     weights = {
         f"{camera}.{name}".removeprefix(f"{IMAGE}."): weight
-        for camera, encoder in encoders.items()
-        for name, weight in encoder.detector.state_dict().items()
+        for camera, detector in {**(start or {}), **learned}.items()
+        for name, weight in detector.items()
     }
     return weights, steps * sum(sizes.values())
 

@@ -12,6 +12,7 @@ from t2rd_core.learning.keypoint_trainer import KeypointTrainer
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.learning.vision.weights_file import write_weights
+from t2rd_core.runtime.keypoints import PRETRAINED, cameras_of
 from t2rd_core.training import pretraining
 from t2rd_core.training.rendered_set import RenderedSet
 from t2rd_sim.datasets.pretraining import draw_images
@@ -102,6 +103,17 @@ def test_the_shipped_encoder_finds_a_tasks_keypoints_from_another_side_before_an
     found = encoder(images[12:])
     miss_px = 40 * (found.keypoints - truth[12:]).norm(dim=-1)
     assert miss_px.median(0).values.max() < 2 and found.confidence.median(0).values.min() > 0.5
+
+
+def test_pretraining_for_peg_draws_its_cells_and_keeps_the_wrists_detector():
+    draw = partial(draw_images, size_px=pretraining.IMAGE_PX, faces=7000, task="peg")
+    cpu, start = torch.device("cpu"), pretraining.read_start("shipped", 32)
+    with closing(RenderedSet(draw, 6, 60, cpu)) as drawn:
+        weights, _ = pretraining.fit(drawn, 32, 0.001, cpu, print, start, cameras_of("peg"))
+        in_view = drawn.sample("image", 30)[2]
+    assert (in_view[:, PRETRAINED["image"].index("box_1")] == 1).any()
+    assert not torch.equal(weights["votes.weight"], start["image"]["votes.weight"])
+    assert torch.equal(weights["wrist_image.votes.weight"], start["wrist_image"]["votes.weight"])
 
 
 def test_pretraining_writes_weights_that_a_run_takes_and_other_files_are_refused(tmp_path):

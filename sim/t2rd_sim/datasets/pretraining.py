@@ -81,7 +81,7 @@ _OPENINGS = {
     "ur5e": ("robotiq_85_left_knuckle_joint", (0.0, 0.79, 0.79)),
     "so101": ("gripper", (-0.17, -0.17, 0.6)),
 }
-_OTHER_SIZES_SHARE, _WRIST_SHARE = 0.4, 0.04
+_OWN_TASK_SHARE, _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.7, 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
 _AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
 _STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
@@ -110,11 +110,16 @@ OTHER_ARMS = (
 )
 
 
-def draw_images(seed: int, count: int, size_px: int, faces: int) -> dict[str, Labelled]:
-    """`count` images from each camera of one random cell, labelled as `PRETRAINED` lists."""
+def draw_images(
+    seed: int, count: int, size_px: int, faces: int, task: str | None = None
+) -> dict[str, Labelled]:
+    """`count` images from each camera of one random cell, labelled as `PRETRAINED` lists.
+
+    With a `task`, most cells are of that one.
+    """
     cv2.setNumThreads(0)
     rng = np.random.default_rng(seed)
-    cell, samples = _random_cell(rng, faces), defaultdict(list)
+    cell, samples = _random_cell(rng, faces, task), defaultdict(list)
     variation = Variation.model_validate(BOUNDS | _OF_TASK[cell.robot.task])
     with closing(_Sampler(cell, variation, "random", size_px)) as sampler:
         for _ in range(count):
@@ -124,8 +129,17 @@ def draw_images(seed: int, count: int, size_px: int, faces: int) -> dict[str, La
     return {name: Labelled(*map(np.stack, zip(*own, strict=True))) for name, own in samples.items()}
 
 
-def _random_cell(rng: np.random.Generator, faces: int) -> Cell:
-    task, kind, _ = _CELLS[rng.choice(len(_CELLS), p=[share for *_, share in _CELLS])]
+def _cell_shares(task: str | None) -> np.ndarray:
+    """Of each kind of cell. The other tasks keep a part, for their many hands and look-alikes."""
+    shares = np.array([share for *_, share in _CELLS])
+    if task is None:
+        return shares
+    own = shares * [name == task for name, *_ in _CELLS]
+    return _OWN_TASK_SHARE * own / own.sum() + (1 - _OWN_TASK_SHARE) * shares
+
+
+def _random_cell(rng: np.random.Generator, faces: int, main_task: str | None) -> Cell:
+    task, kind, _ = _CELLS[rng.choice(len(_CELLS), p=_cell_shares(main_task))]
     scene: dict[str, Any] = {}
     if kind in (None, _RANDOM_HAND) and rng.random() < _OTHER_SIZES_SHARE:
         scene |= {

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from t2rd_core.errors import InputError
-from t2rd_core.learning.vision.detector import Detector
+from t2rd_core.learning.vision.detector import STRIDE_PX, Detector
 from t2rd_core.learning.vision.encoders import Encoder, Encoding
+from t2rd_core.learning.vision.mirror_view import MirrorView
 from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.learning.vision.weights_file import Weights, opened
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS
@@ -51,6 +52,7 @@ class KeypointEncoder(Encoder):
         self.detector = self.detector_kind(frames, channels, window_px, keypoints)
         self._shape, self._keypoints = (frames, channels, window_px), keypoints
         self._is_frozen = False
+        self.mirror: MirrorView | None = None
 
     def forward(self, images: Tensor) -> Encoding:
         maps, style, (keypoints, shown) = self._look(images)
@@ -62,10 +64,14 @@ class KeypointEncoder(Encoder):
         return content_of(keypoints)
 
     def detect(self, images: Tensor) -> Detection:
-        return Detection(*self.detector.locate(self._vote(images)))
+        return Detection(*self.detector.locate(self._vote(images)[0]))
 
     def loss(self, batch: Labelled) -> Tensor:
-        return self.detector.loss(self._vote(batch.images), batch.keypoints, batch.in_view)
+        return self.detector.loss(self._vote(batch.images)[0], batch.keypoints, batch.in_view)
+
+    def add_mirror(self, rings: Sequence[int]) -> None:
+        """Not for weights that learn from the direct view alone, as those of a run do."""
+        self.mirror = MirrorView(rings, self._shape[2] // STRIDE_PX)
 
     def freeze(self) -> None:
         self._is_frozen = True
@@ -105,12 +111,18 @@ class KeypointEncoder(Encoder):
 
     def _look(self, images: Tensor) -> tuple[Tensor, Tensor, Detection]:
         """The votes, the style and the keypoints."""
-        features = self.convolve(self.detector.layers, images / 128 - 1)
-        maps = self.detector.votes(features)
-        return maps, features.mean((2, 3)), Detection(*self.detector.locate(maps))
+        maps, features = self._vote(images)
+        style = features.mean((2, 3))
+        if self.mirror:
+            style = style.reshape(2, -1, self._shape[1])[0]
+        return maps, style, Detection(*self.detector.locate(maps))
 
-    def _vote(self, images: Tensor) -> Tensor:
-        return self.detector.votes(self.convolve(self.detector.layers, images / 128 - 1))
+    def _vote(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """With the features of each view."""
+        mirror, images = self.mirror, images / 128 - 1
+        features = self.convolve(self.detector.layers, mirror.views(images) if mirror else images)
+        maps = self.detector.votes(features)
+        return mirror(maps) if mirror else maps, features
 
     def _confidence(self, shown: Tensor) -> Tensor | None:
         # The clearer half of the goal's keypoints, since a box may reach beyond the image's edge.
