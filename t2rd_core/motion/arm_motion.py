@@ -16,26 +16,20 @@ from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.gate import Bounds, Place
+from t2rd_core.motion.homing import HOME_JOINT_SPEED_RAD_S, HOME_SPEED_M_S, Homing
 from t2rd_core.motion.stopping import EASING_M_S, Hold, Retreat
 from t2rd_core.motion.targets import Command, PositionTarget, TwistTarget
 from t2rd_core.motion.tour import TOUR_SPEED_M_S, Tour
 from t2rd_core.motion.tracking import TrackingMonitor
 from t2rd_core.runtime import safety
-from t2rd_core.runtime.limits import VelocityLimiter
+from t2rd_core.runtime.limits import CORRECTION_PER_S, VelocityLimiter, towards
 from t2rd_core.runtime.robot import RobotSpec
 
-HOME_SPEED_M_S = 0.05
-HOME_JOINT_SPEED_RAD_S = 0.4
 MAX_JOINT_SPEED_RAD_S = 2.0  # for a URDF that gives no limit, or a careless one
 _TURN_SPEED_RAD_S = 0.2
 _TURN_ACCELERATION_RAD_S2 = 1.0
-# How fast an error in a held height, orientation or posture is closed.
-_CORRECTION_PER_S = 2.0
 _SHARE_OF_JOINT_SPEED = 0.5
-_HOME_SLACK_M, _HOME_SLACK_RAD = 0.003, 0.02
 _START_SLACK_RAD = math.radians(safety.START_SLACK_DEG)
-# Homing is blind, so anything may be in its way. An arm gives more sideways than downwards.
-_HOMING_CLUTTER_M, _SOFTER_SIDEWAYS = 0.12, 1.8
 _BACK_OFF_M = 0.003  # behind the tool's place of contact
 _LEFT_CONTACT_M = 0.04
 _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
@@ -69,6 +63,7 @@ class ArmMotion:
         self._workspace_m = low_m, high_m = arm.workspace_m(robot)
         start_m = robot.start_position_m + arm.table_origin_m
         self._start = Pose.of(start_m.tolist(), robot.flange_orientation_xyzw)
+        self._way_home = Homing(arm, robot, self._start, zone)
         speed_m_s, acceleration = robot.max_speed_m_s, robot.max_acceleration_m_s2
         self._run_limiter = VelocityLimiter(
             speed_m_s, acceleration, low_m.tolist(), high_m.tolist()
@@ -168,7 +163,7 @@ class ArmMotion:
         assert self._target is not None
         reading = self._reading()
         now, _ = self._target.origin(reading)
-        correction = _CORRECTION_PER_S * now.step_to(self._held)
+        correction = CORRECTION_PER_S * now.step_to(self._held)
         if "z" not in self._robot.action_axes:
             desired_m_s = np.append(desired_m_s[:2], correction[2])
         tool_m = now.position_m - self._arm.table_origin_m
@@ -181,7 +176,7 @@ class ArmMotion:
         if not self._robot.max_yaw_rad:
             return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
         # A part must go in upright, so any tilt is closed, and not merely held.
-        upright_rad_s = _towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
+        upright_rad_s = towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
         most_rad_s = self._downstream.max_turn_rad_s
         desired_rad_s = min(max(desired_rad_s * self.pace, -most_rad_s), most_rad_s)
         rate_rad_s = self._yaw_limiter.step(desired_rad_s, now.yaw_from(self._start), dt_s)
@@ -195,33 +190,16 @@ class ArmMotion:
         )
 
     def go_home(self, dt_s: float) -> Command | None:
-        """Up out of any box, across while turning, then down. None once the tool is there."""
+        """None once the tool is there."""
         assert self._target is not None
         reading = self._reading()
         now, joints_rad = self._target.origin(reading)
-        step = now.step_to(self._start)
-        way_m, turn_rad = step[:3], step[3:]
-        posture_rad = np.zeros(len(joints_rad))
-        is_trained_arm = self._arm.is_trained_arm(self._robot)
-        if not (is_trained_arm or self._robot.max_yaw_rad):
-            turn_rad = self._tilt_to_start_rad(now)  # another flange has another zero
-        elif is_trained_arm and self._arm.output == "trajectory":
-            posture_rad = self._robot.start_joint_positions_rad - joints_rad
-        is_turned = np.linalg.norm(turn_rad) < _HOME_SLACK_RAD
-        if way_m[2] > _HOME_SLACK_M:
-            way_m, turn_rad, posture_rad = way_m * (0, 0, 1), 0 * turn_rad, 0 * posture_rad
-        elif np.linalg.norm(way_m[:2]) > _HOME_SLACK_M or not is_turned:
-            way_m = way_m * (1, 1, 0)
-        elif way_m[2] > -_HOME_SLACK_M:
+        tilt_rad = self._tilt_to_start_rad(now)
+        if not (ahead := self._way_home.ahead(now, joints_rad, tilt_rad, self.tracking.delay_s)):
             return None
-        delay_s, tool_m = self.tracking.delay_s, now.position_m - self._arm.table_origin_m
-        across_m_s = min(HOME_SPEED_M_S, _SOFTER_SIDEWAYS * self._zone.contact_speed_m_s(delay_s))
-        velocity_m_s = _towards(way_m, across_m_s if way_m[:2].any() else HOME_SPEED_M_S)
-        floor_m = self._robot.start_position_m[2] + _HOMING_CLUTTER_M
-        velocity_m_s *= self._zone.pace(tool_m, velocity_m_s, 0.0, delay_s, floor_m)
-        self._home_limiter.step(velocity_m_s, None, dt_s)
-        turn_rad_s = _towards(turn_rad, _TURN_SPEED_RAD_S)
-        posture_rad = _towards(posture_rad, _TURN_SPEED_RAD_S) * dt_s
+        self._home_limiter.step(ahead.velocity_m_s, None, dt_s)
+        turn_rad_s = towards(ahead.turn_rad, _TURN_SPEED_RAD_S)
+        posture_rad = towards(ahead.posture_rad, _TURN_SPEED_RAD_S) * dt_s
         return self._advance(
             reading, self._home_limiter, turn_rad_s, self._homing, dt_s, posture_rad
         )
@@ -253,7 +231,7 @@ class ArmMotion:
         low_m, high_m = np.array(self._arm.workspace_min_m), np.array(self._arm.workspace_max_m)
         low_m[2] = start_m[2]
         bounds = Bounds(TOUR_SPEED_M_S, self._homing.turn_rad_s, low_m, high_m)
-        posture_rad = _towards(tour.posture_error_rad(joints_rad), _TURN_SPEED_RAD_S) * dt_s
+        posture_rad = towards(tour.posture_error_rad(joints_rad), _TURN_SPEED_RAD_S) * dt_s
         posture_rad *= self._arm.output == "trajectory" and len(joints_rad) > 6
         command = self._advance(reading, self._tour_limiter, twist[3:], bounds, dt_s, posture_rad)
         return command, ahead is None
@@ -263,9 +241,8 @@ class ArmMotion:
         assert self._target is not None
         tool_m = self.measured().position_m
         self._zone.touched_m.append(tool_m - self._table_origin_m)
-        height_m = max(
-            tool_m[2], self._target.due_m[2]
-        )  # the command of an arm that sags is higher
+        # The command of an arm that sags is higher.
+        height_m = max(tool_m[2], self._target.due_m[2])
         lift_m = max(0.0, self._start.position_m[2] - height_m) * lifts
         self._retreat = Retreat(self.tracking.way_back_m(_BACK_OFF_M), lift_m)
         self.tracking.is_learning = False
@@ -379,9 +356,3 @@ class ArmMotion:
         sine = float(np.linalg.norm(axis))
         direction = axis / sine if sine > 1e-9 else pose.rotation[:, 0]
         return direction * math.atan2(sine, now @ goal)
-
-
-def _towards(error: np.ndarray, max_speed: float) -> np.ndarray:
-    """A velocity straight at the goal that slows as it arrives."""
-    velocity = _CORRECTION_PER_S * error
-    return velocity / max(1.0, float(np.linalg.norm(velocity)) / max_speed)

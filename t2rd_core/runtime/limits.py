@@ -13,6 +13,8 @@ TICK_S = 0.02
 # is exponential, so an arm that lags by 50 ms still does not overshoot the face.
 APPROACH_RATE_PER_S = 5.0
 YAW_ACCELERATION_RAD_S2 = 5.0
+# How fast an error in a held height, orientation or posture is closed.
+CORRECTION_PER_S = 2.0
 
 
 class VelocityLimiter:
@@ -68,3 +70,9 @@ class YawLimiter:
 
     def step(self, desired_rad_s: float, yaw_rad: float, dt_s: float) -> float:
         return float(self._limiter.step(np.full(3, desired_rad_s), np.full(3, yaw_rad), dt_s)[0])
+
+
+def towards(error: np.ndarray, max_speed: float) -> np.ndarray:
+    """A velocity straight at the goal that slows as it arrives."""
+    velocity = CORRECTION_PER_S * error
+    return velocity / max(1.0, float(np.linalg.norm(velocity)) / max_speed)

@@ -8,8 +8,8 @@ from desk import Desk, largest_step_m, places_m
 
 from t2rd_core.control.supervisor import Mode
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.motion.arm_motion import HOME_JOINT_SPEED_RAD_S
 from t2rd_core.motion.gate import Bounds, Gate, Place
+from t2rd_core.motion.homing import HOME_JOINT_SPEED_RAD_S
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.outcome import Refusal

@@ -8,7 +8,7 @@ import pytest
 from desk import Desk
 
 from t2rd_core.control.supervisor import MAX_STEP_S, Mode
-from t2rd_core.motion.arm_motion import HOME_JOINT_SPEED_RAD_S
+from t2rd_core.motion.homing import HOME_JOINT_SPEED_RAD_S
 from t2rd_core.motion.stopping import EASING_M_S
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.outcome import Refusal

@@ -8,10 +8,11 @@ from t2rd_core.arms.joints import JointTracker
 from t2rd_core.arms.settings import kinematics_of, load_arm
 from t2rd_core.control.supervisor import Mode, Refusal, Rules, Supervisor
 from t2rd_core.geometry.pose import Pose
-from t2rd_core.motion.arm_motion import HOME_SPEED_M_S, ArmMotion
+from t2rd_core.motion.arm_motion import ArmMotion
 from t2rd_core.motion.contact_zone import ContactZone
 from t2rd_core.motion.force import ForceGuard
 from t2rd_core.motion.free_motion import FreeMotion
+from t2rd_core.motion.homing import HOME_SPEED_M_S
 from t2rd_core.runtime import safety
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_sim.arms import panda
