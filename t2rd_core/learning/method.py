@@ -16,7 +16,6 @@ from t2rd_core.learning.vision.encoders import Encoder, Encoding, paper_encoder,
 from t2rd_core.learning.vision.hourglass import HourglassEncoder
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.metric_encoder import MetricEncoder
-from t2rd_core.learning.vision.mirror_view import rings_in_first_camera
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.settings.groups import MethodSettings
 from t2rd_core.settings.schema import Settings as AllSettings
@@ -141,8 +140,6 @@ class Method(nn.Module):
                 encoder = kind(*shape, sizes.keypoints)
             if self.settings.keypoints.freeze_encoder:
                 encoder.freeze()
-                if sizes.robot:
-                    encoder.add_mirror(rings_in_first_camera(sizes.robot_spec))
             return encoder
         make = paper_encoder if network.encoder == "paper" else small_encoder
         return make(*shape, network.encoder_layers, network.per_frame_layers)

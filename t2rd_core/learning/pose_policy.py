@@ -12,7 +12,6 @@ from t2rd_core.learning.policy_network import Outputs
 from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.locator import Located, Locator, symlog, turned
-from t2rd_core.learning.vision.mirror_view import rings_in_first_camera, rings_in_wrist_camera
 from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.runtime.robot import RobotSpec
 from t2rd_core.runtime.spec import TOOL_YAW
@@ -33,9 +32,7 @@ class PosePolicy(nn.Module):
         self.wrist_encoder.detector.right_within = RIGHT_WITHIN_CLOSE_UP
         if settings.keypoints.freeze_encoder:
             self.encoder.freeze()
-            self.encoder.add_mirror(rings_in_first_camera(robot))
             self.wrist_encoder.freeze()
-            self.wrist_encoder.add_mirror(rings_in_wrist_camera(robot))
         self.optional_inputs = locator.optional_inputs
         entries = len(robot.action_axes) + len(robot.extra_actions)
         self.actor = mlp(locator.size, *[settings.hidden_size] * 3, entries)

@@ -10,6 +10,7 @@ from t2rd_core.settings.groups import MAX_BATCH_SIZE, SAC_LEARNERS, Group
 
 SHIPPED, NOTHING = "shipped", "none"
 PRETRAINED_CHANNELS, PRETRAINED_PX = 32, 80
+GENTLE_RATE_SHARE = 0.03  # up to which fine-tuning forgets little
 NO_LABELS = {
     "critic_input": "mu",
     "stored_features": False,
@@ -68,7 +69,8 @@ class PrivilegedSettings(Group):
     """Turn the keypoints into metres, with the camera's pose and lens as inputs of the policy. It
     needs a fixed camera."""
     pretrained_rate_share: float = Field(0.15, gt=0, le=1)
-    """A pretrained encoder learns at this share of its two learning rates."""
+    """A pretrained encoder learns at this share of its two learning rates. Up to 0.03, a
+    policy in metres also looks at each image in a mirror, as one with a frozen encoder does."""
     shifted_keypoint_share: float = Field(0.8, ge=0, le=1)
     """In this share of the actor's batch, keypoints are reprojected for a random camera pose."""
     shifts_goal: bool = False

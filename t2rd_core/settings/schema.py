@@ -20,7 +20,12 @@ from t2rd_core.settings.catalogue import (
 )
 from t2rd_core.settings.groups import MAX_EPISODES, Count, Group, Mapping, Names
 from t2rd_core.settings.method_registry import is_own_method
-from t2rd_core.settings.privileged_sac import NOTHING, PRETRAINED_CHANNELS, SHIPPED
+from t2rd_core.settings.privileged_sac import (
+    GENTLE_RATE_SHARE,
+    NOTHING,
+    PRETRAINED_CHANNELS,
+    SHIPPED,
+)
 from t2rd_core.settings.randomisation import Variation
 from t2rd_core.settings.sac import (
     AugmentationSettings,
@@ -237,6 +242,13 @@ class Settings:
         weights, channels = self.keypoints.pretrained, self.network.encoder_channels
         fits = weights != SHIPPED or channels == PRETRAINED_CHANNELS
         return self.teaches_detector and weights != NOTHING and fits
+
+    @property
+    def looks_in_mirror(self) -> bool:
+        """The exported policy does. Only the pretraining has mirror images, so that must last."""
+        is_gentle = self.privileged.pretrained_rate_share <= GENTLE_RATE_SHARE
+        is_kept = self.keypoints.freeze_encoder or (self.works_in_metres and is_gentle)
+        return self.starts_pretrained and is_kept
 
     @property
     def policy_env(self) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.pointed_policy import PointedPolicy
 from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.learning.pose_policy import PosePolicy
+from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
+from t2rd_core.learning.vision.mirror_view import rings_in_first_camera, rings_in_wrist_camera
 from t2rd_core.runtime.images import resize_square
 from t2rd_core.runtime.metadata import KnownCase, PolicyInfo
 from t2rd_core.runtime.policy import Policy
@@ -77,6 +79,11 @@ def load_policy_network(
         network.load_state_dict(weights)
     except RuntimeError:
         raise InputError("config.yaml no longer fits the checkpoint; undo your edit") from None
+    if settings.looks_in_mirror and sizes.robot:
+        assert isinstance(network.encoder, KeypointEncoder)
+        network.encoder.add_mirror(rings_in_first_camera(sizes.robot_spec))
+        if isinstance(network, PosePolicy):
+            network.wrist_encoder.add_mirror(rings_in_wrist_camera(sizes.robot_spec))
     return network.eval()
 
 

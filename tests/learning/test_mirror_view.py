@@ -1,7 +1,11 @@
+from dataclasses import asdict
+
 import pytest
 import torch
 
 import t2rd
+from t2rd_core.learning.learner import make_policy_network
+from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.vision.detector import Detector
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, read_weights
 from t2rd_core.learning.vision.mirror_view import (
@@ -9,6 +13,8 @@ from t2rd_core.learning.vision.mirror_view import (
     rings_in_first_camera,
     rings_in_wrist_camera,
 )
+from t2rd_core.settings.resolve import resolve
+from t2rd_core.training.export import load_policy_network
 from t2rd_sim.datasets.pretraining import draw_images
 
 SIDE = 8
@@ -68,3 +74,22 @@ def test_the_shipped_detector_is_more_exact_with_the_mirror():
         misses.append((found - truth).norm(dim=-1)[in_view == 1].clamp(max=0.05).mean())
         encoder.add_mirror([1, 1, 2, 1, 4, 1, 1, 1])
     assert misses[1] < 0.98 * misses[0]
+
+
+@pytest.mark.parametrize(
+    ("given", "looks"),
+    [
+        ({}, True),
+        ({"task": "pick", "freeze_encoder": True}, True),
+        ({"task": "pick"}, False),
+        ({"scene": {"goal_rgb": [0, 1, 0]}}, False),
+        ({"pretrained": "none"}, False),
+    ],
+)
+def test_only_weights_that_still_know_mirror_images_are_exported_with_one(given, looks):
+    settings = resolve(given)
+    robot = t2rd.Policy(settings.task, "cpu").info.robot
+    sizes = Sizes(len(robot.action_axes) + len(robot.extra_actions), robot=asdict(robot))
+    weights = make_policy_network(settings, sizes).state_dict()
+    modules = load_policy_network(weights, settings, sizes).modules()
+    assert sum(isinstance(one, MirrorView) for one in modules) == looks * len(robot.cameras)

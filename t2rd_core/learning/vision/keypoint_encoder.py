@@ -70,7 +70,6 @@ class KeypointEncoder(Encoder):
         return self.detector.loss(self._vote(batch.images)[0], batch.keypoints, batch.in_view)
 
     def add_mirror(self, rings: Sequence[int]) -> None:
-        """Not for weights that learn from the direct view alone, as those of a run do."""
         self.mirror = MirrorView(rings, self._shape[2] // STRIDE_PX)
 
     def freeze(self) -> None:
