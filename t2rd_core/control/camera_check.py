@@ -76,12 +76,7 @@ class CameraCheck:
                 self.fault = self._check_heading(keypoints, tool_m, self._heading_rad + yaw_rad)
             else:
                 self._hands_m.clear()
-            seen, due_m = keypoints[[0, 0]], np.array([tool_m, tool_m])
-            # Following a false bump matters most when the joints place the tip, and not the image.
-            if has_ends and self._is_trained_arm and self._perception.goes_by_joints:
-                seen[1] = keypoints[1:3].mean(0)
-                due_m[1] += self._robot.hand_keypoints_m(yaw_rad)[1:].mean(0)
-            self.fault = self._follow(seen, due_m) or self.fault
+            self.fault = self._follow(*self._landmarks(keypoints, tool, has_ends)) or self.fault
         else:  # or odd frames from long ago would add up to a fault
             for frames in filter(None, (self._bumps_rad, self._hands_m)):
                 frames.popleft()
@@ -134,11 +129,21 @@ class CameraCheck:
             "joints, so the camera stands elsewhere; call ~/calibrate",
         )
 
+    def _landmarks(
+        self, keypoints: np.ndarray, tool: ToolPlace, has_ends: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The tip and the hand's middle, as seen and by the joints. The tip may stand for both."""
+        seen, due_m = keypoints[[0, 0]], np.array([tool.position_m, tool.position_m])
+        # Following a false bump matters most when the joints place the tip, and not the image.
+        if has_ends and self._is_trained_arm and self._perception.goes_by_joints:
+            seen[1] = keypoints[1:3].mean(0)
+            due_m[1] += self._robot.hand_keypoints_m(tool.yaw_rad)[1:].mean(0)
+        return seen, due_m
+
     def _follow(self, seen: np.ndarray, due_m: np.ndarray) -> Fault | None:
         """A bump is taken for a turn of the camera, and the resampling turns back by as much.
 
-        The rows are of the tip and of the hand's middle. Either may be misplaced for a while,
-        so the smaller shift counts.
+        Either of the `_landmarks` may be misplaced for a while, so the smaller shift counts.
         """
         aim, pinhole = self._perception.aim, self._robot.camera.pinhole
         if aim is None or self._calibrated_turn is None:

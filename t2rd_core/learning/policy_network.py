@@ -8,33 +8,20 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
+from t2rd_core.learning.lining_up import LiningUp
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, small_encoder
-from t2rd_core.learning.vision.rays import length, ramp
-from t2rd_core.settings.scene import Scene
 from t2rd_core.settings.schema import Settings
 
 POSITION_SIZE = 3
 _POSITION_SCALE_PER_M = 5.0  # makes the workspace about as wide as mu's range
-# Sideways actions below which a peg sinks freely, and above which not at all; chosen on validation.
-_LINED_UP, _ASIDE = 0.05, 0.25
-_LINING_UP_HEIGHTS_M = (0.035, 0.05)  # over the rim
 
 
 def with_position(mu: Tensor, tool_position_m: Tensor | None) -> Tensor:
     if tool_position_m is None:
         return mu
     return torch.cat([mu, _POSITION_SCALE_PER_M * tool_position_m], dim=1)
-
-
-def lined_up_first(action: Tensor, tool_position_m: Tensor | None, rim_m: float) -> Tensor:
-    """For [N, 3] velocities. The actor's own wish to go sideways tells that it is not there yet."""
-    sideways, upward = action[:, :2], action[:, 2:]
-    held_back = ramp(length(sideways), _LINED_UP, _ASIDE) * upward.clamp(max=0)
-    if tool_position_m is not None:  # training has seldom seen the peg high above the box
-        held_back = held_back * (1 - ramp(tool_position_m[:, 2:] - rim_m, *_LINING_UP_HEIGHTS_M))
-    return torch.cat([sideways, upward - held_back], dim=1)
 
 
 class Outputs(NamedTuple):
@@ -90,8 +77,7 @@ class PolicyNetwork(nn.Module):
         is_taught = settings.labels.keypoint_weight > 0
         self._hides_keypoints = settings.network.encoder == "keypoint" and not is_taught
         self._has_status = settings.learns_status
-        self._lines_up_first = settings.pixel.lines_up_first
-        self._rim_m = cast(float, settings.cell.scene.get("box_height_m", Scene().box_height_m))
+        self._lining_up = LiningUp.of(settings)
 
     @classmethod
     def of(cls, method: Method, sizes: Sizes) -> PolicyNetwork:
@@ -130,8 +116,8 @@ class PolicyNetwork(nn.Module):
         encoding = self._encoding(image, tool_position, **others)
         mu = self.head(encoding.z)
         action = self.actor.best_action(self.actor_input(mu, tool_position, **others))
-        if self._lines_up_first:
-            action = lined_up_first(action, tool_position, self._rim_m)
+        if self._lining_up:
+            action = self._lining_up(action, tool_position)
         if self._has_status:
             status = cast(Any, self.head).status(encoding.z).sigmoid()
             return Outputs(action, mu, None, status[:, :2], arrival=status[:, 2:])

@@ -98,12 +98,7 @@ class Finding(Moves):
             return (
                 Goal.of(near, goal.place_m) if goal.rim_m is None else goal.doubted(point_m, near)
             )
-        # Aimed at a container's floor, the outliner takes that for something that lies in it.
-        aim_m = near.far_edge_m
-        wall = yield from self._look(WRIST_IMAGE, aim_m, WIDEST_M)
-        if wall.is_found and Goal.of(wall, near.middle_m).rim_m is not None:
-            near = max(near, wall, key=lambda view: view.size_m[0] * view.size_m[1])
-        aim_m = aim_m if near is wall else goal.place_m
+        near, aim_m = yield from self._with_its_wall(near, goal.place_m)
         near = near.with_top(top_of_m(far, near)) if goal.rim_m is not None else near
         sides, _ = yield from self._from_the_sides(near, aim_m, ahead_m)
         if is_flat(near, sides):  # a pattern on the table
@@ -116,12 +111,20 @@ class Finding(Moves):
                 if seen.has(goal.place_m)
                 else goal._replace(surroundings_m=seen.surroundings_m)
             )
-        # Its outline may lack a part, or take in a pattern on the table beside it.
-        shares = np.divide(near.size_m, far.size_m)
-        is_same = shares[0] > _MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1
         is_pointed_at = any(seen.inside_m(m) > -_BESIDE_RIM_M for m in (point_m, far.pointed_m))
-        is_confirmed = is_same and is_pointed_at and goal.has(seen.place_m)
+        is_confirmed = _is_same_container(near, far) and is_pointed_at and goal.has(seen.place_m)
         return seen if is_confirmed else goal.doubted(point_m, near)
+
+    def _with_its_wall(self, near: Outline, aim_m: np.ndarray) -> Steps[tuple[Outline, np.ndarray]]:
+        """Aimed at a container's floor, the outliner takes that for something that lies in it.
+
+        So it also aims at the edge. This gives the larger outline, and the aim that found it.
+        """
+        wall = yield from self._look(WRIST_IMAGE, near.far_edge_m, WIDEST_M)
+        is_container = wall.is_found and Goal.of(wall, near.middle_m).rim_m is not None
+        if is_container and math.prod(wall.size_m) > math.prod(near.size_m):
+            return wall, near.far_edge_m
+        return near, aim_m
 
     def _hover_over(self, place_m: np.ndarray) -> Steps[None]:
         """Turned aside, if the hand has no room as it usually stands."""
@@ -212,6 +215,12 @@ class Finding(Moves):
                 beside = yield from self._look(WRIST_IMAGE, aim_m + side_m, WIDE_M, looks=1)
                 others_m += [beside.others_m, beside.points_m]
         return views, np.vstack(others_m)
+
+
+def _is_same_container(near: Outline, far: Outline) -> bool:
+    """An outline may lack a part, or take in a pattern on the table beside it."""
+    shares = np.divide(near.size_m, far.size_m)
+    return bool(shares[0] > _MOST_OF_IT and shares[1] < _MOST_LONGER and near.unlikeness(far) < 1)
 
 
 def _check_unsurveyed(goal: Goal, far: Outline, point_m: np.ndarray) -> None:
