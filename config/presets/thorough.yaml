@@ -1,4 +1,5 @@
-# A run takes up to 80 minutes. It is laid over fast.yaml; choices.yaml explains the rules.
+# A run takes up to two hours of one core.
+# It is laid over fast.yaml; choices.yaml explains the rules.
 extends: fast
 rules:
   - when: {world: cell, learner: [privileged_sac, dagger]}

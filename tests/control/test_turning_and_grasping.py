@@ -141,6 +141,8 @@ def test_replay_reads_the_yaw_and_the_gripper_from_a_bag(tmp_path, capsys):
     assert replayed(arm.joint_positions, "whole") == 0
     with (tmp_path / "whole_out" / "commands.csv").open() as table:
         row = list(csv.DictReader(table))[-1]
+    # The bag has the fingers' joints, which press a little further than the environment reports.
+    seen["gripper_opening"][:] = arm.joint_positions["panda_finger_joint1"] / 0.02 - 1
     wanted = policy.act(tool_position_m=seen.pop("tool_position"), **seen)
     assert row["gripper"] == "close"
     assert [float(row["vx_m_s"]), float(row["vy_m_s"])] == pytest.approx(wanted[:2] / 4, abs=0.01)

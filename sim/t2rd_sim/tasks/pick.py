@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import atan2, cos, dist, hypot, inf, pi, sin
 from typing import TYPE_CHECKING, Any
@@ -320,7 +321,7 @@ class Pick(PoseTask):
             )
 
 
-def _tops_m(copies: list[Clutter]) -> list[np.ndarray]:
+def _tops_m(copies: Sequence[Clutter]) -> list[np.ndarray]:
     return [np.add(one.position_m, (0, 0, one.half_size_m[2])) for one in copies]
 
 

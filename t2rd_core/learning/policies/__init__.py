@@ -1,0 +1,1 @@
+"""The networks that act, and that a policy file holds."""
