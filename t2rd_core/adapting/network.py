@@ -19,7 +19,7 @@ from t2rd_core.adapting.camera_fit import detect
 from t2rd_core.cameras.perception import robot_of
 from t2rd_core.errors import InputError
 from t2rd_core.learning.networks import Actor, Projection
-from t2rd_core.learning.policies.policy_network import with_position
+from t2rd_core.learning.policy_network import with_position
 from t2rd_core.learning.vision.encoders import Encoding
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.mirror_view import rings_in_first_camera

@@ -13,8 +13,8 @@ from torch.optim import Optimizer
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer
 from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.policies.policy_network import PolicyNetwork
-from t2rd_core.learning.policies.pose_policy import PosePolicy
+from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.settings.schema import Settings
 
 Metrics = dict[str, Tensor]

@@ -22,7 +22,7 @@ from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.keypoint_trainer import KeypointTrainer, warm_start
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
-from t2rd_core.learning.policies.pose_policy import PosePolicy, action_of, answer_for
+from t2rd_core.learning.pose_policy import PosePolicy, action_of, answer_for
 from t2rd_core.learning.vision.keypoint_encoder import Labelled
 from t2rd_core.runtime.spec import GRIPPER_OPENING, IMAGE, TOOL_POSITION, TOOL_YAW, WRIST_IMAGE
 from t2rd_core.settings.schema import Settings

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from t2rd_core.errors import CheckFailed
-from t2rd_core.learning.muon import Muon
-from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
+from t2rd_core.learning.optimisers import Muon, adam, descend, rate_share, scale_rates
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, Labelled, read_weights
 from t2rd_core.runtime.keypoints import BOX, HAND, PRETRAINED, pretrained_names
 from t2rd_core.runtime.robot import RobotSpec

@@ -8,8 +8,8 @@ from t2rd_core.learning.base_learner import Learner
 from t2rd_core.learning.dagger import Dagger
 from t2rd_core.learning.method import Sizes
 from t2rd_core.learning.pixel_sac import PixelSac
-from t2rd_core.learning.policies.policy_network import PolicyNetwork
-from t2rd_core.learning.policies.pose_policy import PosePolicy
+from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.learning.privileged_sac import PrivilegedSac
 from t2rd_core.settings.schema import Settings
 

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from t2rd_core.learning.base_learner import Metrics
 from t2rd_core.learning.data.replay_buffer import Batch, ReplayBuffer
 from t2rd_core.learning.method import Method
-from t2rd_core.learning.muon import Muon
+from t2rd_core.learning.optimisers import Muon
 from t2rd_core.learning.sac import SacCore
 from t2rd_core.settings.schema import Settings
 

@@ -20,7 +20,7 @@ from t2rd_core.learning.data.workers import Step
 from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Method, Sizes
 from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy, in_mirrors
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
-from t2rd_core.learning.policies.policy_network import PolicyNetwork, with_position
+from t2rd_core.learning.policy_network import PolicyNetwork, with_position
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.method_registry import find_method
 from t2rd_core.settings.schema import Settings

@@ -75,7 +75,7 @@ class RunSettings(Group):
     """The settings that your own method adds. Each is also a flag and a key of its own."""
     preset: Literal["fast", "thorough", "paper"] = "fast"
     """The source of the settings that you leave out. The preset fast takes minutes on a CPU,
-    thorough takes up to 80 minutes, and paper needs a GPU."""
+    thorough takes up to two hours, and paper needs a GPU."""
     protocol: Literal["deployment", "pixels", "papers"] = "deployment"
     """What training may use. With deployment it is all that a simulator offers, with pixels it is
     the same without labels, and with papers it is the images and rewards of one look."""

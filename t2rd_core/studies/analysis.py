@@ -16,7 +16,7 @@ from torch import Tensor
 
 from t2rd_core.learning.data.augment import Augmenter
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.policies.policy_network import PolicyNetwork
+from t2rd_core.learning.policy_network import PolicyNetwork
 from t2rd_core.settings.schema import Settings
 from t2rd_core.studies import probes
 from t2rd_core.training.export import load_policy_network

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from t2rd_core.learning.networks import PixelDecoder
-from t2rd_core.learning.policies.policy_network import PolicyNetwork, with_position
+from t2rd_core.learning.policy_network import PolicyNetwork, with_position
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION, as_inputs
 
 _DECODER_BATCH = 32

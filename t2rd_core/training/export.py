@@ -19,9 +19,9 @@ from t2rd_core.errors import CheckFailed, InputError
 from t2rd_core.files import replacing
 from t2rd_core.learning.learner import make_policy_network
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.policies.pointed_policy import PointedPolicy
-from t2rd_core.learning.policies.policy_network import PolicyNetwork
-from t2rd_core.learning.policies.pose_policy import PosePolicy
+from t2rd_core.learning.pointed_policy import PointedPolicy
+from t2rd_core.learning.policy_network import PolicyNetwork
+from t2rd_core.learning.pose_policy import PosePolicy
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.mirror_view import rings_in_first_camera, rings_in_wrist_camera
 from t2rd_core.runtime.images import resize_square

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from t2rd_core.learning.policies.pointed_policy import PointedPolicy
+from t2rd_core.learning.pointed_policy import PointedPolicy
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder, read_weights
 from t2rd_core.learning.vision.outliner import read_outliner
 from t2rd_core.runtime.keypoints import PRETRAINED, pretrained_names

@@ -11,7 +11,7 @@ from t2rd_core.errors import InputError
 from t2rd_core.learning.data.replay_buffer import ReplayBuffer
 from t2rd_core.learning.learner import make_learner
 from t2rd_core.learning.method import Sizes
-from t2rd_core.learning.policies.pose_policy import action_of, answer_for
+from t2rd_core.learning.pose_policy import action_of, answer_for
 from t2rd_core.learning.vision.locator import Locator
 from t2rd_core.learning.vision.rays import Detection
 from t2rd_core.runtime.policy import Policy

@@ -9,8 +9,8 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution, 
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from t2rd_core.learning.learner import make_learner
-from t2rd_core.learning.muon import orthogonalised
 from t2rd_core.learning.networks import Actor
+from t2rd_core.learning.optimisers import orthogonalised
 from t2rd_core.learning.vision.encoders import Encoder
 from t2rd_core.learning.vision.hourglass import HourglassEncoder
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from t2rd_core.learning.networks import mlp
-from t2rd_core.learning.policies.policy_network import Outputs
+from t2rd_core.learning.policy_network import Outputs
 from t2rd_core.learning.vision.detector import RIGHT_WITHIN_CLOSE_UP
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.locator import Located, Locator, symlog, turned

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
+from t2rd_core.learning.lining_up import LiningUp
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
-from t2rd_core.learning.policies.lining_up import LiningUp
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, small_encoder
 from t2rd_core.settings.schema import Settings
 

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from t2rd_core.learning.policies.policy_network import Outputs
+from t2rd_core.learning.policy_network import Outputs
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.outliner import HEIGHT_UNIT_M, Outliner
 from t2rd_core.learning.vision.rays import length

@@ -1,1 +1,0 @@
-"""The networks that act, and that a policy file holds."""
