@@ -9,6 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
+_MOMENTUM = 0.85
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+
 
 def adam(parts: Iterable[nn.Module], rate: float, others: Iterable[Optimizer] = ()) -> Adam:
     """For the parts' trainable weights, except those that the other optimisers have."""
@@ -42,10 +45,6 @@ def _weights_of(optimisers: Iterable[Optimizer]) -> list[Tensor]:
     return [weight for optimiser in optimisers for weight in optimiser.param_groups[0]["params"]]
 
 
-_MOMENTUM = 0.85
-_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-
-
 def orthogonalised(matrix: Tensor, iterations: int = 4) -> Tensor:
     """The same singular vectors, with every singular value brought near 1."""
     a, b, c = _NEWTON_SCHULZ
@@ -56,13 +55,12 @@ def orthogonalised(matrix: Tensor, iterations: int = 4) -> Tensor:
     return matrix
 
 
-class Muon(torch.optim.Optimizer):
+class Muon(Optimizer):
     """Muon (Jordan et al., 2024) for layers whose scale a later normalisation takes out.
 
+    It steps equally far along every direction of the gradient, the faint ones too.
     torch's own Muon takes only matrices, and works in bfloat16, which most CPUs emulate slowly.
     """
-
-    """Steps equally far along every direction of the gradient, the faint ones too."""
 
     def __init__(self, filters: Iterable[Tensor], learning_rate: float) -> None:
         super().__init__(filters, {"lr": learning_rate})
