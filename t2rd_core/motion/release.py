@@ -16,6 +16,7 @@ _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
 _WELL_INSIDE = 0.7  # of the goal's radius
 _INTO_PILE = 0.75  # of the object's height; over less, it slides in the fingers and nothing is felt
 _PRIED = 0.015  # of the fingers' opening, which spans 2; more than a step of a Robotiq's reading
+_SLID_M, _FREE_FRAMES, _SLID_FRAMES = 0.0015, 5, 2
 _PATIENCE_S, _NEARER_M = 1.5, 0.001
 _THERE_M, _GAIN_PER_S = 0.004, 6.0
 _TURNS_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
@@ -34,6 +35,9 @@ class ReleasePlaces:
         self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
         self._patience = round(_PATIENCE_S * robot.control_rate_hz)
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
+        self._held_rows, self._rise_m = -len(robot.carried.points_m), _rise_per_shift_m(robot)
+        self._free_views: deque[np.ndarray] = deque(maxlen=_FREE_FRAMES)
+        self._slid_m: list[np.ndarray] = []  # where the tool was, in each frame that showed it
         self._chosen_m: np.ndarray | None
         self._free_opening: float | None
         self._is_over_it: bool
@@ -56,6 +60,17 @@ class ReleasePlaces:
             self.is_full |= self._was_pried
             self._is_rising = self._was_pried = True
 
+    def note_view(self, tool_m: np.ndarray, goal_m: np.ndarray, keypoints: np.ndarray) -> None:
+        """On a pile's top the object slides up in the fingers. Only the wrist camera shows that."""
+        held, slid_m = keypoints[self._held_rows :], self._slid_m
+        is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
+        if not (is_over_goal and tool_m[2] < self._over_pile_m - _THERE_M and self._free_views):
+            if not self._was_pried:  # or the second try would start from a grip that has slid
+                self._free_views.append(held)
+        elif len(slid_m) < _SLID_FRAMES:
+            rise_m = np.median((held - np.median(self._free_views, axis=0)) @ self._rise_m)
+            self._slid_m = [*slid_m, tool_m + (0, 0, rise_m)] if rise_m > _SLID_M else []
+
     def detour_m_s(
         self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, touched_m: Sequence[np.ndarray]
     ) -> np.ndarray | None:
@@ -64,6 +79,7 @@ class ReleasePlaces:
         None leaves it to the policy, which `opens` or not.
         """
         met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
+        met_m += self._slid_m[:1] if len(self._slid_m) == _SLID_FRAMES else []
         self.is_full |= any(m[2] > self._no_pile_m for m in met_m)
         if self.is_full or self._is_rising:
             rise_m = self._over_pile_m - tool_m[2]
@@ -84,6 +100,8 @@ class ReleasePlaces:
     def forget_choice(self) -> None:
         """The hand is empty, or the run is over."""
         self._chosen_m = self._free_opening = None
+        self._free_views.clear()
+        self._slid_m = []
         self._least_left_m, self._waited = np.full(2, math.inf), 0
         self.is_full = self._is_over_it = self._is_rising = self._was_pried = False
 
@@ -109,3 +127,13 @@ class ReleasePlaces:
         places_m = np.vstack([here_m, ring_m.clip(*self._workspace_m)])
         rooms_m = np.linalg.norm(places_m[:, None] - self._taken_m, axis=2).min(1)
         return np.asarray(places_m[rooms_m.argmax()])
+
+
+def _rise_per_shift_m(robot: RobotSpec) -> np.ndarray:
+    """Turns a shift of the held object in the wrist camera's image into a rise in the fingers."""
+    if not (robot.wrist_camera and robot.carried):
+        return np.zeros(2)
+    heights_m = robot.carried.height_m - robot.workspace_min_m[2] + np.array([0, _SLID_M])
+    tops_m = robot.start_position_m + np.outer(heights_m, (0, 0, 1))
+    shift = np.diff(robot.wrist_camera.pinhole.project(tops_m), axis=0)[0]
+    return np.asarray(_SLID_M * shift / (shift @ shift))

@@ -163,6 +163,20 @@ def test_the_outcome_names_the_cause(name, outcome, words):
     assert episode.outcome == outcome and words in episode.reason
 
 
+def test_a_pile_that_no_joint_feels_is_seen_by_the_cube_that_slides(monkeypatch):
+    for sign in ("is_held_back", "sinks_unevenly"):
+        monkeypatch.setattr(TrackingMonitor, sign, lambda *_: False)
+    bench = stage("pick, a pile in the bowl", 0, "plain")
+    friction = bench.cell.model.geom_friction
+    usual, friction[:, 0] = friction.copy(), 0.1
+    try:
+        episode = bench.play()
+    finally:  # the cell serves other tests too
+        friction[:] = usual
+    assert episode.outcome == "blocked" and "empty it" in episode.reason
+    assert episode.peak_force_n < 15
+
+
 def test_a_second_pick_does_not_claim_the_first_ones_cube():
     bench = stage("pick", 0, "plain")
     assert [bench.run().outcome for _ in range(2)] == ["arrived", "object_lost"]

@@ -77,6 +77,33 @@ def test_fingers_that_are_pried_apart_twice_tell_the_edge_of_a_pile(height_m, wi
         assert places.is_full == (is_felt and tries == 2)
 
 
+def held_keypoints(risen_m):
+    """Of a cube that has slid up in the fingers by this much."""
+    top_m = ROBOT.start_position_m + (0, 0, 0.02 + risen_m)
+    return ROBOT.wrist_camera.pinhole.project(
+        top_m + np.pad(ROBOT.carried.points_m, ((0, 0), (0, 1)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("height_m", "risen_mm", "ends"),
+    [
+        (0.1, (2, 3), "full"),
+        (0.07, (2, 3), "let go"),  # one layer
+        (0.1, (1, 1), None),
+        (0.1, (3, 0, 3), None),
+        (0.1, (-3, -3), None),
+    ],
+)
+def test_a_cube_that_is_seen_to_slide_up_has_met_something(height_m, risen_mm, ends):
+    places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
+    places.note_view(np.append(BOWL_M, 0.12), BOWL_M, held_keypoints(0))
+    for mm in risen_mm:
+        places.note_view(tool_m, BOWL_M, held_keypoints(mm / 1000))
+    detour_m_s = places.detour_m_s(tool_m, BOWL_M, opens=False, touched_m=())
+    assert (detour_m_s is None, places.is_full) == (ends is None, ends == "full")
+
+
 def test_the_hand_crosses_the_bowl_above_two_cubes_and_sinks_only_straight_and_with_a_load():
     zone, tool_m = ContactZone(ROBOT), np.append(BOWL_M - (0.2, 0), 0.07)
     zone.places_m, lowest_m = [BOWL_M, None], np.inf
