@@ -15,6 +15,7 @@ _REMEMBERED = 3
 _TOO_CLOSE, _RING = 0.8, 0.45  # of the object's width, and of the goal's radius
 _WELL_INSIDE = 0.7  # of the goal's radius
 _INTO_PILE = 0.75  # of the object's height; over less, it slides in the fingers and nothing is felt
+_LEANING = 0.25  # of the object's height: so much higher is one that leans on the bowl's wall
 _PRIED = 0.015  # of the fingers' opening, which spans 2; more than a step of a Robotiq's reading
 _SLID_M, _FREE_FRAMES, _SLID_FRAMES = 0.0015, 5, 2
 _PATIENCE_S, _NEARER_M = 1.5, 0.001
@@ -32,6 +33,7 @@ class ReleasePlaces:
         self._radius_m, self._over_pile_m = robot.goal.radius_m, over_pile_m(robot)
         # A tool that gets so low has no pile under it.
         self._no_pile_m = (self._over_pile_m or math.inf) - _INTO_PILE * robot.carried.height_m
+        self._leaning_m = self._no_pile_m + _LEANING * robot.carried.height_m
         self._workspace_m = robot.workspace_min_m[:2], robot.workspace_max_m[:2]
         self._patience = round(_PATIENCE_S * robot.control_rate_hz)
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
@@ -80,7 +82,8 @@ class ReleasePlaces:
         """
         met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
         met_m += self._slid_m[:1] if len(self._slid_m) == _SLID_FRAMES else []
-        self.is_full |= any(m[2] > self._no_pile_m for m in met_m)
+        met_at_m = max((m[2] for m in met_m), default=0.0)
+        self.is_full |= bool(met_at_m > self._leaning_m)
         if self.is_full or self._is_rising:
             rise_m = self._over_pile_m - tool_m[2]
             return np.array([0, 0, _GAIN_PER_S * rise_m * (rise_m > _THERE_M)])
@@ -94,7 +97,7 @@ class ReleasePlaces:
         self._is_over_it |= math.hypot(*way_m) < _THERE_M
         if not self._is_over_it:
             return _GAIN_PER_S * np.append(way_m, max(self._over_pile_m - tool_m[2], 0))
-        sink_m = tool_m[2] - self._no_pile_m
+        sink_m = tool_m[2] - max(self._no_pile_m, met_at_m + _THERE_M)
         return np.array([0, 0, -_GAIN_PER_S * (sink_m + _THERE_M) if sink_m > 0 else 0])
 
     def forget_choice(self) -> None:

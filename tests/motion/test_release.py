@@ -58,11 +58,12 @@ def test_a_hand_that_was_deep_in_the_bowl_lets_go_rather_than_rise_again():
     assert detour_end_m(places, np.append(BOWL_M, 0.072))[2] == 0.072
 
 
-@pytest.mark.parametrize(("height_m", "is_full"), [(0.064, False), (0.1, True)])
+@pytest.mark.parametrize(("height_m", "is_full"), [(0.064, False), (0.089, False), (0.1, True)])
 def test_a_contact_tells_one_layer_from_a_pile(height_m, is_full):
     places, tool_m = ReleasePlaces(ROBOT), np.append(BOWL_M, height_m)
     end_m = detour_end_m(places, tool_m, touched_m=[tool_m])
     assert places.is_full == is_full == (end_m[2] > 0.11) == (math.dist(end_m[:2], BOWL_M) < 0.02)
+    assert end_m[2] > height_m
 
 
 @pytest.mark.parametrize(
