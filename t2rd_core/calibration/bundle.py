@@ -24,6 +24,8 @@ _TOOL_LENGTH_M, _JOINT_OFFSET_RAD, _KNOWN_HAND_M = 0.03, 0.035, (0.002,) * 3
 # A detector expects an upright tool, so what it finds seems to tilt about another point.
 _PIVOT_M = 0.012
 _TIP_ASIDE_M, _HELD_ASIDE_M = 0.0007, 0.002  # a held part is never quite centred
+# The hand often hides bare fingertips, which are then placed too high. Both are from validation.
+_USUAL_RISE_M, _RISE_M = 0.001, 0.002
 _HAND_ABOVE_FINGERTIPS_M = 0.06
 _NEAREST_M = 0.01
 
@@ -104,6 +106,7 @@ class Bundle:
             "delay_s": delay_s,
             "hand_m": _KNOWN_HAND_M if arm.knows_hand else _HAND_M,
             "pivot_m": _PIVOT_M,
+            "rise_m": _RISE_M * (not arm.held_m),
             "aside_m": (aside_m, aside_m),
             "longer_m": _TOOL_LENGTH_M * tool_length,
             "offsets_rad": _JOINT_OFFSET_RAD * joint_offsets * inner_joints,
@@ -134,8 +137,10 @@ class Bundle:
             camera, lens = fixed.pose.moved(values["camera"]), values["lens"]
             bias_m = values["pivot_m"] * (poses.rotations @ upright[:, 2] - (0, 0, 1))
             hand_m = [poses.carry(end_m + upright @ values["hand_m"]) for end_m in ends_m]
+            rise_m = values["rise_m"] + _USUAL_RISE_M * (not arm.held_m)
+            seen_tip_m = tip_m + upright[:, 2] * rise_m
             found = {
-                "tip": far_m * (rays_to(poses.carry(tip_m) + bias_m, camera, lens) - tips),
+                "tip": far_m * (rays_to(poses.carry(seen_tip_m) + bias_m, camera, lens) - tips),
                 "hand": far_m * (rays_to(hand_m + bias_m, camera, lens).mean(axis=0) - hands),
             }
             if wrist is None:
