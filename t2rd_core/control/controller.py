@@ -339,7 +339,7 @@ class Controller(Rig):
             releases.forget_choice()
             return decision
         releases.note_grip(tool_m, goal_m, self._gripper.opening)
-        if decision.wrist_keypoints is not None:
+        if sees and decision.wrist_keypoints is not None:
             releases.note_view(tool_m, goal_m, decision.wrist_keypoints)
         opens = sees and bool(decision.opens)
         detour_m_s = releases.detour_m_s(tool_m, goal_m, opens, self._zone.touched_m)

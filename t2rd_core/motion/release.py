@@ -39,7 +39,8 @@ class ReleasePlaces:
         self._taken_m: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self._held_rows, self._rise_m = -len(robot.carried.points_m), _rise_per_shift_m(robot)
         self._free_views: deque[np.ndarray] = deque(maxlen=_FREE_FRAMES)
-        self._slid_m: list[np.ndarray] = []  # where the tool was, in each frame that showed it
+        self._slid_at_m: list[np.ndarray]  # where the tool was as a slide began
+        self._slid_frames: int
         self._chosen_m: np.ndarray | None
         self._free_opening: float | None
         self._is_over_it: bool
@@ -64,14 +65,17 @@ class ReleasePlaces:
 
     def note_view(self, tool_m: np.ndarray, goal_m: np.ndarray, keypoints: np.ndarray) -> None:
         """On a pile's top the object slides up in the fingers. Only the wrist camera shows that."""
-        held, slid_m = keypoints[self._held_rows :], self._slid_m
+        held = keypoints[self._held_rows :]
         is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
-        if not (is_over_goal and tool_m[2] < self._over_pile_m - _THERE_M and self._free_views):
-            if not self._was_pried:  # or the second try would start from a grip that has slid
-                self._free_views.append(held)
-        elif len(slid_m) < _SLID_FRAMES:
-            rise_m = np.median((held - np.median(self._free_views, axis=0)) @ self._rise_m)
-            self._slid_m = [*slid_m, tool_m + (0, 0, rise_m)] if rise_m > _SLID_M else []
+        may_touch = is_over_goal and tool_m[2] < self._over_pile_m - _THERE_M
+        # A second try is compared with the grip before the first, which may have moved it already.
+        if not (self._free_views and (may_touch or self._was_pried)):
+            self._free_views.append(held)
+        rise_m = np.median((held - np.median(self._free_views, axis=0)) @ self._rise_m)
+        self._slid_frames = self._slid_frames + 1 if may_touch and rise_m > _SLID_M else 0
+        if self._slid_frames == _SLID_FRAMES:
+            self._slid_at_m.append(tool_m + (0, 0, rise_m))
+            self._free_views.clear()
 
     def detour_m_s(
         self, tool_m: np.ndarray, goal_m: np.ndarray, opens: bool, touched_m: Sequence[np.ndarray]
@@ -81,7 +85,7 @@ class ReleasePlaces:
         None leaves it to the policy, which `opens` or not.
         """
         met_m = [m for m in touched_m if math.dist(m[:2], goal_m) < self._radius_m]
-        met_m += self._slid_m[:1] if len(self._slid_m) == _SLID_FRAMES else []
+        met_m += self._slid_at_m
         met_at_m = max((m[2] for m in met_m), default=0.0)
         self.is_full |= bool(met_at_m > self._leaning_m)
         if self.is_full or self._is_rising:
@@ -104,7 +108,7 @@ class ReleasePlaces:
         """The hand is empty, or the run is over."""
         self._chosen_m = self._free_opening = None
         self._free_views.clear()
-        self._slid_m = []
+        self._slid_at_m, self._slid_frames = [], 0
         self._least_left_m, self._waited = np.full(2, math.inf), 0
         self.is_full = self._is_over_it = self._is_rising = self._was_pried = False
 

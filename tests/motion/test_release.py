@@ -105,6 +105,16 @@ def test_a_cube_that_is_seen_to_slide_up_has_met_something(height_m, risen_mm, e
     assert (detour_m_s is None, places.is_full) == (ends is None, ends == "full")
 
 
+def test_a_cube_that_has_slid_on_one_layer_still_tells_a_pile_beside_it():
+    places = ReleasePlaces(ROBOT)
+    views = [(0.12, 0), (0.07, 2), (0.07, 3), (0.12, 3), (0.1, 3), (0.1, 3), (0.1, 5), (0.1, 6)]
+    for height_m, mm in views:
+        assert not places.is_full
+        places.note_view(tool_m := np.append(BOWL_M, height_m), BOWL_M, held_keypoints(mm / 1000))
+        places.detour_m_s(tool_m, BOWL_M, opens=False, touched_m=())
+    assert places.is_full
+
+
 def test_the_hand_crosses_the_bowl_above_two_cubes_and_sinks_only_straight_and_with_a_load():
     zone, tool_m = ContactZone(ROBOT), np.append(BOWL_M - (0.2, 0), 0.07)
     zone.places_m, lowest_m = [BOWL_M, None], np.inf
