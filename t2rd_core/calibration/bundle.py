@@ -62,6 +62,11 @@ class MovingArm:
         return ends_m - ends_m.mean(axis=0) + self.tip_m + above_m
 
     @property
+    def tip_seems_higher(self) -> bool:
+        """A small arm with five joints cannot tell that from its joints' offsets."""
+        return not self.held_m and len(self.kinematics.lower_rad) > 5
+
+    @property
     def upright(self) -> np.ndarray:
         """Takes the base's axes to the flange's, for a tool that stands as in training."""
         return Pose.of((0, 0, 0), self.robot.flange_orientation_xyzw).rotation.T
@@ -106,7 +111,7 @@ class Bundle:
             "delay_s": delay_s,
             "hand_m": _KNOWN_HAND_M if arm.knows_hand else _HAND_M,
             "pivot_m": _PIVOT_M,
-            "rise_m": _RISE_M * (not arm.held_m),
+            "rise_m": _RISE_M * arm.tip_seems_higher,
             "aside_m": (aside_m, aside_m),
             "longer_m": _TOOL_LENGTH_M * tool_length,
             "offsets_rad": _JOINT_OFFSET_RAD * joint_offsets * inner_joints,
@@ -137,7 +142,7 @@ class Bundle:
             camera, lens = fixed.pose.moved(values["camera"]), values["lens"]
             bias_m = values["pivot_m"] * (poses.rotations @ upright[:, 2] - (0, 0, 1))
             hand_m = [poses.carry(end_m + upright @ values["hand_m"]) for end_m in ends_m]
-            rise_m = values["rise_m"] + _USUAL_RISE_M * (not arm.held_m)
+            rise_m = values["rise_m"] + _USUAL_RISE_M * arm.tip_seems_higher
             seen_tip_m = tip_m + upright[:, 2] * rise_m
             found = {
                 "tip": far_m * (rays_to(poses.carry(seen_tip_m) + bias_m, camera, lens) - tips),
