@@ -54,8 +54,7 @@ class ReleasePlaces:
 
         An object may also just settle in the fingers, so the hand rises and tries once more.
         """
-        is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
-        may_touch = is_over_goal and self._no_pile_m < tool_m[2] < self._over_pile_m - _THERE_M
+        may_touch = self._may_touch(tool_m, goal_m) and tool_m[2] > self._no_pile_m
         self._is_rising &= bool(may_touch)
         if self._free_opening is None or self._is_rising or not may_touch:
             self._free_opening = opening
@@ -65,9 +64,7 @@ class ReleasePlaces:
 
     def note_view(self, tool_m: np.ndarray, goal_m: np.ndarray, keypoints: np.ndarray) -> None:
         """On a pile's top the object slides up in the fingers. Only the wrist camera shows that."""
-        held = keypoints[self._held_rows :]
-        is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
-        may_touch = is_over_goal and tool_m[2] < self._over_pile_m - _THERE_M
+        held, may_touch = keypoints[self._held_rows :], self._may_touch(tool_m, goal_m)
         # A second try is compared with the grip before the first, which may have moved it already.
         if not (self._free_views and (may_touch or self._was_pried)):
             self._free_views.append(held)
@@ -111,6 +108,10 @@ class ReleasePlaces:
         self._slid_at_m, self._slid_frames = [], 0
         self._least_left_m, self._waited = np.full(2, math.inf), 0
         self.is_full = self._is_over_it = self._is_rising = self._was_pried = False
+
+    def _may_touch(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
+        is_over_goal = math.dist(tool_m[:2], goal_m) < self._radius_m
+        return bool(is_over_goal and tool_m[2] < self._over_pile_m - _THERE_M)
 
     def _gets_no_nearer(self, tool_m: np.ndarray, goal_m: np.ndarray) -> bool:
         """Down in the bowl a shift is not given, so a policy may wait for ever, or rise again."""
