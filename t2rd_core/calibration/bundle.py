@@ -62,9 +62,14 @@ class MovingArm:
         return ends_m - ends_m.mean(axis=0) + self.tip_m + above_m
 
     @property
+    def is_hobby_arm(self) -> bool:
+        """One with five joints. Its joint zeros are often off, and other arms' seldom."""
+        return len(self.kinematics.lower_rad) <= 5
+
+    @property
     def tip_seems_higher(self) -> bool:
-        """A small arm with five joints cannot tell that from its joints' offsets."""
-        return not self.held_m and len(self.kinematics.lower_rad) > 5
+        """On a hobby arm, that cannot be told from the joints' offsets."""
+        return not (self.held_m or self.is_hobby_arm)
 
     @property
     def upright(self) -> np.ndarray:

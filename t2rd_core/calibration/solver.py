@@ -41,9 +41,8 @@ _LENGTH_BIAS_M = 0.006  # the hand often hides its fingertips, which are then pl
 _CONTRADICTED, _MOST_ERROR_M = 2.2, 0.012
 # A disc of another size looks like a table at another height, so this much is no contradiction.
 _MOST_BY_DISC_M, _DISC_FACE_M = 0.025, 0.001
-# Offsets also soak up the detector's errors, so they must cut the misfit to this share. Arms with
-# five joints are hobby arms, and the others are seldom off.
-_WORTH_OFFSETS, _WORTH_OFFSETS_OF_FIVE = 0.55, 0.85
+# Offsets also soak up the detector's errors, so they must cut the misfit to this share.
+_WORTH_OFFSETS, _WORTH_OFFSETS_IF_HOBBY = 0.55, 0.85
 
 
 class Solver:
@@ -179,8 +178,8 @@ class Solver:
             other = bundle.fit(tool_length=True, joint_offsets=True)
             kinds = fit.misses_m.keys() - {"wrist_tip"}
             shares = [other.misfit_m(kind) / max(fit.misfit_m(kind), 1e-4) for kind in kinds]
-            has_five = len(self._settings.joint_names) == 5
-            if np.mean(shares) < (_WORTH_OFFSETS_OF_FIVE if has_five else _WORTH_OFFSETS):
+            worth = _WORTH_OFFSETS_IF_HOBBY if bundle.arm.is_hobby_arm else _WORTH_OFFSETS
+            if np.mean(shares) < worth:
                 fit, with_offsets = other, True
         error_m = math.hypot(fit.error("longer_m"), _LENGTH_BIAS_M)
         is_contradicted = abs(fit.values["longer_m"].item()) > _CONTRADICTED * error_m
