@@ -122,7 +122,7 @@ def _config_2_to_3(config: Content) -> Content:
     exact = dict.fromkeys(("table_error_m", "tool_error_m", "object_size_error"), 0)
     unused = dict.fromkeys(("hidden_share", "action_consistency_weight", "distil_muon_rate"), 0)
     learner = unused | {"in_metres": False, "exploration_hold_steps": 1, "swap_share": 0}
-    learner |= {"impact_free_share": 0, "lines_up_first": False}
+    learner |= {"impact_free_share": 0, "lines_up_first": False, "destyling_weight": 0}
     return {"tolerant": False, "finger_error_m": 0} | exact | learner | config
 
 

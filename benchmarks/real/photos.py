@@ -18,7 +18,8 @@ its hand is within 15 degrees of the trained orientation and at most 15 cm up. T
 away, in each of eight directions that is in view. A start succeeds if the disc stays within 3 cm of
 the point under the fingertips for the last of five seconds. This shows where the command vanishes
 on a real image, but not how the look of a moving arm changes. The policy is told the camera's
-pose above the disc, as a calibration would tell it.
+pose above the disc, as a calibration would tell it. If the pose is none of its inputs, the image is
+warped to the trained view instead, as the controller does.
 """
 
 from __future__ import annotations
@@ -35,6 +36,8 @@ import numpy as np
 from benchmarks.contact_sheet import write_sheet
 from t2rd_cli import output
 from t2rd_core.calibration.advice import with_camera
+from t2rd_core.calibration.result import Calibration, Details
+from t2rd_core.calibration.views import apply_calibration
 from t2rd_core.cameras.annotation import annotate
 from t2rd_core.cameras.perception import Decision, Perception
 from t2rd_core.errors import InputError
@@ -45,7 +48,7 @@ from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.runtime.robot import RobotSpec
-from t2rd_core.runtime.spec import IN_VIEW
+from t2rd_core.runtime.spec import IMAGE, IN_VIEW
 from t2rd_core.settings.scene import Scene
 from t2rd_sim.cell.cell import Cell
 from t2rd_sim.factory import rebuild_cell
@@ -81,6 +84,10 @@ class Album:
 
     def seen_by_its_camera(self, robot: RobotSpec) -> RobotSpec:
         return robot.with_camera(Pinhole(self.camera, robot.camera.fov_deg))
+
+    def calibration(self, table_height_m: float) -> Calibration:
+        poses, fovs_deg = {IMAGE: self.camera}, {IMAGE: self.lens.fov_deg}
+        return Calibration(poses, fovs_deg, table_height_m, Details())
 
     def scene_yaml(self) -> str:
         return with_camera(Scene(), self.camera, round(self.lens.fov_deg, 1)).to_yaml()
@@ -173,7 +180,10 @@ def measure(policy: Policy, album: Album) -> tuple[dict[str, Any], list[np.ndarr
             offset_m = START_M * np.array([np.cos(turn_rad), np.sin(turn_rad), 0.0])
             if np.abs(robot.camera.pinhole.project(disc.under_tool_m + offset_m)).max() < 1:
                 perception = fresh_perception()
-                perception.use(trained.with_camera(lowered), {})
+                if policy.takes_cameras:
+                    perception.use(trained.with_camera(lowered), {})
+                else:
+                    apply_calibration(perception, album.calibration(disc.under_tool_m[2]))
                 rest_m, decision = close_the_loop(perception, disc, photo.tool_m + down_m, offset_m)
                 rests_m.append(rest_m)
                 caption = f"{photo.name}  rests {1000 * rest_m:.0f} mm off"

@@ -23,6 +23,9 @@ rules:
       updates_per_step: 0.7  # a step draws three images, which takes far longer than an update
       training_episode_steps: 25
       validation_episodes: 0
+  # An encoder that knows the arm and the disc has little to learn, and its steps cost the most.
+  - when: {task: reach, learner: privileged_sac, camera: fixed, preset: fast, things: built-in}
+    set: {steps: 1500, updates_per_step: 0.8, auxiliary_every: 4}
   - when: {task: peg, learner: [privileged_sac, dagger]}
     set:
       steps: 20000
@@ -62,11 +65,11 @@ rules:
   # The critics learn the task quickest from plain images, and the styled ones are held to those.
   - when: {protocol: pixels}
     set:
-      steps: 30000
+      steps: 26000
       updates_per_step: 0.375
-      # The second half of a whole episode shows only the same rest at the goal.
-      training_episode_steps: 30
-      near_start_share: 0.3
+      # The rest of a whole episode shows only the tool standing at the goal.
+      training_episode_steps: 20
+      near_start_share: 0.5  # random actions seldom find the goal from afar
       image_size_px: 48
       encoder_layers: 4
       replay_capacity: 50000
@@ -75,7 +78,7 @@ rules:
       next_action_encoder: target
       plain_episodes: true
       strong_share: 0
-      swap_share: 0.6
+      swap_share: 0.2
       nominal_share: 0.4
       # A run has only a thousand camera poses, and a tilted camera is mostly a shifted image.
       shift_px: 4
@@ -83,7 +86,6 @@ rules:
     set:
       steps: 80000
       training_episode_steps: 40
-      near_start_share: 0.5  # random actions seldom find the box's opening from afar
       impact_cost: 2  # or the peg dives for the box, and slides in over the rim
       impact_free_share: 0.2
       lines_up_first: true  # even with a higher cost, SAC passes close to the rim

@@ -28,10 +28,11 @@ rules:
       auxiliary_learning_rate: 0.002
   - when: {method: t2rd, protocol: pixels}
     set:
-      distil_share: 0.6
-      distil_muon_rate: 0.01
+      distil_share: 0.5
+      destyling_weight: 4
+      distil_muon_rate: 0.025
       action_consistency_weight: 0.02
-      hidden_share: 0.15
+      hidden_share: 0.25
   - when: {method: t2rd, protocol: pixels, task: peg}
     set: {distil_share: 0.35}
   - when: {method: t2rd, protocol: pixels, device: cuda}

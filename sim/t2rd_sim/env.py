@@ -43,8 +43,8 @@ class CellEnv(gymnasium.Env):
     """An action is the tool's velocity as a share of the top speed (docs/reference/tasks.md).
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
-    appearance. In `hidden_share` of those, `info["paired_shown"]` marks the tool or the goal as
-    left out. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
+    appearance. In `hidden_share` of those steps, both images leave out the tool or the goal, as
+    `info["paired_shown"]` marks. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
     the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
     plain look and of the variation only the camera's errors, so that the pair alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
@@ -245,7 +245,9 @@ class CellEnv(gymnasium.Env):
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """Take the next images of the cell as it stands, in `appearance`."""
-        inputs = self._images(self.appearance, self._sensor_rng) | self._readings()
+        hidden = self._draw_hidden()
+        appearance = replace(self.appearance, hidden=(hidden,)) if hidden else self.appearance
+        inputs = self._images(appearance, self._sensor_rng) | self._readings()
         info: dict[str, Any] = {
             "is_success": self.cell.succeeded(),
             "speed_m_s": float(np.linalg.norm(self._velocity_m_s)),
@@ -257,7 +259,7 @@ class CellEnv(gymnasium.Env):
             share = max(share, _NEAR_MISS_SHARE * self.cell.task.near_miss(self.cell))
             info["impact_cost"] = np.array(self._impact_cost * share, np.float32)
         if self.paired:
-            info |= self._paired_view()
+            info |= self._paired_view(hidden)
         if self._labels:
             info["state"] = self._state()
             places = self._camera.pinhole().project(self.cell.landmarks_m())
@@ -281,16 +283,21 @@ class CellEnv(gymnasium.Env):
             stacks[prefix + name] = self._frames[prefix + name].push(image)
         return stacks
 
-    def _paired_view(self) -> dict[str, np.ndarray]:
+    def _draw_hidden(self) -> str | None:
+        if (
+            not (self.paired and self._hidden_share)
+            or self._pair_rng.random() >= self._hidden_share
+        ):
+            return None
+        parts = ["goal"] * 3 + ["arm"] + ["peg"] * bool(self.cell.task.tool_length_m)
+        return parts[self._pair_rng.integers(len(parts))]
+
+    def _paired_view(self, hidden: str | None) -> dict[str, np.ndarray]:
         rng, self._pair = self._pair_rng, self._next_pair()
         if not self._hidden_share:
             return self._images(self._pair, rng, prefix="paired_")
-        appearance, part = self._pair, None
-        if rng.random() < self._hidden_share:
-            parts = ["goal"] * 3 + ["arm"] + ["peg"] * bool(self.cell.task.tool_length_m)
-            part = parts[rng.integers(len(parts))]
-            appearance = self._randomiser.hiding(appearance, part, rng)
-        shown = np.array([part in (None, "goal"), part != "goal"], np.float32)
+        appearance = self._randomiser.hiding(self._pair, hidden, rng) if hidden else self._pair
+        shown = np.array([hidden in (None, "goal"), hidden != "goal"], np.float32)
         return self._images(appearance, rng, prefix="paired_") | {"paired_shown": shown}
 
     def _next_pair(self) -> Appearance:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from t2rd_core.learning.data.replay_buffer import Batch
 from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.networks import Projection
+from t2rd_core.learning.vision.destyler import Destyler
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, paper_encoder, small_encoder
 from t2rd_core.learning.vision.hourglass import HourglassEncoder
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
@@ -76,14 +77,20 @@ class CriticBatch:
 class AuxiliaryBatch:
     """Lets every loss of an auxiliary step share one pass over the augmented view."""
 
-    def __init__(self, sac: Sac, views: Views, encoder: nn.Module) -> None:
+    def __init__(self, sac: Sac, views: Views, method: Method) -> None:
         self.sac, self.views = sac, views
         self.notes: dict[str, Tensor] = {}  # figures to log that are not losses
-        self._encoder = encoder
+        self._method = method
+
+    @cached_property
+    def destyled(self) -> Tensor:
+        """The augmented view as the encoder gets it."""
+        destyler, images = self._method.destyler, self.views.augmented
+        return destyler(images) if destyler else images
 
     @cached_property
     def augmented(self) -> Encoding:
-        return self._encoder(self.views.augmented)
+        return self._method.encoder(self.destyled)
 
     @cached_property
     def action(self) -> Tensor:
@@ -106,6 +113,8 @@ class Method(nn.Module):
         self.own = self.Settings.checked(shared | added, settings.run.method)
         self.encoder = self.make_encoder(sizes)
         self.actor_head, self.critic_head = self.make_heads()
+        shape = (settings.episodes.frames, settings.network.encoder_channels, settings.window_px)
+        self.destyler = Destyler(*shape) if settings.destyles else None
 
     @property
     def model_width(self) -> int:

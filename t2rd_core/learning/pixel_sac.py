@@ -82,6 +82,8 @@ class PixelSac(SacCore):
 
     def _make_encoder_optimisers(self) -> list[Optimizer]:
         method, rate = self.method, self.settings.t2rd.distil_muon_rate
+        if rate and method.destyler:  # Muon's large steps would undo what SAC taught the encoder
+            return [Muon((w for w in method.destyler.layers.parameters() if w.ndim == 4), rate)]
         if not (rate and method.distil_share and self.settings.network.encoder == "small"):
             return []
         filters = [weight for weight in method.encoder.parameters() if weight.ndim == 4]

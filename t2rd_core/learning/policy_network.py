@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from t2rd_core.learning.lining_up import LiningUp
 from t2rd_core.learning.method import Method, Sizes
 from t2rd_core.learning.networks import Actor, Projection
+from t2rd_core.learning.vision.destyler import Destyler
 from t2rd_core.learning.vision.encoders import Encoder, Encoding, small_encoder
 from t2rd_core.settings.schema import Settings
 
@@ -62,8 +63,10 @@ class PolicyNetwork(nn.Module):
         actor: Actor,
         settings: Settings,
         other_cameras: Sequence[str] = (),
+        destyler: Destyler | None = None,
     ) -> None:
         super().__init__()
+        self.destyler = destyler
         self.encoder, self.head, self.actor = encoder, head, actor
         self.other_encoders = nn.ModuleDict(
             {name: OtherCameraEncoder(settings) for name in other_cameras}
@@ -86,7 +89,7 @@ class PolicyNetwork(nn.Module):
         actor = Actor(
             _actor_input_size(settings, others), settings.network.hidden_size, sizes.action
         )
-        return cls(method.encoder, method.actor_head, actor, settings, others)
+        return cls(method.encoder, method.actor_head, actor, settings, others, method.destyler)
 
     def window(self, image: Tensor) -> Tensor:
         """What the encoder reads of uint8 [N, H, W, C] images."""
@@ -96,9 +99,12 @@ class PolicyNetwork(nn.Module):
     def encode(self, image: Tensor, tool_position: Tensor | None = None) -> Tensor:
         return self._encoding(image, tool_position).z
 
+    def encode_window(self, window: Tensor) -> Encoding:
+        return self.encoder(self.destyler(window) if self.destyler else window)
+
     def _encoding(self, image: Tensor, tool_position: Tensor | None, **others: Tensor) -> Encoding:
         if not self._in_metres:
-            return self.encoder(self.window(image))
+            return self.encode_window(self.window(image))
         optional = {name: others[name] for name in others.keys() & self.optional_inputs.keys()}
         return self.encoder(self.window(image), tool_position, **optional)
 

@@ -21,6 +21,7 @@ from t2rd_core.learning.method import AuxiliaryBatch, CriticBatch, Losses, Metho
 from t2rd_core.learning.networks import TwinCritic, follow, frozen_copy, in_mirrors
 from t2rd_core.learning.optimisers import adam, descend, rate_share, scale_rates
 from t2rd_core.learning.policy_network import PolicyNetwork, with_position
+from t2rd_core.learning.vision.destyler import Destyler
 from t2rd_core.runtime.spec import IMAGE, TOOL_POSITION
 from t2rd_core.settings.method_registry import find_method
 from t2rd_core.settings.schema import Settings
@@ -76,9 +77,9 @@ class SacCore(Learner):
     @torch.no_grad()
     def act(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         given = {name: self._tensor(step[name]) for name in self._input_names}
-        self.method.encoder.eval()
+        self.policy.eval()
         z = self.policy.encode(given.pop(IMAGE), given.get(TOOL_POSITION))
-        self.method.encoder.train()
+        self.policy.train()
         features = self.policy.actor_input(self.method.actor_head(z), **given)
         action, _ = self.actor(features, self._exploration_noise(len(z)))
         return action.cpu().numpy(), z.cpu().numpy()
@@ -96,7 +97,7 @@ class SacCore(Learner):
         return self._descend("critic", self.method.critic_losses(batch))
 
     def auxiliary_batch(self, batch: Batch) -> AuxiliaryBatch:
-        return AuxiliaryBatch(self, self._views(batch), self.method.encoder)
+        return AuxiliaryBatch(self, self._views(batch), self.method)
 
     @abstractmethod
     def update_auxiliary(self, batch: Batch) -> Metrics: ...
@@ -251,7 +252,8 @@ class SacCore(Learner):
         }
 
     def _tune_for_hardware(self) -> None:
-        encoders = [part for part in self.modules() if isinstance(part, type(self.method.encoder))]
+        kinds = (type(self.method.encoder), Destyler)
+        encoders = [part for part in self.modules() if isinstance(part, kinds)]
         for encoder in encoders:
             encoder.in_bfloat16 = hardware.uses_bfloat16(self.settings, self.device)
         if hardware.compiles(self.settings, self.device):

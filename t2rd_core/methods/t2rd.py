@@ -22,10 +22,11 @@ from t2rd_core.learning.networks import (
     linear,
     mlp,
 )
+from t2rd_core.learning.vision.destyler import painting_loss
 from t2rd_core.learning.vision.encoders import Encoder
 from t2rd_core.settings.schema import Settings
 
-_STATUS_WEIGHT = 0.05  # brings its cross-entropy to the size of the normalised losses
+_STATUS_WEIGHT = 0.2  # brings its cross-entropy to the size of the other losses
 
 
 class DualHead(nn.Module):
@@ -105,15 +106,19 @@ class T2rd(Method):
             or weights.map_consistency_weight
             or weights.action_consistency_weight
             or self.settings.learns_status
+            or self.destyler
         ):
             return {}
+        if self.destyler:
+            miss = painting_loss(batch.destyled, batch.views.clean)
+            losses["destyling"] = weights.destyling_weight * miss
         styled_z = batch.augmented.z
         mu = self.actor_head(styled_z)
         if self.settings.learns_status:
             losses["status"] = _STATUS_WEIGHT * self._status_loss(batch)
             # What a view does not show, it could only be taught to imagine.
-            is_whole = batch.views.batch.now("paired_shown").bool().all(dim=1, keepdim=True)
-            styled_z, mu = (torch.where(is_whole, x, x.detach()) for x in (styled_z, mu))
+            shown = batch.views.batch.now("paired_shown")
+            styled_z, mu = (_taught_if_whole(x, shown) for x in (styled_z, mu))
         content, z = self.predictor(mu), self._clean_target(batch.views)
         clean_mu = self.target_head(z)
         if weight := weights.consistency_weight:
@@ -129,6 +134,8 @@ class T2rd(Method):
             losses["reconstruction"] = weight * self._reconstruction_loss(batch, content, z)
         if weight := weights.dynamics_weight:
             foreseen = self.dynamics(torch.cat([content, batch.action], dim=1))
+            if self.settings.learns_status:
+                foreseen = _taught_if_whole(foreseen, batch.views.batch.next("paired_shown"))
             losses["dynamics"] = weight * self._distance(foreseen, self._next_mu(batch.views))
         return losses
 
@@ -190,6 +197,10 @@ class T2rd(Method):
 
     def _distance(self, prediction: Tensor, target: Tensor) -> Tensor:
         return distance(prediction, target, self.settings.target_branch.normalised_losses)
+
+
+def _taught_if_whole(rows: Tensor, shown: Tensor) -> Tensor:
+    return torch.where(shown.bool().all(dim=1, keepdim=True), rows, rows.detach())
 
 
 METHOD = T2rd

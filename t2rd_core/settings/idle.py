@@ -53,7 +53,9 @@ def _switched_off(s: Settings) -> Iterator[Rule]:
     yield distils, "auxiliary_every clean_share", "distil_share gives the losses their own phase"
     yield not (distils and s.paired), "hidden_share", "it needs distil_share, and paired"
     yield not distils or s.paired, "distil_clean_share", "it needs distil_share, and no paired"
-    yield not distils or s.encoder != "small", "distil_muon_rate", "no small encoder is distilled"
+    yield not (distils and s.plain_episodes), "destyling_weight", "no plain images are distilled"
+    has_muon = s.destyles or (distils and s.encoder == "small")
+    yield not has_muon, "distil_muon_rate", "no small encoder is distilled"
     yield not taught, of_keypoints, "keypoint_weight is 0"
     yield not s.teaches_detector, of_detector, "it needs the unet, and keypoint_weight"
     yield not shifts, "shifts_goal", "it needs shifted keypoints, and no proprio"

@@ -53,14 +53,17 @@ class T2rdSettings(Group):
     """SAC learns alone at first. In this last share of the run, T2RD's losses train the encoder
     against a frozen target. With 0, both learn together."""
     distil_muon_rate: float = Field(0.0, ge=0)
-    """Muon's learning rate in that phase, for the small encoder's convolutions and the layer after
-    them. With 0, Adam trains them too."""
+    """Muon's learning rate in that phase, for the destyler, or else for the small encoder's
+    convolutions and the layer after them. With 0, Adam trains them too."""
+    destyling_weight: float = Field(0.0, ge=0)
+    """In that phase, a destyler in front of the encoder learns to repaint each paired view as the
+    plain one. This is the weight of its loss. With 0 there is no destyler, as in the paper."""
     distil_clean_share: float = Field(0.0, ge=0, lt=1)
     """This share of that phase's views is left as it is, so that the policy keeps its skill in the
     training look."""
     hidden_share: float = Field(0.0, ge=0, lt=1)
-    """In this share of that phase's paired views, the goal or the tool is hidden. The policy learns
-    to tell them from the others, and which views earn the reward for success. With 0, its file has
+    """In this share of that phase's pairs, the goal or the tool is hidden. The policy learns to
+    tell them from the others, and which views earn the reward for success. With 0, its file has
     neither confidence nor arrival."""
 
 

@@ -141,6 +141,7 @@ class PixelSettings(Group):
     as long again."""
     lines_up_first: bool = False
     """Near the box's rim, the exported actor descends only when it commands little sideways motion.
-    This keeps the peg from striking the rim when the policy slightly misjudges its position."""
+    In the box, it drops small sideways commands. This keeps the peg off the rim and the walls when
+    the policy slightly misjudges its position."""
     clean_share: float = Field(0.0, ge=0, lt=1)
     """During this first share of the run, every method is plain SAC on shifted images."""

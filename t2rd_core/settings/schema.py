@@ -213,6 +213,12 @@ class Settings:
         return bool(self.t2rd.distil_share) and not self.uses_labels
 
     @property
+    def destyles(self) -> bool:
+        has_plain_views = self.in_cell and self.cell.plain_episodes
+        is_wanted = self.run.method == "t2rd" and self.t2rd.destyling_weight > 0
+        return is_wanted and self.distils and has_plain_views
+
+    @property
     def learns_status(self) -> bool:
         """Whether a policy with no labels learns to tell that it is lost, or has arrived."""
         has_hidden_views = self.in_cell and self.cell.paired and self.t2rd.hidden_share > 0

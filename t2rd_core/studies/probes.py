@@ -45,7 +45,7 @@ def roll_out(network: PolicyNetwork, env: gymnasium.Env, seed: int, steps: int) 
 
 @torch.no_grad()
 def encode(network: PolicyNetwork, windows: Tensor) -> Code:
-    z = torch.cat([network.encoder(part).z for part in windows.split(64)])
+    z = torch.cat([network.encode_window(part).z for part in windows.split(64)])
     if split := getattr(network.head, "split", None):
         return Code(*split(z))
     return Code(network.head(z), z[:, :0])
@@ -82,7 +82,7 @@ def attention(
     does not take either.
     """
     windows = windows.clone().requires_grad_()
-    encoding = network.encoder(windows)
+    encoding = network.encode_window(windows)
     maps, features = encoding.maps, with_position(network.head(encoding.z), positions)
     # Before the squashing, under which an action at its limit would show nothing.
     means = network.actor.raw_outputs(features).chunk(2, dim=1)[0]

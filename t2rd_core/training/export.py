@@ -44,9 +44,9 @@ OPSET, IR_VERSION = 17, 8
 ACTION_TOLERANCE = 1e-3  # and of every other output but mu
 _MU_TOLERANCE = 1e-2  # its logarithmic scales magnify rounding
 _CHECKED_FRAMES = 16
-# Most training images show the goal, and to move or to arrive by mistake is worse than to stop.
-_STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.7, "arrival": 0.75}
-_THRESHOLDS_OF_TASKS = {"peg": {"confidence": 0.9}}  # a box is seldom missed, but often imagined
+# Four in five training images show the goal, so a confidence of 0.8 is a mere guess. And to move or
+# to arrive by mistake is worse than to stop.
+_STATUS_THRESHOLDS: dict[Any, float] = {"confidence": 0.9, "arrival": 0.75}
 Batch = dict[str, np.ndarray]
 Network = PolicyNetwork | PosePolicy | PointedPolicy
 
@@ -89,8 +89,7 @@ def load_policy_network(
 
 def export_policy(network: Network, settings: Settings, env: gymnasium.Env, path: Path) -> None:
     """`network` is on the CPU, and `env` gives the real frames for the check."""
-    thresholds = _STATUS_THRESHOLDS | _THRESHOLDS_OF_TASKS.get(settings.task, {})
-    thresholds = thresholds if settings.learns_status else {}
+    thresholds = _STATUS_THRESHOLDS if settings.learns_status else {}
     described = {"method": settings.method, "crop_px": settings.window_px, "thresholds": thresholds}
     export_network(network, settings.image_size_px, env, path, settings.policy_env, **described)
 

@@ -45,7 +45,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-def updates(learner, replay, count=2):
+def updates(learner, replay, count=4):
     return {k: v for i in range(count) for k, v in learner.update(replay, i, rng()).items()}
 
 
@@ -101,13 +101,14 @@ def test_distilling_follows_sac_and_leaves_its_teacher_and_the_actor_alone():
     assert np.divide(rates, rates[0]) == pytest.approx([1, 0.1, 1, 0.1])
 
 
-def test_a_view_that_hides_the_goal_teaches_the_status_and_nothing_else():
+def test_a_view_that_hides_the_goal_teaches_the_encoder_the_status_and_nothing_else():
     def hide_goal(step, index):
         step["paired_shown"] = np.float32([[1, 0]] * 2)
 
-    learner, replay = learner_and_replay(protocol="pixels", edit=hide_goal, progress=0.5)
+    learner, replay = learner_and_replay(protocol="pixels", edit=hide_goal, progress=0.6)
     losses = learner.method.auxiliary_losses(auxiliary_batch(learner, replay))
     weights = [*learner.method.encoder.parameters(), *learner.method.actor_head.parameters()]
+    assert losses.pop("destyling") > 0  # the plain view hides the goal too
     for name, loss in losses.items():
         slopes = torch.autograd.grad(loss, weights, retain_graph=True, allow_unused=True)
         assert any(slope is not None and slope.any() for slope in slopes) == (name == "status")
@@ -294,10 +295,10 @@ def test_compiled_updates_give_the_same_losses(monkeypatch):
 @pytest.mark.parametrize("variant", ["fast", "paper t2rd"])
 def test_compiled_cuda_updates_never_wait_for_the_device(variant):
     learner, replay = learner_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
-    updates(learner, replay, 4)
+    updates(learner, replay)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        metrics = updates(learner, replay, 4)
+        metrics = updates(learner, replay)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(value.is_cuda and value.isfinite() for value in metrics.values())

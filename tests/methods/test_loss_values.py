@@ -49,7 +49,7 @@ def views_of(action=None, again=None, following=None, **images):
 
 
 def auxiliary(method, views, sac=None):
-    return numbers(method.auxiliary_losses(AuxiliaryBatch(sac, views, method.encoder)))
+    return numbers(method.auxiliary_losses(AuxiliaryBatch(sac, views, method)))
 
 
 def critic(method, views, sac, target):

@@ -74,18 +74,20 @@ def test_an_output_that_the_file_computes_differently_stops_the_export(tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("wished", "height_m", "upward"),
+    ("wished", "height_m", "given"),
     [
-        ((0.04, 0, -0.8), 0.11, -0.8),
-        ((0.3, -0.3, -0.8), 0.11, 0),
-        ((0.3, -0.3, -0.8), 0.14, -0.8),
-        ((0.3, -0.3, 0.5), 0.11, 0.5),
+        ((0.04, 0, -0.8), 0.11, (0.04, 0, -0.8)),
+        ((0.3, -0.3, -0.8), 0.11, (0.3, -0.3, 0)),
+        ((0.3, -0.3, -0.8), 0.14, (0.3, -0.3, -0.8)),
+        ((0.3, -0.3, 0.5), 0.11, (0.3, -0.3, 0.5)),
+        ((0.04, 0, -0.2), 0.05, (0, 0, -0.2)),
+        ((0.3, -0.3, 0.5), 0.05, (0.3, -0.3, 0.5)),
     ],
 )
-def test_a_peg_with_no_labels_sinks_only_once_it_is_lined_up(wished, height_m, upward):
+def test_a_peg_with_no_labels_sinks_only_once_it_is_lined_up_and_stays_so(wished, height_m, given):
     settings = resolve({"task": "peg", "protocol": "pixels", "scene": {"box_height_m": 0.08}})
     network = make_policy_network(settings, Sizes(action=3))
     torch.nn.init.zeros_(network.actor.mean.weight)
     network.actor.mean.bias.data = torch.tensor(wished).atanh()
     action, _ = network(torch.zeros(1, 48, 48, 3), torch.tensor([[0.5, 0, height_m]]))
-    assert action[0].tolist() == pytest.approx((*wished[:2], upward), abs=1e-5)
+    assert action[0].tolist() == pytest.approx(given, abs=1e-5)

@@ -23,7 +23,7 @@ def test_pairs_are_kept_only_for_the_second_phase_also_across_a_checkpoint():
     assert label_keywords(settings) == {}
     make = partial(make_env, ENV_IDS["reach"], **settings.training_env)
     with closing(Trainer(settings, make, 2)) as trainer:
-        while trainer.steps <= 42:  # the last round began the second phase, with no pair drawn yet
+        while trainer.steps <= 52:  # the last round began the second phase, with no pair drawn yet
             trainer.advance()
         assert "loss/critic" in trainer.take_metrics()
         saved = trainer.snapshot()
@@ -33,7 +33,7 @@ def test_pairs_are_kept_only_for_the_second_phase_also_across_a_checkpoint():
             trainer.advance()
         assert {"loss/status", "loss/consistency"} <= (losses := trainer.take_metrics()).keys()
         assert "loss/critic" not in losses and trainer.updates >= 98 * settings.updates_per_step
-        assert trainer.replay.added_steps <= 60 and "paired_image" in trainer.replay.columns
+        assert trainer.replay.added_steps <= 50 and "paired_image" in trainer.replay.columns
 
 
 def test_a_pair_marks_what_it_hides():
@@ -44,7 +44,9 @@ def test_a_pair_marks_what_it_hides():
         world._pair_look.surface = lambda rng: np.full((4, 4, 3), 128, np.uint8)
         env.reset(seed=0)
         for _ in range(25):
-            info = env.step(np.zeros(3))[-1]
+            observation, *_, info = env.step(np.zeros(3))
+            red, green, _ = np.moveaxis(observation["image"].astype(int), -1, 0)
+            assert (red > 3 * green).any() == info["paired_shown"][1]
             red, green, _ = np.moveaxis(info["paired_image"].astype(int), -1, 0)
             if info["paired_shown"][1]:
                 assert (red > 3 * green).sum() > 10
@@ -61,5 +63,6 @@ def test_a_run_that_is_out_of_time_ends_with_a_policy_that_reports_its_status(tm
     answer = policy.observe(np.zeros((16, 16, 3), np.uint8))
     assert (answer.keypoints, answer.confidence.shape, answer.arrival.shape) == (None, (2,), (1,))
     assert policy.info.thresholds.keys() == {"confidence", "arrival"}
-    parts = {weight.name.split(".")[1] for weight in onnx.load(policy.path).graph.initializer}
-    assert parts == {"encoder", "head", "actor"}
+    names = [weight.name for weight in onnx.load(policy.path).graph.initializer]
+    parts = {name.split(".")[1] for name in names if "." in name}  # folded ones lose their names
+    assert parts == {"destyler", "encoder", "head", "actor"}

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from t2rd_sim.cell.cell import Cell
 
 
+def _is_well_in_view(place: np.ndarray) -> bool:
+    """Whatever the camera's errors. A disc out of view would teach the policy to imagine one."""
+    return bool(np.abs(place).max() < 0.75)
+
+
 class Reach(OffsetTask):
     SUCCESS_RADIUS_M = 0.03
     HOVER_M = 0.03
@@ -51,6 +56,10 @@ class Reach(OffsetTask):
         return (rng.uniform(-0.15, 0.15), rng.uniform(-0.15, 0.15), self.HOVER_M)
 
     def start_near(self, cell: Cell, rng: np.random.Generator) -> None:
+        """The disc may lie anywhere that the tool can reach and the camera shows."""
         goal_m, robot = cell.goal_position_m, cell.robot
+        other_m = rng.uniform(robot.workspace_min_m, robot.workspace_max_m) * (1, 1, 0)
+        if not robot.camera.on_wrist and _is_well_in_view(robot.camera.pinhole.project(other_m)):
+            goal_m = other_m
         tool_m = goal_m + self.near_offset_m(rng)
         cell.reset(tool_m.clip(robot.workspace_min_m, robot.workspace_max_m), goal_m[:2])

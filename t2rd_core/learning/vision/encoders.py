@@ -25,17 +25,22 @@ class Encoding:
     offsets_m: Tensor | None = None  # [B, 1, 2], from the tool to the goal
 
 
-class Encoder(nn.Module):
-    """z has `size` values. The mu head reads the first `content_size`; any others are style."""
+class Precision(nn.Module):
+    """A network whose convolutions the learner may have run in bfloat16."""
 
-    size: int
-    content_size: int
     in_bfloat16 = False
-    optional_inputs: Mapping[str, np.ndarray] = {}  # what a policy file holds as their defaults
 
     def convolve(self, layers: nn.Module, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             return layers(images).float()
+
+
+class Encoder(Precision):
+    """z has `size` values. The mu head reads the first `content_size`; any others are style."""
+
+    size: int
+    content_size: int
+    optional_inputs: Mapping[str, np.ndarray] = {}  # what a policy file holds as their defaults
 
 
 class ConvEncoder(Encoder):

@@ -1,0 +1,54 @@
+"""The first stage of an encoder with no labels: it repaints a styled image in the plain look.
+
+Every pixel of a pair teaches it, where mu and the status give only a few numbers for each image.
+The idea is that of RCAN (James et al., 2019), without its masks and depths.
+"""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from t2rd_core.learning.vision.detector import STRIDE_PX, UNet
+from t2rd_core.learning.vision.encoders import Precision
+
+_MEDIAN_SAMPLES = 9
+_OF_MISSED, _OF_IMAGINED = 20.0, 40.0  # the added weight of a pixel, by its squared contrast
+
+
+class Destyler(Precision):
+    """For float [B, C, H, W] levels. It passes images through until it has learned from some."""
+
+    has_learned: Tensor
+
+    def __init__(self, frames: int, channels: int, window_px: int) -> None:
+        super().__init__()
+        self.layers = UNet(frames, channels)
+        self.patches = nn.Conv2d(channels, 3 * frames * STRIDE_PX**2, 1)
+        nn.init.zeros_(self.patches.weight)
+        self.register_buffer("has_learned", torch.zeros(()))
+        self._shape = (-1, 3 * frames, window_px, window_px)
+        self._cells = window_px // STRIDE_PX
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.training:
+            self.has_learned.fill_(1)
+        patches = self.patches(self.convolve(self.layers, images / 128 - 1))
+        # As `pixel_shuffle`, but with operators that every provider has.
+        patches = patches.reshape(-1, STRIDE_PX, STRIDE_PX, self._cells, self._cells)
+        painted = 128 * (patches.permute(0, 3, 1, 4, 2).reshape(self._shape) + 1)
+        return images + self.has_learned * (painted - images)
+
+
+def painting_loss(painted: Tensor, plain: Tensor) -> Tensor:
+    """The task is in the few pixels that differ from the still scene.
+
+    If only the true ones weighed more, it would pay to paint a goal wherever one might be.
+    """
+    painted, plain = painted / 128, plain / 128
+    with torch.no_grad():
+        still = plain[:_MEDIAN_SAMPLES].median(dim=0, keepdim=True).values
+        true, drawn = ((x - still).square().mean(dim=1, keepdim=True) for x in (plain, painted))
+        weights = 1 + torch.maximum(_OF_MISSED * true, _OF_IMAGINED * drawn)
+    return (weights * F.mse_loss(painted, plain, reduction="none")).mean()
