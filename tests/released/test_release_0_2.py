@@ -13,6 +13,7 @@ from t2rd_cli.main import main
 from t2rd_core.runtime.policy import Policy
 from t2rd_core.settings.scene import load_scene
 from t2rd_core.training.run_folder import RunFolder
+from t2rd_sim.factory import rebuild_env
 
 MORE = "--resume --steps 64 --test-episodes 1 --test-looks plain".split()
 
@@ -74,3 +75,14 @@ def test_an_adapted_policy_works_from_its_own_camera(t2rd):
     camera_m = load_scene("runs/adapted/scene.yaml").camera_position_m
     assert Policy("runs/adapted", "cpu").info.robot.camera.position_m == camera_m
     assert t2rd("eval", "runs/adapted", "--look", "plain", "--episodes", "3")["success_rate"] == 1
+
+
+@pytest.mark.parametrize("task", ["reach", "peg"])
+def test_a_run_starts_from_its_encoder_file_and_sees_the_tool(t2rd, task):
+    encoder = Path(__file__).parent / "0.2.0" / "encoder.safetensors"
+    short = "--steps 8 --envs 4 --test-episodes 1 --validation-episodes 0 --video-episodes 0"
+    t2rd("train", "--task", task, "--out", "new", "--pretrained", str(encoder), *short.split())
+    policy = Policy("new", "cpu")
+    with rebuild_env(policy.info, look="plain", labels=True) as env:
+        image, info = env.reset(seed=0)
+    assert np.abs(policy.observe(image).keypoints[0] - info["keypoints"][0]).max() < 0.05
