@@ -80,7 +80,8 @@ def test_an_adapted_policy_works_from_its_own_camera(t2rd):
 @pytest.mark.parametrize("task", ["reach", "peg"])
 def test_a_run_starts_from_its_encoder_file_and_sees_the_tool(t2rd, task):
     encoder = Path(__file__).parent / "0.2.0" / "encoder.safetensors"
-    short = "--steps 8 --envs 4 --test-episodes 1 --validation-episodes 0 --video-episodes 0"
+    short = "--steps 16 --warmup-steps 12 --envs 4 --test-episodes 1 --validation-episodes 0 "
+    short += "--video-episodes 0"
     t2rd("train", "--task", task, "--out", "new", "--pretrained", str(encoder), *short.split())
     policy = Policy("new", "cpu")
     with rebuild_env(policy.info, look="plain", labels=True) as env:
