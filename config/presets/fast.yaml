@@ -23,9 +23,9 @@ rules:
       updates_per_step: 0.7  # a step draws three images, which takes far longer than an update
       training_episode_steps: 25
       validation_episodes: 0
-  # An encoder that knows the arm and the disc has little to learn, and its steps cost the most.
+  # An encoder that knows the arm and the disc has little to learn, and its images cost the most.
   - when: {task: reach, learner: privileged_sac, camera: fixed, preset: fast, things: built-in}
-    set: {steps: 1500, updates_per_step: 0.8, auxiliary_every: 4}
+    set: {steps: 1500, updates_per_step: 0.8, auxiliary_batch_size: 10, pose_batch_size: 8}
   - when: {task: peg, learner: [privileged_sac, dagger]}
     set:
       steps: 20000
@@ -65,7 +65,7 @@ rules:
   # The critics learn the task quickest from plain images, and the styled ones are held to those.
   - when: {protocol: pixels}
     set:
-      steps: 26000
+      steps: 22000
       updates_per_step: 0.375
       # The rest of a whole episode shows only the tool standing at the goal.
       training_episode_steps: 20

@@ -28,7 +28,7 @@ rules:
       auxiliary_learning_rate: 0.002
   - when: {method: t2rd, protocol: pixels}
     set:
-      distil_share: 0.5
+      distil_share: 0.45
       destyling_weight: 4
       distil_muon_rate: 0.025
       action_consistency_weight: 0.02
@@ -55,7 +55,7 @@ rules:
 
   # Where T2RD has two phases, SVEA gets the same start and the same augmentations.
   - when: {method: svea, protocol: pixels}
-    set: {clean_share: 0.4, overlay_probability: 0.5}
+    set: {clean_share: 0.55, overlay_probability: 0.5}
   - when: {method: svea, protocol: pixels, task: peg}
     set: {clean_share: 0.65}
   - when: {method: svea, protocol: papers, preset: thorough}

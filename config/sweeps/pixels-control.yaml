@@ -14,5 +14,5 @@ variants:
     action_consistency_weight: 0
     # SAC has the same start, and then takes half of each batch from the paired renders.
     distil_share: 0
-    clean_share: 0.4
+    clean_share: 0.55
     augmented_critic_share: 0.5

@@ -44,9 +44,10 @@ class CellEnv(gymnasium.Env):
 
     With `paired`, `info["paired_image"]` is the same state from the same camera in a new
     appearance. In `hidden_share` of those steps, both images leave out the tool or the goal, as
-    `info["paired_shown"]` marks. With `labels`, `info` has the true `state` and the `keypoints` in the image, and
-    the `more_labels` that `Labeller` describes. With `plain_episodes`, the observation has the
-    plain look and of the variation only the camera's errors, so that the pair alone is styled.
+    `info["paired_shown"]` marks. With `labels`, `info` has the true `state` and the `keypoints` in
+    the image, and the `more_labels` that `Labeller` describes. With `plain_episodes`, the
+    observation has the plain look and of the variation only the camera's errors, so that the pair
+    alone is styled.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
     With `for_imitation`, each step has a new appearance, and an episode ends soon after success.
     """

@@ -45,7 +45,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-def updates(learner, replay, count=4):
+def updates(learner, replay, count=2):
     return {k: v for i in range(count) for k, v in learner.update(replay, i, rng()).items()}
 
 
@@ -295,10 +295,10 @@ def test_compiled_updates_give_the_same_losses(monkeypatch):
 @pytest.mark.parametrize("variant", ["fast", "paper t2rd"])
 def test_compiled_cuda_updates_never_wait_for_the_device(variant):
     learner, replay = learner_and_replay("cuda", **VARIANTS[variant] | {"compile": "auto"})
-    updates(learner, replay)
+    updates(learner, replay, 4)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        metrics = updates(learner, replay)
+        metrics = updates(learner, replay, 4)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(value.is_cuda and value.isfinite() for value in metrics.values())

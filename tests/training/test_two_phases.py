@@ -23,7 +23,7 @@ def test_pairs_are_kept_only_for_the_second_phase_also_across_a_checkpoint():
     assert label_keywords(settings) == {}
     make = partial(make_env, ENV_IDS["reach"], **settings.training_env)
     with closing(Trainer(settings, make, 2)) as trainer:
-        while trainer.steps <= 52:  # the last round began the second phase, with no pair drawn yet
+        while trainer.steps <= 56:  # the last round began the second phase, with no pair drawn yet
             trainer.advance()
         assert "loss/critic" in trainer.take_metrics()
         saved = trainer.snapshot()
@@ -33,7 +33,7 @@ def test_pairs_are_kept_only_for_the_second_phase_also_across_a_checkpoint():
             trainer.advance()
         assert {"loss/status", "loss/consistency"} <= (losses := trainer.take_metrics()).keys()
         assert "loss/critic" not in losses and trainer.updates >= 98 * settings.updates_per_step
-        assert trainer.replay.added_steps <= 50 and "paired_image" in trainer.replay.columns
+        assert trainer.replay.added_steps <= 46 and "paired_image" in trainer.replay.columns
 
 
 def test_a_pair_marks_what_it_hides():
