@@ -68,7 +68,7 @@ rules:
       steps: 22000
       updates_per_step: 0.375
       # The rest of a whole episode shows only the tool standing at the goal.
-      training_episode_steps: 20
+      training_episode_steps: 30
       near_start_share: 0.5  # random actions seldom find the goal from afar
       image_size_px: 48
       encoder_layers: 4
@@ -82,6 +82,8 @@ rules:
       nominal_share: 0.4
       # A run has only a thousand camera poses, and a tilted camera is mostly a shifted image.
       shift_px: 4
+  - when: {task: reach, protocol: pixels}
+    set: {training_episode_steps: 20}
   - when: {task: peg, protocol: pixels}
     set:
       steps: 80000

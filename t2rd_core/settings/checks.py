@@ -66,7 +66,6 @@ def _of_networks(s: Settings) -> Iterator[Rule]:
         yield s.window_px % 4, "the keypoint encoder needs an image whose side divides by 4"
     else:
         yield s.keypoint_weight, "keypoint_weight needs the keypoint encoder; set it to 0"
-    yield s.destyles and s.window_px % 4, "the destyler needs an image whose side divides by 4"
     yield (
         s.per_frame_layers >= s.encoder_layers,
         "per_frame_layers must be fewer than encoder_layers",

@@ -56,7 +56,8 @@ class CellSettings(Group):
     texture_share: float = Field(0.5, gt=0, le=1)
     """The share of the tables, floors and walls that show one of those photos."""
     near_start_share: float = Field(0.0, ge=0, le=1)
-    """The share of training episodes that start close to the goal. Test episodes never do."""
+    """The share of training episodes that start close to the goal. Test episodes never do. In
+    reach, their disc lies anywhere in the workspace that the camera shows well."""
     any_camera_share: float = Field(0.0, ge=0, le=1)
     """The share of the free poses that are seen from anywhere around the table, so that the
     fine-tuned encoder still serves other cameras. It does not suit peg."""

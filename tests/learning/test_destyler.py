@@ -4,7 +4,7 @@ from synthetic import changed_parts, learner_and_replay
 
 from t2rd_core.learning.vision.destyler import painting_loss
 
-TINY = {"protocol": "pixels", "image_size_px": 16, "shift_px": 0, "swap_share": 0}
+TINY = {"protocol": "pixels", "image_size_px": 17, "shift_px": 0, "swap_share": 0}
 
 
 def test_the_policy_is_sacs_own_until_the_second_phase_begins():

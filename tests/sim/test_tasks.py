@@ -176,3 +176,16 @@ def test_a_peg_pays_for_being_low_unless_it_is_lined_up(aside_m, height_m, cost)
         env.reset(seed=0)
         env.unwrapped.cell.reset(np.array([0.5 + aside_m, 0, height_m]), np.array([0.5, 0]))
         assert env.step(np.zeros(3))[-1]["impact_cost"] == pytest.approx(cost, abs=0.02)
+
+
+def test_near_starts_of_reach_put_the_disc_beyond_the_goal_area_but_in_view():
+    keywords = {"look": "plain", "image_size_px": 16, "scene": {"camera_fov_deg": 42}}
+    with make_env(CELL_IDS["reach"], near_start_share=1, **keywords) as env:
+        cell, goals_m = env.unwrapped.cell, []
+        for seed in range(30):
+            env.reset(seed=seed)
+            goals_m.append(cell.goal_position_m)
+    least_m, most_m = cell.scene.goal_xy_m
+    places_m = np.array(goals_m)[:, :2]
+    assert ((places_m < least_m) | (places_m > most_m)).any(axis=1).sum() > 5
+    assert np.abs(cell.robot.camera.pinhole.project(np.array(goals_m))).max() < 1

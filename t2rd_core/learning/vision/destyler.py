@@ -28,16 +28,19 @@ class Destyler(Precision):
         self.patches = nn.Conv2d(channels, 3 * frames * STRIDE_PX**2, 1)
         nn.init.zeros_(self.patches.weight)
         self.register_buffer("has_learned", torch.zeros(()))
-        self._shape = (-1, 3 * frames, window_px, window_px)
-        self._cells = window_px // STRIDE_PX
+        self._channels, self._window_px = 3 * frames, window_px
 
     def forward(self, images: Tensor) -> Tensor:
         if self.training:
             self.has_learned.fill_(1)
-        patches = self.patches(self.convolve(self.layers, images / 128 - 1))
+        window_px, spare_px = self._window_px, -self._window_px % STRIDE_PX
+        side_px, cells = window_px + spare_px, (window_px + spare_px) // STRIDE_PX
+        padded = F.pad(images, (0, spare_px, 0, spare_px)) if spare_px else images
+        patches = self.patches(self.convolve(self.layers, padded / 128 - 1))
         # As `pixel_shuffle`, but with operators that every provider has.
-        patches = patches.reshape(-1, STRIDE_PX, STRIDE_PX, self._cells, self._cells)
-        painted = 128 * (patches.permute(0, 3, 1, 4, 2).reshape(self._shape) + 1)
+        patches = patches.reshape(-1, STRIDE_PX, STRIDE_PX, cells, cells).permute(0, 3, 1, 4, 2)
+        painted = patches.reshape(-1, self._channels, side_px, side_px)
+        painted = 128 * (painted[..., :window_px, :window_px] + 1)
         return images + self.has_learned * (painted - images)
 
 
