@@ -50,7 +50,7 @@ def write_images(folder, images):
 def test_a_bag_gives_the_camera_and_a_policy_that_finds_a_strange_hand(lab, tmp_path):
     write_bag(tmp_path / "bag", lab.frames, lab.robot.joint_names, Lens.ideal(160, 160, 42))
     random_state = torch.get_rng_state()
-    report = t2rd.adapt("reach", tmp_path / "bag", out=tmp_path / "out", steps=36, episodes=1)
+    report = t2rd.adapt("reach", tmp_path / "bag", out=tmp_path / "out", steps=60, episodes=1)
     assert report["adapted"] and torch.equal(torch.get_rng_state(), random_state)
     assert report == json.loads((tmp_path / "out" / "report.json").read_text())
     assert report["frames"] == {"learned_from": 16, "held_out": 4}
