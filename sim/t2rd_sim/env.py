@@ -285,10 +285,8 @@ class CellEnv(gymnasium.Env):
         return stacks
 
     def _draw_hidden(self) -> str | None:
-        if (
-            not (self.paired and self._hidden_share)
-            or self._pair_rng.random() >= self._hidden_share
-        ):
+        share = self._hidden_share * self.paired
+        if not share or self._pair_rng.random() >= share:
             return None
         parts = ["goal"] * 3 + ["arm"] + ["peg"] * bool(self.cell.task.tool_length_m)
         return parts[self._pair_rng.integers(len(parts))]

@@ -31,12 +31,13 @@ class LiningUp:
     def __call__(self, action: Tensor, tool_position_m: Tensor | None) -> Tensor:
         """For [N, 3] velocities. The actor's wish to go sideways tells that it is not there yet."""
         sideways, upward = action[:, :2], action[:, 2:]
-        held_back = ramp(length(sideways), _LINED_UP, _ASIDE) * upward.clamp(max=0)
+        speed = length(sideways)
+        held_back = ramp(speed, _LINED_UP, _ASIDE) * upward.clamp(max=0)
         if tool_position_m is not None:
             height_m = tool_position_m[:, 2:] - self.rim_m
             # Training has seldom seen the peg high above the box.
             held_back = held_back * (1 - ramp(height_m, *_HEIGHTS_M))
             # The box hides the peg's end, and a slight error there would creep into a wall.
-            creeps = ramp(-height_m, *_DEPTHS_M) * (1 - ramp(length(sideways), *_CREEPING))
+            creeps = ramp(-height_m, *_DEPTHS_M) * (1 - ramp(speed, *_CREEPING))
             sideways = sideways * (1 - creeps)
         return torch.cat([sideways, upward - held_back], dim=1)

@@ -64,5 +64,6 @@ def test_a_run_that_is_out_of_time_ends_with_a_policy_that_reports_its_status(tm
     assert (answer.keypoints, answer.confidence.shape, answer.arrival.shape) == (None, (2,), (1,))
     assert policy.info.thresholds.keys() == {"confidence", "arrival"}
     names = [weight.name for weight in onnx.load(policy.path).graph.initializer]
-    parts = {name.split(".")[1] for name in names if "." in name}  # folded ones lose their names
+    # A convolution loses its name when its batch normalisation is folded into it.
+    parts = {name.split(".")[1] for name in names if not name.startswith("onnx::Conv_")}
     assert parts == {"destyler", "encoder", "head", "actor"}

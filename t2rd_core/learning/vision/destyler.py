@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from t2rd_core.learning.vision.detector import STRIDE_PX, UNet
-from t2rd_core.learning.vision.encoders import Precision
+from t2rd_core.learning.vision.encoders import MixedPrecision
 
 _MEDIAN_SAMPLES = 9
 _OF_MISSED, _OF_IMAGINED = 20.0, 40.0  # the added weight of a pixel, by its squared contrast
 
 
-class Destyler(Precision):
+class Destyler(MixedPrecision):
     """For float [B, C, H, W] levels. It passes images through until it has learned from some."""
 
     has_learned: Tensor

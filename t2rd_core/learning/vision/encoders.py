@@ -25,7 +25,7 @@ class Encoding:
     offsets_m: Tensor | None = None  # [B, 1, 2], from the tool to the goal
 
 
-class Precision(nn.Module):
+class MixedPrecision(nn.Module):
     """A network whose convolutions the learner may have run in bfloat16."""
 
     in_bfloat16 = False
@@ -35,7 +35,7 @@ class Precision(nn.Module):
             return layers(images).float()
 
 
-class Encoder(Precision):
+class Encoder(MixedPrecision):
     """z has `size` values. The mu head reads the first `content_size`; any others are style."""
 
     size: int
