@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from t2rd_core.calibration.detection import Sightings
 from t2rd_core.calibration.fitting import Fit, Misses, Values, fit
 from t2rd_core.calibration.samples import Samples
+from t2rd_core.calibration.table_marks import Matches
 from t2rd_core.geometry.kinematics import Kinematics
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.robot import RobotSpec
@@ -104,6 +105,7 @@ class Bundle:
     fixed: View
     wrist: View | None = None
     goal_m: np.ndarray | None = None
+    marks: Matches | None = None  # in the images of the wrist camera's sightings
 
     def fit(self, tool_length: bool = False, joint_offsets: bool = False) -> Fit:
         arm, wrist = self.arm, self.wrist
@@ -124,6 +126,8 @@ class Bundle:
         if wrist:
             spreads |= {"mount": _MOUNT, "wrist_lens": _LENS * wrist.fits_lens}
             spreads |= {"wrist_delay_s": delay_s, "goal_m": _GOAL_M, "wrist_pivot_m": _PIVOT_M}
+        if self.marks:
+            spreads["table_m"] = _GOAL_M[2]
         return fit(self._misses(), spreads)
 
     def _misses(self) -> Callable[[Values], Misses]:
@@ -163,9 +167,24 @@ class Bundle:
             seen_goals, seen_tips = wrist.sightings.rays.swapaxes(0, 1)
             found["goal"] = near_m * (goals - seen_goals)
             found["wrist_tip"] = near_m * (rays_to(tip_m, mount, lens) - seen_tips)
+            if self.marks:
+                table_m = self.marks.table_m + values["table_m"]
+                found["marks"] = near_m * _misses_of(self.marks, poses, mount, lens, table_m)
             return found
 
         return misses
+
+
+def _misses_of(
+    marks: Matches, poses: Flanges, mount: Pose, lens: np.ndarray, table_m: np.ndarray
+) -> np.ndarray:
+    """[N, 2] in the second image, of the point on the table that the first one shows."""
+    first, second = (Flanges(*(x[shots] for x in poses)) for shots in marks.shots.T)
+    rays = np.column_stack([marks.rays[:, 0] / np.exp(lens), np.ones(len(marks.rays))])
+    from_m = first.carry(mount.position_m)
+    ways = np.einsum("nij,nj->ni", first.rotations, rays @ mount.rotation.T)
+    points_m = from_m + ways * (table_m - from_m[:, 2:]) / ways[:, 2:]
+    return rays_to(second.see(points_m), mount, lens) - marks.rays[:, 1]
 
 
 def rays_to(points_m: np.ndarray, camera: Pose, lens: ArrayLike = 0.0) -> np.ndarray:

@@ -11,7 +11,9 @@ import numpy as np
 
 from t2rd_core.calibration.bundle import MovingArm, View
 from t2rd_core.calibration.detection import GOAL, TOOL, Detector, Sightings, turned, window
+from t2rd_core.calibration.fitting import Values
 from t2rd_core.calibration.samples import Shot, spread
+from t2rd_core.calibration.table_marks import Goal, Matches, match_marks
 from t2rd_core.calibration.views import flange_at_start, view_like
 from t2rd_core.errors import CheckFailed
 from t2rd_core.geometry.pinhole import Pinhole
@@ -173,6 +175,21 @@ class WristCamera:
         return self.view(
             self._detector.sight(WRIST_IMAGE, self.lens, shots, windows_of, GOAL, self._keypoints)
         )
+
+    def sight_table(self, arm: MovingArm, view: View, values: Values) -> Matches | None:
+        """In the images of `view`, which a fit has corrected by `values`."""
+        times_s, goal = view.sightings.times_s, arm.robot.things[1]
+        images = {shot.time_s: shot.rgb for shot in arm.samples.shots[WRIST_IMAGE]}
+        flanges = arm.flanges(times_s - values["wrist_delay_s"], values["offsets_rad"])
+        mount, zoom = self.pose.moved(values["mount"]), math.exp(values["wrist_lens"].item())
+        foot_m = self.goal_m + values["goal_m"] - (0, 0, goal.height_m)
+        matches = match_marks(
+            [images[time_s] for time_s in times_s],
+            self.lens.zoomed(zoom),
+            [Pose(*flange).carrying(mount) for flange in zip(*flanges, strict=True)],
+            Goal(foot_m, goal.height_m, math.hypot(*goal.half_size_m)),
+        )
+        return matches and matches._replace(rays=zoom * matches.rays)
 
 
 def disagreement(arm: MovingArm) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -41,8 +42,11 @@ _LENGTH_BIAS_M = 0.006  # the hand often hides its fingertips, which are then pl
 _CONTRADICTED, _MOST_ERROR_M = 2.2, 0.012
 # A disc of another size looks like a table at another height, so this much is no contradiction.
 _MOST_BY_DISC_M, _DISC_FACE_M = 0.025, 0.001
+# Marks that lie further from the goal's foot are under glass, or beside a plate that it stands on.
+_MOST_BESIDE_FOOT_M = 0.007
 # Offsets also soak up the detector's errors, so they must cut the misfit to this share.
 _WORTH_OFFSETS, _WORTH_OFFSETS_IF_HOBBY = 0.55, 0.85
+_LEAST_MISFIT_M = 1e-4
 
 
 class Solver:
@@ -106,7 +110,7 @@ class Solver:
             notes.append(f"the wrist camera's mount is not measured: {self._why_no_wrist(samples)}")
         table_m = self._settings.table_height_m if self._knows_table else None
         try:
-            table_m, errors[TABLE] = self._table(arm, fit, wrist)
+            table_m, errors[TABLE] = self._table(bundle, fit)
         except CheckFailed as why:
             notes.append(f"the table's height is not measured: {why}")
         if TOOL_LENGTH not in errors:
@@ -164,7 +168,9 @@ class Solver:
                 return bundle, None
             view = wrist.sight_goal(arm, windows)
             if len(view.sightings.times_s) >= LEAST_SIGHTINGS:
-                return Bundle(arm, fixed, view, wrist.goal_m), wrist
+                bundle = Bundle(arm, fixed, view, wrist.goal_m)
+                values = bundle.fit(tool_length=True, joint_offsets=arm.is_hobby_arm).values
+                return replace(bundle, marks=wrist.sight_table(arm, view, values)), wrist
         raise CheckFailed(
             "the wrist camera does not show the tool and the goal from above; uncover it, and "
             "mount it as docs/guides/insert-and-pick.md says"
@@ -176,8 +182,10 @@ class Solver:
         # Any other controller turns a pose into joints by itself, and knows no offsets.
         if self._settings.output == "trajectory":
             other = bundle.fit(tool_length=True, joint_offsets=True)
-            kinds = fit.misses_m.keys() - {"wrist_tip"}
-            shares = [other.misfit_m(kind) / max(fit.misfit_m(kind), 1e-4) for kind in kinds]
+            # A detector's errors would drown what the marks tell.
+            kinds = {"marks"} if bundle.marks else fit.misses_m.keys() - {"wrist_tip"}
+            misfits_m = [[one.misfit_m(kind) for kind in kinds] for one in (other, fit)]
+            shares = np.divide(*np.maximum(misfits_m, _LEAST_MISFIT_M))
             worth = _WORTH_OFFSETS_IF_HOBBY if bundle.arm.is_hobby_arm else _WORTH_OFFSETS
             if np.mean(shares) < worth:
                 fit, with_offsets = other, True
@@ -226,12 +234,11 @@ class Solver:
             errors[f"{CAMERA_PREFIXES[name]}_turn_deg"] = math.degrees(turn_rad)
         return errors
 
-    def _table(self, arm: MovingArm, fit: Fit, wrist: WristCamera | None) -> tuple[float, float]:
+    def _table(self, bundle: Bundle, fit: Fit) -> tuple[float, float]:
         """Its height, and the standard error of that."""
-        stated_m = self._settings.table_height_m
+        stated_m, arm, wrist = self._settings.table_height_m, bundle.arm, bundle.wrist
         if wrist:
-            table_m = wrist.goal_m[2] - self._robot.things[1].height_m
-            error_m = math.hypot(fit.error("goal_m", slice(2, 3)), _GOAL_BIAS_M)
+            table_m, error_m = self._table_from_wrist(bundle, fit)
         else:
             table_m, error_m = self._table_by_disc(arm, fit)
             if self._knows_table and abs(table_m - stated_m) > _MOST_BY_DISC_M + error_m:
@@ -249,6 +256,16 @@ class Solver:
         if is_rough:
             table_m, error_m = (table_m + stated_m) / 2, abs(table_m - stated_m) / 2
         return round(float(table_m), 4), error_m
+
+    def _table_from_wrist(self, bundle: Bundle, fit: Fit) -> tuple[float, float]:
+        assert bundle.goal_m is not None
+        foot_m = (bundle.goal_m + fit.values["goal_m"])[2] - self._robot.things[1].height_m
+        error_m = math.hypot(fit.error("goal_m", slice(2, 3)), _GOAL_BIAS_M)
+        if bundle.marks and fit.error("table_m") < error_m:
+            table_m = bundle.marks.table_m + fit.values["table_m"].item()
+            if abs(table_m - foot_m) < _MOST_BESIDE_FOOT_M:
+                return table_m, fit.error("table_m")
+        return foot_m, error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:
         goal, fixed = self._robot.things[1], self._fixed
