@@ -20,6 +20,7 @@ _IN_THE_OPEN_M = 0.012  # above the rim, from where the part's end is in full vi
 # leans towards the trained size. The line of sight does not, but needs the trained mount.
 _SHARE_OF_SIZE = 0.85
 _FRAMES, _LASTING_FRAMES = 25, 3
+_FRAMES_OF_A_SIZE = 8  # from higher up, a detector misjudges the part's end by millimetres
 _END_SHIFT_M = 0.006  # across the line of sight
 
 # The grip is watched along a strip of the image that runs up the part's axis.
@@ -52,8 +53,8 @@ class HeldPart:
         across_m *= _STRIP_HALF_WIDTH_M / max(math.hypot(*across_m), 1e-9)
         strip_m = np.outer(heights_m, (0, 0, 1))[:, None] + np.linspace(-across_m, across_m, 5)
         self._strip = wrist.project(robot.start_position_m + strip_m)
-        self._ends: deque[np.ndarray] = deque(maxlen=_FRAMES)  # keypoints, from the open
-        self._rims_m: deque[float] = deque(maxlen=_FRAMES // 3)
+        self._ends: deque[np.ndarray] = deque(maxlen=_FRAMES_OF_A_SIZE)  # keypoints, from the open
+        self._rims_m: deque[float] = deque(maxlen=_FRAMES_OF_A_SIZE)
         self._frames: deque[_Frame] = deque(maxlen=4 * _FRAMES)
         self._first_end: np.ndarray | None = None
         self._height_m, self._suspect_frames = math.inf, 0
@@ -103,7 +104,10 @@ class HeldPart:
 
     @property
     def _is_in_the_open(self) -> bool:
-        return self._height_m > self._fixture.height_m + _IN_THE_OPEN_M
+        """By the joints, until the images know better."""
+        if not self._ends:
+            return self._height_m > self._fixture.height_m + _IN_THE_OPEN_M
+        return self._seen_depth_m() < -_IN_THE_OPEN_M
 
     def _below_camera_m(self, thing: Thing, keypoints: np.ndarray) -> float:
         """From its width along y. The camera sees the other side at a slant, and less exactly."""

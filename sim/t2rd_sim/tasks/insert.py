@@ -54,7 +54,7 @@ class Insert(PoseTask):
     def tolerate(self) -> None:
         """The tool may go lower, but never below the table as it is stated."""
         self.height_tolerance_m, (low_m, high_m) = self.TOLERANCE_M, self.workspace_height_m
-        self.workspace_height_m = (round(max(low_m - self.TOLERANCE_M, 0.001), 6), high_m)
+        self.workspace_height_m = (round(max(low_m - self.TOLERANCE_M, 0.0), 6), high_m)
         self.things = (replace(self.things[0], has_corners=True), self.things[1])
 
     def suit(self, arm: Arm) -> None:
