@@ -67,6 +67,11 @@ def test_a_run_that_is_stopped_while_it_presses_lets_go(output):
     assert episode.outcome == "disabled" and episode.final_force_n < 5 < episode.peak_force_n
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_part_is_seated_and_confirmed_on_a_table_that_is_a_centimetre_low(seed):
+    assert play("insert, table -10 mm", seed).outcome == "arrived"
+
+
 @pytest.mark.parametrize("name", ["insert, table -25 mm", "insert, tool -25 mm"])
 def test_a_part_that_never_reaches_its_hole_has_not_arrived(name):
     episode = play(name)
