@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
+from colorsys import hsv_to_rgb, rgb_to_hsv
 from contextlib import closing
 from dataclasses import replace
+from itertools import filterfalse
 from math import dist, pi, radians, tan
 from typing import Any, NamedTuple
 
@@ -83,11 +86,13 @@ _OPENINGS = {
 }
 _OWN_TASK_SHARE, _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.7, 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
-_AWAY_SHARE, _NO_OBJECT_SHARE, _LAMPS_SHARE = 0.07, 0.08, 0.4
+_AWAY_SHARE, _LAMPS_SHARE = 0.07, 0.4
+_NO_OBJECT_SHARE = 0.3  # with far fewer, a bowl in view is reason enough to trust a bluish spot
 _STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
 _HOVER_SHARE, _HOVER_M, _HOVER_ASIDE_M = 0.2, (0.05, 0.14), 0.035
 _OCCUPIED_SHARE, _CLEAR_OF_GOAL_M = 0.2, 0.1
 _BLUE, _NO_BLUE = (0.1, 0.25, 0.85), (1, 1, 0.3)
+_BLUE_HUES = (175 / 360, 270 / 360)  # those of `_any_blue`, and what a lamp's tint may add
 
 
 class OtherArm(NamedTuple):
@@ -248,7 +253,7 @@ class _Sampler(PoseSampler):
             peg_shift_rgb=triple(peg_shift_rgb),
             bowl=(),  # it would be labelled as no bowl
             on_base=(*appearance.on_base, *strays),
-            clutter=(*appearance.clutter, *self._like_the_object(rng)),
+            clutter=(*filterfalse(_is_blue_cube, appearance.clutter), *self._like_the_object(rng)),
         )
 
     def _stray_cube(self, rng: np.random.Generator) -> Clutter | None:
@@ -283,12 +288,13 @@ class _Sampler(PoseSampler):
         return [] if robot.carried else [props.block(place_m * (1, 1, rng.integers(2)), RED, rng)]
 
     def _like_the_object(self, rng: np.random.Generator) -> list[Clutter]:
-        """Cubes of any colour but blue, and blue things that even from afar are no cube."""
+        """Small things of any hue but blue, and blue things that even from afar are no cube."""
         robot, found = self.cell.robot, []
         area_m = np.array([robot.workspace_min_m, robot.workspace_max_m])[:, :2]
-        for _ in range(rng.choice((0, 1, 4))):
-            rgb = RED if rng.random() < 0.3 else rng.random(3) * _NO_BLUE
-            found.append(props.block(np.append(rng.uniform(*area_m), 0.0), tuple(rgb), rng))
+        for _ in range(rng.choice((0, 2, 5))):
+            rgb = RED if rng.random() < 0.2 else _any_other_hue(rng)
+            block = props.block(np.append(rng.uniform(*area_m), 0.0), rgb, rng)
+            found.append(block._replace(shape=rng.choice(("box", "box", "cylinder", "ellipsoid"))))
         for _ in range(rng.choice((0, 0, 1, 3))):
             item = props.like_goal(_any_blue(rng).tolist(), area_m + [[-0.2], [0.2]], rng)
             least_m, most_m = min(item.half_size_m), max(item.half_size_m)
@@ -301,6 +307,20 @@ def _any_blue(rng: np.random.Generator) -> np.ndarray:
     """From navy to azure and pale blue."""
     rgb = np.add(_BLUE, (rng.uniform(-0.1, 0.08), rng.uniform(-0.2, 0.3), 0.15))
     return rng.triangular(0.2, 0.8, 1) * (rgb + 0.5 * rng.random() ** 3 * (1 - rgb))
+
+
+def _any_other_hue(rng: np.random.Generator) -> Sequence[float]:
+    """The nearer it is to blue, the more a detector can learn from it."""
+    first, last = _BLUE_HUES
+    hue = last + rng.beta(0.6, 0.6) * (1 + first - last)
+    return hsv_to_rgb(hue % 1, rng.uniform(0.4, 1), rng.uniform(0.15, 1))
+
+
+def _is_blue_cube(item: Clutter) -> bool:
+    """To label one as clutter would teach the detector to doubt every real one."""
+    (hue, saturation, _), sizes_m = rgb_to_hsv(*item.rgb), item.half_size_m
+    is_cube = item.shape == "box" and max(sizes_m) < min(0.04, 2 * min(sizes_m))
+    return is_cube and saturation > 0.25 and _BLUE_HUES[0] < hue < _BLUE_HUES[1]
 
 
 def _lamps(rng: np.random.Generator) -> list[Clutter]:
