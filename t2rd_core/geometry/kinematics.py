@@ -76,11 +76,22 @@ class Kinematics:
         Spare joints also make the part of `preferred_rad` that leaves the tool still.
         """
         step = self.tool_pose(joints_rad).step_to(goal)
-        jacobian = pin.getFrameJacobian(
-            self._model, self._data, self._tool, pin.LOCAL_WORLD_ALIGNED
-        ).reshape(6, -1)[:, self._columns]
         preferred_rad = np.zeros(len(joints_rad)) if preferred_rad is None else preferred_rad
-        return damped_step_rad(jacobian, step, preferred_rad)
+        return damped_step_rad(self._jacobian(), step, preferred_rad)
+
+    def leaning_step_rad(
+        self, joints_rad: np.ndarray, goal_m: np.ndarray, is_free: np.ndarray
+    ) -> np.ndarray:
+        """The least motion of the free joints that takes the tip there, however the tool turns."""
+        step = np.append(goal_m - self.tool_pose(joints_rad).position_m, np.zeros(3))
+        jacobian = self._jacobian() * is_free
+        jacobian[3:] = 0
+        return damped_step_rad(jacobian, step, np.zeros(len(joints_rad)))
+
+    def _jacobian(self) -> np.ndarray:
+        """[6, joints], at the last `tool_pose`."""
+        full = pin.getFrameJacobian(self._model, self._data, self._tool, pin.LOCAL_WORLD_ALIGNED)
+        return np.asarray(full.reshape(6, -1)[:, self._columns])
 
 
 def damped_step_rad(

@@ -195,8 +195,12 @@ class Tour:
         upper_rad = np.maximum(kinematics.upper_rad - 2 * JOINT_MARGIN_RAD, joints_rad)
         for _ in range(8):
             target = Pose(wanted.position_m, reached.rotation)
-            joints_rad = joints_rad + kinematics.joint_step_rad(joints_rad, target)
-            reached = kinematics.tool_pose(joints_rad := joints_rad.clip(lower_rad, upper_rad))
+            next_rad = joints_rad + kinematics.joint_step_rad(joints_rad, target)
+            if not (is_free := (lower_rad <= next_rad) & (next_rad <= upper_rad)).all():
+                # The other joints' shares of that step are wrong without the one that is stopped.
+                step_rad = kinematics.leaning_step_rad(joints_rad, wanted.position_m, is_free)
+                next_rad = (joints_rad + step_rad).clip(lower_rad, upper_rad)
+            reached = kinematics.tool_pose(joints_rad := next_rad)
             if math.dist(reached.position_m, wanted.position_m) < _REACHED_M / 6:
                 break
         return reached, joints_rad

@@ -80,6 +80,13 @@ def test_a_start_at_a_joints_limit_is_calibrated_and_the_tool_comes_straight_bac
     assert path_m[:, 2].max() < 0.25 and math.dist(*path_m[[0, -1]]) < 0.03
 
 
+def test_a_start_close_to_the_base_rises_although_the_elbow_may_fold_no_further():
+    bench = DotBench(DotPolicy("pick"))
+    bench.joints_rad = np.array([-0.081, -0.094, -0.083, -2.985, -0.032, 2.891, 0.651])
+    assert bench.do("calibrate") is None
+    assert np.array(bench.path_m)[:, 2].min() > bench.path_m[0][2] - 0.001
+
+
 def test_an_arm_with_five_joints_gets_its_joint_zeros():
     policy = DotPolicy("pick", "so101")
     bench = DotBench(policy, camera_at(policy.info.robot, 50, 40), contact_lag_m=0.015)
