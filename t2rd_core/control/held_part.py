@@ -45,6 +45,7 @@ class HeldPart:
         assert robot.wrist_camera is not None
         self._wrist = wrist = robot.wrist_camera.pinhole
         self._part, self._fixture = robot.things[:2]
+        self._height_tolerance_m = robot.height_tolerance_m
         self._trained_end_m = robot.start_position_m - wrist.pose.position_m
         self._trained_end = wrist.project(robot.start_position_m)
         covered_m = self._fixture.height_m - robot.workspace_min_m[2]  # by the rim, at the most
@@ -104,9 +105,10 @@ class HeldPart:
 
     @property
     def _is_in_the_open(self) -> bool:
-        """By the joints, until the images know better."""
-        if not self._ends:
-            return self._height_m > self._fixture.height_m + _IN_THE_OPEN_M
+        """The images decide only near the rim. From far above, the fixture may be out of view."""
+        spare_m = self._height_m - self._fixture.height_m - _IN_THE_OPEN_M
+        if not self._ends or spare_m > self._height_tolerance_m:
+            return spare_m > 0
         return self._seen_depth_m() < -_IN_THE_OPEN_M
 
     def _below_camera_m(self, thing: Thing, keypoints: np.ndarray) -> float:

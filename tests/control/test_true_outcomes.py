@@ -99,6 +99,18 @@ def test_an_insertion_that_was_stopped_goes_on_but_one_that_was_not_seen_is_not_
     assert HeldPart(bench.robot).depth_m is None
 
 
+def test_a_part_high_above_a_fixture_that_is_out_of_view_may_be_a_new_one():
+    robot = Policy("insert", "cpu").info.robot
+    corners = np.array([(0, 0), (1, 1), (-1, 1), (-1, -1), (1, -1)])
+    guessed = np.vstack([0.15 * corners, 1.2 * corners])  # as if the fixture filled the image
+    part = HeldPart(robot)
+    part.note(np.zeros((96, 96, 3), np.uint8), guessed, 0.1, 0.0)
+    assert part.depth_m > 0
+    part.has_slid = True
+    part.begin()
+    assert part.depth_m is None and not part.has_slid
+
+
 def test_a_part_that_the_policy_leaves_too_high_in_its_hole_is_seated(monkeypatch):
     def timid(policy, image, tool_m=None, **inputs):
         answer = observe(policy, image, tool_m, **inputs)
