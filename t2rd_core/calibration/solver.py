@@ -42,7 +42,8 @@ _LENGTH_BIAS_M = 0.006  # the hand often hides its fingertips, which are then pl
 _CONTRADICTED, _MOST_ERROR_M = 2.2, 0.012
 # A disc of another size looks like a table at another height, so this much is no contradiction.
 _MOST_BY_DISC_M, _DISC_FACE_M = 0.025, 0.001
-# Marks that lie further from the goal's foot are under glass, or beside a plate that it stands on.
+# If marks lie further from the goal's foot, either may be wrong: they may be under glass, or the
+# goal may be misjudged on a table of its own colour.
 _MOST_BESIDE_FOOT_M = 0.007
 # Offsets also soak up the detector's errors, so they must cut the misfit to this share.
 _WORTH_OFFSETS, _WORTH_OFFSETS_IF_HOBBY = 0.55, 0.85
@@ -265,6 +266,7 @@ class Solver:
             table_m = bundle.marks.table_m + fit.values["table_m"].item()
             if abs(table_m - foot_m) < _MOST_BESIDE_FOOT_M:
                 return table_m, fit.error("table_m")
+            return (table_m + foot_m) / 2, abs(table_m - foot_m) / 2
         return foot_m, error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:
