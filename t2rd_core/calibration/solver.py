@@ -255,7 +255,7 @@ class Solver:
         if abs(table_m - stated_m) < error_m * (_CONTRADICTED if is_rough else 1):
             return stated_m, error_m
         if is_rough:
-            table_m, error_m = (table_m + stated_m) / 2, abs(table_m - stated_m) / 2
+            table_m, error_m = _between(table_m, stated_m)
         return round(float(table_m), 4), error_m
 
     def _table_from_wrist(self, bundle: Bundle, fit: Fit) -> tuple[float, float]:
@@ -266,7 +266,7 @@ class Solver:
             table_m = bundle.marks.table_m + fit.values["table_m"].item()
             if abs(table_m - foot_m) < _MOST_BESIDE_FOOT_M:
                 return table_m, fit.error("table_m")
-            return (table_m + foot_m) / 2, abs(table_m - foot_m) / 2
+            return _between(table_m, foot_m)
         return foot_m, error_m
 
     def _table_by_disc(self, arm: MovingArm, fit: Fit) -> tuple[float, float]:
@@ -325,3 +325,8 @@ class Solver:
         fovs_deg = {name: camera.lens.fov_deg for name, camera in cameras.items()}
         scene = self._policy.info.env_settings.get("scene", {})
         return Calibration(poses, fovs_deg, table_m, details, scene)
+
+
+def _between(one_m: float, other_m: float) -> tuple[float, float]:
+    """For two heights that clash: their mean, and an error that reaches both."""
+    return (one_m + other_m) / 2, abs(one_m - other_m) / 2

@@ -32,7 +32,7 @@ class Matches(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """A cylinder around it. Its floor and its top must not be taken for the table."""
+    """A cylinder around the goal, whose floor and top must not be taken for the table."""
 
     foot_m: np.ndarray
     height_m: float

@@ -19,7 +19,7 @@ _IN_THE_OPEN_M = 0.012  # above the rim, from where the part's end is in full vi
 # Apparent size gives the distance to the part's end whatever the camera's mount, but a detector
 # leans towards the trained size. The line of sight does not, but needs the trained mount.
 _SHARE_OF_SIZE = 0.85
-_FRAMES, _LASTING_FRAMES = 25, 3
+_KEPT_FRAMES, _LASTING_FRAMES = 100, 3
 _FRAMES_OF_A_SIZE = 8  # from higher up, a detector misjudges the part's end by millimetres
 _END_SHIFT_M = 0.006  # across the line of sight
 
@@ -56,7 +56,7 @@ class HeldPart:
         self._strip = wrist.project(robot.start_position_m + strip_m)
         self._ends: deque[np.ndarray] = deque(maxlen=_FRAMES_OF_A_SIZE)  # keypoints, from the open
         self._rims_m: deque[float] = deque(maxlen=_FRAMES_OF_A_SIZE)
-        self._frames: deque[_Frame] = deque(maxlen=4 * _FRAMES)
+        self._frames: deque[_Frame] = deque(maxlen=_KEPT_FRAMES)
         self._first_end: np.ndarray | None = None
         self._height_m, self._suspect_frames = math.inf, 0
         self.has_slid = False
