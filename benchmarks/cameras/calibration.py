@@ -33,7 +33,7 @@ import t2rd
 from benchmarks.arguments import at_least
 from benchmarks.cameras.worlds import WORLDS
 from t2rd_cli import output
-from t2rd_core.calibration.result import Calibration
+from t2rd_core.calibration.result import TABLE, Calibration
 from t2rd_core.calibration.views import flange_at_start
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
@@ -46,14 +46,18 @@ from t2rd_sim.cell.bench_errors import BenchErrors
 from t2rd_sim.factory import rebuild_cell
 
 _PRESETS_SPEED = 0.25
+_ELEVATIONS_DEG, _NEAR_DEG = (25, 65), 20
 _TICKS_PER_IMAGE, _TICKS_PER_CALIBRATION_IMAGE, _SETTLING_TICKS = 5, 8, 25
 
 
 def placed_at_random(robot: RobotSpec, rng: np.random.Generator, side_deg: float) -> RobotSpec:
-    bearing, elevation = np.radians(rng.uniform((-side_deg, 25), (side_deg, 65)))
+    bearing, elevation = np.radians(
+        [rng.uniform(-side_deg, side_deg), rng.uniform(*_ELEVATIONS_DEG)]
+    )
     x, y, z = robot.camera.position_m - robot.middle_m
-    if side_deg == 0:
-        elevation = math.atan2(z, math.hypot(x, y))
+    if side_deg < _NEAR_DEG:
+        share = np.interp(math.degrees(elevation), _ELEVATIONS_DEG, (-1, 1))
+        elevation = math.atan2(z, math.hypot(x, y)) + math.radians(share * side_deg)
     bearing += math.atan2(y, x)
     level = math.cos(elevation)
     way = np.array([level * math.cos(bearing), level * math.sin(bearing), math.sin(elevation)])
@@ -140,6 +144,7 @@ def one_placement(policy: t2rd.Policy, args: argparse.Namespace, seed: int) -> d
             "camera_mm": 1000 * math.dist(found.poses[IMAGE].position_m, camera.position_m),
             "table_point_mm": table_point_error_mm(found, camera, lenses[IMAGE], goals_m, table_m),
             "table_mm": 1000 * abs(controller.arm.table_height_m - table_m),
+            "table_error_mm": 1000 * found.details.errors.get(TABLE, math.nan),
             "tool_mm": 1000 * math.dist(controller.arm.tool_offset_m, tool_m),
             "fov_deg": abs(found.fovs_deg[IMAGE] - true.camera.fov_deg),
             "delay_ms": 1000 * abs(found.camera(IMAGE).delay_s - args.delay_s),
@@ -213,7 +218,12 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--placements", type=at_least(1), default=6)
     add("--episodes", type=at_least(0), default=3, help="for each placement")
     add("--seed", type=at_least(0), default=0, help="of the first placement")
-    add("--side-deg", type=float, default=90, help="with 0, the camera is near its trained place")
+    add(
+        "--side-deg",
+        type=float,
+        default=90,
+        help="under 20, this bounds the elevation too, about the trained one",
+    )
     add("--table-mm", type=float, default=10, help="the stated table is off by up to this much")
     add("--tool-mm", type=float, default=0, help="the tool is this much longer than stated")
     add("--joint-deg", type=float, default=0, help="joint zeros are off by up to this much")

@@ -45,6 +45,7 @@ _MOST_BY_DISC_M, _DISC_FACE_M = 0.025, 0.001
 # If marks lie further from the goal's foot, either may be wrong: they may be under glass, or the
 # goal may be misjudged on a table of its own colour.
 _MOST_BESIDE_FOOT_M = 0.007
+_MOST_KEPT_M = 0.002  # the wide error of such a clash is no evidence for the stated height
 # Offsets also soak up the detector's errors, so they must cut the misfit to this share.
 _WORTH_OFFSETS, _WORTH_OFFSETS_IF_HOBBY = 0.55, 0.85
 _LEAST_MISFIT_M = 1e-4
@@ -252,7 +253,8 @@ class Solver:
             raise CheckFailed("the goal is not seen well enough, or has another size")
         # A disc tells the height less well than a ruler. If they clash, either may be wrong.
         is_rough = self._knows_table and not wrist
-        if abs(table_m - stated_m) < error_m * (_CONTRADICTED if is_rough else 1):
+        kept_within_m = error_m * (_CONTRADICTED if is_rough else 1)
+        if abs(table_m - stated_m) < min(kept_within_m, _MOST_KEPT_M if wrist else math.inf):
             return stated_m, error_m
         if is_rough:
             table_m, error_m = _between(table_m, stated_m)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 import t2rd
+from benchmarks.cameras import calibration
 from benchmarks.cameras.calibration import one_placement, parse
 from t2rd_core.calibration.table_marks import Goal, match_marks
 from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
+from t2rd_sim.factory import rebuild_cell
 
 SIDE_PX, FOV_DEG = 200, 58.0
 CAMERAS = [
@@ -61,3 +63,12 @@ def test_they_give_the_joint_zeros_of_a_cheap_arm_and_the_table():
     found = one_placement(t2rd.Policy(args.policy, "cpu"), args, seed=203)
     assert found["joints_deg"] == pytest.approx(0, abs=0.8)  # two of them are 2.8 degrees off
     assert found["table_mm"] < 2.5
+
+
+def test_marks_under_thick_glass_give_a_height_whose_error_reaches_the_truth(monkeypatch):
+    cell = rebuild_cell((policy := t2rd.Policy("insert", "cpu")).info)
+    cell.model.geom("table").pos[2] -= 0.012  # the fixture stays where it is
+    monkeypatch.setattr(calibration, "rebuild_cell", lambda *_, **__: cell)
+    args = parse(["insert", "--look", "validation", "--episodes", "0"])
+    found = one_placement(policy, args, seed=201)  # it states the table 10 mm low
+    assert 4 < found["table_mm"] < found["table_error_mm"] + 1.5
