@@ -13,7 +13,7 @@ import numpy as np
 from t2rd_core.arms.settings import ArmSettings
 from t2rd_core.calibration.result import Calibration
 from t2rd_core.cameras.perception import Aim, Perception, robot_of
-from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pinhole import Pinhole, elevation_deg
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.parts import CameraSpec
 from t2rd_core.runtime.robot import RobotSpec
@@ -73,11 +73,10 @@ def apply_calibration(
 
 
 def _too_low(way_m: np.ndarray) -> str | None:
-    elevation_deg = math.degrees(math.atan2(way_m[2], math.hypot(*way_m[:2])))
-    if elevation_deg >= _LEAST_ELEVATION_DEG:
+    if (above_deg := elevation_deg(way_m)) >= _LEAST_ELEVATION_DEG:
         return None
     return (
-        f"the camera stands only {elevation_deg:.0f} degrees above the table; raise it to 25 or "
+        f"the camera stands only {above_deg:.0f} degrees above the table; raise it to 25 or "
         "more, and calibrate again"
     )
 

@@ -120,6 +120,7 @@ class CameraView:
         self.policy, self.camera = policy, camera
         self.lens: Lens | None = None
         self.aim: Aim | None = None
+        self._warp = STRAIGHT_AHEAD  # of `view`, after the aim
         self._stack = FrameStack(policy.frames)
         self._previous_s = -np.inf
         self._blank = np.empty((0, 0))  # of the last frame's size
@@ -152,7 +153,7 @@ class CameraView:
         """The image as the policy was trained to see it."""
         size_px, self._blank = self.policy.image_size_px, np.broadcast_to(0, rgb.shape)
         if self.lens or self.aim:
-            rgb = self._rectified(rgb, STRAIGHT_AHEAD, self.camera.fov_deg, size_px)
+            rgb = self._rectified(rgb, self._warp, self.camera.fov_deg, size_px)
         return prepare_image(rgb, size_px)
 
     def window(self, rgb: np.ndarray, turn: np.ndarray, fov_deg: float, size_px: int) -> np.ndarray:
@@ -217,6 +218,7 @@ class Perception(CameraView):
             view = self.views[camera.name]
             view.camera, view.aim = camera, aims.get(camera.name)
         self.memory.forget()
+        self._warp_around(robot.middle_m)
 
     def decide(
         self,
@@ -227,6 +229,8 @@ class Perception(CameraView):
         **others: np.ndarray,
     ) -> Decision:
         """For the only camera's frame, or for each camera's by its input."""
+        if tool_position_m is not None:
+            self._warp_around(tool_position_m)
         images = {name: self.views[name].view(rgb) for name, rgb in as_inputs(rgbs).items()}
         return self._decide(images, time_s, tool_position_m, hand.inputs | others)
 
@@ -243,6 +247,16 @@ class Perception(CameraView):
         """A wrist camera sees more exactly than any calibration."""
         is_fixed = not (self.wrist or self.camera.on_wrist)
         return is_fixed and self.aim is not None and HIDDEN_KEYPOINTS in self.policy.optional_inputs
+
+    def _warp_around(self, tool_m: np.ndarray) -> None:
+        """With no keypoints, a policy tells the tool's place from the whole arm above it.
+
+        From another elevation that looks taller or shorter, and the tool would stop centimetres
+        beside its goal.
+        """
+        self._warp = STRAIGHT_AHEAD
+        if self.aim and not (self.policy.spec.keypoints or self.camera.on_wrist):
+            self._warp = self.camera.pinhole.warp_like(robot_of(self.policy).camera.pinhole, tool_m)
 
     def _decide(
         self,

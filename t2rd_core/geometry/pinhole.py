@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from t2rd_core.geometry.pose import Pose
 
 _NEAREST_M = 0.01
+_OVERHEAD_DEG = (60.0, 80.0)
 LEAST_DOWNWARD = 0.05  # of a ray, so that one near the horizon meets a level plane somewhere
 
 
@@ -70,3 +71,18 @@ class Pinhole:
         """[..., 3]: from each point straight to the line of sight through `place`."""
         ray, offsets_m = self.rays(place), np.asarray(points_m) - self.pose.position_m
         return (offsets_m @ ray / (ray @ ray))[..., None] * ray - offsets_m
+
+    def warp_like(self, other: Pinhole, point_m: np.ndarray) -> np.ndarray:
+        """The homography of this one's rays after which it shows the point as `other` does.
+
+        That also holds for all of the upright plane that passes through it and faces `other`.
+        """
+        away_m = other.pose.position_m - point_m
+        tilt = np.interp(elevation_deg(away_m), _OVERHEAD_DEG, (0, 1))  # or it would be edge-on
+        normal, moved_m = away_m * (1, 1, tilt), self.pose.position_m - other.pose.position_m
+        shear = np.eye(3) + np.outer(moved_m, normal) / (normal @ away_m)
+        return self.pose.rotation.T @ shear @ other.ray_matrix / (self.half_view, self.half_view, 1)
+
+
+def elevation_deg(way_m: np.ndarray) -> float:
+    return math.degrees(math.atan2(way_m[2], math.hypot(*way_m[:2])))

@@ -143,7 +143,7 @@ def rectify(
 ) -> np.ndarray:
     """The square image of an ideal lens of `fov_deg`, ready to be area-resized to `size_px`.
 
-    `turn` is the orientation of that ideal camera in the optical frame of the real one.
+    `turn` takes that ideal camera's rays to the real one's optical frame.
     Where the real lens is too narrow its edge is repeated, so that things keep their trained size.
     """
     lens = lens.resized(rgb.shape[1], rgb.shape[0])
@@ -167,7 +167,7 @@ def _maps(
     return lens.opencv.initUndistortRectifyMap(
         lens.matrix,
         np.array(lens.distortion),
-        np.reshape(turn, (3, 3)).T,
+        np.linalg.inv(np.reshape(turn, (3, 3))),
         ideal.matrix,
         (side_px,) * 2,
         cv2.CV_16SC2,
