@@ -103,8 +103,8 @@ class PoseSampler:
         image = photograph(self.camera, appearance, self._size_px, rng)
         shown, self._sampled, self._has_goal = in_view(self.cell, self.camera), appearance, has_goal
         is_drawn = np.take(self._things_drawn(), things_of(self.cell, IMAGE))
-        if "arm" not in appearance.hidden and not self.cell.task.wrist_camera_is_close:
-            is_drawn[1:TOOL_KEYPOINTS] = True  # with no wrist camera to tell, only the tip is gone
+        # Or a detector would doubt every hand that hides what it holds.
+        is_drawn[1:TOOL_KEYPOINTS] = "arm" not in appearance.hidden
         shown *= is_drawn
         keypoints = self.camera.pinhole().project(self.cell.landmarks_m())
         return Labelled(image, keypoints.astype(np.float32), shown)

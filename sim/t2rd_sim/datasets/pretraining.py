@@ -26,7 +26,7 @@ from t2rd_sim.datasets.random_hands import random_hand_cell
 from t2rd_sim.datasets.viewpoints import calibrated_view, direction, seen_from, size_of_m
 from t2rd_sim.randomisation import props
 from t2rd_sim.randomisation.appearance import Appearance
-from t2rd_sim.randomisation.textures import RED
+from t2rd_sim.randomisation.textures import RED, camouflage
 from t2rd_sim.rendering.visibility import NOT_TAUGHT, UNSURE, top_in_view
 from t2rd_sim.shapes.clutter import Clutter, triple
 
@@ -86,7 +86,7 @@ _OPENINGS = {
 }
 _OWN_TASK_SHARE, _OTHER_SIZES_SHARE, _WRIST_SHARE = 0.7, 0.4, 0.04
 _CALIBRATED_SHARE, _USUAL_STAND_SHARE = 0.45, 0.15
-_AWAY_SHARE, _LAMPS_SHARE = 0.07, 0.4
+_AWAY_SHARE, _LAMPS_SHARE, _CAMOUFLAGE_SHARE = 0.07, 0.4, 0.25
 _NO_OBJECT_SHARE = 0.3  # with far fewer, a bowl in view is reason enough to trust a bluish spot
 _STRICT_SHARE, _OTHER_BLUE_SHARE, _STRAY_CUBE_SHARE, _HELD_SHARE = 0.1, 0.5, 0.45, 0.12
 _HOVER_SHARE, _HOVER_M, _HOVER_ASIDE_M = 0.2, (0.05, 0.14), 0.035
@@ -239,6 +239,9 @@ class _Sampler(PoseSampler):
             appearance = seen_from(_random_view(cell, rng), appearance, cell, rng)
         if cell.robot.carried and self.may_hide_peg() and rng.random() < _NO_OBJECT_SHARE:
             appearance = replace(appearance, hidden=(*appearance.hidden, "peg"))
+        # Of the goals, only a fixture has a shape that a print cannot be taken for.
+        if cell.robot.seated_depth_m and rng.random() < _CAMOUFLAGE_SHARE:
+            appearance = replace(appearance, table=camouflage(rng, cell.robot.goal_rgb))
         # Real paint is often darker than the colour that a scene file gives.
         darker = 0.3 * rng.random((2, 1)) ** 2 * (cell.task.goal_rgb, cell.task.held_rgb)
         peg_shift_rgb = appearance.peg_shift_rgb - darker[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from colorsys import hsv_to_rgb, rgb_to_hsv
 
 import cv2
 import numpy as np
@@ -15,15 +16,28 @@ _GRID = np.stack(np.meshgrid(*[np.arange(SIZE_PX, dtype=np.float32)] * 2), axis=
 
 def random_texture(rng: np.random.Generator, goal_rgb: Sequence[float] = RED) -> np.ndarray:
     """A uint8 RGB square: a pattern, perhaps warped and mixed with noise, in random tones."""
-    pattern = (_clouds, _dead_leaves, _dead_leaves, _patches, _weave)[rng.integers(5)](rng)
-    if rng.random() < 0.5:
-        pattern = _warp(pattern, rng)
-    if rng.random() < 0.6:
-        share = rng.uniform(0.2, 0.7)
-        pattern = cv2.addWeighted(pattern, 1.0, _clouds(rng), share, -128 * share)
-    texture = _tone(pattern, rng)
+    texture = _tone(_pattern(rng), rng)
     has_patches = rng.random() < _LOOK_ALIKE_SHARE
     return _with_patches_like(goal_rgb, texture, rng) if has_patches else texture
+
+
+def camouflage(rng: np.random.Generator, goal_rgb: Sequence[float]) -> np.ndarray:
+    """A print with fine detail in the goal's own hues, on which only its shape tells the goal."""
+    tiles = int(rng.integers(1, 4))
+    fine = np.tile(_pattern(rng), (tiles, tiles, 1))
+    size = (2 * SIZE_PX, 2 * SIZE_PX)
+    layers = (cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in (_pattern(rng), fine))
+    levels = np.average(list(layers), 0, rng.dirichlet((1, 1))).mean(2)
+    levels = cv2.equalizeHist(cv2.GaussianBlur(levels, (0, 0), rng.uniform(0.3, 1)).astype("u1"))
+    count, (hue, _, _) = int(rng.integers(3, 9)), rgb_to_hsv(*goal_rgb)
+    hues = (hue + rng.normal(0, 0.03) + rng.normal(0, 0.03, count)) % 1
+    hsv = zip(hues, rng.uniform(0.3, 1, count), rng.uniform(0.1, 1, count), strict=True)
+    shades = (255 * np.array([hsv_to_rgb(*one) for one in hsv])).astype(np.uint8)
+    is_other = rng.random((count, 1)) < rng.uniform(0, 0.6)
+    palette = np.where(is_other, _palette(rng, count), shades)
+    if rng.random() < 0.6:  # as the shading of a photograph
+        palette = palette[palette.sum(1).argsort()]
+    return cv2.applyColorMap(levels, cv2.resize(palette[:, None], (1, 256)))
 
 
 def dull_texture(rng: np.random.Generator) -> np.ndarray:
@@ -47,6 +61,16 @@ def grained_texture(rgb: Sequence[int], spreads: Sequence[float]) -> np.ndarray:
         octave = cv2.resize(rng.standard_normal((side_px, side_px)), (SIZE_PX, SIZE_PX))
         grain += spread * (octave - octave.mean()) / octave.std()
     return (grain[..., None] + rgb).round().clip(0, 255).astype(np.uint8)
+
+
+def _pattern(rng: np.random.Generator) -> np.ndarray:
+    pattern = (_clouds, _dead_leaves, _dead_leaves, _patches, _weave)[rng.integers(5)](rng)
+    if rng.random() < 0.5:
+        pattern = _warp(pattern, rng)
+    if rng.random() < 0.6:
+        share = rng.uniform(0.2, 0.7)
+        pattern = cv2.addWeighted(pattern, 1.0, _clouds(rng), share, -128 * share)
+    return pattern
 
 
 def _noise(rng: np.random.Generator, slope: float) -> np.ndarray:
