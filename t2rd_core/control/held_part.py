@@ -88,13 +88,20 @@ class HeldPart:
                 return
             self._first_end = np.median(self._ends or [end], axis=0)
         frame = _Frame(height_m, yaw_rad, self._edges(image, self._first_end[0]))
-        shift = math.hypot(*np.median(end - self._first_end, axis=0)) * self._wrist.half_view
-        has_shifted = shift * math.hypot(*self._trained_end_m) > _END_SHIFT_M
-        is_suspect = has_shifted or self._has_lost_an_edge(frame)
+        is_suspect = self._has_shifted(end, self._first_end) or self._has_lost_an_edge(frame)
         self._suspect_frames = (self._suspect_frames + 1) * is_suspect
         self.has_slid |= self._suspect_frames >= _LASTING_FRAMES
         if not (self._frames and abs(self._frames[-1].height_m - height_m) < _STRIP_STEP_M / 2):
             self._frames.append(frame)
+
+    def _has_shifted(self, end: np.ndarray, first_end: np.ndarray) -> bool:
+        """Over the hole, a detector takes a part that is much too short for a longer one."""
+        shift = np.median(end - first_end, axis=0)
+        up = self._strip[-1].mean(axis=0) - self._trained_end
+        if shift @ up < 0 < (end[0] - self._trained_end) @ up:
+            return False
+        shift_m = math.hypot(*shift) * self._wrist.half_view * math.hypot(*self._trained_end_m)
+        return shift_m > _END_SHIFT_M
 
     def _seen_depth_m(self) -> float:
         end = np.median(self._ends, axis=0)

@@ -23,7 +23,8 @@ _ARRIVAL_FRAMES = 6
 _NEARER_M = 0.003  # in a second
 _DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
 _SHARES_STILL_SINKING = (0.6, 1.08 * _DEPTH_MARGIN)  # of the depth that counts as seated
-_SEATING_M_S = 0.012
+_SHARE_AT_REST = 1.35
+_SEATING_M_S, _BRAKING_PER_S = 0.012, 3.0
 
 
 class Verdict(NamedTuple):
@@ -71,17 +72,20 @@ class Judge:
         return bool(self._distances_m) and self._distances_m[0] - self._distances_m[-1] > _NEARER_M
 
     @property
-    def most_rise_m_s(self) -> float:
-        """A part that is well into its hole goes on down, or its depth could not be confirmed."""
-        seen, goal = self._visibility, self._robot.goal
+    def rise_bounds_m_s(self) -> tuple[float, float]:
+        """A part that is well into its hole goes on until its depth is confirmed, and no further.
+
+        The policy judges that depth from one frame, in which the hole hides the part's end.
+        """
+        seen, goal, seated_m = self._visibility, self._robot.goal, self._robot.seated_depth_m
         if not (self._part and goal and seen and seen.is_sure):  # an unsure frame brakes the arm
-            return math.inf
-        if (offsets_m := seen.offsets_m) is None:
-            return math.inf
+            return -math.inf, math.inf
+        depth_m, offsets_m = self._part.depth_m or 0.0, seen.offsets_m
+        if depth_m <= 0 or offsets_m is None or not self._distance_m(offsets_m) < goal.radius_m:
+            return -math.inf, math.inf
         least, most = _SHARES_STILL_SINKING
-        share = (self._part.depth_m or 0.0) / self._robot.seated_depth_m
-        is_short = least < share < most and self._distance_m(offsets_m) < goal.radius_m
-        return -_SEATING_M_S if is_short else math.inf
+        sink_m_s = _BRAKING_PER_S * max(_SHARE_AT_REST * seated_m - depth_m, 0.0)
+        return -sink_m_s, -_SEATING_M_S if least < depth_m / seated_m < most else math.inf
 
     @property
     def is_over(self) -> bool:

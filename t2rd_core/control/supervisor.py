@@ -377,8 +377,8 @@ class Supervisor:
     def _follow(self, motion: ArmMotion | FreeMotion, dt_s: float) -> Command:
         readings, scale = self.readings, self.speed_scale
         may_move = not (readings.joints_are_overdue or self.force.is_overdue(self._now_s))
-        least_m_s = self.gripper.least_rise_m_s if self.gripper else -math.inf
-        most_m_s = self.judge.most_rise_m_s if self.judge else math.inf
+        least_m_s, most_m_s = self.judge.rise_bounds_m_s if self.judge else (-math.inf, math.inf)
+        least_m_s = self.gripper.least_rise_m_s if self.gripper else least_m_s
         x, y, z = readings.desired_m_s
         desired_m_s = np.array([x, y, min(max(z, least_m_s), most_m_s)]) * may_move
         command = motion.follow(desired_m_s, scale, dt_s, readings.desired_rad_s * may_move)

@@ -75,7 +75,7 @@ def test_a_part_is_seated_and_confirmed_on_a_table_that_is_a_centimetre_low(seed
 @pytest.mark.parametrize("name", ["insert, table -25 mm", "insert, tool -25 mm"])
 def test_a_part_that_never_reaches_its_hole_has_not_arrived(name):
     episode = play(name)
-    assert episode.outcome in ("blocked", "slipped") and episode.peak_force_n == 0
+    assert episode.outcome == "blocked" and episode.peak_force_n == 0
 
 
 @pytest.mark.parametrize("name", ["insert, chip 15 mm down", "insert, chip 10 mm down"])
