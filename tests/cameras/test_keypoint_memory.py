@@ -35,6 +35,15 @@ def test_a_goal_under_the_hand_is_remembered_from_the_side_where_the_hand_covers
         assert memory.hidden[3].tolist() == pytest.approx([*place, 1] if is_remembered else [0] * 3)
 
 
+def test_a_goal_behind_the_forearm_is_remembered(cell):
+    view = cell.robot.view_from(np.array([0.6, 0.6, 0.66]))
+    robot, memory = cell.robot.with_camera(view), KeypointMemory(4)
+    for tool_m, confidence in (((0.35, 0.2, 0.03), SEEN), ((0.6, 0.0, 0.03), UNSEEN)):
+        cell.reset(np.array(tool_m), np.array([0.44, -0.22]))
+        memory.note(robot, view.project(cell.landmarks_m()), confidence, cell.tool_position_m)
+    assert memory.hidden[3, 2]
+
+
 def test_a_goal_that_was_taken_away_in_plain_view_does_not_return_behind_the_hand(cell):
     memory, camera_m = KeypointMemory(4), (0.5, 0.55, 0.6)
     for confidence in (SEEN, *[UNSEEN] * 4):
