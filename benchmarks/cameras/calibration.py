@@ -35,7 +35,7 @@ from benchmarks.cameras.worlds import WORLDS
 from t2rd_cli import output
 from t2rd_core.calibration.result import TABLE, Calibration
 from t2rd_core.calibration.views import flange_at_start
-from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pinhole import Pinhole, elevation_deg
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_core.runtime.limits import TICK_S
@@ -57,7 +57,7 @@ def placed_at_random(robot: RobotSpec, rng: np.random.Generator, side_deg: float
     x, y, z = robot.camera.position_m - robot.middle_m
     if side_deg < _NEAR_DEG:
         share = np.interp(math.degrees(elevation), _ELEVATIONS_DEG, (-1, 1))
-        elevation = math.atan2(z, math.hypot(x, y)) + math.radians(share * side_deg)
+        elevation = math.radians(elevation_deg(np.array([x, y, z])) + share * side_deg)
     bearing += math.atan2(y, x)
     level = math.cos(elevation)
     way = np.array([level * math.cos(bearing), level * math.sin(bearing), math.sin(elevation)])

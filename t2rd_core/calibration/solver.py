@@ -253,8 +253,8 @@ class Solver:
             raise CheckFailed("the goal is not seen well enough, or has another size")
         # A disc tells the height less well than a ruler. If they clash, either may be wrong.
         is_rough = self._knows_table and not wrist
-        kept_within_m = error_m * (_CONTRADICTED if is_rough else 1)
-        if abs(table_m - stated_m) < min(kept_within_m, _MOST_KEPT_M if wrist else math.inf):
+        kept_within_m = min(error_m, _MOST_KEPT_M) if wrist else error_m
+        if abs(table_m - stated_m) < kept_within_m * (_CONTRADICTED if is_rough else 1):
             return stated_m, error_m
         if is_rough:
             table_m, error_m = _between(table_m, stated_m)

@@ -24,8 +24,8 @@ _BY_JOINTS = 0.6  # the rest is as it is seen, which cancels a part of the camer
 _MISSING_FRAMES = 4  # the chain of balls is not quite the arm, and any single frame may be wrong
 # As shares of the distance from the arm's base to the middle of its workspace.
 _HAND_RADIUS, _ARM_RADIUS, _WRIST_HEIGHT, _ELBOW_HEIGHT = 0.12, 0.17, 0.3, 0.75
-# A forearm leans towards the base. Its ends lie at these shares of the tip's distance from there.
-_FOREARM_OUT, _FOREARM_HEIGHTS = (0.75, 0.4), (0.4, 0.85)
+# It leans towards the base. Each end has a share of the tip's distance from there, and a height.
+_FOREARM = ((0.75, 0.4), (0.4, 0.85))
 _ALONG = np.linspace(0, 1, 8)[:, None]
 
 Sighting = tuple[np.ndarray, np.ndarray]  # the keypoints, and the confidence of each
@@ -185,11 +185,9 @@ def _arm_as_seen(robot: RobotSpec, tip_m: np.ndarray) -> _Discs:
         hand_m = np.vstack([hand_m, _between(tip_m, hand_m.mean(0))])
     wrist_m = tip_m + (0, 0, robot.held_length_m + _WRIST_HEIGHT * reach_m)
     elbow_m = tip_m + (0, 0, _ELBOW_HEIGHT * reach_m)
-    arm_m = np.vstack([_between(wrist_m, elbow_m), _between(elbow_m, elbow_m * (0, 0, 1))])
-    ends_m = np.c_[
-        np.outer(_FOREARM_OUT, tip_m[:2]), tip_m[2] + reach_m * np.array(_FOREARM_HEIGHTS)
-    ]
-    arm_m = np.vstack([arm_m, _between(*ends_m)])
+    forearm_m = [tip_m * (out, out, 1) + (0, 0, height * reach_m) for out, height in _FOREARM]
+    links_m = ((wrist_m, elbow_m), (elbow_m, elbow_m * (0, 0, 1)), forearm_m)
+    arm_m = np.vstack([_between(*ends_m) for ends_m in links_m])
     centres_m = np.vstack([hand_m, arm_m])
     radii_m = reach_m * np.repeat((_HAND_RADIUS, _ARM_RADIUS), (len(hand_m), len(arm_m)))
     return _Discs(pinhole.project(centres_m), radii_m / pinhole.half_width_m(centres_m).clip(0.01))

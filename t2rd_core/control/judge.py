@@ -23,7 +23,7 @@ _ARRIVAL_FRAMES = 6
 _NEARER_M = 0.003  # in a second
 _DEPTH_MARGIN = 1.11  # for the error of the depth that is seen
 _SHARES_STILL_SINKING = (0.6, 1.08 * _DEPTH_MARGIN)  # of the depth that counts as seated
-_SHARE_AT_REST = 1.35
+_SHARE_AT_REST, _LEAST_BEYOND_M = 1.35, 0.005  # the seen depth errs as much in a shallow hole
 _SEATING_M_S, _BRAKING_PER_S = 0.012, 3.0
 
 
@@ -84,8 +84,11 @@ class Judge:
         if depth_m <= 0 or offsets_m is None or not self._distance_m(offsets_m) < goal.radius_m:
             return -math.inf, math.inf
         least, most = _SHARES_STILL_SINKING
-        sink_m_s = _BRAKING_PER_S * max(_SHARE_AT_REST * seated_m - depth_m, 0.0)
-        return -sink_m_s, -_SEATING_M_S if least < depth_m / seated_m < most else math.inf
+        most_m_s = -_SEATING_M_S if least < depth_m / seated_m < most else math.inf
+        if not self._robot.height_tolerance_m:  # then the workspace's floor stops it
+            return -math.inf, most_m_s
+        rest_m = max(_SHARE_AT_REST * seated_m, seated_m + _LEAST_BEYOND_M)
+        return _BRAKING_PER_S * min(depth_m - rest_m, 0.0), most_m_s
 
     @property
     def is_over(self) -> bool:

@@ -72,6 +72,22 @@ def test_a_part_is_seated_and_confirmed_on_a_table_that_is_a_centimetre_low(seed
     assert play("insert, table -10 mm", seed).outcome == "arrived"
 
 
+def test_a_policy_that_goes_on_sinking_is_braked_above_the_bottom_of_the_hole():
+    bench = Staged(Mishap("insert"), 0, Setup(), "plain")
+    decide = bench.controller.perception.decide
+
+    def sinking(*inputs, **others):
+        decision = decide(*inputs, **others)
+        if bench.cell.tool_position_m[2] < 0.025:
+            decision.velocity_m_s[2] = -0.05
+        return decision
+
+    bench.controller.perception.decide = sinking
+    episode = bench.play()
+    assert episode.outcome == "arrived" and episode.peak_force_n == 0
+    assert 0.004 < bench.cell.tool_position_m[2] < 0.012
+
+
 @pytest.mark.parametrize("name", ["insert, table -25 mm", "insert, tool -25 mm"])
 def test_a_part_that_never_reaches_its_hole_has_not_arrived(name):
     episode = play(name)
