@@ -29,12 +29,17 @@ def model_of(rig):
 class Goal:
     def __init__(self, client, **fields):
         self.feedback = []
-        sent = client.send_goal_async(
-            RunPolicy.Goal(**fields), lambda message: self.feedback.append(message.feedback)
-        )
+
+        async def send():
+            self.handle = await client.send_goal_async(
+                RunPolicy.Goal(**fields), lambda message: self.feedback.append(message.feedback)
+            )
+            self.ending = self.handle.get_result_async()
+
+        # From another thread, the answer can come before rclpy expects it, and is then dropped.
+        sent = client._node.executor.create_task(send)
         wait_for(sent.done, "the goal's acceptance")
-        self.handle = sent.result()
-        self.ending = self.handle.get_result_async()
+        sent.result()
 
     def reaches(self, word):
         """False if it ends before, which a stall of a busy computer can rightly cause."""
