@@ -222,7 +222,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         "--side-deg",
         type=float,
         default=90,
-        help="under 20, this bounds the elevation too, about the trained one",
+        help="the largest angle to either side; under 20, also from the trained elevation",
     )
     add("--table-mm", type=float, default=10, help="the stated table is off by up to this much")
     add("--tool-mm", type=float, default=0, help="the tool is this much longer than stated")
