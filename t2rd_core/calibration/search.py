@@ -142,8 +142,14 @@ class WristCamera:
             if votes.max() > self.agreeing:
                 self.agreeing, self.goal_m = float(votes.max()), places_m[votes.argmax()]
                 self.pose, self.first_sightings = pose, seen
+                self._upright = view
             if self.agreeing >= LEAST_SIGHTINGS / 2:
                 break
+
+    def sees_tool(self, arm: MovingArm) -> bool:
+        shots = spread(arm.samples.shots[WRIST_IMAGE], _SEARCHED_SHOTS // 2)
+        seen = self._detector.sight(WRIST_IMAGE, self.lens, shots, self._upright, TOOL, [0])
+        return len(seen.times_s) >= len(shots) / 4
 
     def view(self, sightings: Sightings) -> View:
         return View(self.pose, sightings, self.fits_lens)

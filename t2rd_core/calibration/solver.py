@@ -162,6 +162,9 @@ class Solver:
             return bundle, None
         wrist = WristCamera(self._detector, arm, self._towards_goal.pose, self._table_m)
         if wrist.agreeing >= LEAST_SIGHTINGS / 2:
+            # The fixed camera would take the bare fingertips for the end of a shorter part.
+            if arm.held_m and not wrist.sees_tool(arm):
+                raise CheckFailed("the wrist camera sees no part in the fingers; grip it first")
             values = (
                 Bundle(arm, fixed, wrist.view(wrist.first_sightings), wrist.goal_m).fit().values
             )
