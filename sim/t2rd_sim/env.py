@@ -23,7 +23,7 @@ from t2rd_sim.datasets.free_poses import SUPERSAMPLING, PoseSampler
 from t2rd_sim.labels import JUST_OUTSIDE, Labeller
 from t2rd_sim.meshes import DRAWING, FACES
 from t2rd_sim.randomisation.appearance import Appearance
-from t2rd_sim.randomisation.looks import Look, random_light
+from t2rd_sim.randomisation.looks import Look, plain_appearance, random_light
 from t2rd_sim.randomisation.randomiser import Randomiser, Response
 from t2rd_sim.rendering.camera import Camera
 from t2rd_sim.rendering.sensor import expose
@@ -47,7 +47,7 @@ class CellEnv(gymnasium.Env):
     `info["paired_shown"]` marks. With `labels`, `info` has the true `state` and the `keypoints` in
     the image, and the `more_labels` that `Labeller` describes. With `plain_episodes`, the
     observation has the plain look and of the variation only the camera's errors, so that the pair
-    alone is styled.
+    alone is styled. With `backdrop` too, its scenery has one colour.
     In `nominal_share` of the episodes, the camera's pose and the arm's response are not varied.
     With `for_imitation`, each step has a new appearance, and an episode ends soon after success.
     """
@@ -83,6 +83,7 @@ class CellEnv(gymnasium.Env):
         tolerant: bool = True,
         any_camera_share: float = 0.0,
         hidden_share: float = 0.0,
+        backdrop: bool = False,
     ) -> None:
         bounds = Variation.checked(variation or {}, "variation")
         make_cell = partial(
@@ -93,7 +94,9 @@ class CellEnv(gymnasium.Env):
         check_factors(filter(bounds.model_dump().get, _OF_GRASPING), self.robot)
         self._look = Look(look, textures, self.robot.goal_rgb, texture_share)
         self._pair_look = Look("random", textures, self.robot.goal_rgb, texture_share)
-        self._plain = Look("plain") if plain_episodes else None
+        held_rgb = [self.cell.task.held_rgb] * bool(self.cell.task.tool_length_m)
+        things_rgb = [self.robot.goal_rgb, *held_rgb] if backdrop else []
+        self._plain = plain_appearance(things_rgb) if plain_episodes else None
         self._randomiser = Randomiser(
             bounds, self.cell.scene, variation_at_bounds, goal_shape(self.cell)
         )
@@ -150,7 +153,7 @@ class CellEnv(gymnasium.Env):
         self.appearance = self._randomiser.style(appearance, look_rng)
         self._pair = self.appearance
         if self._plain:
-            self.appearance = self._plain.after(appearance, look_rng)
+            self.appearance = replace(self._plain, camera=appearance.camera)
 
         self._steps = self._successful_steps = 0
         self._limiter.reset()

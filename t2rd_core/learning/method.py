@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -13,7 +14,13 @@ from t2rd_core.learning.data.replay_buffer import Batch
 from t2rd_core.learning.data.views import Views
 from t2rd_core.learning.networks import Projection
 from t2rd_core.learning.vision.destyler import Destyler
-from t2rd_core.learning.vision.encoders import Encoder, Encoding, paper_encoder, small_encoder
+from t2rd_core.learning.vision.encoders import (
+    Encoder,
+    Encoding,
+    SpatialSoftmaxEncoder,
+    paper_encoder,
+    small_encoder,
+)
 from t2rd_core.learning.vision.hourglass import HourglassEncoder
 from t2rd_core.learning.vision.keypoint_encoder import KeypointEncoder
 from t2rd_core.learning.vision.metric_encoder import MetricEncoder
@@ -22,6 +29,11 @@ from t2rd_core.settings.groups import MethodSettings
 from t2rd_core.settings.schema import Settings as AllSettings
 
 Losses = dict[str, Tensor]
+_UNTAUGHT_ENCODERS: dict[str, Callable[..., Encoder]] = {
+    "small": small_encoder,
+    "spatial_softmax": SpatialSoftmaxEncoder,
+    "paper": paper_encoder,
+}
 
 
 @dataclass(frozen=True)
@@ -114,7 +126,7 @@ class Method(nn.Module):
         self.encoder = self.make_encoder(sizes)
         self.actor_head, self.critic_head = self.make_heads()
         shape = (settings.episodes.frames, settings.network.encoder_channels, settings.window_px)
-        self.destyler = Destyler(*shape) if settings.destyles else None
+        self.destyler = Destyler(*shape, self.encoder.shrink) if settings.destyles else None
 
     @property
     def model_width(self) -> int:
@@ -150,7 +162,7 @@ class Method(nn.Module):
             if self.settings.keypoints.freeze_encoder:
                 encoder.freeze()
             return encoder
-        make = paper_encoder if network.encoder == "paper" else small_encoder
+        make = _UNTAUGHT_ENCODERS[network.encoder]
         return make(*shape, network.encoder_layers, network.per_frame_layers)
 
     def make_heads(self) -> tuple[nn.Module, nn.Module]:

@@ -23,7 +23,7 @@ from t2rd_core.learning.networks import (
     mlp,
 )
 from t2rd_core.learning.vision.destyler import painting_loss
-from t2rd_core.learning.vision.encoders import Encoder
+from t2rd_core.learning.vision.encoders import Encoder, shrunk
 from t2rd_core.settings.schema import Settings
 
 _STATUS_WEIGHT = 0.2  # brings its cross-entropy to the size of the other losses
@@ -109,8 +109,13 @@ class T2rd(Method):
             or self.destyler
         ):
             return {}
+        z, attention = self._clean_target(batch.views)
         if self.destyler:
-            miss = painting_loss(batch.destyled, batch.views.clean)
+            painted, plain = (
+                shrunk(images, self.encoder.shrink)
+                for images in (batch.destyled, batch.views.clean)
+            )
+            miss = painting_loss(painted, plain, attention)
             losses["destyling"] = weights.destyling_weight * miss
         styled_z = batch.augmented.z
         mu = self.actor_head(styled_z)
@@ -119,8 +124,7 @@ class T2rd(Method):
             # What a view does not show, it could only be taught to imagine.
             shown = batch.views.batch.now("paired_shown")
             styled_z, mu = (_taught_if_whole(x, shown) for x in (styled_z, mu))
-        content, z = self.predictor(mu), self._clean_target(batch.views)
-        clean_mu = self.target_head(z)
+        content, clean_mu = self.predictor(mu), self.target_head(z)
         if weight := weights.consistency_weight:
             losses["consistency"] = weight * self._distance(content, clean_mu)
         if weight := weights.map_consistency_weight:
@@ -182,11 +186,13 @@ class T2rd(Method):
     def _rebuilt(self, mu: Tensor, epsilon: Tensor) -> Tensor:
         return self.reconstructor(torch.cat([mu, epsilon], dim=1))
 
-    def _clean_target(self, views: Views) -> Tensor:
+    def _clean_target(self, views: Views) -> tuple[Tensor, Tensor | None]:
+        """z, and any attention that gave it."""
         if self.settings.labels.stored_features:
             # These come from an earlier encoder, just as the target encoder's would.
-            return views.batch.now("features")
-        return self.target_encoder(views.clean).z
+            return views.batch.now("features"), None
+        encoding = self.target_encoder(views.clean)
+        return encoding.z, encoding.attention
 
     def _next_mu(self, views: Views) -> Tensor:
         if self.settings.t2rd.prediction == "non_cross":

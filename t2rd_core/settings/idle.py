@@ -69,6 +69,7 @@ def _switched_off(s: Settings) -> Iterator[Rule]:
     yield s.paired or not s.paste_share, "paste_margin_levels", "nothing is pasted"
     yield not s.paired, "strong_share", "without paired, every view is augmented"
     yield not s.plain_episodes, "swap_share", "only plain images tell what is background"
+    yield not s.plain_episodes, "backdrop", "it needs plain_episodes"
     yield not s.textures, "texture_share", "no textures are given"
     yield s.strong_augmentation == "spd", overlay, "SPD's augmentations have no overlay"
     yield not s.augmented_critic_share, "augmented_targets", "augmented_critic_share is 0"

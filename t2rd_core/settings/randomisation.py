@@ -59,6 +59,9 @@ class Variation(Group):
     """The gloss of the arm and the objects, and the glare on the table. At 1 they are white."""
     arm_finish: float = Field(0.0, ge=0, le=1)
     """The colour error of each of the arm's materials, with RGB from 0 to 1."""
+    hand_tilt_deg: float = Field(0.0, ge=0, le=30)
+    """How far the hand leans from upright in the image, while the tool's tip stays in its place.
+    The physics keeps it upright."""
     attachments: int = Field(0, ge=0, le=30)
     """The number of objects fixed to the hand, such as tags, cables and cameras. Half as many are
     fixed to the base."""

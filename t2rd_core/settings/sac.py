@@ -18,13 +18,14 @@ class NetworkSettings(Group):
     afterwards. With 0, it reads the whole image."""
     shift_px: int = Field(3, ge=0, le=16)
     """The largest random shift of the window in training."""
-    encoder: Literal["keypoint", "small", "paper"] = "keypoint"
+    encoder: Literal["keypoint", "small", "spatial_softmax", "paper"] = "keypoint"
     """The kind of encoder: keypoint finds points on the arm and the goal, small has a few strided
-    convolutions, and paper is the papers' CNN."""
+    convolutions, spatial_softmax tells where features of its own choice lie, and paper is the
+    papers' CNN."""
     keypoint_network: Literal["unet", "hourglass"] = "unet"
     """The keypoint encoder's network. Only older runs use the hourglass."""
     encoder_layers: int = Field(3, ge=3, le=64)
-    """The number of convolutions in the small encoder and in the papers' encoder."""
+    """The number of convolutions in any encoder but the keypoint encoder."""
     per_frame_layers: int = Field(0, ge=0, le=64)
     """The number of those convolutions that see each frame of a stack alone, as in SimGRL."""
     encoder_channels: int = Field(PRETRAINED_CHANNELS, ge=4, le=512)

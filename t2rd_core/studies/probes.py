@@ -78,8 +78,7 @@ def attention(
 ) -> tuple[Tensor, Tensor]:
     """What the action depends on, [B, H, W]: in the last convolution, and in the pixels.
 
-    The first is Grad-CAM without its mean over places, which a head that reads the flattened map
-    does not take either.
+    The first is Grad-CAM without its mean over places, which no head takes either.
     """
     windows = windows.clone().requires_grad_()
     encoding = network.encode_window(windows)

@@ -34,6 +34,7 @@ SIZES: dict[str, tuple[float, ...]] = {
     "soft_shadow": (0.5, 1),
     "highlights": (0.6, 1),
     "arm_finish": (0.2, 0.5, 1),
+    "hand_tilt_deg": (5, 10, 15, 20, 30),
     "attachments": (5, 15, 30),
     "dull_share": (1,),
     "look_alikes": (3, 10, 30),

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import torch
 from synthetic import changed_parts, learner_and_replay
 
-from t2rd_core.learning.vision.destyler import painting_loss
+from t2rd_core.learning.vision.destyler import Destyler, painting_loss
+from t2rd_core.learning.vision.encoders import SpatialSoftmaxEncoder
 
 TINY = {"protocol": "pixels", "image_size_px": 17, "shift_px": 0, "swap_share": 0}
 
@@ -40,3 +42,22 @@ def test_to_paint_a_goal_that_is_not_there_costs_more_than_to_miss_one():
     with_goal = bare.clone()
     with_goal[0, :, 2:4, 2:4] = 255
     assert painting_loss(with_goal, bare) > painting_loss(bare, with_goal) > 0
+
+
+def test_a_fault_costs_more_where_the_encoder_looks():
+    plain, attention = torch.full((9, 3, 32, 32), 128.0), torch.zeros(9, 1, 8, 8)
+    attention[:, :, 1, 1] = 1
+    seen, unseen = plain.clone(), plain.clone()
+    seen[..., 4:8, 4:8] = unseen[..., 24:28, 24:28] = 200
+    assert painting_loss(seen, plain) == pytest.approx(painting_loss(unseen, plain))
+    assert painting_loss(seen, plain, attention) > 4 * painting_loss(unseen, plain, attention) > 0
+
+
+@pytest.mark.parametrize("side_px", [17, 48, 96, 101, 150])
+def test_it_fits_an_encoder_that_shrinks_a_large_image(side_px):
+    encoder = SpatialSoftmaxEncoder(2, 8, side_px, depth=3)
+    images = 255 * torch.rand(2, 6, side_px, side_px)
+    painted = Destyler(2, 8, side_px, encoder.shrink)(images)
+    assert painted.shape == images.shape
+    encoding = encoder(painted)
+    assert encoding.z.shape == (2, encoder.size) and encoding.maps.shape[-1] < 24

@@ -56,12 +56,47 @@ def test_the_pixels_protocol_styles_only_the_pair_and_gives_no_labels():
     assert not {"state", "keypoints", "expert_action"} & steps[0][1].keys()
 
 
+@pytest.mark.parametrize("goal_rgb", [(0.9, 0.05, 0.05), (0.1, 0.3, 0.5), (0.1, 0.45, 0.15)])
+def test_the_backdrop_sets_off_a_goal_of_any_colour(goal_rgb):
+    with training_env(protocol="pixels", scene={"goal_rgb": goal_rgb}) as env:
+        env.reset(seed=0)
+        look = env.unwrapped.appearance
+    assert len(np.unique([look.table, look.floor, look.wall], axis=0)) == 1
+    assert np.linalg.norm(look.table[0, 0] / 255 - goal_rgb) > 0.5
+
+
+def test_a_tilted_hand_keeps_its_tip_in_place():
+    with CellEnv("reach", "plain", image_size_px=16) as env:
+        env.reset(seed=0)
+        data = env.cell.data
+        tip_m = data.site("tool").xpos.copy()
+        with env.cell.tilted((0.0, np.radians(20))):
+            assert data.site("tool").xpos == pytest.approx(tip_m, abs=0.002)
+            x, y, z = data.body("hand").xmat.reshape(3, 3)[:, 2]
+    assert np.degrees(np.arctan2(-x, -z)) == pytest.approx(20, abs=1) and abs(y) < 0.02
+
+
+def test_a_hands_tilt_changes_the_paired_image_and_nothing_else():
+    def episode(tilt_deg):
+        paired = {"paired": True, "plain_episodes": True, "variation": {"hand_tilt_deg": tilt_deg}}
+        with CellEnv("reach", "plain", variation_at_bounds=True, **paired) as env:
+            env.reset(seed=0)
+            image, *_, info = [env.step(np.array([0.5, -1.0])) for _ in range(5)][-1]
+            return image, env.cell.data.qpos.copy(), info["paired_image"]
+
+    *upright, upright_pair = episode(1e-6)
+    *tilted, tilted_pair = episode(20)
+    np.testing.assert_equal(tilted, upright)
+    assert 0.005 < np.mean(np.abs(tilted_pair - upright_pair.astype(int)) > 20) < 0.2
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
         ({"protocol": "pixels", "critic_input": "state"}, "uses no labels"),
         ({"protocol": "pixels", "task": "cartpole-swingup"}, "only for the arm's tasks"),
         ({"protocol": "pixels", "paired": False}, "plain_episodes needs paired"),
+        ({"hand_tilt_deg": 10}, "away from its keypoints' labels"),
         ({"protocol": "papers", "textures": "photos"}, "one look takes overlays"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import product
 from math import atan2, cos, hypot, pi, remainder, sin
@@ -309,6 +310,10 @@ class Cell:
         """Until the next reset."""
         self._goal_m[2] = _UNDER_THE_FLOOR_M
         self._ik.update_frames()
+
+    def tilted(self, tilt_rad: tuple[float, float]) -> AbstractContextManager[None]:
+        """For drawing only: take no step meanwhile."""
+        return self._ik.tilted(tilt_rad)
 
     def pose_joints(self, positions_rad: Iterable[float]) -> None:
         self._ik.pose(one_for_each_joint(self.arm, positions_rad))

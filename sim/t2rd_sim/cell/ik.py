@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from math import atan2, cos, hypot, pi, sin
 
@@ -15,7 +16,7 @@ from t2rd_sim.gl import mujoco
 _POSTURE_GAIN = 0.1
 _MAX_STEP_RAD = 0.3
 _SETTLING_STEPS, _SEARCH_STEPS, _GUESSES = 8, 40, 120
-_POSES_TRIED = 12
+_TILTING_STEPS, _POSES_TRIED = 3, 12
 _ARRIVED = 2e-3  # m and rad
 _STRIDE_M = 0.02
 _SINKS_IN_M = 0.005
@@ -65,6 +66,23 @@ class IkSolver:
     def turn_to(self, turn_rad: float) -> None:
         """Aim for this much more yaw than is held."""
         self.hand_wxyz = pointing_down_wxyz(self.yaw_rad + turn_rad)
+
+    @contextmanager
+    def tilted(self, tilt_rad: tuple[float, float]) -> Iterator[None]:
+        """Meanwhile the hand leans about the base's x and y, and the tool's tip stays put."""
+        if not any(tilt_rad):
+            yield
+            return
+        positions_rad, held_wxyz, tilt_wxyz = self.positions_rad, self.hand_wxyz, np.eye(4)[0]
+        mujoco.mju_quatIntegrate(tilt_wxyz, np.append(tilt_rad, 0.0), 1.0)
+        self.hand_wxyz = np.empty(4)
+        mujoco.mju_mulQuat(self.hand_wxyz, tilt_wxyz, self._hand.xquat)
+        self._solve(self.tool_m, _TILTING_STEPS)
+        try:
+            yield
+        finally:
+            self.hand_wxyz = held_wxyz
+            self.pose(positions_rad)
 
     def can_turn(self, place_m: np.ndarray, turn_rad: float) -> bool:
         self.turn_to(0.0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import dist
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,8 @@ _PUBLISHED_TABLES = {
 CAMERA_SHIFT_M = 0.02
 
 _TABLE_RGB, _FLOOR_RGB, _WALL_RGB = (175, 180, 185), (70, 90, 90), (200, 200, 205)
+# Arms are white, grey or black, so these are none of those.
+_BACKDROPS_RGB = ((20, 70, 110), (20, 110, 40), (160, 120, 10))
 
 
 class Look:
@@ -86,13 +89,22 @@ def random_light(rng: np.random.Generator) -> Light:
     return Light((x, y, -1.0), triple(diffuse_rgb), ambient=rng.uniform(0.35, 0.55))
 
 
+def plain_appearance(things_rgb: Sequence[Sequence[float]] = ()) -> Appearance:
+    """Given some things' colours, from 0 to 1, the scenery is a backdrop that sets them off."""
+    if not things_rgb:
+        return Appearance(_flat(_TABLE_RGB), _flat(_FLOOR_RGB), _flat(_WALL_RGB))
+    things = 255 * np.array(things_rgb)
+    backdrop = _flat(max(_BACKDROPS_RGB, key=lambda rgb: min(dist(rgb, x) for x in things)))
+    return Appearance(backdrop, backdrop, backdrop)
+
+
 def _flat(rgb: tuple[int, int, int], tint: tuple[float, ...] = (1.0, 1.0, 1.0)) -> np.ndarray:
     return np.full((4, 4, 3), np.multiply(rgb, tint), np.uint8)
 
 
 def _fixed_appearance(name: str) -> Appearance | None:
     if name == "plain":
-        return Appearance(_flat(_TABLE_RGB), _flat(_FLOOR_RGB), _flat(_WALL_RGB))
+        return plain_appearance()
     if name in _TEST_TINTS:
         tint = _TEST_TINTS[name]
         return Appearance(_test_table(name), _flat(_FLOOR_RGB, tint), _flat(_WALL_RGB, tint))

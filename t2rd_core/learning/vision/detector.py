@@ -24,13 +24,16 @@ def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Seq
 
 
 class UNet(nn.Module):
-    """Fine features place a point. Coarse ones tell it from a look-alike, and cost little."""
+    """Fine features place a point. Coarse ones tell it from a look-alike, and cost little.
 
-    def __init__(self, frames: int, channels: int) -> None:
+    A cell of its output is `shrink` times `STRIDE_PX` wide.
+    """
+
+    def __init__(self, frames: int, channels: int, shrink: int = 1) -> None:
         super().__init__()
         fine, middle, coarse = channels, 3 * channels // 2, 3 * channels
         self.fine = nn.Sequential(
-            block(3 * frames, fine // 2, kernel=4, stride=2),
+            block(3 * frames, fine // 2, kernel=2 + 2 * shrink, stride=2 * shrink),
             block(fine // 2, fine, stride=2),
             block(fine, fine),
         )

@@ -11,11 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _MOTION_GAIN = 6.0
+_FEATURES, _VALUES_PER_FEATURE = 16, 2
+_SHARPNESS, _PLACE_GAIN = 4.0, 3.0
+_LEAST_SHRUNK_PX = 48  # SAC learns no finer control from more
 
 
 @dataclass
 class Encoding:
-    """Only an encoder that finds keypoints gives more than the first two."""
+    """Every encoder gives the first two."""
 
     z: Tensor
     maps: Tensor  # the last convolution's output
@@ -23,6 +26,7 @@ class Encoding:
     confidence: Tensor | None = None  # [B, 2], that the tool and that the goal are in view
     keypoint_confidence: Tensor | None = None  # [B, K]
     offsets_m: Tensor | None = None  # [B, 1, 2], from the tool to the goal
+    attention: Tensor | None = None  # [B, 1, h, w], how many features are read from each cell
 
 
 class MixedPrecision(nn.Module):
@@ -40,6 +44,7 @@ class Encoder(MixedPrecision):
 
     size: int
     content_size: int
+    shrink = 1  # it sees only the mean of each square of this many pixels a side
     optional_inputs: Mapping[str, np.ndarray] = {}  # what a policy file holds as their defaults
 
 
@@ -64,6 +69,46 @@ class ConvEncoder(Encoder):
     def encode_with(self, layers: nn.Module, images: Tensor) -> Encoding:
         maps = self.convolve(layers, self._prepare(images))
         return Encoding(maps.permute(0, 2, 3, 1).flatten(1), maps)
+
+
+class SpatialSoftmaxEncoder(Encoder):
+    """z says where each of its features lies (Levine et al., 2016), and what is found there.
+
+    Nothing teaches it what they are. It reads a thing in the same way all over the image, so it
+    is as exact in a corner of the workspace, which few episodes visit, as in the middle.
+    """
+
+    cell_centres: Tensor
+
+    def __init__(
+        self, frames: int, channels: int, window_px: int, depth: int, per_frame: int = 0
+    ) -> None:
+        super().__init__()
+        self.shrink = max(1, window_px // _LEAST_SHRUNK_PX)
+        shapes = [(channels // 2, 4, 2, 1), (channels, 3, 2, 1)]
+        shapes += [(channels, 3, 1, 1)] * (depth - 2)
+        layers = _convolutions(frames, per_frame, shapes)
+        self.layers = nn.Sequential(
+            *(part for layer in layers for part in (layer, nn.ReLU(inplace=True))),
+            nn.Conv2d(channels, _FEATURES * (1 + _VALUES_PER_FEATURE), 1),
+        )
+        self._cells = cells = (window_px // self.shrink // 2 + 1) // 2
+        line = (torch.arange(cells) + 0.5) * 2 / cells - 1
+        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1).flatten(0, 1)
+        self.register_buffer("cell_centres", _PLACE_GAIN * centres_xy, persistent=False)
+        self.size = self.content_size = _FEATURES * (2 + _VALUES_PER_FEATURE)
+
+    def forward(self, images: Tensor) -> Encoding:
+        maps = self.convolve(self.layers, shrunk(images, self.shrink) / 128 - 1)
+        votes = maps.reshape(-1, _FEATURES, 1 + _VALUES_PER_FEATURE, self._cells**2).contiguous()
+        weights = (_SHARPNESS * votes[:, :, 0]).softmax(-1)
+        values = (weights[:, :, None] * votes[:, :, 1:]).sum(-1)
+        z = torch.cat([weights @ self.cell_centres, values], dim=-1).flatten(1)
+        return Encoding(z, maps, attention=weights.sum(1).view(-1, 1, self._cells, self._cells))
+
+
+def shrunk(images: Tensor, times: int) -> Tensor:
+    return F.avg_pool2d(images, times) if times > 1 else images
 
 
 class _PerFrame(nn.Conv2d):
