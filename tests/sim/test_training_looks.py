@@ -76,6 +76,16 @@ def test_a_tilted_hand_keeps_its_tip_in_place():
     assert np.degrees(np.arctan2(-x, -z)) == pytest.approx(20, abs=1) and abs(y) < 0.02
 
 
+@pytest.mark.parametrize("robot", ["panda", "so101"])
+def test_the_tip_stays_in_place_even_where_the_arm_cannot_lean(robot):
+    with CellEnv("reach", "plain", image_size_px=16, robot=robot) as env:
+        for seed in range(6):
+            env.reset(seed=seed)
+            tip_m = env.cell.data.site("tool").xpos.copy()
+            with env.cell.tilted((0.3 * np.cos(seed), 0.3 * np.sin(seed))):
+                assert env.cell.data.site("tool").xpos == pytest.approx(tip_m, abs=0.001)
+
+
 def test_a_hands_tilt_changes_the_paired_image_and_nothing_else():
     def episode(tilt_deg):
         paired = {"paired": True, "plain_episodes": True, "variation": {"hand_tilt_deg": tilt_deg}}

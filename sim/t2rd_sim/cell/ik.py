@@ -69,7 +69,7 @@ class IkSolver:
 
     @contextmanager
     def tilted(self, tilt_rad: tuple[float, float]) -> Iterator[None]:
-        """Meanwhile the hand leans about the base's x and y, and the tool's tip stays put."""
+        """Meanwhile the hand leans about the base's x and y, if it can, and its tip stays put."""
         if not any(tilt_rad):
             yield
             return
@@ -77,7 +77,9 @@ class IkSolver:
         mujoco.mju_quatIntegrate(tilt_wxyz, np.append(tilt_rad, 0.0), 1.0)
         self.hand_wxyz = np.empty(4)
         mujoco.mju_mulQuat(self.hand_wxyz, tilt_wxyz, self._hand.xquat)
-        self._solve(self.tool_m, _TILTING_STEPS)
+        tip_m = self.tool_m
+        self._solve(tip_m, _TILTING_STEPS)
+        self._bring_tip_to(tip_m)  # five joints would trade its place for a lean to the side
         try:
             yield
         finally:
@@ -214,6 +216,15 @@ class IkSolver:
         for _ in range(steps):
             step_rad = self.towards(target_m) - self.positions_rad
             step_rad /= max(1.0, np.abs(step_rad).max() / _MAX_STEP_RAD)
+            self.pose(self.positions_rad + step_rad)
+
+    def _bring_tip_to(self, target_m: np.ndarray) -> None:
+        """However the hand then points."""
+        jacobian = np.zeros_like(self._jacobian)
+        for _ in range(_TILTING_STEPS):
+            mujoco.mj_jacSite(self._model, self._data, jacobian[:3], None, self._tool.id)
+            error, still_rad = np.append(target_m - self.tool_m, (0, 0, 0)), 0 * self.positions_rad
+            step_rad = damped_step_rad(jacobian[:, self.dof_indices], error, still_rad)
             self.pose(self.positions_rad + step_rad)
 
     def _is_fit(self) -> bool:
