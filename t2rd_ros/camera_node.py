@@ -31,7 +31,7 @@ class CameraNode(T2rdNode):
         self._webcam = cv2.VideoCapture()
         if not source.isdecimal() and path.is_file():
             if find_spec("av") is None:
-                raise InputError("playing a video needs PyAV; install it with `pip install av`")
+                raise InputError("playing a video needs PyAV; run `pip install 'av<19'`")
             from t2rd_core.recordings.videos import read_video
 
             self._frames = read_video(path)

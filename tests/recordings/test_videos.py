@@ -52,6 +52,14 @@ def test_each_frame_comes_at_its_own_time(name, frames):
     assert times_s == pytest.approx(np.subtract(frames, frames[0]) / 20, abs=0.002)
 
 
+def test_tags_that_are_not_in_utf_8_do_no_harm():
+    video = film("tagged.mkv")
+    content = video.read_bytes()
+    assert b"Lavf" in content  # in the muxer's name
+    video.write_bytes(content.replace(b"Lavf", "Café".encode("latin-1")))
+    assert len(list(read_video(video))) == 20
+
+
 def test_a_stream_with_no_stamps_plays_at_a_steady_rate():
     steps_s = np.diff([time_s for time_s, _ in read_video(film("raw.h264"))])
     assert len(steps_s) == 19 and np.allclose(steps_s, steps_s[0]) and 0.03 < steps_s[0] < 0.051
