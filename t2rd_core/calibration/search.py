@@ -58,9 +58,10 @@ class FixedCamera:
             if most >= _GOOD_SHARE * len(shots):
                 break
         if found < LEAST_SIGHTINGS:
+            wanted = "the hand with a part in its fingers" if arm.held_m else "the hand"
             raise CheckFailed(
                 f"the policy finds the tool in only {found} of {len(shots)} images; check that the "
-                "camera shows the hand, and that the tool starts a few centimetres above the table"
+                f"camera shows {wanted}, and that the tool starts a few centimetres above the table"
             )
         if most < LEAST_SIGHTINGS:
             raise CheckFailed(disagreement(arm))

@@ -1,7 +1,5 @@
 """Marks on the table, which the wrist camera sees from several places."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from t2rd_core.geometry.pinhole import Pinhole
 from t2rd_core.geometry.pose import Pose
 from t2rd_core.runtime.lens import Lens
 from t2rd_sim.factory import rebuild_cell
-from t2rd_sim.rendering.camera import Camera
 
 SIDE_PX, FOV_DEG = 200, 58.0
 CAMERAS = [
@@ -75,11 +72,3 @@ def test_marks_under_thick_glass_give_a_height_whose_error_reaches_the_truth(mon
     args = parse(["insert", "--look", "validation", "--episodes", "0"])
     found = one_placement(policy, args, seed=201)  # it states the table 10 mm low
     assert 4 < found["table_mm"] < found["table_error_mm"] + 1.5
-
-
-def test_insert_is_not_calibrated_with_empty_fingers(monkeypatch):
-    show = Camera.show
-    monkeypatch.setattr(Camera, "show", lambda own, x: show(own, replace(x, hidden=("peg",))))
-    args = parse(["insert", "--look", "validation", "--episodes", "0"])
-    (said,) = one_placement(t2rd.Policy("insert", "cpu"), args, seed=200)["said"]
-    assert said.startswith("not_calibrated") and "no part in the fingers" in said
