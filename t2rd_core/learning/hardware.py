@@ -40,7 +40,8 @@ def uses_bfloat16(settings: Settings, device: torch.device) -> bool:
     """On a CPU the smallest images gain little."""
     if settings.precision != "auto":
         return settings.precision == "bfloat16"
-    gains = settings.encoder == "paper" or (settings.encoder == "small" and settings.window_px > 40)
+    is_small = settings.encoder in ("small", "spatial_softmax")
+    gains = settings.encoder == "paper" or (is_small and settings.window_px > 40)
     return (gains or device.type == "cuda") and has_bfloat16(device)
 
 
