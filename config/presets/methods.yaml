@@ -38,17 +38,10 @@ rules:
   # With an upright hand alone, a policy tells the tool's place from the wrist, far above it.
   # To find the fingertips of a tilted one takes more time and a larger image.
   - when: &tilted {method: t2rd, protocol: pixels, task: reach, camera: fixed, preset: thorough}
-    set:
-      hand_tilt_deg: 15
-      distil_share: 0.6
-      # SAC learns the last centimetre from many short and calm approaches, all over the table.
-      near_start_share: 0.85
-      training_episode_steps: 12
-      nominal_share: 0.7
-      target_entropy: -2
+    set: {hand_tilt_deg: 15, distil_share: 0.6}
   - when: *tilted
     unless: {device: cuda}
-    set: {image_size_px: 96, shift_px: 8, replay_capacity: 30000, checkpoint_every_s: 300}
+    set: {image_size_px: 96, shift_px: 8, checkpoint_every_s: 300}
   - when: {method: t2rd, protocol: pixels, task: peg}
     set: {distil_share: 0.35}
   - when: {method: t2rd, protocol: pixels, device: cuda}
