@@ -43,7 +43,8 @@ setup(
         (f"lib/{NAME}", glob("resource/*_node")),
     ],
     install_requires=[
-        "av>=17.1,<19",  # 19 drops `metadata_errors`, which the last for Python 3.10 needs
+        # PyAV 19 drops `metadata_errors`, which we need with 17.1, the last for Python 3.10.
+        "av>=17.1,<19",
         "cascadio",  # with which trimesh reads STEP
         "coacd",
         # One of its own needs, labmaze, has no wheels for later versions of Python.

@@ -50,8 +50,8 @@ class CellSettings(Group):
     plain_episodes: bool = False
     """Act and learn in the plain look, and randomise the appearance only in the paired view."""
     backdrop: bool = False
-    """In those episodes the table, the floor and the walls have one colour, from which the arm and
-    the goal stand out."""
+    """With plain_episodes, give the table, the floor and the walls one colour, from which the arm
+    and the goal stand out."""
     nominal_share: float = Field(0.0, ge=0, lt=1)
     """The share of training episodes with no delay, and no camera error but the look's own."""
     textures: str | None = None

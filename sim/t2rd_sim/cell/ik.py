@@ -219,11 +219,11 @@ class IkSolver:
             self.pose(self.positions_rad + step_rad)
 
     def _bring_tip_to(self, target_m: np.ndarray) -> None:
-        """However the hand then points."""
-        jacobian = np.zeros_like(self._jacobian)
+        """Solve for the tip's place alone, and leave the hand's direction free."""
+        jacobian, still_rad = np.zeros_like(self._jacobian), np.zeros(len(self._joints))
         for _ in range(_TILTING_STEPS):
             mujoco.mj_jacSite(self._model, self._data, jacobian[:3], None, self._tool.id)
-            error, still_rad = np.append(target_m - self.tool_m, (0, 0, 0)), 0 * self.positions_rad
+            error = np.append(target_m - self.tool_m, (0, 0, 0))
             step_rad = damped_step_rad(jacobian[:, self.dof_indices], error, still_rad)
             self.pose(self.positions_rad + step_rad)
 

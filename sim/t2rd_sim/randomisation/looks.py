@@ -31,7 +31,7 @@ _PUBLISHED_TABLES = {
 CAMERA_SHIFT_M = 0.02
 
 _TABLE_RGB, _FLOOR_RGB, _WALL_RGB = (175, 180, 185), (70, 90, 90), (200, 200, 205)
-# Arms are white, grey or black, so these are none of those.
+# Most arms are white, grey or black, so they stand out from a strong colour.
 _BACKDROPS_RGB = ((20, 70, 110), (20, 110, 40), (160, 120, 10))
 
 

@@ -15,6 +15,7 @@ from t2rd_core.learning.vision.encoders import MixedPrecision
 
 _MEDIAN_SAMPLES = 9
 _OF_MISSED, _OF_IMAGINED = 20.0, 40.0  # the added weight of a pixel, by its squared contrast
+# A pixel that the encoder ignores keeps some weight, or a goal could be painted there for free.
 _OF_IGNORED, _MOST_ATTENTION = 0.2, 2.0
 
 

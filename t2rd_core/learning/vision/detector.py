@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from t2rd_core.learning.vision.encoders import cell_centres_xy
+
 STRIDE_PX = 4
 _SHARPNESS = 2.0
 RIGHT_WITHIN_CLOSE_UP = 0.16  # `Detector.right_within` of a wrist camera
@@ -70,9 +72,7 @@ class Detector(nn.Module):
         cells = window_px // STRIDE_PX
         self._shape = (-1, keypoints, 3, cells * cells)
         self._cell_width = 2 / cells
-        line = (torch.arange(cells) + 0.5) * self._cell_width - 1
-        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy")).flatten(1)
-        self.register_buffer("cell_centres", centres_xy, persistent=False)
+        self.register_buffer("cell_centres", cell_centres_xy(cells).flatten(1), persistent=False)
         assert self.votes.bias is not None
         nn.init.constant_(self.votes.bias[::3], -6.0)  # hardly any cell holds a keypoint
 

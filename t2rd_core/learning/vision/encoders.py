@@ -74,8 +74,8 @@ class ConvEncoder(Encoder):
 class SpatialSoftmaxEncoder(Encoder):
     """z says where each of its features lies (Levine et al., 2016), and what is found there.
 
-    Nothing teaches it what they are. It reads a thing in the same way all over the image, so it
-    is as exact in a corner of the workspace, which few episodes visit, as in the middle.
+    Nothing teaches it what they are. It reads a thing in the same way all over the image, so what
+    it learns in the middle also serves the corners, which few episodes visit.
     """
 
     cell_centres: Tensor
@@ -93,8 +93,7 @@ class SpatialSoftmaxEncoder(Encoder):
             nn.Conv2d(channels, _FEATURES * (1 + _VALUES_PER_FEATURE), 1),
         )
         self._cells = cells = (window_px // self.shrink // 2 + 1) // 2
-        line = (torch.arange(cells) + 0.5) * 2 / cells - 1
-        centres_xy = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1).flatten(0, 1)
+        centres_xy = cell_centres_xy(cells).flatten(1).T.contiguous()
         self.register_buffer("cell_centres", _PLACE_GAIN * centres_xy, persistent=False)
         self.size = self.content_size = _FEATURES * (2 + _VALUES_PER_FEATURE)
 
@@ -105,6 +104,12 @@ class SpatialSoftmaxEncoder(Encoder):
         values = (weights[:, :, None] * votes[:, :, 1:]).sum(-1)
         z = torch.cat([weights @ self.cell_centres, values], dim=-1).flatten(1)
         return Encoding(z, maps, attention=weights.sum(1).view(-1, 1, self._cells, self._cells))
+
+
+def cell_centres_xy(cells: int) -> Tensor:
+    """[2, cells, cells], in a window that runs from -1 to 1."""
+    line = (torch.arange(cells) + 0.5) * (2 / cells) - 1
+    return torch.stack(torch.meshgrid(line, line, indexing="xy"))
 
 
 def shrunk(images: Tensor, times: int) -> Tensor:

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from t2rd_core.learning.vision.detector import block
+from t2rd_core.learning.vision.encoders import cell_centres_xy
 from t2rd_core.learning.vision.weights_file import opened
 from t2rd_core.picking.window import LEAST_DOWNWARD, OTHER, WINDOW_PX
 
@@ -49,9 +50,7 @@ class Outliner(nn.Module):
         )
         self.maps = nn.Conv2d(finest, KINDS + 1, 1)
         self.presence = nn.Conv2d(_WIDTHS[2], 1, 2)
-        cells = WINDOW_PX // STRIDE_PX
-        line = (2 * torch.arange(cells) + 1) / cells - 1
-        places = torch.stack(torch.meshgrid(line, line, indexing="xy"))[None]
+        places = cell_centres_xy(WINDOW_PX // STRIDE_PX)[None]
         self.register_buffer("places", places, persistent=False)
 
     def forward(self, windows: Tensor, views: Tensor) -> Outlines:
