@@ -123,7 +123,8 @@ def _config_2_to_3(config: Content) -> Content:
     unused = dict.fromkeys(("hidden_share", "action_consistency_weight", "distil_muon_rate"), 0)
     learner = unused | {"in_metres": False, "exploration_hold_steps": 1, "swap_share": 0}
     learner |= {"impact_free_share": 0, "lines_up_first": False, "destyling_weight": 0}
-    cell = {"tolerant": False, "finger_error_m": 0, "hand_tilt_deg": 0, "backdrop": False}
+    cell = {"tolerant": False, "finger_error_m": 0, "backdrop": False}
+    cell |= {"hand_tilt_deg": 0, "hand_turn_deg": 0}
     return cell | exact | learner | config
 
 

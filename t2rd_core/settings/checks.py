@@ -82,10 +82,11 @@ def _of_learner(s: Settings) -> Iterator[Rule]:
         yield has_labels, "protocol pixels uses no labels and no keypoints; use deployment"
     if s.plain_episodes:
         yield not s.paired, "plain_episodes needs paired, or nothing would be randomised"
-    yield (
-        s.hand_tilt_deg and s.encoder == "keypoint",
-        "hand_tilt_deg draws the hand away from its keypoints' labels; use joint_error_deg",
-    )
+    for name in ("hand_tilt_deg", "hand_turn_deg"):
+        yield (
+            getattr(s, name) and s.encoder == "keypoint",
+            f"{name} draws the hand away from its keypoints' labels; use joint_error_deg",
+        )
     if s.freeze_encoder:
         yield not s.starts_pretrained, "freeze_encoder needs a pretrained keypoint encoder"
     on_wrist = s.scene.get("camera_on_wrist")

@@ -35,6 +35,7 @@ SIZES: dict[str, tuple[float, ...]] = {
     "highlights": (0.6, 1),
     "arm_finish": (0.2, 0.5, 1),
     "hand_tilt_deg": (5, 10, 15, 20, 30),
+    "hand_turn_deg": (10, 20, 30, 45),
     "attachments": (5, 15, 30),
     "dull_share": (1,),
     "look_alikes": (3, 10, 30),

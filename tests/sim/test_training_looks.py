@@ -70,7 +70,7 @@ def test_a_tilted_hand_keeps_its_tip_in_place():
         env.reset(seed=0)
         data = env.cell.data
         tip_m = data.site("tool").xpos.copy()
-        with env.cell.tilted((0.0, np.radians(20))):
+        with env.cell.tilted((0.0, np.radians(20), 0.0)):
             assert data.site("tool").xpos == pytest.approx(tip_m, abs=0.002)
             x, y, z = data.body("hand").xmat.reshape(3, 3)[:, 2]
     assert np.degrees(np.arctan2(-x, -z)) == pytest.approx(20, abs=1) and abs(y) < 0.02
@@ -82,13 +82,14 @@ def test_the_tip_stays_in_place_even_where_the_arm_cannot_lean(robot):
         for seed in range(6):
             env.reset(seed=seed)
             tip_m = env.cell.data.site("tool").xpos.copy()
-            with env.cell.tilted((0.3 * np.cos(seed), 0.3 * np.sin(seed))):
+            with env.cell.tilted((0.3 * np.cos(seed), 0.3 * np.sin(seed), 0.3)):
                 assert env.cell.data.site("tool").xpos == pytest.approx(tip_m, abs=0.001)
 
 
-def test_a_hands_tilt_changes_the_paired_image_and_nothing_else():
+@pytest.mark.parametrize("factor", ["hand_tilt_deg", "hand_turn_deg"])
+def test_a_hands_tilt_changes_the_paired_image_and_nothing_else(factor):
     def episode(tilt_deg):
-        paired = {"paired": True, "plain_episodes": True, "variation": {"hand_tilt_deg": tilt_deg}}
+        paired = {"paired": True, "plain_episodes": True, "variation": {factor: tilt_deg}}
         with CellEnv("reach", "plain", variation_at_bounds=True, **paired) as env:
             env.reset(seed=0)
             image, *_, info = [env.step(np.array([0.5, -1.0])) for _ in range(5)][-1]
@@ -107,6 +108,7 @@ def test_a_hands_tilt_changes_the_paired_image_and_nothing_else():
         ({"protocol": "pixels", "task": "cartpole-swingup"}, "only for the arm's tasks"),
         ({"protocol": "pixels", "paired": False}, "plain_episodes needs paired"),
         ({"hand_tilt_deg": 10}, "away from its keypoints' labels"),
+        ({"hand_turn_deg": 10}, "hand_turn_deg draws the hand away"),
         ({"protocol": "papers", "textures": "photos"}, "one look takes overlays"),
     ],
 )

@@ -311,7 +311,7 @@ class Cell:
         self._goal_m[2] = _UNDER_THE_FLOOR_M
         self._ik.update_frames()
 
-    def tilted(self, tilt_rad: tuple[float, float]) -> AbstractContextManager[None]:
+    def tilted(self, tilt_rad: tuple[float, ...]) -> AbstractContextManager[None]:
         """For drawing only: take no step meanwhile."""
         return self._ik.tilted(tilt_rad)
 

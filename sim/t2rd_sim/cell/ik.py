@@ -68,13 +68,13 @@ class IkSolver:
         self.hand_wxyz = pointing_down_wxyz(self.yaw_rad + turn_rad)
 
     @contextmanager
-    def tilted(self, tilt_rad: tuple[float, float]) -> Iterator[None]:
-        """Meanwhile the hand leans about the base's x and y, if it can, and its tip stays put."""
+    def tilted(self, tilt_rad: tuple[float, ...]) -> Iterator[None]:
+        """Meanwhile the hand rotates about the base's axes, if it can, and its tip stays put."""
         if not any(tilt_rad):
             yield
             return
         positions_rad, held_wxyz, tilt_wxyz = self.positions_rad, self.hand_wxyz, np.eye(4)[0]
-        mujoco.mju_quatIntegrate(tilt_wxyz, np.append(tilt_rad, 0.0), 1.0)
+        mujoco.mju_quatIntegrate(tilt_wxyz, np.array(tilt_rad), 1.0)
         self.hand_wxyz = np.empty(4)
         mujoco.mju_mulQuat(self.hand_wxyz, tilt_wxyz, self._hand.xquat)
         tip_m = self.tool_m

@@ -62,7 +62,7 @@ class Appearance:
     on_base: tuple[Clutter, ...] = ()  # in the base frame
     on_goal: tuple[Clutter, ...] = ()  # from the goal's centre
     arm_shifts_rgb: tuple[Triple, ...] = ()  # for the arm's materials in turn
-    hand_tilt_rad: tuple[float, float] = (0.0, 0.0)  # about the base's x and y, at the tool's tip
+    hand_tilt_rad: Triple = (0.0, 0.0, 0.0)  # about the base's axes, at the tool's tip
     hidden: tuple[str, ...] = ()  # "arm" with all that it holds, "peg" alone, or "goal"
 
 

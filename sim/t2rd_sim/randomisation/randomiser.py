@@ -165,9 +165,10 @@ class Randomiser:
             x, y, radius = rng.uniform((-1, -1, 0.05), (1, 1, 0.6))
             strength = self._size(bounds.highlights, rng) * self._size(1.0, rng)
             sensor = replace(sensor, glare=(x, y, radius, strength))
-        if bounds.hand_tilt_deg:
+        if bounds.hand_tilt_deg or bounds.hand_turn_deg:
             about_x, about_y = self._vector(radians(bounds.hand_tilt_deg), rng, dimensions=2)
-            appearance = replace(appearance, hand_tilt_rad=(about_x, about_y))
+            about_z = bounds.hand_turn_deg and self._signed(radians(bounds.hand_turn_deg), rng)
+            appearance = replace(appearance, hand_tilt_rad=(about_x, about_y, about_z))
         if bounds.arm_finish:
             size = self._size(bounds.arm_finish, rng)
             shifts = rng.uniform(-1, 1, (_MATERIALS, 1)) + rng.normal(0, 0.3, (_MATERIALS, 3))

@@ -95,7 +95,7 @@ class Camera:
             for mesh in meshes_of(self._model, OBJECT_BODY):
                 self._renderer.reload_mesh(mesh)
         props = partial(self._add_props, on_wrist=bool(self._model.camera(camera).bodyid[0]))
-        with self._cell.tilted(self._shown.hand_tilt_rad if self._shown else (0.0, 0.0)):
+        with self._cell.tilted(self._shown.hand_tilt_rad if self._shown else (0.0, 0.0, 0.0)):
             return self._renderer.render(self._cell.data, width_px, height_px, props, camera)
 
     def pinhole(self, name: str = IMAGE) -> Pinhole:
