@@ -11,6 +11,8 @@ import numpy as np
 
 from t2rd_core.calibration.detection import TOOL, Detector
 from t2rd_core.cameras.perception import Decision, Perception
+from t2rd_core.geometry.pinhole import Pinhole
+from t2rd_core.geometry.pose import Pose
 from t2rd_core.motion.arm_motion import ToolPlace
 from t2rd_core.runtime.robot import TOOL_KEYPOINTS, RobotSpec
 from t2rd_core.runtime.safety import Fault
@@ -67,13 +69,12 @@ class CameraCheck:
             self._bumps_rad.clear()
             self._hands_m.clear()
         elif confidence[0] >= IN_VIEW and np.isfinite(keypoints).all():
-            tool_m, yaw_rad, _ = tool
             # An end of the hand that is placed beyond the image is a guess.
             has_ends = len(keypoints) > TOOL_KEYPOINTS and np.abs(keypoints[1:3]).max() < 1
             shown = decision.keypoint_confidence
             is_clear = has_ends and (shown is None or shown[1:3].min() > _CLEAR_ENDS)
             if self._heading_rad is not None and not is_running and is_clear:
-                self.fault = self._check_heading(keypoints, tool_m, self._heading_rad + yaw_rad)
+                self.fault = self._check_heading(keypoints, tool, self._heading_rad + tool.yaw_rad)
             else:
                 self._hands_m.clear()
             self.fault = self._follow(*self._landmarks(keypoints, tool, has_ends)) or self.fault
@@ -113,9 +114,13 @@ class CameraCheck:
         return Detector(self._perception.policy)
 
     def _check_heading(
-        self, keypoints: np.ndarray, tool_m: np.ndarray, due_rad: float
+        self, keypoints: np.ndarray, tool: ToolPlace, due_rad: float
     ) -> Fault | None:
-        right_m, left_m = self._robot.camera.pinhole.on_plane_m(keypoints[1:3], tool_m[2])
+        # A lean raises one end of the hand, which looks like a turn, so the view is righted too.
+        view, righting = self._robot.camera.pinhole, cv2.Rodrigues(tool.tilt_rad)[0]
+        from_tool_m = righting @ (view.pose.position_m - tool.position_m)
+        righted = Pinhole(Pose(from_tool_m, righting @ view.pose.rotation), view.fov_deg)
+        right_m, left_m = righted.on_plane_m(keypoints[1:3], 0.0)
         c, s = math.cos(due_rad), math.sin(due_rad)
         self._hands_m.append(np.abs(np.array([[c, s], [-s, c]]) @ (left_m - right_m)))
         along_m, across_m = np.median(self._hands_m, axis=0)

@@ -237,7 +237,10 @@ class Rig:
     def _set_up_motion(self) -> None:
         assert self._setup is not None and self._joints is not None
         kinematics, before = self._setup.kinematics(), self.supervisor.motion
-        motion = ArmMotion(self._setup.settings, self.robot, kinematics, self._joints, self._zone)
+        arm, robot = self._setup.settings, self.robot
+        # Keypoints find a turned hand, but a camera on the wrist turns the whole image with it.
+        needs_yaw = not self.policy.spec.keypoints or any(one.on_wrist for one in robot.cameras)
+        motion = ArmMotion(arm, robot, kinematics, self._joints, self._zone, needs_yaw)
         if isinstance(before, ArmMotion):
             motion.tracking = before.tracking  # which has learned the arm's delay
         with self.lock:

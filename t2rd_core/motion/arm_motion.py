@@ -38,11 +38,18 @@ _ANYWHERE = ((-math.inf,) * 3, (math.inf,) * 3)
 class ToolPlace(NamedTuple):
     position_m: np.ndarray  # with z from the table top
     yaw_rad: float
-    is_upright: bool
+    tilt_rad: np.ndarray  # the turn that would point it down
+
+    @property
+    def is_upright(self) -> bool:
+        return math.hypot(*self.tilt_rad) < _START_SLACK_RAD
 
 
 class ArmMotion:
-    """Moves a target ahead of the arm. `follow` and `go_home` raise `safety.Fault`."""
+    """Moves a target ahead of the arm. `follow` and `go_home` raise `safety.Fault`.
+
+    `needs_trained_yaw` is for a policy that a hand turned about the vertical would mislead.
+    """
 
     def __init__(
         self,
@@ -51,6 +58,7 @@ class ArmMotion:
         kinematics: Kinematics,
         joints: JointTracker,
         zone: ContactZone,
+        needs_trained_yaw: bool = False,
     ) -> None:
         self._arm, self._robot, self.kinematics, self._joints = arm, robot, kinematics, joints
         self.tracking, self._zone = TrackingMonitor(arm.contact_lag_m), zone
@@ -63,6 +71,9 @@ class ArmMotion:
         self._workspace_m = low_m, high_m = arm.workspace_m(robot)
         start_m = robot.start_position_m + arm.table_origin_m
         self._start = Pose.of(start_m.tolist(), robot.flange_orientation_xyzw)
+        # Another arm's flange has another zero, so there the trained yaw is unknown.
+        knows_yaw = arm.is_trained_arm(robot)
+        self._goes_by_yaw = bool(robot.max_yaw_rad) or (needs_trained_yaw and knows_yaw)
         self._way_home = Homing(arm, robot, self._start, zone)
         speed_m_s, acceleration = robot.max_speed_m_s, robot.max_acceleration_m_s2
         self._run_limiter = VelocityLimiter(
@@ -114,10 +125,8 @@ class ArmMotion:
             return None
         joints_rad = joints.positions_rad if time_s is None else joints.positions_at(time_s)
         pose = self.kinematics.tool_pose(joints_rad)
-        is_upright = math.hypot(*self._tilt_to_start_rad(pose)) < _START_SLACK_RAD
-        return ToolPlace(
-            pose.position_m - self._arm.table_origin_m, pose.yaw_from(self._start), is_upright
-        )
+        tool_m = pose.position_m - self._arm.table_origin_m
+        return ToolPlace(tool_m, pose.yaw_from(self._start), self._tilt_to_start_rad(pose))
 
     def start_refusal(self) -> str | None:
         pose, arm = self.measured(), self._arm
@@ -126,8 +135,8 @@ class ArmMotion:
                 f"the tool is at or below the table, by {-height_m:.3f} m; check table_height_m "
                 "and tool_offset_m, or call ~/home"
             )
-        most_rad = self._robot.max_yaw_rad
-        if most_rad and abs(yaw_rad := pose.yaw_from(self._start)) > most_rad + _START_SLACK_RAD:
+        yaw_rad = pose.yaw_from(self._start)
+        if self._goes_by_yaw and abs(yaw_rad) > self._robot.max_yaw_rad + _START_SLACK_RAD:
             turned = f"it is turned {math.degrees(yaw_rad):.0f} degrees from the start"
             return f"the tool is outside the trained region: {turned}; call ~/home"
         tilt_rad = float(np.linalg.norm(self._tilt_to_start_rad(pose)))
@@ -147,8 +156,11 @@ class ArmMotion:
         self._zone.touched_m.clear()
         self.is_touring = False
         self._table_origin_m = self._arm.table_origin_m  # from which the contact zone counts
+        now, _ = self._target.origin(reading)
+        upright = now.moved(np.append(np.zeros(3), self._tilt_to_start_rad(now)))
+        rotation = self._start.rotation if self._goes_by_yaw else upright.rotation
         # The trained height, and not the present one, which would sink with every sag.
-        self._held = Pose(self._start.position_m, self._target.origin(reading)[0].rotation)
+        self._held = Pose(self._start.position_m, rotation)
         self._reset_limiters()
 
     def track(self, now_s: float) -> None:
@@ -163,9 +175,9 @@ class ArmMotion:
         assert self._target is not None
         reading = self._reading()
         now, _ = self._target.origin(reading)
-        correction = CORRECTION_PER_S * now.step_to(self._held)
+        to_held = now.step_to(self._held)
         if "z" not in self._robot.action_axes:
-            desired_m_s = np.append(desired_m_s[:2], correction[2])
+            desired_m_s = np.append(desired_m_s[:2], CORRECTION_PER_S * to_held[2])
         tool_m = now.position_m - self._arm.table_origin_m
         desired_m_s = self._zone.past_pile(tool_m, self._zone.lined_up(tool_m, desired_m_s))
         desired_m_s = desired_m_s * speed_scale
@@ -173,9 +185,11 @@ class ArmMotion:
         self.pace = self._zone.pace(tool_m, desired_m_s, desired_rad_s, self.tracking.delay_s)
         desired_m_s[: 2 if desired_m_s[2] > 0 else 3] *= self.pace
         self._run_limiter.step(desired_m_s, now.position_m, dt_s)
+        # Any tilt is closed, and not merely held. A part must go in upright, and a policy that
+        # tells the tool's place from the wrist would stop centimetres beside its goal.
         if not self._robot.max_yaw_rad:
-            return self._advance(reading, self._run_limiter, correction[3:], self._running, dt_s)
-        # A part must go in upright, so any tilt is closed, and not merely held.
+            turn_rad_s = towards(to_held[3:], _TURN_SPEED_RAD_S)
+            return self._advance(reading, self._run_limiter, turn_rad_s, self._running, dt_s)
         upright_rad_s = towards(self._tilt_to_start_rad(now), _TURN_SPEED_RAD_S)
         most_rad_s = self._downstream.max_turn_rad_s
         desired_rad_s = min(max(desired_rad_s * self.pace, -most_rad_s), most_rad_s)
