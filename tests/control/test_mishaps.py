@@ -60,7 +60,7 @@ def test_an_arm_that_was_jogged_during_a_pause_is_left_where_it_is(
 
 def test_a_joint_that_is_reported_wrapped_makes_no_turn(tmp_path):
     urdf = panda.urdf().replace("revolute", "continuous")
-    desk = Desk(tmp_path, urdf=urdf)
+    desk = Desk(tmp_path, urdf=urdf, name="other", allow_other_arm=True)  # whose yaw may be any
     desk.put(np.append(desk.joints_rad[:6], math.pi - 0.05))
     desk.readings = lambda joints_rad: [(joints_rad + math.pi) % math.tau - math.pi]
     desk.run(0.5)
@@ -86,7 +86,7 @@ def test_late_joint_states_with_fresh_stamps_cause_no_step(tmp_path):
     desk.run(0.2)
     desk.readings = lambda _: [desk.history_rad[-25]]
     for _ in range(40):
-        desk.put(desk.joints_rad + 0.005 * np.eye(7)[0])
+        desk.put(desk.joints_rad + 0.005 * np.eye(7)[[0, 6]].sum(0))  # the hand keeps its yaw
         desk.tick()
     at_rest_m = desk.tool_m
     assert desk.drive(FORWARD, 0.4) == []

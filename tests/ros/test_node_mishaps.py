@@ -77,7 +77,8 @@ def test_an_arm_that_was_jogged_while_the_node_was_paused_is_left_there(rig):
     try:
         run.arm.is_blocked = True
         count = settled_count(run.arm.commands)
-        jogged_rad = run.arm.joints_rad = run.arm.joints_rad + 0.4 * np.eye(7)[0]
+        swing_rad = 0.4 * np.eye(7)[[0, 6]].sum(0)  # the hand keeps its yaw
+        jogged_rad = run.arm.joints_rad = run.arm.joints_rad + swing_rad
         time.sleep(0.3)
     finally:
         run.node.process.send_signal(signal.SIGCONT)
