@@ -116,11 +116,11 @@ class CameraCheck:
     def _check_heading(
         self, keypoints: np.ndarray, tool: ToolPlace, due_rad: float
     ) -> Fault | None:
-        # A lean raises one end of the hand, which looks like a turn, so the view is righted too.
-        view, righting = self._robot.camera.pinhole, cv2.Rodrigues(tool.tilt_rad)[0]
-        from_tool_m = righting @ (view.pose.position_m - tool.position_m)
-        righted = Pinhole(Pose(from_tool_m, righting @ view.pose.rotation), view.fov_deg)
-        right_m, left_m = righted.on_plane_m(keypoints[1:3], 0.0)
+        # A lean raises one end of the hand. On a level plane that would look like a turn.
+        leaning = Pose(tool.position_m, cv2.Rodrigues(-tool.tilt_rad)[0])
+        view = self._robot.camera.pinhole
+        from_tool = Pinhole(leaning.inverse().carrying(view.pose), view.fov_deg)
+        right_m, left_m = from_tool.on_plane_m(keypoints[1:3], 0.0)
         c, s = math.cos(due_rad), math.sin(due_rad)
         self._hands_m.append(np.abs(np.array([[c, s], [-s, c]]) @ (left_m - right_m)))
         along_m, across_m = np.median(self._hands_m, axis=0)

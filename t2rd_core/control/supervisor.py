@@ -242,7 +242,7 @@ class Supervisor:
         if self.readings.unmeasured and mode is not Mode.CALIBRATING:
             raise Refusal(self.readings.unmeasured)
         if fault := self._find_fault(now_s, mode):
-            raise Refusal(self._cause_of(fault, mode) or fault)
+            raise Refusal(self._refusal_behind(fault, mode) or fault)
         if mode is not Mode.RUNNING and self.readings.clock_advanced_s is None:
             raise Refusal("the ROS clock has not started")
         if refusal := self._start_refusal(mode):
@@ -253,8 +253,8 @@ class Supervisor:
             return self.motion.start_refusal()
         return None
 
-    def _cause_of(self, fault: safety.Fault | None, mode: Mode) -> str | None:
-        """A policy may be lost only because the tool stands as it never did in training."""
+    def _refusal_behind(self, fault: safety.Fault | None, mode: Mode) -> str | None:
+        """A tool outside the trained region explains a fault of the view, and has a remedy."""
         return self._start_refusal(mode) if fault and fault is self.readings.view_fault else None
 
     def _await(self, mode: Mode, give_up_s: float) -> None:
@@ -290,7 +290,7 @@ class Supervisor:
             self._awaited_fault = fault
         if self.readings.unmeasured and mode is not Mode.CALIBRATING:
             self._refuse(self.readings.unmeasured)
-        elif now_s > self._give_up_s and (refusal := self._cause_of(fault, mode)):
+        elif now_s > self._give_up_s and (refusal := self._refusal_behind(fault, mode)):
             self._refuse(refusal)
         elif now_s > self._give_up_s:
             waited = f"waited {self._rules.max_wait_s:g} s {missing or 'to start'}"

@@ -63,7 +63,7 @@ class Variation(Group):
     """How far the hand leans from upright in the image, while the tool's tip stays in its place.
     The physics keeps it upright."""
     hand_turn_deg: float = Field(0.0, ge=0, le=45)
-    """How far the hand is turned about the vertical, likewise in the image alone."""
+    """How far the hand is turned about the vertical in the image. The physics does not turn it."""
     attachments: int = Field(0, ge=0, le=30)
     """The number of objects fixed to the hand, such as tags, cables and cameras. Half as many are
     fixed to the base."""
