@@ -5,7 +5,7 @@
 # earlier one, and your own settings beat them all.
 #
 # A rule can ask for task, preset, protocol, method, learner, look, world (cell, benchmark or gym),
-# camera (fixed or wrist), lens, device and things (built-in, or own with your arm, colours or meshes).
+# robot, camera (fixed or wrist), lens, device and things (built-in, or own with your arm, colours or meshes).
 # A list means any of its entries, * matches any text, and unset means that nothing has chosen a value yet.
 rules:
   - set: {method: t2rd}

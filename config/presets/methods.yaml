@@ -35,6 +35,9 @@ rules:
       hidden_share: 0.25
   - when: {method: t2rd, protocol: pixels, task: reach, camera: fixed}
     set: {encoder: spatial_softmax, backdrop: true, action_consistency_weight: 0.2}
+  # Hobby servos have wrong zeros, so the hand leans although the joints say that it is upright.
+  - when: {method: t2rd, protocol: pixels, task: reach, camera: fixed, robot: so101}
+    set: {hand_tilt_deg: 10}
   # With an upright hand alone, a policy tells the tool's place from the wrist, far above it.
   # To find the fingertips of a tilted one takes more time and a larger image.
   - when: &tilted {method: t2rd, protocol: pixels, task: reach, camera: fixed, preset: thorough}

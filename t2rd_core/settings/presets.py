@@ -19,11 +19,13 @@ Values = dict[str, Any]
 def preset_values(run: RunSettings, given: Values) -> Values:
     """`run` is the checked form of what `given` says of the task, method, protocol and so on."""
     scene = given.get("scene", {})
-    has_own_arm = (given.get("robot") or PANDA) not in BUILT_IN_ARMS
+    robot = given.get("robot") or PANDA
+    has_own_arm = robot not in BUILT_IN_ARMS
     facts = run.model_dump(exclude_unset=True) | {
         "task": run.task,
         "preset": run.preset,
         "world": run.world,
+        "robot": robot,
         "look": given.get("look"),
         "camera": "wrist" if scene.get("camera_on_wrist") else "fixed",
         "lens": scene.get("camera_fov_deg"),

@@ -182,7 +182,7 @@ def test_the_encoder_is_tuned_gently_on_things_that_it_knows(given, share):
 def test_the_presets_rules_ask_for_known_choices_and_set_known_settings():
     files = sorted((Path(__file__).parents[2] / "config" / "presets").glob("*.yaml"))
     choices = {"task", "preset", "protocol", "method", "learner", "look", "world", "camera", "lens"}
-    choices |= {"device", "things"}
+    choices |= {"device", "things", "robot"}
     for rule in (rule for file in files for rule in read_yaml(file)["rules"]):
         assert rule.keys() <= {"when", "unless", "set"}
         assert (rule.get("when", {}) | rule.get("unless", {})).keys() <= choices

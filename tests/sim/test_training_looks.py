@@ -136,3 +136,11 @@ def test_only_a_flat_goal_gets_a_bowl_as_its_look_alike():
             bowls = [env.reset(seed=seed) and env.appearance.bowl for seed in range(40)]
         shares.append(np.mean([bool(bowl) for bowl in bowls]))
     assert 0.1 < shares[0] < 0.5 and shares[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "tilt_deg"),
+    [({}, 0), ({"robot": "so101"}, 10), ({"robot": "so101", "preset": "thorough"}, 15)],
+)
+def test_a_reach_with_no_labels_expects_a_cheap_arms_hand_to_lean(given, tilt_deg):
+    assert resolve({"protocol": "pixels"} | given).randomisation.hand_tilt_deg == tilt_deg
